@@ -1,0 +1,1 @@
+"""The window: it shows snapshots and calls the dispatcher, and decides nothing."""

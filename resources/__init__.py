@@ -1,0 +1,1 @@
+"""Icons, presets and templates. Read them with importlib.resources."""

@@ -1,0 +1,1 @@
+"""Series, percentiles, diagnosis, forecast and report."""

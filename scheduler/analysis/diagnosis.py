@@ -1,0 +1,201 @@
+"""Naming what makes a run slow, with the evidence."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from scheduler.analysis.attempts import BAD, GOOD, OTHER, THROTTLED, Attempts
+from scheduler.analysis.observations import Tallies
+from scheduler.analysis.percentiles import Floats
+from scheduler.analysis.staircase import Staircase, find_staircase, most_open, open_time
+from scheduler.flight import Phase
+from scheduler.wording import duration
+
+_FEWEST_ATTEMPTS = 3
+_STUDIED = 3000  # the first of a lane's attempts, since a staircase shows best from a cold start
+_WAITING, _RECEIVING, _WORKING = "waiting for the first byte", "receiving", "working"
+
+
+@dataclass(slots=True)
+class Diagnosis:
+    """Its fields are the output of `explain --json`."""
+
+    limited_by: str = "unknown"
+    summary: str = "Too few attempts have ended to say what limits this run."
+    advice: str = "Let it run a little longer."
+    effective_parallelism: float = 0.0
+    mean_open: float = 0.0
+    most_open: int = 0
+    attempts: int = 0
+    seconds: float = 0.0
+    served_at_once: int | None = None
+    phase: str | None = None
+    blocking_line: str | None = None
+    held_back_by: dict[str, float] = field(default_factory=dict)  # seconds of the run
+    time_in_phases: dict[str, float] = field(default_factory=dict)  # seconds of all attempts
+
+    def say(self, cause: str, summary: str, advice: str) -> "Diagnosis":
+        self.limited_by, self.summary, self.advice = cause, summary, advice
+        return self
+
+
+def diagnose(rows: Attempts, phases: Mapping[int, Sequence[Phase]], tallies: Tallies) -> Diagnosis:
+    rows = rows[rows["result"] != OTHER]
+    found = Diagnosis(attempts=len(rows))
+    found.held_back_by = {name: round(seconds, 3) for name, seconds in tallies.binding.items()}
+    if not len(rows):
+        return found
+    starts, ends = rows["started"], rows["started"] + rows["took"]
+    busy = max(open_time(starts, ends), 1e-6)
+    found.seconds = round(sum(tallies.binding.values()) or float(ends.max() - starts.min()), 3)
+    found.mean_open = round(float(rows["took"].sum(dtype=float)) / busy, 2)
+    found.effective_parallelism, found.most_open = found.mean_open, most_open(starts, ends)
+    spans = _phase_spans(rows, phases)
+    found.time_in_phases = {name: round(float((e - s).sum()), 3) for name, (s, e) in spans.items()}
+    if len(rows) < _FEWEST_ATTEMPTS:
+        return found
+    share = defaultdict(
+        float, {k: v / max(found.seconds, 1e-6) for k, v in tallies.binding.items()}
+    )
+    return (
+        _blocked(found, tallies, busy)
+        or _stopped(found, rows, share)
+        or _serialized(found, rows, phases)
+        or _limited(found, tallies, share, busy)
+    )
+
+
+def _blocked(found: Diagnosis, tallies: Tallies, busy: float) -> Diagnosis | None:
+    seconds = sum(tallies.blocked.values())
+    if seconds < 0.3 * busy or found.most_open < 2:
+        return None
+    found.blocking_line = max(tallies.blocked, key=tallies.blocked.__getitem__)
+    blocked_share = min(seconds / busy, 1)
+    found.effective_parallelism = round(blocked_share + (1 - blocked_share) * found.mean_open, 2)
+    if blocked_share > 0.7:
+        found.effective_parallelism = 1.0
+    return found.say(
+        "blocked_loop",
+        f"{found.blocking_line} blocked the event loop for {duration(seconds)} of "
+        f"{duration(busy)}, so the {found.most_open} open jobs took turns.",
+        "Await that call, wrap it in asyncio.to_thread, or make the handler a plain function.",
+    )
+
+
+def _stopped(found: Diagnosis, rows: Attempts, share: Mapping[str, float]) -> Diagnosis | None:
+    throttled, failed = (int((rows["result"] == kind).sum()) for kind in (THROTTLED, BAD))
+    retried = int((rows["backoff"] > 0).sum())
+    if (still := share["paused"] + share["held"]) > 0.35:
+        return found.say(
+            "paused",
+            f"The run was paused or held for {still:.0%} of its {duration(found.seconds)}.",
+            "Resume it; the Events tab says who or what stopped it.",
+        )
+    if share["throttled"] > 0.2 or throttled > 0.15 * len(rows):
+        return found.say(
+            "throttled",
+            f"The server refused {throttled:,} of {len(rows):,} attempts as too fast, and its "
+            f"holds took {share['throttled']:.0%} of the time.",
+            "Set a rate just under the server's, or turn on adaptive mode.",
+        )
+    if failed and (share["retries"] > 0.3 or retried > 0.2 * len(rows)):
+        return found.say(
+            "retries",
+            f"{failed:,} of {len(rows):,} attempts failed, and for {share['retries']:.0%} of the "
+            "time everything left was waiting to be tried again.",
+            "Mend the commonest cause in the Failures tab; more slots will not help.",
+        )
+    return None
+
+
+def _serialized(
+    found: Diagnosis, rows: Attempts, phases: Mapping[int, Sequence[Phase]]
+) -> Diagnosis | None:
+    good = rows[rows["result"] == GOOD]
+    if len(good) < _FEWEST_ATTEMPTS:
+        return None
+    lane = good[good["lane"] == np.bincount(good["lane"], good["took"]).argmax()]
+    lane = lane[np.argsort(lane["started"], kind="stable")[:_STUDIED]]
+    total = float(lane["took"].sum(dtype=float))
+    steps: list[tuple[float, str, Staircase]] = []
+    for name, (starts, ends) in _phase_spans(lane, phases).items():
+        if (ends - starts).sum() > 0.4 * total and (stairs := find_staircase(starts, ends)):
+            steps.append((float((ends - starts).sum()), name, stairs))
+    if not steps:
+        return None
+    in_phase, found.phase, stairs = max(steps)
+    found.served_at_once = stairs.workers
+    found.effective_parallelism = round(
+        found.mean_open * (total - in_phase + stairs.busy) / total, 2
+    )
+    at_a_time = "one" if stairs.workers == 1 else f"about {stairs.workers}"
+    where = {_WAITING: "before the first byte", _RECEIVING: "while receiving", _WORKING: ""}
+    return found.say(
+        "serialized",
+        f"Up to {found.most_open} jobs were open at once, but only {at_a_time} at a time made "
+        f"progress {where.get(found.phase, f'in the phase {found.phase!r}')}".rstrip()
+        + f": each needs {duration(stairs.service)}, yet took {duration(in_phase / len(lane))}.",
+        f"Look for a lock, a pool or a worker count of {stairs.workers} behind the jobs. "
+        "More slots here only lengthen the wait.",
+    )
+
+
+def _limited(
+    found: Diagnosis, tallies: Tallies, share: Mapping[str, float], busy: float
+) -> Diagnosis:
+    # Where a rate binds even part of the time, more slots would only make it bind for longer.
+    window = max(("rate", "tokens"), key=share.__getitem__)
+    cpu, starved = tallies.cpu / max(found.seconds, 1e-6), tallies.starved / max(busy, 1e-6)
+    if share[window] > 0.25:
+        return found.say(
+            window,
+            f"Jobs waited for {tallies.limit_names.get(window, 'a limit')} for "
+            f"{share[window]:.0%} of the time.",
+            "Raise that limit if the server allows more; more slots will not help.",
+        )
+    if found.seconds > 0.5 and (cpu > 0.6 or (cpu > 0.35 and starved > 0.02)):
+        return found.say(
+            "client",
+            f"The dispatcher was computing for {min(cpu, 1):.0%} of the time: this machine is the "
+            "limit, not the server.",
+            "Close other programs, or split the work between machines.",
+        )
+    if share["slots"] > 0.3:
+        return found.say(
+            "slots",
+            f"Jobs waited for {tallies.limit_names.get('slots', 'the slots')} for "
+            f"{share['slots']:.0%} of the time, with no sign of queueing on the far side.",
+            "Add slots, if the server allows more at once.",
+        )
+    return found.say(
+        "none",
+        f"Nothing held the run back: {found.mean_open:.1f} jobs were being served on average.",
+        "Only faster jobs would make it shorter.",
+    )
+
+
+def _phase_spans(
+    rows: Attempts, phases: Mapping[int, Sequence[Phase]]
+) -> dict[str, tuple[Floats, Floats]]:
+    return {name: (starts, ends) for name, starts, ends in _spans(rows, phases) if len(starts)}
+
+
+def _spans(
+    rows: Attempts, phases: Mapping[int, Sequence[Phase]]
+) -> Iterator[tuple[str, Floats, Floats]]:
+    answered = rows[rows["first_byte"] >= 0]
+    first_byte = answered["started"] + answered["first_byte"]
+    yield _WAITING, answered["started"], first_byte
+    yield _RECEIVING, first_byte, answered["started"] + answered["took"]
+    others = rows[rows["first_byte"] < 0]
+    marked = np.isin(others["serial"], list(phases))
+    plain = others[~marked]
+    yield _WORKING, plain["started"], plain["started"] + plain["took"]
+    named: defaultdict[str, list[tuple[float, float]]] = defaultdict(list)
+    for serial, started in others[marked][["serial", "started"]].tolist():
+        for name, start, end in phases[serial]:
+            named[name].append((started + start, started + end))
+    for name, pairs in list(named.items())[:30]:
+        yield name, *np.array(pairs).T

@@ -1,0 +1,216 @@
+"""When the run will end: the real core on a simulated clock, with the latencies seen so far.
+
+In a long queue each simulated job stands for `scale` real ones. It holds its slot that much
+longer, and every window admits that many times fewer.
+"""
+
+import time
+from collections import Counter
+from dataclasses import dataclass, field
+from heapq import heappop, heappush
+from math import inf
+from random import Random
+from typing import NamedTuple
+
+import numpy as np
+
+from scheduler.analysis.attempts import GOOD, Attempts
+from scheduler.config.routing import Router
+from scheduler.core.attempt import Attempt, Finding, Verdict
+from scheduler.core.gate import Gate
+from scheduler.core.limits import Limits, Rate, Unit
+from scheduler.core.retry import Policy
+from scheduler.core.scheduler import LaneRules, Scheduler
+from scheduler.core.states import BACKOFF, QUEUED
+from scheduler.core.tokens import NOT_STATED, Demand, Usage
+from scheduler.runners.http import WARM_MARGIN
+
+_SIMULATED_JOBS = 600
+_LATENCIES_USED = 400
+_JOBS_PER_TOKEN_WINDOW = 20
+
+
+class Forecast(NamedTuple):
+    seconds: float
+    bound_by: str  # the cause that held starts back for longest, or "none"
+    job_starts_in: float | None = None
+
+
+class _Job(NamedTuple):
+    lane: str
+    priority: int
+    requests: int
+    tokens: int
+    output: int
+
+
+@dataclass(slots=True)
+class _GateState:
+    limits: Limits
+    charges: list[tuple[Unit, float, float]]  # with their ages
+    held_for: float
+    shares: tuple[str, ...] = ()
+
+
+@dataclass(slots=True)
+class Situation:
+    """A copy of what the forecast needs, so that it can be worked out off the loop."""
+
+    scale: float
+    jobs: list[_Job]
+    running: list[tuple[str, float]]  # lane and age
+    gates: dict[str | None, _GateState] = field(default_factory=dict)
+    latencies: dict[str | None, list[float]] = field(default_factory=dict)
+    settled_tokens: dict[str, float] = field(default_factory=dict)
+    watched: int | None = None  # an index into `jobs`
+
+
+def capture(
+    core: Scheduler, router: Router, attempts: Attempts, watch: int | None = None
+) -> Situation | None:
+    """None until something has succeeded. `router` holds the limits to assume."""
+    good = attempts[-20 * _LATENCIES_USED :]
+    good = good[good["result"] == GOOD]
+    if not len(good) or not core.unfinished:
+        return None
+    now, table = time.monotonic(), core.jobs
+    states = np.frombuffer(table.state.tobytes(), np.uint8)
+    waiting = np.flatnonzero((states == QUEUED) | (states == BACKOFF))
+    count = min(len(waiting), _SIMULATED_JOBS)
+    # Jitter keeps the sample from beating with lanes that take turns in the file.
+    places = (
+        (np.arange(count) + np.random.default_rng(0).random(count)) * len(waiting) / (count or 1)
+    )
+    sample = set(waiting[places.astype(int)].tolist())
+    if watch is not None and table.state[watch] in (QUEUED, BACKOFF):
+        sample.add(watch)
+    ordered, jobs = sorted(sample, key=table.rank), []
+    for job in ordered:
+        lane = core.lane_of(job)
+        cost = core.cost_of(job, lane)
+        jobs.append(_Job(lane.name, len(jobs), cost.requests, cost.tokens, cost.output_tokens))
+    running = [(a.lane.name, now - a.started) for a in core.running.values()][:_SIMULATED_JOBS]
+    situation = Situation(max(len(waiting) / (count or 1), 1), jobs, running)
+    situation.watched = ordered.index(watch) if watch is not None and watch in sample else None
+    situation.gates[None] = _gate_state(core.gate, router.settings.limits(), now)
+    situation.latencies[None] = good["took"][-_LATENCIES_USED:].tolist()
+    names = list({*(job.lane for job in jobs), *(name for name, _ in running)})
+    for name in names:
+        rules, lane = router.config(name).rules, core.lane_named.get(name)
+        names += [shared for shared in rules.shares if shared not in names]
+        situation.gates[name] = _gate_state(lane.gate if lane else Gate(name), rules.limits, now)
+        situation.gates[name].shares = rules.shares
+        if lane and len(names) < 50 and len(own := good[good["lane"] == lane.number]):
+            situation.latencies[name] = own["took"][-_LATENCIES_USED:].tolist()
+            situation.settled_tokens[name] = float(own["tokens"][-_LATENCIES_USED:].mean())
+    return situation
+
+
+def _gate_state(gate: Gate, limits: Limits, now: float) -> _GateState:
+    windows, slots = [list(rates) for rates in limits.windows()], limits.slots
+    for unit, rate in gate.learned_rates():
+        windows[unit].append(rate)
+    if gate.adaptive is not None:
+        slots = min(slots or gate.adaptive.slots, gate.adaptive.slots)
+        if gate.adaptive.rate:
+            windows[Unit.REQUESTS].append(Rate(10, 10 / gate.adaptive.rate))
+    charges = []
+    for unit, ledger in gate.ledgers.items():
+        if windows[unit]:
+            longest = max(rate.period for rate in windows[unit])
+            charges += [(unit, now - when, float(n)) for when, n in ledger.since(now - longest)]
+            charges.append((unit, 0.0, ledger.pending))
+    rates, tokens, given, taken = map(tuple, windows)
+    merged = Limits(slots, rates, limits.burst, tokens, given, taken)
+    return _GateState(merged, charges, max(gate.throttled_until - now, 0))
+
+
+def _scaled(limits: Limits, scale: float, largest: tuple[int, int]) -> Limits:
+    def scaled(rates: tuple[Rate, ...], least: int) -> tuple[Rate, ...]:
+        found = []
+        for rate in rates:
+            exact = rate.amount / scale
+            amount = rate.amount if scale == 1 else max(round(exact), min(least, rate.amount))
+            found.append(Rate(amount, (rate.period + WARM_MARGIN) * amount / exact))
+        return tuple(found)
+
+    requests, tokens = largest[0], largest[1] * _JOBS_PER_TOKEN_WINDOW
+    rates, *token_rates = limits.windows()
+    burst = limits.burst and max(round(limits.burst / scale), 1)
+    return Limits(
+        limits.slots, scaled(rates, requests), burst, *(scaled(r, tokens) for r in token_rates)
+    )
+
+
+def _model(situation: Situation) -> Scheduler:
+    core, scale = Scheduler(Random(0)), situation.scale
+    largest = (
+        max((job.requests for job in situation.jobs), default=1) or 1,
+        max((job.tokens for job in situation.jobs), default=1) or 1,
+    )
+    limits = {name: _scaled(gate.limits, scale, largest) for name, gate in situation.gates.items()}
+    core.configure(
+        limits[None], lambda n: LaneRules(limits[n], Policy(), situation.gates[n].shares), 0.0
+    )
+    for name, state in situation.gates.items():
+        gate = core.gate if name is None else core.lane(name, 0.0).gate
+        gate.throttled_until = state.held_for if name else -inf
+        owed = [0.0] * len(Unit)
+        for unit, age, amount in state.charges:
+            owed[unit] += amount / scale
+            if owed[unit] >= 1:
+                gate.ledger(unit).record(int(owed[unit]), -age)
+                owed[unit] %= 1
+    return core
+
+
+def simulate(situation: Situation) -> Forecast:
+    core, random, scale = _model(situation), Random(0), situation.scale
+    for name, _ in situation.running:
+        core.add(core.lane(name, 0.0), 0.0, -1, Demand(0))
+    estimates: dict[str, list[int]] = {}
+    for job in situation.jobs:
+        demand = Demand(job.requests, job.tokens or NOT_STATED, 0, job.output)
+        core.add(core.lane(job.lane, 0.0), 0.0, job.priority, demand)
+        estimates.setdefault(job.lane, []).append(job.tokens)
+    kept = {
+        lane: min(situation.settled_tokens[lane] * len(tokens) / sum(tokens), 4.0)
+        for lane, tokens in estimates.items()
+        if sum(tokens) and situation.settled_tokens.get(lane)
+    }
+    means = {name: sum(seen) / len(seen) for name, seen in situation.latencies.items()}
+    slots = min((gate.limits.slots or inf for gate in situation.gates.values()), default=inf)
+    ends: list[tuple[float, int, Attempt]] = []
+    now, watched_at, bound = 0.0, None, Counter[str]()
+    while core.unfinished:
+        while attempt := core.start_next(now):
+            core.arrived(attempt, now)
+            key = attempt.lane.name if attempt.lane.name in means else None
+            latency = random.choice(situation.latencies[key])
+            if attempt.job < len(situation.running):
+                latency = max(latency - situation.running[attempt.job][1], latency / 10)
+            else:
+                latency += (scale - 1) * means[key]
+            if attempt.job - len(situation.running) == situation.watched:
+                watched_at = now
+            heappush(ends, (now + latency, attempt.serial, attempt))
+        later = min(core.next_wake(), ends[0][0] if ends else inf)
+        if later == inf:
+            break
+        if wait := core.run_wait(now):
+            bound[wait.cause.value.replace("burst", "rate")] += int((later - now) * 1e6)
+        now = max(now, later)
+        while ends and ends[0][0] <= now:
+            attempt = heappop(ends)[2]
+            finding, cost = Finding(Verdict.SUCCEEDED), attempt.cost
+            if share := kept.get(attempt.lane.name):
+                finding.usage = Usage(
+                    round(cost.input_tokens * share), round(cost.output_tokens * share)
+                )
+            core.end(attempt, core.decide(attempt, finding, now))
+            core.release(attempt)
+    windows = [cause for cause in ("rate", "tokens") if bound[cause] > 0.2e6 * now]
+    cause = windows[0] if windows else ("slots" if bound["slots"] else "none")
+    # A simulated job is `scale` jobs in a row, which overstates the tail after the last start.
+    tail = (scale - 1) * means[None] * (0.5 if cause == "slots" and slots < inf else 1)
+    return Forecast(max(now - tail, 0.0), cause, watched_at)

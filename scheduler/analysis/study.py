@@ -1,0 +1,96 @@
+"""Everything that `explain` and the report say, worked out from a run file alone."""
+
+from collections import Counter
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import msgspec
+
+from scheduler.analysis.attempts import AttemptLog
+from scheduler.analysis.audit import AuditLine, audit
+from scheduler.analysis.diagnosis import Diagnosis, diagnose
+from scheduler.analysis.failures import FailureGroup, FailureGroups
+from scheduler.analysis.history import History
+from scheduler.analysis.observations import Tallies
+from scheduler.analysis.percentiles import Percentiles
+from scheduler.core.states import FAILED, UNKNOWN, State
+from scheduler.journal import Event
+from scheduler.store.file import RunFile
+from scheduler.store.results import error_of_job
+
+
+@dataclass(slots=True)
+class Study:
+    title: str
+    counts: dict[str, int]
+    diagnosis: Diagnosis
+    latency: dict[str, float | None]
+    tallies: Tallies
+    spend: float
+    failures: list[tuple[int, str, FailureGroup]]  # count, and the id of one job
+    events: list[Event]
+    audit: list[AuditLine]
+    history: History
+    experiments: list[dict[str, Any]]
+
+    @property
+    def throughput(self) -> float:
+        return self.counts.get("succeeded", 0) / max(self.diagnosis.seconds, 1e-6)
+
+    def as_json(self) -> dict[str, Any]:
+        lines = [line._asdict() for line in self.audit]
+        return asdict(self.diagnosis) | {
+            "jobs": self.counts,
+            "latency": self.latency,
+            "audit": lines,
+        }
+
+
+def speed_up(before: Study, after: Study) -> float | None:
+    """By jobs done per second, so that runs of different sizes can be compared."""
+    return after.throughput / before.throughput if before.throughput else None
+
+
+def saved_history(file: RunFile) -> tuple[History, Tallies]:
+    data = file.meta("history")
+    tallies = msgspec.convert(file.meta("tallies", {}), Tallies)
+    return History.from_bytes(data) if data else History(), tallies
+
+
+def successful_latencies(file: RunFile) -> Percentiles:
+    latency = Percentiles()
+    rows = file.db.execute("SELECT ended - started FROM attempts WHERE verdict = 'SUCCEEDED'")
+    while chunk := rows.fetchmany(50_000):
+        latency.add([took for (took,) in chunk])
+    return latency
+
+
+def study(file: RunFile) -> Study:
+    """May block."""
+    db, lanes, log = file.db, {}, AttemptLog()
+    log.load(db, lambda name: lanes.setdefault(name, len(lanes)))
+    history, tallies = saved_history(file)
+    states = "SELECT coalesce(state, 1), count(*) FROM jobs LEFT JOIN states USING (job) GROUP BY 1"
+    groups, sizes, examples = FailureGroups(), Counter[int](), {}
+    for id, state, note, kind, message, status in db.execute(
+        "SELECT j.id, s.state, s.note, a.kind, a.message, a.status FROM states s JOIN jobs j"
+        " USING (job) LEFT JOIN attempts a ON a.serial = s.attempt WHERE s.state IN (?, ?)",
+        (int(FAILED), int(UNKNOWN)),
+    ):
+        error = error_of_job(state, note, kind, message) or {"kind": "", "message": ""}
+        number = groups.number_of(error["kind"], status, error["message"])
+        sizes[number] += 1
+        examples.setdefault(number, id)
+    return Study(
+        title=file.meta("title", file.path.stem),
+        counts={State(state).label: count for state, count in db.execute(states)},
+        diagnosis=diagnose(log.rows(), log.phases, tallies),
+        latency=successful_latencies(file).summary(),
+        tallies=tallies,
+        spend=db.execute("SELECT total(spend) FROM attempts").fetchone()[0],
+        failures=[(size, examples[n], groups.groups[n]) for n, size in sizes.most_common()],
+        events=[Event(*row) for row in db.execute("SELECT time, kind, text FROM events")],
+        audit=audit(db),
+        history=history,
+        experiments=file.meta("experiments", []),
+    )

@@ -1,0 +1,313 @@
+"""The commands. Each imports what it needs when it runs, so that `--help` is instant."""
+
+import os
+import sys
+from collections.abc import Callable
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from scheduler import __version__
+from scheduler.cli import options
+from scheduler.cli.options import PATH, flag, value
+from scheduler.errors import BadRows, InputError, NeedsConsent, NoDisplay
+
+if TYPE_CHECKING:
+    from scheduler.run.plan import Plan
+
+OpenWindow = Callable[["Plan"], int]
+
+
+class _Commands(click.Group):
+    """Anything that is not a command is a file for the window."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if not args or args[0] not in (*self.commands, "-h", "--help", "--version"):
+            args = ["open", *args]
+        return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> None:
+        from scheduler.cli.console import say
+
+        _import_numpy_without_threads()
+        try:
+            status = super().invoke(ctx)
+            sys.stdout.flush()
+        except InputError as error:
+            say(_explained(error))
+            status = 2
+        except KeyboardInterrupt:
+            status = 130
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            status = 0
+        except (click.ClickException, click.exceptions.Exit, click.Abort):
+            raise
+        except Exception as error:
+            from scheduler import logs
+
+            logs.log.error("Sluiceway met an unexpected error", exc_info=error)
+            say(f"Finished jobs are safe in the run file. The details are in {logs.log_path()}")
+            status = 3
+        ctx.exit(status or 0)
+
+
+def _import_numpy_without_threads() -> None:
+    """Its linear algebra is never used here, and would start a spinning thread on every core."""
+    if "OPENBLAS_NUM_THREADS" not in os.environ:
+        os.environ["OPENBLAS_NUM_THREADS"] = "1"
+        import_module("numpy")
+        del os.environ["OPENBLAS_NUM_THREADS"]
+
+
+def _explained(error: InputError) -> str:
+    if isinstance(error, NeedsConsent):
+        shown = "".join(f"\n  {example[:200]}" for example in error.examples[:5])
+        return f"error: {error}:{shown}\nIf you trust it, add {error.option}."
+    if isinstance(error, BadRows):
+        offer = f" --skip-bad-rows goes on with the other {error.good:,}." * bool(error.good)
+        rows = "row" if error.count == 1 else "rows"
+        return f"{error}\nerror: {error.count:,} bad {rows}, so nothing was sent.{offer}"
+    return f"error: {error}"
+
+
+@click.group(
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(__version__, prog_name="sluiceway")
+def cli() -> None:
+    """Send a queue of work as fast as its limits allow, and never faster.
+
+    With no command it opens the window: `sluiceway FILE...` adds job files, paused, or reopens a
+    run file.
+
+    Exit status: 0 all succeeded; 1 some failed; 2 bad usage or input, and nothing was sent;
+    3 work is left that needs a decision; 130 interrupted.
+    """
+
+
+def _start() -> None:
+    import logging
+
+    from scheduler.cli.console import Warnings
+    from scheduler.logs import start_log
+
+    start_log()
+    logging.getLogger("sluiceway").addHandler(Warnings())
+    # The run file's thread needs the GIL several times for each commit.
+    sys.setswitchinterval(0.001)
+
+
+def _carry_out(open_window: OpenWindow, plan: "Plan", window: bool | None) -> int:
+    import asyncio
+
+    from scheduler.cli.running import run_in_terminal
+
+    plan.start = True
+    return open_window(plan) if window else asyncio.run(run_in_terminal(plan))
+
+
+_job_options = options.together(options.limits, options.policy, options.connection)
+
+
+@cli.command("open", hidden=True)
+@click.argument("files", nargs=-1)
+@options.together(options.run_file, _job_options, options.reading, options.output)
+@click.pass_obj
+def open_(open_window: OpenWindow, /, files: tuple[str, ...], **given: Any) -> int:
+    """Open the window."""
+    from scheduler.cli.planning import plan_of
+    from scheduler.store.file import is_run_file
+
+    _start()
+    for name in files:
+        if name != "-" and not Path(name).exists():
+            raise InputError(f"{name}: no such file or command; see sluiceway --help")
+    reopen = len(files) == 1 and (is_run_file(Path(files[0])) or files[0].endswith(".sluice"))
+    plan = plan_of(() if reopen else files, given)
+    if reopen:
+        plan.run_file, plan.reopen = Path(files[0]), True
+    return open_window(plan)
+
+
+@cli.command()
+@click.argument("files", nargs=-1, required=True)
+@options.together(options.output, options.run_file, options.windowed, _job_options, options.reading)
+@click.pass_obj
+def run(open_window: OpenWindow, /, files: tuple[str, ...], **given: Any) -> int:
+    """Run the jobs of FILES. `-` is standard input."""
+    from scheduler.cli.planning import plan_of
+
+    _start()
+    return _carry_out(open_window, plan_of(files, given), given["window"])
+
+
+@cli.command()
+@click.argument("files", nargs=-1, required=True)
+@options.together(options.output, options.run_file, options.windowed, _job_options, options.reading)
+def check(files: tuple[str, ...], **given: Any) -> None:
+    """Validate FILES and print their jobs as JSON Lines. Nothing is sent."""
+    from scheduler.cli import checking, planning
+
+    _start()
+    checking.check(planning.plan_of(files, given))
+
+
+@cli.command()
+@click.argument("run_file", metavar="RUN", type=PATH)
+@flag("--resend-unknown", "Also send the jobs that may already have taken effect.")
+@options.together(
+    options.output,
+    options.windowed,
+    _job_options,
+    flag("--allow-commands", "Accepted, as for run."),
+)
+@click.pass_obj
+def resume(open_window: OpenWindow, /, **given: Any) -> int:
+    """Lift a run's holds and carry on. Options override the saved ones."""
+    from contextlib import closing
+
+    from scheduler.cli.planning import export_of, plan_of
+    from scheduler.store.file import RunFile
+
+    _start()
+    with closing(RunFile.open(given["run_file"], own=False)) as file:
+        plan = plan_of((), given, saved=file.meta("settings", {}))
+        if given["out"] is None and (saved := file.meta("export")):
+            plan.export = export_of(saved | {"out": Path(saved["out"])})
+    plan.reopen, plan.resend_unknown = True, bool(given["resend_unknown"])
+    return _carry_out(open_window, plan, given["window"])
+
+
+@cli.command()
+@click.argument("run_file", metavar="RUN", type=PATH)
+@options.output
+@value("--compare", "RUN", "A second run, set beside the first in a report.", type=PATH)
+def export(run_file: Path, compare: Path | None, **given: Any) -> None:
+    """Write a run's results, or its report. The format follows the extension."""
+    from contextlib import closing
+
+    from scheduler.cli.console import say
+    from scheduler.cli.planning import export_of
+    from scheduler.run.exports import STDOUT, Export, write_export, write_lines
+    from scheduler.store.file import RunFile
+
+    _start()
+    wanted = export_of(given) or Export(STDOUT)
+    if compare and wanted.format != "html":
+        raise InputError("--compare goes with a report: --out report.html")
+    wanted.compare_with = compare
+    with closing(RunFile.open(run_file, own=False)) as file:
+        if wanted.path == STDOUT:
+            write_lines(file, wanted, sys.stdout.buffer)
+            return
+    for note in write_export(run_file, wanted):
+        say(note)
+
+
+@cli.command()
+@click.argument("run_file", metavar="RUN", type=PATH)
+@flag("--json", "Print the diagnosis as JSON.")
+@value("--compare", "RUN", "A second run, set beside the first.", type=PATH)
+def explain(run_file: Path, json: bool | None, compare: Path | None) -> None:
+    """Say what limited a run, with the evidence."""
+    from scheduler.cli import explaining
+
+    _start()
+    explaining.explain(run_file, compare, bool(json))
+
+
+@cli.command()
+@click.argument("target", metavar="URL|FILE")
+@options.together(
+    value("--duration", "30s", "Of the test, or of each step of a sweep."),
+    value("--rate", "200/s", "Arrivals, whatever the server does (an open model)."),
+    value("--slots", "N", "Always N in flight; with --rate, at most N.", type=int),
+    value("--shape", "NAME", "constant, ramp, steps or spike, from --rate to --peak."),
+    value("--peak", "500/s", "The other end of a shape."),
+    value("--steps", "N", "For the shape steps. [default: 5]", type=int),
+    flag("--poisson", "Random gaps between arrivals."),
+    value("--seed", "N", "For the gaps and the mix. [default: 1]", type=int),
+    value("--warm-up", "5s", "Sent first, and not counted."),
+    value("--timeout", "60s", "For each request."),
+    value("--http", "VERSION", "auto, 1.1 or 2."),
+    flag("--no-reuse", "A new connection for each request."),
+    value("--max-open", "N", "Abort past this many open requests. [default: 10000]", type=int),
+    value("--max-errors", "50%", "Abort past this share of errors over 5 s."),
+    value("--sweep-slots", "1,2,4,8", "Step through these slots."),
+    value("--sweep-rates", "50,100,200", "Step through these rates, per second."),
+    value("--p95-under", "200ms", "A threshold, which sets the exit status."),
+    value("--errors-under", "1%", "A threshold, which sets the exit status."),
+    value("--profile", "F.toml", "Repeat a saved profile.", type=PATH),
+    value("--save-profile", "F.toml", "Save this profile.", type=PATH),
+    flag("--json", "Print the result as JSON."),
+)
+@options.together(options.run_file, options.windowed, options.connection, options.reading)
+@click.pass_obj
+def load(open_window: OpenWindow, /, **given: Any) -> int:
+    """Load-test one URL, or the mix of requests in a job file."""
+    import asyncio
+
+    from scheduler.cli import loading, planning
+
+    _start()
+    profile = loading.profile_fields(given)
+    plan = planning.plan_of((), given)
+    plan.load_target, plan.load_profile = given["target"], profile
+    plan.print_json, plan.start = bool(given["json"]), True
+    if not given["window"]:
+        return asyncio.run(loading.load_in_terminal(plan))
+    plan.on_load_result = lambda result: loading.print_result(result, plan.print_json)
+    return open_window(plan)
+
+
+@cli.command()
+@flag("--quit-when-done", "Close the window at the end.")
+@click.pass_obj
+def demo(open_window: OpenWindow, quit_when_done: bool | None) -> int:
+    """Open the window on a sample batch and the practice server."""
+    from contextlib import closing
+
+    from scheduler.cli.console import say
+    from scheduler.practice.demo import SETTINGS, DemoServer, demo_batch
+    from scheduler.run.exports import Export
+    from scheduler.run.plan import SOME_FAILED, Plan
+
+    _start()
+    try:
+        status = open_window(Plan(demo=True, start=True, quit_when_done=bool(quit_when_done)))
+    except NoDisplay as error:
+        say(f"{error.cause}, so the demo runs here in the terminal.")
+        with closing(DemoServer()) as server:
+            plan = Plan([demo_batch(server.url)], settings=SETTINGS)
+            plan.export = Export(Path(os.devnull))
+            status = _carry_out(open_window, plan, None)
+    return 0 if status == SOME_FAILED else status  # A few of its jobs fail on purpose.
+
+
+@cli.command("practice-server")
+@options.together(
+    value("--port", "N", "0 picks a free one.", type=click.IntRange(0, 65535), default=8000),
+    value("--latency", "50ms-150ms", "A time, or a range.", default="50ms-150ms"),
+    value("--rate", "50/s", "Refuse requests beyond this with 429."),
+    value("--tokens", "90000/min", "Refuse model requests beyond this with 429."),
+    value("--capacity", "N", "Workers; further requests wait.", type=click.IntRange(1)),
+    flag("--one-at-a-time", "The same as --capacity 1."),
+    value("--max-open", "N", "Refuse requests beyond this many at once.", type=click.IntRange(1)),
+    value("--failures", "5%", "The share that gets a 503.", default="0"),
+    flag("--silent", "Send no rate-limit headers and no Retry-After."),
+    value("--key", "KEY", "Require this API key."),
+    value("--seed", "N", "For latencies and failures.", type=int, default=1),
+    value("--log", "F", "Append a JSON line for each request.", type=PATH),
+    click.option("--until-stdin-closes", is_flag=True, hidden=True),
+)
+def practice_server(**given: Any) -> None:
+    """Serve HTTP on loopback, with the limits and faults that you choose."""
+    import asyncio
+
+    from scheduler.cli.practising import serve
+
+    asyncio.run(serve(given))

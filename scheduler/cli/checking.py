@@ -1,0 +1,71 @@
+"""`check`: read and validate, print the jobs, send nothing."""
+
+import contextlib
+import shutil
+import sys
+import tempfile
+
+import msgspec
+
+from scheduler.cli.console import say
+from scheduler.config.routing import Router
+from scheduler.config.secrets import Secrets
+from scheduler.config.settings import settings_from
+from scheduler.errors import BadRows, InputError, MissingSecrets
+from scheduler.formats.detect import TITLES
+from scheduler.formats.reading import named_errors, open_source
+from scheduler.formats.result_lines import as_line
+from scheduler.run.admitting import Problems, admitted
+from scheduler.run.plan import Plan
+from scheduler.wording import counted
+
+
+def check(plan: Plan) -> None:
+    secrets, problems = Secrets(), Problems()
+    router = Router(secrets.take_from(settings_from(plan.settings)), secrets, {})
+    secrets.look_up(router.settings)
+    places: dict[str | int | None, tuple[str, int]] = {}
+    lanes, formats = set(), []
+    with tempfile.SpooledTemporaryFile(2**24) as lines:
+        for number, origin in enumerate(plan.inputs, 1):
+            with (
+                contextlib.closing(open_source(origin, plan.options)) as source,
+                named_errors(origin),
+            ):
+                formats.append(TITLES[source.format])
+                jobs = admitted(source, number, origin, plan.options, router, problems)
+                for line, spec, lane, _, _ in filter(None, jobs):
+                    if first := places.get(spec.id):
+                        cause = f"the id {spec.id!r} is already used at {first[0]}:{first[1]}"
+                        problems.add(f"{origin.name}:{line}", cause)
+                        continue
+                    places[spec.id] = (origin.name, line)
+                    lanes.add(lane)
+                    shown = spec.masked(secrets.masker)
+                    shown.method, shown.lane = spec.url and spec.http_method, lane
+                    fields = msgspec.json.decode(
+                        msgspec.json.encode(shown), type=dict[str, msgspec.Raw]
+                    )
+                    lines.write(as_line({**fields, "priority": spec.priority}))
+        if problems.count and not (plan.options.skip_bad_rows and places):
+            raise BadRows(problems.shown, problems.count, len(places))
+        if not places:
+            raise InputError(
+                f"{', '.join(origin.name for origin in plan.inputs)}: it holds no jobs"
+            )
+        lines.seek(0)
+        shutil.copyfileobj(lines, sys.stdout.buffer)
+        sys.stdout.flush()
+    report_skipped(problems)
+    try:
+        router.require_secrets(list(lanes))
+    except MissingSecrets as error:
+        say(f"Before it can run: {error}")
+    found = f"{counted(len(places), 'job')} in {counted(len(lanes), 'lane')}"
+    say(f"{found} ({', '.join(dict.fromkeys(formats))}). Nothing was sent.")
+
+
+def report_skipped(problems: Problems) -> None:
+    if problems.count:
+        rows = BadRows(problems.shown, problems.count, 0)
+        say(f"Skipped {counted(problems.count, 'bad row')}:\n{rows}")

@@ -1,0 +1,80 @@
+"""Messages on stderr, and Ctrl+C."""
+
+import asyncio
+import contextlib
+import logging
+import signal
+import sys
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from scheduler.masking import printable
+
+_PLAIN_PROGRESS_EVERY = 10.0
+
+
+def say(text: str) -> None:
+    with contextlib.suppress(OSError):
+        print(printable(text), file=sys.stderr, flush=True)
+
+
+class Warnings(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__(logging.WARNING)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        say(record.getMessage())
+
+
+class ProgressLine:
+    """A live bar on a terminal, and a plain line now and then elsewhere."""
+
+    def __init__(self, live: bool = True) -> None:
+        self._bar: Any = None
+        self._said_at = time.monotonic()
+        if live and sys.stderr.isatty():
+            from rich.console import Console
+            from rich.live import Live
+
+            console = Console(stderr=True)
+            self._bar = Live(
+                console=console, transient=True, auto_refresh=False, redirect_stdout=False
+            )
+            self._bar.start()
+
+    def show(self, fraction: float, headline: str, detail: str = "") -> None:
+        if self._bar is not None:
+            from rich.console import Group
+            from rich.progress_bar import ProgressBar
+            from rich.table import Table
+            from rich.text import Text
+
+            line = Table.grid(padding=(0, 1))
+            line.add_row(ProgressBar(1, fraction, width=28), Text(printable(headline)))
+            self._bar.update(Group(line, Text(printable(detail), "dim")), refresh=True)
+        elif time.monotonic() - self._said_at > _PLAIN_PROGRESS_EVERY:
+            self._said_at = time.monotonic()
+            say(f"{headline}. {detail}".strip())
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.stop()
+            self._bar = None
+
+
+@contextlib.contextmanager
+def interrupts(on_interrupt: Callable[[], None]) -> Iterator[None]:
+    loop, numbers = asyncio.get_running_loop(), (signal.SIGINT, signal.SIGTERM)
+    for number in numbers:
+        if sys.platform == "win32":
+            signal.signal(number, lambda *_: loop.call_soon_threadsafe(on_interrupt))
+        else:
+            loop.add_signal_handler(number, on_interrupt)
+    try:
+        yield
+    finally:
+        for number in numbers:
+            if sys.platform != "win32":
+                loop.remove_signal_handler(number)
+        signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -1,0 +1,52 @@
+"""`explain`: what limited a run."""
+
+import contextlib
+import json
+import sqlite3
+import textwrap
+from pathlib import Path
+
+from scheduler.analysis.report import comparison
+from scheduler.analysis.study import Study, speed_up, study
+from scheduler.errors import InputError
+from scheduler.load.experiment import verdict
+from scheduler.masking import printable
+from scheduler.store.file import RunFile
+from scheduler.wording import duration
+
+
+def _study(path: Path) -> Study:
+    with contextlib.closing(RunFile.open(path, own=False)) as file:
+        try:
+            return study(file)
+        except (sqlite3.Error, ValueError) as error:
+            raise InputError(f"{path}: the run file is damaged ({error})") from None
+
+
+def explain(path: Path, other: Path | None, as_json: bool) -> None:
+    studies = [_study(each) for each in (path, other) if each]
+    first = studies[0]
+    if as_json:
+        compared = {"other": studies[1].as_json(), "speed_up": speed_up(*studies)} if other else {}
+        print(json.dumps(first.as_json() | compared))
+        return
+    found = first.diagnosis
+    lines = [textwrap.fill(verdict(each), 100) for each in first.experiments]
+    if first.counts or not lines:
+        lines += [textwrap.fill(found.summary, 100), textwrap.fill(found.advice, 100), ""]
+        lines += [
+            "".join(f"{c:<{36 if n else 22}}" for n, c in enumerate(row))
+            for row in comparison(studies)
+        ]
+    for title, seconds in (
+        ("Held back by", found.held_back_by),
+        ("Time in attempts", found.time_in_phases),
+    ):
+        if seconds:
+            lines.append(
+                f"{title:<22}" + ", ".join(f"{k} {duration(v)}" for k, v in seconds.items())
+            )
+    lines += [f"{'Audit':<22}{a.owner}, {a.limit}: at most {a.most:,}" for a in first.audit[:10]]
+    if other and (ratio := speed_up(*studies)):
+        lines += ["", f"The second run did {ratio:.2f} times the jobs per second."]
+    print(printable("\n".join(line.rstrip() for line in lines)))

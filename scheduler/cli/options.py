@@ -1,0 +1,90 @@
+"""The options that several commands share."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+F = TypeVar("F", bound=Callable[..., Any])
+Decorator = Callable[[Any], Any]
+PATH = click.Path(path_type=Path, readable=False)
+
+
+def together(*decorators: Decorator) -> Callable[[F], F]:
+    def apply(function: F) -> F:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return apply
+
+
+def flag(name: str, text: str) -> Decorator:
+    return click.option(name, is_flag=True, default=None, help=text)
+
+
+def value(name: str, metavar: str, text: str, **more: Any) -> Decorator:
+    return click.option(*name.split(), metavar=metavar, help=text, **more)
+
+
+limits = together(
+    value("--slots", "N", "Jobs at once. [default: 10]", type=int),
+    value("--rate rates", "50/min", "Starts in any such window. Repeatable.", multiple=True),
+    value("--burst", "N", "Spread starts evenly, at most N together.", type=int),
+    value("--tokens", "90000/min", "A token budget. Repeatable.", multiple=True),
+    value("--budget", "DOLLARS", "A hard cap on spend. Needs prices.", type=float),
+    value("--price-input", "DOLLARS", "Per million input tokens.", type=float),
+    value("--price-output", "DOLLARS", "Per million output tokens.", type=float),
+    value("--price-request", "DOLLARS", "Per request.", type=float),
+    value("--price-minute", "DOLLARS", "Per minute in a slot.", type=float),
+    value("--use-at-most", "PERCENT", "Of the limits that replies advertise."),
+    flag("--adaptive", "Find the slots and rate of a server that advertises none."),
+    flag("--no-learn", "Ignore the limits that replies advertise."),
+    value("--share", "redis://HOST", "Share the limits with other instances."),
+    value("--share-as", "NAME", "The name under which they are shared."),
+)
+policy = together(
+    value("--retries", "N", "Per job. [default: 2]", type=int),
+    value("--timeout", "10s", "For a whole attempt. [default: 60s; commands 1h]"),
+    flag("--repeatable", "Every job is safe to send twice."),
+    flag("--unattended", "Keep probing a dead lane instead of stopping."),
+    value("--give-up-after", "5min", "How long a lane may stay dead."),
+    value("--trial", "N", "Run N jobs, then wait for a go-ahead.", type=click.IntRange(1)),
+    value("--workers", "tcp://HOST:8786", "Run commands and handlers on Dask."),
+    value("--metrics", "[HOST:]PORT", "Serve Prometheus metrics."),
+    value("--transport", "NAME", "pyreqwest or httpx. [default: pyreqwest]"),
+    value("--handler", "F.py:name", "Call this for each row."),
+)
+connection = together(
+    value("--preset", "NAME", "sequential, ci, api, agents, or a provider."),
+    value("--config", "F.toml", "A settings file.", type=PATH),
+    value("--base-url", "URL", "The host for URLs that are only a path."),
+    value("-H --header headers", "'Name: value'", "Repeatable.", multiple=True),
+)
+reading = together(
+    value("--format", "NAME", "The input's format, if it is not recognised."),
+    value("--encoding", "NAME", "The input's encoding, if it is not recognised."),
+    value("--sheet", "NAME", "The workbook's sheet."),
+    value("--url", "URL", "Where each row goes; {{column}} is filled in."),
+    value("--method", "NAME", "For --url. [default: POST with a body, else GET]"),
+    value("--template", "F", "A file with the request's body.", type=PATH),
+    value("--command", "'prog {{col}}'", "Run this for each row."),
+    value("--id-column", "NAME", "The column that holds ids, with a template."),
+    value("--priority-column", "NAME", "The column that holds priorities, with a template."),
+    value("--lane", "NAME", "For jobs that name none."),
+    value("--var variables", "NAME=VALUE", "For .http files. Repeatable.", multiple=True),
+    flag("--skip-bad-rows", "Go on without the rows that cannot be read."),
+    flag("--allow-commands", "Let job files run commands."),
+    flag("--allow-outside-files", "Let job files read files outside their folder."),
+)
+output = together(
+    value("--out", "F", "Results: .jsonl, .csv, .tsv, .xlsx or .html.", type=PATH),
+    value("--out-format", "NAME", "Also openai-batch, or failures to run again."),
+    value("--pick picks", "FIELD", "A field of JSON replies, as a column.", multiple=True),
+)
+windowed = together(
+    flag("--window", "Show it in the window."),
+    flag("--quit-when-done", "Close the window at the end."),
+)
+run_file = value("--run-file", "F", "Where the run is kept.", type=PATH)

@@ -1,0 +1,149 @@
+"""From options to a plan. Everything that can be wrong with them is found here."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from scheduler.config import files
+from scheduler.config.settings import SettingError, settings_from
+from scheduler.errors import InputError, describe_os_error
+from scheduler.formats.reading import named_errors
+from scheduler.formats.source import Input, ReadOptions, Recipe
+from scheduler.formats.template import PLACEHOLDER, Template
+from scheduler.formats.text import MAX_LINE, decode_all
+from scheduler.run.exports import EXPORT_FORMATS, Export
+from scheduler.run.plan import Plan
+from scheduler.runners.loading import split_handler
+
+Given = Mapping[str, Any]
+_PLAIN_SETTINGS = (
+    *("slots", "burst", "budget", "adaptive", "share", "share_as", "retries", "timeout"),
+    *("repeatable", "unattended", "give_up_after", "workers", "metrics", "transport", "base_url"),
+)
+_PRICES = {
+    "price_input": "input_per_million",
+    "price_output": "output_per_million",
+    "price_request": "per_request",
+    "price_minute": "per_slot_minute",
+}
+_OPTION_OF = {"rates": "--rate", "headers": "-H"}
+_OPTION_OF |= {f"prices.{field}": f"--{name.replace('_', '-')}" for name, field in _PRICES.items()}
+
+
+def plan_of(names: Sequence[str], given: Given, *, saved: Given | None = None) -> Plan:
+    """`saved` holds the settings of a run that is being resumed."""
+    if given.get("quit_when_done") and not given.get("window"):
+        raise InputError("--quit-when-done goes with --window")
+    fixed, templated = _headers(given.get("headers", ()))
+    plan = Plan([Input.of(name) for name in names], settings=_settings(given, fixed, saved or {}))
+    plan.options = _read_options(given, templated, plan.settings)
+    plan.run_file, plan.trial = given.get("run_file"), given.get("trial")
+    plan.quit_when_done, plan.export = bool(given.get("quit_when_done")), export_of(given)
+    if plan.export is not None:
+        others = [given.get("template"), given.get("config"), plan.run_file]
+        if handler := plan.settings.get("handler"):
+            others.append(split_handler(handler)[0])
+        if plan.run_file and plan.run_file.resolve() == plan.export.path.resolve():
+            raise InputError("--out and --run-file must be different files")
+        plan.export.check(filter(None, [*(origin.path for origin in plan.inputs), *others]))
+    return plan
+
+
+def export_of(given: Given) -> Export | None:
+    name, picks = given.get("out_format"), list(given.get("picks", ()))
+    if name not in (None, *EXPORT_FORMATS):
+        raise InputError(f"--out-format: choose from {', '.join(EXPORT_FORMATS)}")
+    if given.get("out") in (None, Path("-")):
+        if name not in (None, "jsonl", "openai-batch"):
+            raise InputError(f"--out-format {name} needs --out")
+        return Export(Path("-"), name or "jsonl", picks) if name or picks else None
+    return Export(given["out"], name or "", picks)
+
+
+def _headers(lines: Sequence[str]) -> tuple[dict[str, str], dict[str, str]]:
+    fixed: dict[str, str] = {}
+    templated: dict[str, str] = {}
+    for line in lines:
+        name, colon, value = line.partition(":")
+        if not colon:
+            raise InputError("-H: write a header as 'Name: value'")
+        if PLACEHOLDER.search(value) and "${" in value:
+            raise InputError("-H: one header cannot hold both a ${SECRET} and a {{column}}")
+        (templated if PLACEHOLDER.search(value) else fixed)[name.strip()] = value.strip()
+    return fixed, templated
+
+
+def _settings(given: Given, headers: dict[str, str], saved: Given) -> dict[str, Any]:
+    stated = {name: given.get(name) for name in _PLAIN_SETTINGS}
+    stated |= {name: list(given.get(name, ())) or None for name in ("rates", "tokens")}
+    prices = {field: given[name] for name, field in _PRICES.items() if given.get(name) is not None}
+    stated |= {"headers": headers or None, "prices": prices or None}
+    stated["learn_limits"] = False if given.get("no_learn") else None
+    if share := given.get("use_at_most"):
+        stated["use_at_most"] = int(share) if (share := share.rstrip("% ")).isdecimal() else share
+    if given.get("handler"):
+        stated["handler"] = "{}:{}".format(*split_handler(given["handler"]))
+    fields = files.combine(
+        files.preset(given["preset"]) if given.get("preset") else {},
+        files.read_settings(given["config"]) if given.get("config") else {},
+        {name: value for name, value in stated.items() if value is not None},
+    )
+    try:
+        settings_from(files.combine(saved, fields))
+    except SettingError as error:
+        option = _OPTION_OF.get(error.path, "--" + error.path.replace("_", "-"))
+        raise InputError(f"{option}: {error.cause}") from None
+    return fields
+
+
+def _read_options(given: Given, headers: dict[str, str], settings: Given) -> ReadOptions:
+    lane = settings.get("lanes", {}).get(given.get("lane"), {})
+    has_other_work = any(given.get(name) for name in ("url", "template", "command"))
+    recipe = Recipe(
+        url=given.get("url"),
+        method=given.get("method"),
+        body=_template_text(given["template"]) if given.get("template") else None,
+        headers=headers,
+        command=given.get("command"),
+        handler=bool(given.get("handler") or (lane.get("handler") and not has_other_work)),
+        lane=given.get("lane"),
+        id_column=given.get("id_column"),
+        priority_column=given.get("priority_column"),
+    )
+    if (
+        not recipe.is_set
+        and not given.get("target")
+        and (headers or recipe.method or recipe.id_column)
+    ):
+        recipe.url = "{{url}}"
+    try:
+        Template(recipe)
+    except InputError as error:
+        raise InputError(
+            str(error).replace("the template, line ", f"{given.get('template')}:")
+        ) from None
+    if any("=" not in pair for pair in given.get("variables", ())):
+        raise InputError("--var: write it as NAME=VALUE")
+    return ReadOptions(
+        format=given.get("format"),
+        encoding=given.get("encoding"),
+        sheet=given.get("sheet"),
+        recipe=recipe,
+        variables=dict(pair.split("=", 1) for pair in given.get("variables", ())),
+        base_url=settings.get("base_url"),
+        allow_commands=bool(given.get("allow_commands")),
+        allow_outside_files=bool(given.get("allow_outside_files")),
+        skip_bad_rows=bool(given.get("skip_bad_rows")),
+    )
+
+
+def _template_text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_LINE + 1)
+    except OSError as error:
+        raise InputError(f"{path}: {describe_os_error(error)}") from None
+    if len(data) > MAX_LINE:
+        raise InputError(f"{path}: a template can be at most 32 MB")
+    with named_errors(Input(str(path))):
+        return decode_all(data)

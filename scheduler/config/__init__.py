@@ -1,0 +1,1 @@
+"""Settings, secrets, and which of them apply to a job."""

@@ -1,0 +1,76 @@
+"""Settings files and the built-in presets."""
+
+import re
+import tomllib
+from collections.abc import Mapping
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from scheduler.config.settings import SettingError, overlay, settings_from
+from scheduler.errors import InputError, describe_os_error
+from scheduler.formats.text import decode_all
+from scheduler.providers.presets import provider_presets
+
+MAX_SETTINGS_BYTES = 5_000_000
+_PATH_FIELDS = ("ca_file", "client_cert", "client_key", "handler")
+
+
+@cache
+def presets() -> dict[str, dict[str, Any]]:
+    general = tomllib.loads(files("resources").joinpath("presets.toml").read_text("utf-8"))
+    return general | {name: preset.settings for name, preset in provider_presets().items()}
+
+
+def preset(name: str) -> dict[str, Any]:
+    if name not in presets():
+        raise InputError(f"there is no preset {name!r}; choose from {', '.join(presets())}")
+    return presets()[name]
+
+
+def read_settings(path: Path) -> dict[str, Any]:
+    """The file's settings, checked, with its preset applied and its paths made absolute."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_SETTINGS_BYTES + 1)
+        if len(data) > MAX_SETTINGS_BYTES:
+            raise InputError("a settings file can be at most 5 MB")
+        text = decode_all(data)
+        fields = tomllib.loads(text)
+        if "preset" in fields:
+            fields = overlay(preset(str(fields.pop("preset"))), fields)
+        settings_from(fields)
+    except OSError as error:
+        raise InputError(f"{path}: {describe_os_error(error)}") from None
+    except SettingError as error:
+        raise InputError(f"{path}{_line_of(error.path, text)}: {error}") from None
+    except RecursionError:
+        raise InputError(f"{path}: the settings are nested too deeply") from None
+    except ValueError as error:
+        raise InputError(f"{path}: {error}") from None
+    for table in (fields, *fields.get("lanes", {}).values()):
+        for field in _PATH_FIELDS:
+            if field in table:
+                table[field] = str(path.absolute().parent / Path(table[field]).expanduser())
+    return overlay({}, fields)
+
+
+def _line_of(setting: str, text: str) -> str:
+    """`:line` of the setting, as well as a search of the text can find it."""
+    owner, _, key = re.sub(r"\[.*", "", setting).rpartition(".")
+    lines = text.split("\n")
+    lane = owner.removeprefix("lanes.")
+    tables = [n for n, line in enumerate(lines) if line.lstrip().startswith("[") and lane in line]
+    for number in range(tables[0] if lane and tables else 0, len(lines)):
+        if re.search(rf"(^|[\s{{,.\[]){re.escape(key)}\s*[=\].]", lines[number]):
+            return f":{number + 1}"
+    return ""
+
+
+def combine(*layers: Mapping[str, Any]) -> dict[str, Any]:
+    """Later layers win."""
+    merged: dict[str, Any] = {}
+    for layer in layers:
+        merged = overlay(merged, layer)
+    return merged

@@ -1,0 +1,127 @@
+"""Which lane a job belongs to, and which origin each credential may go to."""
+
+from math import inf
+
+from scheduler.config.lanes import LaneConfig, lane_config
+from scheduler.config.secrets import Secrets, references
+from scheduler.config.settings import EVERY_LANE, Settings
+from scheduler.core.tokens import NOT_STATED, PLAIN, Demand
+from scheduler.errors import MissingSecrets
+from scheduler.providers.estimate import size_of
+from scheduler.providers.presets import provider_presets
+from scheduler.spec import IDEMPOTENT_METHODS, JobSpec, Origin, normalize, origin_of
+
+DEFAULT_LANE = "default"
+
+
+class Router:
+    def __init__(self, settings: Settings, secrets: Secrets, pins: dict[str, str]) -> None:
+        """`pins` maps each owner of credentials to the one origin that may have them."""
+        self.settings = settings
+        self.secrets = secrets
+        self.pins = pins
+        self._configs = {name: lane_config(settings, name) for name in settings.lanes}
+        self._other_lanes = lane_config(settings, EVERY_LANE)
+        for provider in provider_presets().values():
+            if provider.base_url:
+                host = origin_of(provider.base_url).authority
+                self._configs[host] = lane_config(settings, host, provider)
+        self._lane_of_origin: dict[Origin, str] = {}
+        for name, lane in settings.lanes.items():
+            base_url = self._configs[name].options.base_url
+            if base_url and (lane.base_url or lane.provider) and name != EVERY_LANE:
+                self._lane_of_origin.setdefault(origin_of(base_url), name)
+
+    def config(self, lane: str) -> LaneConfig:
+        return self._configs.get(lane, self._other_lanes)
+
+    def lane_for(self, origin: Origin) -> str:
+        return self._lane_of_origin.get(origin, origin.authority)
+
+    def admit(self, spec: JobSpec) -> tuple[str, Demand]:
+        """Complete a job in place and find its lane. Raises ValueError if it could not run."""
+        normalize(spec)
+        size = None
+        if spec.url is None:
+            lane = spec.lane or DEFAULT_LANE
+            if spec.input and not self.config(lane).options.handler:
+                raise ValueError(f"the job has 'input', but the lane {lane!r} has no handler")
+        else:
+            if spec.url.startswith("/"):
+                spec.url = self._absolute(spec.url, spec.lane)
+            origin = origin_of(spec.url)
+            lane = spec.lane or self.lane_for(origin)
+            for owner in self.config(lane).credentials:
+                self._pin(owner, lane, origin)
+            if spec.json or spec.body:
+                size = size_of(spec)
+        demand = PLAIN
+        if size is not None or spec.tokens is not None or spec.requests != 1:
+            tokens = NOT_STATED if spec.tokens is None else spec.tokens
+            demand = Demand(spec.requests, tokens, *(size or ()))
+        if self.settings.budget is not None:
+            self._check_boundable(spec, lane, demand)
+        return lane, demand
+
+    def require_secrets(self, lanes: list[str]) -> None:
+        configs = dict.fromkeys(map(self.config, lanes))
+        names = dict.fromkeys(name for config in configs for name in references(config.options))
+        if absent := self.secrets.missing(names):
+            raise MissingSecrets(absent)
+
+    def is_repeatable(self, spec: JobSpec, config: LaneConfig) -> bool:
+        if spec.repeatable is not None:
+            return spec.repeatable
+        if config.options.repeatable:
+            return True
+        return spec.url is not None and spec.http_method in IDEMPOTENT_METHODS
+
+    def may_have_credentials(self, owner: str | None, lane: str, origin: Origin) -> bool:
+        try:
+            return self._pin(owner, lane, origin)
+        except ValueError:
+            return False
+
+    def _check_boundable(self, spec: JobSpec, lane: str, demand: Demand) -> None:
+        tariff = self.config(lane).rules.policy.tariff
+        if tariff is None:
+            raise ValueError(f"a budget needs prices, and the lane {lane!r} has none")
+        if tariff.bound(demand) == inf:
+            raise ValueError("a budget needs an output cap, and this request sets no max_tokens")
+        if tariff.per_second and float(spec.timeout or 0) > tariff.longest:
+            raise ValueError("under a budget on slot time, no job can outlast its lane's timeout")
+
+    def _absolute(self, path: str, lane: str | None) -> str:
+        base_url = self.config(lane or EVERY_LANE).options.base_url
+        if base_url is None and lane is None and len(self._lane_of_origin) == 1:
+            base_url = self.config(*self._lane_of_origin.values()).options.base_url
+        if base_url is None:
+            raise ValueError(f"the URL {path[:100]!r} has no host: give one with --base-url")
+        base_url = base_url.rstrip("/")
+        # Providers publish their base with `/v1`, and batch files start their paths with it.
+        if base_url.endswith("/v1") and path.startswith("/v1/"):
+            base_url = base_url.removesuffix("/v1")
+        return base_url + path
+
+    def _pin(self, owner: str | None, lane: str, origin: Origin) -> bool:
+        """Whether `origin` gets the owner's credentials. The first origin to ask decides."""
+        table = self.settings.lanes[owner] if owner is not None else self.settings
+        if table.base_url or table.provider:
+            base_url = self.config(EVERY_LANE if owner is None else lane).options.base_url
+            if base_url and origin_of(base_url) == origin:
+                return True
+            if base_url and owner is not None:
+                return False
+            home = str(origin_of(base_url)) if base_url else None
+        else:
+            home = None
+        if home is None:
+            if owner and ("." in owner or ":" in owner) and origin.authority != owner:
+                return False
+            home = self.pins.setdefault(owner or "", str(origin))
+        if home != str(origin):
+            raise ValueError(
+                f"a credential would go to both {home} and {origin}: give it to one lane "
+                "that has a base_url, in a settings file"
+            )
+        return True

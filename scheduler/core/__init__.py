@@ -1,0 +1,1 @@
+"""The rules of scheduling. No I/O and no asyncio: the time is always an argument."""

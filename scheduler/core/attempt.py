@@ -1,0 +1,75 @@
+"""One try at a job, and what came of it."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+from math import inf
+from typing import NamedTuple
+
+from scheduler.core.allowance import Advertised, Mark
+from scheduler.core.gate import Gate
+from scheduler.core.lane import Lane
+from scheduler.core.limits import Cost, Unit
+from scheduler.core.states import State
+from scheduler.core.tokens import Usage
+
+
+class Verdict(Enum):
+    SUCCEEDED = auto()
+    FAILED = auto()  # trying again cannot help
+    RETRY = auto()  # it surely had no effect
+    RETRY_IF_SAFE = auto()  # it failed, perhaps after having an effect
+    CUT_OFF = auto()  # nobody knows whether it had an effect
+    THROTTLED = auto()
+    UNAUTHORIZED = auto()
+    BLOCKED = auto()  # nothing will work until a person acts: no credit, a bad key
+    REDIRECTED = auto()
+    CANCELLED = auto()
+    WITHDRAWN = auto()  # stopped before anything was sent
+    ABORTED = auto()  # stopped in flight, because the program is closing
+
+
+class Health(Enum):
+    """What an attempt shows about the far side."""
+
+    NO_EVIDENCE = auto()
+    ALIVE = auto()
+    ERRORING = auto()  # a 500: the server or just this job
+    DOWN = auto()  # a gateway error, a timeout, a reset
+    UNREACHABLE = auto()
+
+
+@dataclass(slots=True)
+class Finding:
+    """The part of an attempt's outcome that scheduling depends on."""
+
+    verdict: Verdict
+    health: Health = Health.NO_EVIDENCE
+    message: str = ""
+    retry_after: float | None = None
+    usage: Usage | None = None
+    advertised: list[Advertised] | None = None  # None when there was no reply
+
+
+class Decision(NamedTuple):
+    state: State
+    until: float = 0.0  # the end of the backoff
+    note: str = ""
+
+
+@dataclass(slots=True, eq=False)
+class Attempt:
+    serial: int
+    job: int
+    lane: Lane
+    gates: tuple[Gate, ...]
+    cost: Cost
+    slot: int
+    started: float
+    repeatable: bool = False
+    deadline: float = inf
+    arrived: float | None = None  # when its charge began to age
+    marks: dict[Unit, Mark] | None = None
+    reserved: float = 0.0  # dollars
+    spend: float = 0.0
+    is_probe: bool = False
+    is_leader: bool = False  # the first start after a throttle

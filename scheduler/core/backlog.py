@@ -1,0 +1,168 @@
+"""The waiting jobs of every lane, kept so that finding the best one never scans the lanes.
+
+A lane with queued jobs is either *listed* in one heap, under the rank of its next job, or
+*parked* on the gate that blocked it. Parked lanes cost nothing until that gate wakes them.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from heapq import heappop, heappush
+from math import inf
+
+from scheduler.core.gate import Gate
+from scheduler.core.jobs import JobTable
+from scheduler.core.lane import Lane
+from scheduler.core.states import BACKOFF, QUEUED, UNUSED, State
+from scheduler.core.tokens import Demand
+
+
+class Backlog:
+    def __init__(self, jobs: JobTable, lanes: list[Lane]) -> None:
+        self._jobs = jobs
+        self._lanes = lanes
+        self._listed: list[tuple[int, int]] = []
+        self.parked: dict[Gate, list[Lane]] = {}
+        # The best job that lacks room at a gate; it keeps lower-ranked ones off that gate.
+        self.claims: dict[Gate, int] = {}
+        self._alarms: list[tuple[float, int, Gate]] = []
+        self._alarm_of: dict[Gate, float] = {}
+        self._backoffs: list[tuple[float, int]] = []
+        self.backoff_until: dict[int, float] = {}
+        self.by_priority: defaultdict[int, int] = defaultdict(int)
+
+    def enqueue(self, job: int) -> None:
+        jobs = self._jobs
+        jobs.move(job, QUEUED)
+        self.by_priority[jobs.priority[job]] += 1
+        self._insert(job)
+
+    def enqueue_new(self, new: Sequence[int]) -> None:
+        """The same as `enqueue` for each of many unused jobs, at a fraction of the cost."""
+        jobs = self._jobs
+        ranks: defaultdict[int, list[int]] = defaultdict(list)
+        for job in new:
+            jobs.state[job] = QUEUED
+            ranks[jobs.lane[job]].append(jobs.rank(job))
+        jobs.counts[UNUSED] -= len(new)
+        jobs.counts[QUEUED] += len(new)
+        for priority, count in Counter(map(jobs.priority.__getitem__, new)).items():
+            self.by_priority[priority] += count
+        for number, added in ranks.items():
+            self._lanes[number].queue.extend(sorted(added))
+            self.refresh(self._lanes[number])
+
+    def delay(self, job: int, until: float) -> None:
+        self._jobs.move(job, BACKOFF)
+        self.by_priority[self._jobs.priority[job]] += 1
+        self.backoff_until[job] = until
+        heappush(self._backoffs, (until, job))
+
+    def take(self, job: int, new: State) -> None:
+        """Move a waiting job to a state outside the backlog."""
+        jobs = self._jobs
+        was_queued = jobs.state[job] == QUEUED
+        jobs.move(job, new)
+        self._uncount(jobs.priority[job])
+        if was_queued:
+            self._remove(job)
+        else:
+            del self.backoff_until[job]
+
+    def rerank(self, job: int, priority: int, position: int, since: float) -> None:
+        jobs = self._jobs
+        state = jobs.state[job]
+        if state == QUEUED:
+            self._remove(job)
+        if state in (QUEUED, BACKOFF):
+            self._uncount(jobs.priority[job])
+            self.by_priority[priority] += 1
+        jobs.priority[job], jobs.position[job], jobs.since[job] = priority, position, since
+        if state == QUEUED:
+            self._insert(job)
+
+    def recast(self, job: int, lane: Lane, demand: Demand) -> None:
+        """Give a job that is not running another lane and size."""
+        queued = self._jobs.state[job] == QUEUED
+        if queued:
+            self._remove(job)
+        self._jobs.lane[job] = lane.number
+        self._jobs.set_demand(job, demand)
+        if queued:
+            self._insert(job)
+
+    def best_lane(self) -> Lane | None:
+        listed = self._listed
+        while listed:
+            rank, number = listed[0]
+            lane = self._lanes[number]
+            if lane.listed_as == rank:
+                return lane
+            heappop(listed)
+        return None
+
+    def park(self, lane: Lane, gate: Gate, until: float) -> None:
+        lane.listed_as = None
+        lane.parked_on = gate
+        self.parked.setdefault(gate, []).append(lane)
+        if until < self._alarm_of.get(gate, inf):
+            self._alarm_of[gate] = until
+            heappush(self._alarms, (until, id(gate), gate))
+
+    def wake(self, gate: Gate) -> None:
+        """Have the lanes parked on `gate` looked at again."""
+        self.claims.pop(gate, None)
+        for lane in self.parked.pop(gate, ()):
+            lane.parked_on = None
+            self.refresh(lane)
+
+    def refresh(self, lane: Lane) -> None:
+        """Take note that the lane's next job, or what blocks it, may have changed."""
+        if lane.parked_on is not None:
+            self.wake(lane.parked_on)
+        elif not lane.queue.size:
+            lane.listed_as = None
+        elif (rank := lane.next_rank()) != lane.listed_as:
+            lane.listed_as = rank
+            heappush(self._listed, (rank, lane.number))
+
+    def advance(self, now: float) -> None:
+        while self._alarms and self._alarms[0][0] <= now:
+            when, _, gate = heappop(self._alarms)
+            if self._alarm_of.get(gate) == when:
+                del self._alarm_of[gate]
+                self.wake(gate)
+        while self._backoffs and self._backoffs[0][0] <= now:
+            when, job = heappop(self._backoffs)
+            if self.backoff_until.get(job) == when:
+                self.end_backoff(job)
+
+    def end_backoff(self, job: int) -> None:
+        del self.backoff_until[job]
+        self._jobs.move(job, QUEUED)
+        self._insert(job)
+
+    def next_alarm(self) -> float:
+        return min(self._alarms[0][0] if self._alarms else inf, self.next_backoff_end())
+
+    def next_backoff_end(self) -> float:
+        backoffs = self._backoffs
+        while backoffs and self.backoff_until.get(backoffs[0][1]) != backoffs[0][0]:
+            heappop(backoffs)
+        return backoffs[0][0] if backoffs else inf
+
+    def _uncount(self, priority: int) -> None:
+        self.by_priority[priority] -= 1
+        if not self.by_priority[priority]:
+            del self.by_priority[priority]
+
+    def _insert(self, job: int) -> None:
+        lane = self._lanes[self._jobs.lane[job]]
+        rank = self._jobs.rank(job)
+        lane.queue.add(rank)
+        if lane.queue.first() == rank or lane.breaker.opened_at is not None:
+            self.refresh(lane)
+
+    def _remove(self, job: int) -> None:
+        lane = self._lanes[self._jobs.lane[job]]
+        lane.queue.remove(self._jobs.rank(job))
+        self.refresh(lane)

@@ -1,0 +1,122 @@
+"""What the scheduler knows of each job, in columns: a million jobs take about 45 MB."""
+
+from array import array
+from collections.abc import Sequence
+
+from scheduler.core.states import TRANSITIONS, UNUSED, IllegalTransition, State
+from scheduler.core.tokens import PLAIN, Demand
+
+URGENT_PRIORITY = 1
+DEFAULT_PRIORITY = 10
+MAX_PRIORITY = 1_000_000
+
+# A rank is one integer: level, then position, then the job's number.
+JOB_MASK = 2**32 - 1
+_POSITION_ZERO = 2**47
+
+
+class JobTable:
+    """Jobs are numbered from 0; each attribute below is indexed by that number."""
+
+    def __init__(self) -> None:
+        self.state = array("B")
+        self.lane = array("i")
+        self.priority = array("i")
+        self.position = array("q")  # breaks ties between equal priorities
+        self.since = array("d")  # when it was submitted or reopened
+        self.tries = array("i")
+        self._demands = tuple(array("i") for _ in Demand._fields)
+        self.counts = [0] * len(State)
+        self.aging: float | None = None
+        self._front = 0
+        self._back = 0
+        self._unused: list[int] = []
+
+    def __len__(self) -> int:
+        return len(self.state)
+
+    def add(self, lane: int, priority: int, demand: Demand, now: float) -> int:
+        """The job is `UNUSED` until it is moved."""
+        if not self._unused:
+            return self.extend([lane], [priority], [demand], now)
+        job = self._unused.pop()
+        self.lane[job] = lane
+        self.priority[job] = priority
+        self.position[job] = self._back = self._back + 1
+        self.since[job] = now
+        self.tries[job] = 0
+        self.set_demand(job, demand)
+        return job
+
+    def extend(
+        self, lanes: Sequence[int], priorities: Sequence[int], demands: Sequence[Demand], now: float
+    ) -> int:
+        """Add many, and return the number of the first."""
+        first, count = len(self.state), len(lanes)
+        self.state.frombytes(bytes(count))
+        self.counts[UNUSED] += count
+        self.lane.extend(lanes)
+        self.priority.extend(priorities)
+        position = self.reserve_back(count)
+        self.position.extend(range(position, position + count))
+        self.since.extend(array("d", [now]) * count)
+        self.tries.extend(array("i", [0]) * count)
+        if demands.count(PLAIN) == count:
+            for column, value in zip(self._demands, PLAIN, strict=True):
+                column.extend(array("i", [value]) * count)
+        else:
+            for column, values in zip(self._demands, zip(*demands, strict=True), strict=True):
+                column.extend(values)
+        return first
+
+    def place(self, job: int, priority: int, position: int) -> None:
+        """Put a job that is not queued where a run file says that it was."""
+        self.priority[job], self.position[job] = priority, position
+        self._front, self._back = min(self._front, position), max(self._back, position)
+
+    def forget(self, job: int) -> None:
+        """Let an ended job's number be used again, so that a long-lived queue does not grow."""
+        self.move(job, UNUSED)
+        self._unused.append(job)
+
+    def stop_reusing(self) -> None:
+        self._unused.clear()
+
+    def move(self, job: int, new: State) -> None:
+        old = self.state[job]
+        if new not in TRANSITIONS[old]:
+            raise IllegalTransition(job, old, new)
+        self.state[job] = new
+        self.counts[old] -= 1
+        self.counts[new] += 1
+
+    def demand(self, job: int) -> Demand:
+        requests, tokens, text_bytes, output_cap = self._demands
+        if requests[job] == 1 and tokens[job] < 0 and not text_bytes[job]:
+            return PLAIN
+        return Demand(requests[job], tokens[job], text_bytes[job], output_cap[job])
+
+    def set_demand(self, job: int, demand: Demand) -> None:
+        requests, tokens, text_bytes, output_cap = self._demands
+        requests[job], tokens[job], text_bytes[job], output_cap[job] = demand
+
+    def rank(self, job: int) -> int:
+        """Lower goes first.
+
+        With aging, a job gains one priority step per `aging` seconds of waiting. All jobs age
+        alike, so their order is fixed by priority and submission time and never needs updating.
+        """
+        level = self.priority[job]
+        if self.aging is not None:
+            level = int((level * self.aging + self.since[job]) * 1000)
+        return (level << 80) | ((self.position[job] + _POSITION_ZERO) << 32) | job
+
+    def reserve_front(self, count: int) -> int:
+        """The first of `count` positions ahead of every other."""
+        self._front -= count
+        return self._front
+
+    def reserve_back(self, count: int) -> int:
+        """The first of `count` positions behind every other."""
+        self._back += count
+        return self._back - count + 1

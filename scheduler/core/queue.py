@@ -1,0 +1,85 @@
+"""A sorted collection of ranks, with logarithmic insertion and removal anywhere."""
+
+from bisect import bisect_left, insort
+from collections.abc import Iterator
+from itertools import chain
+
+# Unlike a heap with lazy deletion, short sorted lists leave no dead entries to stall a later
+# start after a large cancel, and they can say how many jobs are ahead of one.
+_SPLIT_AT = 1024
+
+
+class RankedQueue:
+    __slots__ = ("_blocks", "_lasts", "size")
+
+    def __init__(self) -> None:
+        self._blocks: list[list[int]] = []
+        self._lasts: list[int] = []
+        self.size = 0
+
+    def __iter__(self) -> Iterator[int]:
+        return chain.from_iterable(self._blocks)
+
+    def first(self) -> int:
+        return self._blocks[0][0]
+
+    def last(self) -> int:
+        return self._lasts[-1]
+
+    def add(self, rank: int) -> None:
+        self.size += 1
+        lasts = self._lasts
+        if not lasts:
+            self._blocks.append([rank])
+            lasts.append(rank)
+            return
+        if rank > lasts[-1]:
+            index = len(lasts) - 1
+            block = self._blocks[index]
+            block.append(rank)
+            lasts[index] = rank
+        else:
+            index = bisect_left(lasts, rank)
+            block = self._blocks[index]
+            insort(block, rank)
+        if len(block) > _SPLIT_AT:
+            self._blocks.insert(index + 1, block[_SPLIT_AT // 2 :])
+            del block[_SPLIT_AT // 2 :]
+            lasts.insert(index, block[-1])
+
+    def extend(self, ranks: list[int]) -> None:
+        """`ranks` is sorted."""
+        if len(ranks) < _SPLIT_AT // 8 or (self._lasts and ranks[0] < self._lasts[-1]):
+            for rank in ranks:
+                self.add(rank)
+            return
+        for start in range(0, len(ranks), _SPLIT_AT):
+            self._blocks.append(ranks[start : start + _SPLIT_AT])
+            self._lasts.append(self._blocks[-1][-1])
+        self.size += len(ranks)
+
+    def remove(self, rank: int) -> None:
+        index = bisect_left(self._lasts, rank)
+        block = self._blocks[index]
+        position = bisect_left(block, rank)
+        if block[position] != rank:
+            raise KeyError(rank)
+        del block[position]
+        self.size -= 1
+        if block:
+            self._lasts[index] = block[-1]
+        else:
+            del self._blocks[index], self._lasts[index]
+
+    def count_before(self, rank: int) -> int:
+        index = bisect_left(self._lasts, rank)
+        if index == len(self._blocks):
+            return self.size
+        return sum(map(len, self._blocks[:index])) + bisect_left(self._blocks[index], rank)
+
+    def at(self, position: int) -> int:
+        for block in self._blocks:
+            if position < len(block):
+                return block[position]
+            position -= len(block)
+        raise IndexError(position)

@@ -1,0 +1,94 @@
+"""What an operator can do to jobs and lanes. Each action on a job says whether it took effect."""
+
+from math import inf
+from typing import NamedTuple
+
+from scheduler.core.jobs import DEFAULT_PRIORITY, JOB_MASK
+from scheduler.core.lane import Lane
+from scheduler.core.scheduler import Scheduler
+from scheduler.core.states import BACKOFF, CANCELLED, REOPENABLE, RUNNING, UNKNOWN, WAITING
+
+
+class Place(NamedTuple):
+    """The start of a stretch of free places at one end of the queue."""
+
+    priority: int
+    position: int
+    since: float
+
+
+def reprioritize(core: Scheduler, job: int, priority: int) -> bool:
+    """A running job takes the priority too, for any retry."""
+    jobs = core.jobs
+    if jobs.state[job] not in WAITING and jobs.state[job] != RUNNING:
+        return False
+    core.backlog.rerank(job, priority, jobs.position[job], jobs.since[job])
+    return True
+
+
+def front(core: Scheduler, count: int, now: float) -> Place:
+    heads = [lane.queue.first() for lane in core.lanes if lane.queue.size]
+    since = core.jobs.since[min(heads) & JOB_MASK] if heads else now
+    priority = min(core.backlog.by_priority, default=DEFAULT_PRIORITY)
+    return Place(priority, core.jobs.reserve_front(count), since)
+
+
+def back(core: Scheduler, count: int, now: float) -> Place:
+    priority = max(core.backlog.by_priority, default=DEFAULT_PRIORITY)
+    return Place(priority, core.jobs.reserve_back(count), now)
+
+
+def move(core: Scheduler, job: int, place: Place, offset: int) -> bool:
+    """The job takes on the priority of that end, since priority decides before position."""
+    jobs = core.jobs
+    if jobs.state[job] not in WAITING:
+        return False
+    since = jobs.since[job] if jobs.aging is None else place.since
+    core.backlog.rerank(job, place.priority, place.position + offset, since)
+    return True
+
+
+def cancel(core: Scheduler, job: int) -> bool:
+    """Withdraw a waiting job, or give up an unknown one. A running one is the caller's to stop."""
+    state = core.jobs.state[job]
+    if state in WAITING:
+        core.backlog.take(job, CANCELLED)
+        core.judge.forget(job, core.lane_of(job))
+    elif state == UNKNOWN:
+        core.jobs.move(job, CANCELLED)
+    else:
+        return False
+    return True
+
+
+def retry(core: Scheduler, job: int, now: float) -> bool:
+    """Reopen an ended job with all its retries, or cut a backoff short."""
+    state = core.jobs.state[job]
+    if state == BACKOFF:
+        core.backlog.end_backoff(job)
+    elif state in REOPENABLE:
+        core.jobs.since[job] = now
+        core.backlog.enqueue(job)
+    else:
+        return False
+    return True
+
+
+def set_paused(core: Scheduler, lane: Lane | None, paused: bool) -> None:
+    (lane.gate if lane else core.gate).paused = paused
+    if lane:
+        core.touch(lane)
+
+
+def lift_holds(core: Scheduler, lane: Lane | None) -> None:
+    """Clear holds, throttles and open breakers: one lane's, or all."""
+    if lane is None:
+        core.gate.hold = None
+        core.judge.network.clear()
+    for each in [lane] if lane else core.lanes:
+        each.gate.hold = None
+        each.gate.throttled_until = -inf
+        each.throttled_since = None
+        each.throttle_rounds = each.refusals = 0
+        each.breaker.close()
+        core.touch(each)

@@ -1,0 +1,88 @@
+"""How many tokens a job is charged when it starts, and what stays charged afterwards."""
+
+from collections import deque
+from math import ceil
+from typing import Literal, NamedTuple
+
+from scheduler.core.limits import Cost
+
+Accounting = Literal["used", "cap_stays", "produced"]
+NOT_STATED = -1
+
+# English takes about four bytes a token, and Chinese or code nearer three.
+_CAUTIOUS_TOKENS_PER_BYTE = 1 / 3
+_USUAL_TOKENS_PER_BYTE = 1 / 4
+_UNCAPPED_OUTPUT_GUESS = 256
+_REMEMBERED = 64
+
+
+class Demand(NamedTuple):
+    """What a job says about its own size."""
+
+    requests: int = 1
+    tokens: int = NOT_STATED
+    text_bytes: int = 0  # of a request to a language model
+    output_cap: int = NOT_STATED
+
+
+PLAIN = Demand()
+
+
+class Usage(NamedTuple):
+    input: int
+    output: int
+    unmetered: int = 0  # the part of the input that is billed but free of rate limits
+
+
+class Estimator:
+    """Guesses high, from the densest recent request: a guess that is too low breaks the limit."""
+
+    __slots__ = ("_densest", "_largest", "_longest_output", "_recent", "accounting")
+
+    def __init__(self) -> None:
+        self.accounting: Accounting = "used"
+        self._recent: deque[tuple[int, Usage]] | None = None
+        self._densest = _CAUTIOUS_TOKENS_PER_BYTE
+        self._largest = 0
+        self._longest_output: int | None = None
+
+    def cost(self, demand: Demand) -> Cost:
+        requests, tokens, size, cap = demand
+        if tokens != NOT_STATED:
+            taken = min(max(cap, 0), tokens)
+            return Cost(requests, tokens, tokens - taken, taken)
+        if not size:
+            return Cost(requests)
+        familiar = min(size, self._largest)
+        beyond = (size - familiar) * max(self._densest, _CAUTIOUS_TOKENS_PER_BYTE)
+        given = ceil(familiar * self._densest + beyond)
+        taken = cap
+        if cap == NOT_STATED:
+            taken = self._longest_output or _UNCAPPED_OUTPUT_GUESS
+        elif self.accounting == "produced" and self._longest_output is not None:
+            taken = min(cap, self._longest_output)
+        return Cost(requests, given + taken, given, taken)
+
+    def least(self, demand: Demand) -> Cost:
+        """The charge below which a job cannot be, for refusing one that would never fit."""
+        if demand.tokens != NOT_STATED or not demand.text_bytes:
+            return self.cost(demand)
+        given = int(demand.text_bytes * min(self._densest, _USUAL_TOKENS_PER_BYTE))
+        taken = 0 if self.accounting == "produced" else max(demand.output_cap, 0)
+        return Cost(demand.requests, given + taken, given, taken)
+
+    def settle(self, demand: Demand, usage: Usage) -> Cost:
+        if demand.text_bytes:
+            self._learn(demand.text_bytes, usage)
+        given, taken = usage.input - usage.unmetered, usage.output
+        if self.accounting == "cap_stays":
+            taken = max(taken, demand.output_cap)
+        return Cost(demand.requests, given + taken, given, taken)
+
+    def _learn(self, size: int, usage: Usage) -> None:
+        if self._recent is None:
+            self._recent = deque(maxlen=_REMEMBERED)
+        self._recent.append((size, usage))
+        self._densest = max(used.input / size for size, used in self._recent)
+        self._largest = max(size for size, _ in self._recent)
+        self._longest_output = max(used.output for _, used in self._recent)

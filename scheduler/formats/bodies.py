@@ -1,0 +1,17 @@
+"""Bare request bodies, one to a line, for one URL."""
+
+import msgspec
+
+from scheduler.formats.source import Recipe
+from scheduler.spec import JobSpec, raw_json
+
+_decode = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+
+
+def bare_body(recipe: Recipe, record: str) -> JobSpec:
+    if recipe.url is None:
+        raise ValueError("request bodies need --url")
+    fields = _decode(record)
+    meta = fields.pop("metadata", msgspec.Raw())
+    body = raw_json(fields) if meta else msgspec.Raw(record)
+    return JobSpec(url=recipe.url, method=recipe.method, json=body, meta=meta, lane=recipe.lane)

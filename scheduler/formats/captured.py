@@ -1,0 +1,43 @@
+"""What the formats that capture whole requests have in common."""
+
+import base64
+from collections.abc import Iterable
+
+from scheduler.spec import JobSpec
+
+# These describe the original connection, and would be wrong on ours.
+_NOT_REPLAYED = frozenset(
+    {"content-length", "accept-encoding", "connection", "transfer-encoding", "te", "keep-alive"}
+)
+
+
+def request_spec(
+    method: str | None, url: str, pairs: Iterable[tuple[str, str]], body: str | bytes | None
+) -> JobSpec:
+    headers: dict[str, str] = {}
+    spelled: dict[str, str] = {}
+    for name, value in pairs:
+        lower = name.lower()
+        if lower in _NOT_REPLAYED or name.startswith(":"):
+            continue
+        if lower == "host" and f"://{value}/" in f"{url}/":
+            continue
+        if lower in spelled:
+            headers[spelled[lower]] += ("; " if lower == "cookie" else ", ") + value
+        else:
+            spelled[lower], headers[name] = name, value
+    spec = JobSpec(url=url, method=method, headers=headers or None)
+    if isinstance(body, bytes):
+        try:
+            body = body.decode()
+        except UnicodeDecodeError:
+            spec.body_base64, body = base64.b64encode(body).decode(), None
+    spec.body = body or None
+    return spec
+
+
+def split_header(line: str) -> tuple[str, str]:
+    name, colon, value = line.partition(":")
+    if not colon or not name.strip() or " " in name.strip():
+        raise ValueError(f"{line[:60]!r} is not a header: write it as Name: value")
+    return name.strip(), value.strip()

@@ -1,0 +1,72 @@
+"""CSV and TSV, with whichever separator the file uses."""
+
+import csv
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+
+from scheduler.formats.tables import ROWS_SEARCHED, Rows, header_index, tidy
+from scheduler.formats.text import MAX_LINE, Text
+
+_SEPARATORS = ",\t;|"
+
+
+def find_separator(text: Text, wanted: Sequence[str]) -> str:
+    head = text.head()
+    if stated := re.match(r'"?sep=([^\n"])"?\n', head, re.IGNORECASE):
+        return stated[1]
+    lines = list(enumerate((f"{line}\n" for line in head.split("\n")), 1))
+
+    def fit(separator: str) -> tuple[bool, bool, int]:
+        rows = [row for _, row in islice(_rows(lines, separator), ROWS_SEARCHED)]
+        index = header_index(rows, wanted)
+        found = index is not None
+        if index is None:
+            index = header_index(rows, ()) or 0
+        width = len(rows[index]) if rows and isinstance(rows[index], list) else 0
+        alike = sum(isinstance(row, list) and len(row) == width for row in rows[index:])
+        return found, width > 1, alike
+
+    return max(_SEPARATORS, key=fit)
+
+
+def delimited_rows(text: Text, separator: str) -> Rows:
+    return _rows(text.lines(), separator)
+
+
+def _rows(lines: Iterable[tuple[int, str]], separator: str) -> Rows:
+    csv.field_size_limit(MAX_LINE)
+    record: list[tuple[int, str]] = []
+
+    def feed() -> Iterator[str]:
+        for number, line in lines:
+            if number > 1 or not re.fullmatch(r'"?sep=."?\n', line, re.IGNORECASE):
+                record.append((number, line))
+                yield line
+
+    reader = csv.reader(feed(), delimiter=separator, strict=True, skipinitialspace=True)
+    while True:
+        record.clear()
+        try:
+            cells = next(reader)
+        except StopIteration:
+            return
+        except csv.Error as error:
+            yield record[0][0], _second_look([line for _, line in record], separator, error)
+        else:
+            yield record[0][0], tidy(cells)
+
+
+def _second_look(lines: list[str], separator: str, error: csv.Error) -> list[str] | str:
+    """Spaces after a closing quote are harmless. Anything else there may be a lost quote."""
+    if "end of data" in str(error) or "field limit" in str(error):
+        return "a quote is opened here and never closed"
+    if separator == "\t" and len(lines) == 1:
+        return tidy(lines[0].rstrip("\n").split("\t"))  # Plain TSV has no quoting.
+    quoted = r'("(?:[^"]++|"")*+")[ \t\xa0]*' if separator != "\t" else r'("(?:[^"]++|"")*+") *'
+    try:
+        cleaned = re.sub(quoted, r"\1", "".join(lines))
+        reader = csv.reader([cleaned], delimiter=separator, strict=True, skipinitialspace=True)
+        return tidy(next(reader))
+    except csv.Error:
+        return 'a quote is out of place: inside a quoted cell, write it twice ("")'

@@ -1,0 +1,154 @@
+"""Opening any input as a source of jobs."""
+
+import io
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from itertools import chain, islice
+from typing import Any, BinaryIO
+
+import msgspec
+
+from scheduler.errors import InputError, describe_os_error
+from scheduler.formats.anthropic_batch import anthropic_records, anthropic_request
+from scheduler.formats.bodies import bare_body
+from scheduler.formats.curl import read_curl
+from scheduler.formats.delimited import delimited_rows, find_separator
+from scheduler.formats.detect import ANTHROPIC_DOCUMENT, TITLES, detect, kind_of_records
+from scheduler.formats.har import read_har
+from scheduler.formats.http_file import read_http
+from scheduler.formats.job_lines import job_line
+from scheduler.formats.openai_batch import openai_request
+from scheduler.formats.records import Records, as_jobs, first_object, json_array, json_lines
+from scheduler.formats.source import Input, ReadOptions, Recipe, Source
+from scheduler.formats.tables import Rows, Table
+from scheduler.formats.template import Template
+from scheduler.formats.text import Text, Unreadable
+from scheduler.formats.url_list import read_urls, url_lines
+from scheduler.formats.vegeta import json_target, read_targets
+from scheduler.spec import JobSpec
+
+_NOT_JOBS = {
+    b"SQLite format 3": "it is a run file or a database; a run file continues with `resume`",
+    b"\xd0\xcf\x11\xe0": "it is an old or encrypted Excel file: save it as xlsx or CSV",
+    b"\x1f\x8b": "it is compressed: unpack it first",
+    b"%PDF": "it is a PDF",
+}
+_decode_row = msgspec.json.Decoder(dict[str, Any]).decode
+
+
+@contextmanager
+def named_errors(origin: Input) -> Iterator[None]:
+    try:
+        yield
+    except Unreadable as error:
+        raise InputError(
+            f"{origin.name}{f':{error.line}' if error.line else ''}: {error}"
+        ) from None
+    except UnicodeError:
+        raise InputError(f"{origin.name}: its text changed while it was being read") from None
+    except OSError as error:
+        raise InputError(f"{origin.name}: {describe_os_error(error)}") from None
+
+
+def open_source(origin: Input, options: ReadOptions) -> Source:
+    """May block. Iterate over the items inside `named_errors` too."""
+    if options.format not in (None, *TITLES):
+        raise InputError(f"there is no format {options.format!r}; choose from {', '.join(TITLES)}")
+    with named_errors(origin):
+        file = _open(origin)
+        try:
+            source = _read(file, origin, options)
+        except BaseException:
+            file.close()
+            raise
+    source.close = file.close
+    return source
+
+
+def _open(origin: Input) -> BinaryIO:
+    if origin.data is not None:
+        return io.BytesIO(origin.data)
+    file = origin.path.open("rb") if origin.path else sys.stdin.buffer
+    if origin.path and file.seekable():
+        return file
+    copy: Any = tempfile.TemporaryFile()  # noqa: SIM115
+    shutil.copyfileobj(file, copy)
+    copy.seek(0)
+    spooled: BinaryIO = copy
+    return spooled
+
+
+def _read(file: BinaryIO, origin: Input, options: ReadOptions) -> Source:
+    magic, recipe = file.read(16), options.recipe
+    for start, cause in _NOT_JOBS.items():
+        if magic.startswith(start):
+            raise Unreadable(cause)
+    template = Template(recipe) if recipe.is_set else None
+    wanted = template.columns if template else ["url"]
+    if options.format == "xlsx" or magic.startswith(b"PK\x03\x04"):
+        from scheduler.formats.workbook import Workbook  # openpyxl is slow to import.
+
+        book = Workbook(file)
+        source = _table("xlsx", book.rows(book.choose(options.sheet, wanted)), template, wanted)
+        source.sheets = book.sheets
+        return source
+    text = Text(file, options.encoding)
+    suffix = origin.path.suffix.lower() if origin.path else ""
+    name = options.format or detect(text.head(), suffix, recipe)
+    if name in ("csv", "tsv"):
+        separator = "\t" if options.format == "tsv" else find_separator(text, wanted)
+        name = "tsv" if separator == "\t" else "csv"
+        source = _table(name, delimited_rows(text, separator), template, wanted)
+    elif name == "urls" and template:
+        rows: Rows = chain([(0, ["url"])], ((line, [url]) for line, url in url_lines(text)))
+        source = _table(name, rows, template, wanted)
+    elif name in ("urls", "har"):
+        source = Source(name, (read_urls if name == "urls" else read_har)(text))
+    elif name in ("curl", "http", "vegeta"):
+        reader = {"curl": read_curl, "http": read_http, "vegeta": read_targets}[name]
+        source = Source(name, reader(text, origin, options))
+    else:
+        source = _records(name, text, recipe, template)
+    if template and not source.templated and source.format != "bodies":
+        raise Unreadable(
+            f"it holds whole requests ({TITLES[source.format]}), so it takes no --url, template, "
+            "command or handler; --base-url supplies a missing host"
+        )
+    source.fraction_read = text.fraction_read
+    return source
+
+
+def _table(name: str, rows: Rows, template: Template | None, wanted: list[str]) -> Source:
+    table = Table(rows, wanted)
+    return Source(name, table.jobs(template), table.columns, templated=template is not None)
+
+
+def _records(name: str, text: Text, recipe: Recipe, template: Template | None) -> Source:
+    head = text.head().lstrip()
+    records: Records
+    if ANTHROPIC_DOCUMENT.match(head):
+        records = anthropic_records(text)
+    elif name == "json" or head.startswith("["):
+        records = json_array(text)
+    elif head.partition("\n")[0].strip() == "{":
+        records = [(1, text.whole().strip())]
+    else:
+        records = json_lines(text)
+    records = iter(records)
+    first = list(islice(records, 20))
+    kind = kind_of_records(first, recipe) if name == "json" else name
+    converters: dict[str, Callable[[str], JobSpec]] = {
+        "jsonl": (lambda record: template.apply(_decode_row(record))) if template else job_line,
+        "openai-batch": openai_request,
+        "anthropic-batch": anthropic_request,
+        "vegeta-json": json_target,
+        "bodies": partial(bare_body, recipe),
+    }
+    items = as_jobs(chain(first, records), converters[kind])
+    templated = kind == "jsonl" and template is not None
+    columns = list(first_object(first)) if templated else []
+    return Source(name if kind == "jsonl" else kind, items, columns, templated=templated)

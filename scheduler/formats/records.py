@@ -1,0 +1,72 @@
+"""JSON records and their lines, whether one to a line or in an array."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
+
+import msgspec
+
+from scheduler.formats.source import Item
+from scheduler.formats.text import Text, Unreadable
+from scheduler.spec import MAX_NESTING, JobSpec, check_nesting, explain_decode_error
+
+T = TypeVar("T")
+Records = Iterable[tuple[int, str]]
+_BYTE = re.compile(r"\(byte (\d+)\)")
+
+
+def json_lines(text: Text) -> Records:
+    for number, line in text.lines():
+        if (line := line.strip()) and not line.startswith(("#", "//")):
+            yield number, line
+
+
+def decode_document(document: str, kind: type[T]) -> T:
+    data = document.encode()
+    try:
+        return msgspec.json.decode(data, type=kind)
+    except RecursionError:
+        raise Unreadable(f"the JSON is nested more than {MAX_NESTING} levels deep") from None
+    except msgspec.DecodeError as error:
+        byte = _BYTE.search(str(error))
+        line = data.count(b"\n", 0, int(byte[1]) if byte else len(data.rstrip())) + 1
+        at_a_line = not isinstance(error, msgspec.ValidationError)
+        raise Unreadable(explain_decode_error(error), line if at_a_line else None) from None
+
+
+def located(document: str, parts: Iterable[msgspec.Raw]) -> Records:
+    offset, line = 0, 1
+    for part in parts:
+        record = bytes(part).decode()
+        start = document.find(record, offset)
+        line += document.count("\n", offset, start)
+        yield line, record
+        offset, line = start + len(record), line + record.count("\n")
+
+
+def json_array(text: Text) -> Records:
+    document = text.whole()
+    return located(document, decode_document(document, list[msgspec.Raw]))
+
+
+def as_jobs(records: Records, convert: Callable[[str], JobSpec]) -> Iterator[Item]:
+    for line, record in records:
+        try:
+            if len(record) > MAX_NESTING:
+                check_nesting(record.encode())
+            if "\n" in record:
+                record = msgspec.json.format(record, indent=-1)
+            yield line, convert(record), ""
+        except msgspec.DecodeError as error:
+            yield line, explain_decode_error(error), ""
+        except ValueError as error:
+            yield line, str(error), ""
+
+
+def first_object(records: Records) -> dict[str, Any]:
+    for _, (_, record) in zip(range(20), records, strict=False):
+        try:
+            return msgspec.json.decode(record, type=dict[str, Any])
+        except (msgspec.DecodeError, RecursionError):
+            continue
+    return {}

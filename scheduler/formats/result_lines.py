@@ -1,0 +1,106 @@
+"""Results as JSON Lines, and failures as job lines that can be run again."""
+
+import base64
+import re
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+
+from scheduler.masking import MASK, Masker, is_credential
+from scheduler.providers.fields import json_or_none, pick
+from scheduler.providers.usage import answer_of
+from scheduler.spec import decode_spec, encode_spec
+from scheduler.store.results import Result
+
+_CHARSET = re.compile(r'charset=\\?"?([\w-]{1,30})', re.IGNORECASE)
+_encode = msgspec.json.Encoder().encode
+_LINE_BREAKS = {
+    "\u2028".encode(): rb"\u2028",
+    "\u2029".encode(): rb"\u2029",
+    b"\xc2\x85": rb"\u0085",
+}
+
+
+def iso_time(seconds: float | None) -> str | None:
+    if seconds is None:
+        return None
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")
+
+
+def text_of(result: Result) -> str | None:
+    """The reply as text, or None if it is binary."""
+    charset = _CHARSET.search(result.headers)
+    for encoding in ("utf-8", *(charset.groups() if charset else ())):
+        try:
+            text = result.body.decode(encoding)
+        except (UnicodeError, LookupError):
+            continue
+        if "\0" not in text:
+            return text
+    return None
+
+
+def as_line(fields: dict[str, Any]) -> bytes:
+    """Some line splitters also break at three characters that JSON allows inside a string."""
+    line = _encode(fields)
+    if not line.isascii():
+        for raw, escaped in _LINE_BREAKS.items():
+            line = line.replace(raw, escaped)
+    return line + b"\n"
+
+
+def result_fields(result: Result, picks: list[str]) -> dict[str, Any]:
+    text = text_of(result) if result.started is not None else None
+    fields: dict[str, Any] = {
+        "id": result.id,
+        "state": result.state.label,
+        "status": result.status,
+        "body": text,
+        "error": result.error,
+        "attempts": result.tries,
+        "lane": result.lane,
+        "priority": result.priority,
+        "started_at": iso_time(result.started),
+        "finished_at": iso_time(result.ended),
+        "meta": (decode_spec(result.spec).meta or None) if '"meta"' in result.spec else None,
+        "correlation_id": result.correlation_id,
+    }
+    if text is None and result.body:
+        fields["body_base64"] = base64.b64encode(result.body).decode()
+    if result.stderr is not None:
+        fields["stderr"] = result.stderr.decode(errors="replace")
+    if result.flag:
+        fields["flag"] = result.flag
+    if result.input_tokens is not None:
+        fields["usage"] = {
+            "input_tokens": result.input_tokens,
+            "output_tokens": result.output_tokens,
+        }
+    if result.first_token is not None and result.started is not None:
+        fields["first_token_seconds"] = round(result.first_token - result.started, 3)
+        fields["tokens_per_second"] = result.tokens_per_second
+    if result.spend:
+        fields["cost"] = round(result.spend, 8)
+    if picks or result.input_tokens is not None or result.first_token is not None:
+        document = json_or_none(result.body)
+        if (answer := answer_of(document)) is not None:
+            fields["answer"] = answer
+        if picks:
+            fields["picked"] = {path: pick(document, path) for path in picks}
+    return fields
+
+
+def rerunnable_line(result: Result, masker: Masker) -> tuple[bytes, bool]:
+    """The job line, and whether credentials were left out of it."""
+    whole = decode_spec(result.spec)
+    whole.id, whole.priority = result.id, result.priority
+    spec = whole.masked(masker)
+    for field in ("headers", "env"):
+        if pairs := getattr(whole, field):
+            kept = {name: value for name, value in pairs.items() if not is_credential(name, value)}
+            setattr(spec, field, kept or None)
+    if spec.url:
+        spec.url = spec.url.replace(f"://{MASK}@", "://")
+    line = encode_spec(spec)
+    return line + b"\n", line != encode_spec(whole)

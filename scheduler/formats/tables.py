@@ -1,0 +1,122 @@
+"""Finding a table's header, and turning its rows into jobs."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
+
+from scheduler.formats.source import Item
+from scheduler.formats.template import Template, column_key, whole_priority
+from scheduler.formats.text import Unreadable
+from scheduler.providers.fields import json_or_none
+from scheduler.spec import JobSpec, raw_json
+
+# A line, then its cells or what is wrong with it.
+Rows = Iterator[tuple[int, list[str] | str]]
+ROWS_SEARCHED = 50
+MAX_COLUMNS = 16_384
+_KNOWN = ("url", "id", "method", "body", "priority", "lane")
+_STRAY = " \t\xa0\u200b\ufeff"
+
+
+def tidy(cells: list[str]) -> list[str]:
+    return [cell.strip(_STRAY) for cell in cells]
+
+
+def header_index(head: Sequence[list[str] | str], wanted: Sequence[str]) -> int | None:
+    """The first row with the wanted columns; with none wanted, the first one of full width."""
+    rows = [set(map(column_key, row)) - {""} if isinstance(row, list) else set() for row in head]
+    if wanted:
+        keys = set(map(column_key, wanted))
+        return next((index for index, row in enumerate(rows) if keys <= row), None)
+    widths = [sum(map(bool, row)) if isinstance(row, list) else 0 for row in head]
+    usual = Counter(filter(None, widths)).most_common(1)
+    return next((n for n, width in enumerate(widths) if usual and width >= usual[0][0]), None)
+
+
+class Table:
+    def __init__(self, rows: Rows, wanted: Sequence[str]) -> None:
+        head = list(islice(rows, ROWS_SEARCHED))
+        cells = [row for _, row in head]
+        index = header_index(cells, wanted)
+        if index is None:
+            raise _no_header(head, wanted)
+        line, header = head[index]
+        assert isinstance(header, list)
+        while not header[-1]:
+            header.pop()
+        if len(header) > MAX_COLUMNS:
+            raise Unreadable(f"a table can have at most {MAX_COLUMNS:,} columns", line)
+        self._header = header
+        self._wanted = set(map(column_key, wanted))
+        self._names = _unique_names(header, self._wanted, line)
+        self.columns = [name for name, cell in zip(self._names, header, strict=True) if cell]
+        self._rows = chain(head[index + 1 :], rows)
+
+    def records(self) -> Iterator[tuple[int, dict[str, str] | str]]:
+        width = len(self._header)
+        for line, row in self._rows:
+            if isinstance(row, str):
+                yield line, row
+            elif not any(row) or row[:width] == self._header:
+                continue
+            elif any(row[width:]):
+                cause = f"the row has {len(row)} cells, but the header has {width}"
+                yield line, f"{cause}: a cell that holds the separator needs quotes"
+            elif lost := [n for n in self._names[len(row) :] if column_key(n) in self._wanted]:
+                yield line, f"the row ends before its {lost[0]!r} cell"
+            else:
+                cells = zip(self._names, chain(row, [""] * width), self._header, strict=False)
+                yield line, {name: cell for name, cell, named in cells if named or cell}
+
+    def jobs(self, template: Template | None) -> Iterator[Item]:
+        known = {name: key for name in self.columns if (key := column_key(name)) in _KNOWN}
+        for line, row in self.records():
+            try:
+                if isinstance(row, str):
+                    yield line, row, ""
+                elif template is not None:
+                    yield line, template.apply(row), ""
+                else:
+                    yield line, _request_of(row, known), bytes(raw_json(row)).decode()
+            except ValueError as error:
+                yield line, str(error), ""
+
+
+def _request_of(row: dict[str, str], known: dict[str, str]) -> JobSpec:
+    given = {key: row[name] for name, key in known.items() if row[name]}
+    if "url" not in given:
+        raise ValueError("its url cell is empty")
+    spec = JobSpec(given.get("id"), given["url"], given.get("method"), lane=given.get("lane"))
+    if "priority" in given:
+        spec.priority = whole_priority(given["priority"])
+    if "body" in given:
+        spec.body = given["body"]
+        if json_or_none(spec.body.encode()) is not None:
+            spec.headers = {"Content-Type": "application/json"}
+    if others := {name: cell for name, cell in row.items() if name not in known}:
+        spec.meta = raw_json(others)
+    return spec
+
+
+def _unique_names(header: list[str], wanted: set[str], line: int) -> list[str]:
+    names, seen = [], Counter[str]()
+    for number, cell in enumerate(header, 1):
+        key = column_key(cell)
+        seen[key] += 1
+        if seen[key] > 1 and (key in wanted or (wanted == {"url"} and key in _KNOWN)):
+            raise Unreadable(f"two columns are named {cell!r}, so it is unclear which to use", line)
+        repeat = f" ({seen[key]})" if seen[key] > 1 else ""
+        names.append(cell + repeat if cell else f"column {number}")
+    return names
+
+
+def _no_header(head: list[tuple[int, list[str] | str]], wanted: Sequence[str]) -> Unreadable:
+    index = header_index([row for _, row in head], ())
+    if index is None:
+        broken = next(((line, row) for line, row in head if isinstance(row, str)), None)
+        return Unreadable(broken[1], broken[0]) if broken else Unreadable("it holds no jobs")
+    line, header = head[index]
+    absent = [name for name in wanted if column_key(name) not in map(column_key, header)]
+    found = ", ".join(repr(cell[:30]) for cell in header[:12] if cell)
+    advice = ". To fill a request from its rows, give --url" if list(wanted) == ["url"] else ""
+    return Unreadable(f"no column is named {absent[0]!r}; the header has {found}{advice}", line)

@@ -1,0 +1,165 @@
+"""Filling `{{column}}` from a row, escaped for where it lands."""
+
+import itertools
+import re
+import shlex
+import sys
+import uuid
+from collections.abc import Callable, Mapping
+from typing import Any
+from urllib.parse import quote
+
+import msgspec
+
+from scheduler.errors import InputError
+from scheduler.formats.source import Recipe
+from scheduler.spec import JobSpec, check_nesting, explain_decode_error, raw_json
+
+PLACEHOLDER = re.compile(r"\{\{\s*([^{}\"\n]{1,200}?)\s*\}\}")
+_BUILT_IN = ("$uuid", "$seq")
+_JSON_SCALAR = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?|true|false|null")
+_DOT_SEGMENT = re.compile(r"/\.\.?(?=/|$)")
+
+Escape = Callable[[Any], str]
+Pattern = list[str | tuple[str, Escape]]
+
+
+def column_key(name: str) -> str:
+    return " ".join(name.split()).casefold()
+
+
+def as_text(value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    return "" if value is None else msgspec.json.encode(value).decode()
+
+
+def _in_url(value: Any) -> str:
+    return quote(as_text(value), safe="")
+
+
+def _in_json_string(value: Any) -> str:
+    return msgspec.json.encode(as_text(value)).decode()[1:-1]
+
+
+def _as_json_value(value: Any) -> str:
+    if isinstance(value, str) and _JSON_SCALAR.fullmatch(value):
+        return value
+    return msgspec.json.encode(value).decode()
+
+
+def _pattern(text: str, escape_after: Callable[[str], Escape]) -> Pattern:
+    """`escape_after` is given the literal text that comes before a placeholder."""
+    parts = PLACEHOLDER.split(text)
+    return [
+        (part, escape_after("x".join(parts[:index:2]))) if index % 2 else part
+        for index, part in enumerate(parts)
+    ]
+
+
+def _json_escape(before: str) -> Escape:
+    inside = re.sub(r"\\.", "", before).count('"') % 2
+    return _in_json_string if inside else _as_json_value
+
+
+def split_command(text: str) -> list[str]:
+    """Into words first, so that a cell is always one argument or part of one."""
+    names = iter(PLACEHOLDER.findall(text))
+    if sys.platform == "win32":
+        text = text.replace("\\", "\\\\")
+    try:
+        words = shlex.split(PLACEHOLDER.sub("\0", text))
+    except ValueError as error:
+        raise InputError(f"the command cannot be split into words: {str(error).lower()}") from None
+    return [re.sub("\0", lambda _: f"{{{{{next(names, '')}}}}}", word) for word in words]
+
+
+class Template:
+    def __init__(self, recipe: Recipe, first_sequence_number: int = 1) -> None:
+        if bool(recipe.url or recipe.body is not None) + bool(recipe.command) + recipe.handler > 1:
+            raise InputError("give only one of a URL, a command and a handler")
+        self._recipe = recipe
+        self._sequence = itertools.count(first_sequence_number)
+        self._url: Pattern | None = None
+        if recipe.url or recipe.body is not None:
+            url = recipe.url or "{{url}}"
+            self._url = _pattern(url, lambda before: _in_url if before else as_text)
+        self._headers = {k: _pattern(v, lambda _: as_text) for k, v in recipe.headers.items()}
+        words = split_command(recipe.command or "")
+        self._command = [_pattern(word, lambda _: as_text) for word in words]
+        body = recipe.body or ""
+        self._is_json = PLACEHOLDER.sub("x", body).lstrip().startswith(("{", "["))
+        is_form = re.fullmatch(r"[\w.%\[\]-]+=[^\s&]*(&\S+)*", PLACEHOLDER.sub("x", body).strip())
+        self._is_form = bool(is_form)
+        if self._is_json:
+            self._body = _pattern(body.strip(), _json_escape)
+            self._check_json()
+        else:
+            text = body.strip() if is_form else body
+            self._body = _pattern(text, lambda _: _in_url if is_form else as_text)
+        patterns = [self._url or [], self._body, *self._headers.values(), *self._command]
+        used = [part[0] for pattern in patterns for part in pattern if isinstance(part, tuple)]
+        self.varies = bool(used)
+        mapped = filter(None, (recipe.id_column, recipe.priority_column))
+        self.columns = [name for name in dict.fromkeys([*used, *mapped]) if name not in _BUILT_IN]
+
+    def apply(self, row: Mapping[str, Any]) -> JobSpec:
+        recipe, number = self._recipe, next(self._sequence)
+        values = {name: _cell(row, name) for name in self.columns}
+        values |= {"$seq": number, "$uuid": None}
+
+        def fill(pattern: Pattern) -> str:
+            if values["$uuid"] is None and any(part[0] == "$uuid" for part in pattern[1::2]):
+                values["$uuid"] = str(uuid.uuid4())
+            return "".join(p if isinstance(p, str) else p[1](values[p[0]]) for p in pattern)
+
+        spec = JobSpec(lane=recipe.lane, meta=raw_json(row))
+        if recipe.handler:
+            spec.input = spec.meta
+        elif self._command:
+            spec.command = [fill(word) for word in self._command]
+        elif self._url:
+            spec.url, spec.method = fill(self._url), recipe.method
+            if self._url[0] and _DOT_SEGMENT.search(spec.url.partition("?")[0]):
+                raise ValueError("a cell of '.' or '..' would change the URL's path")
+            spec.headers = {name: fill(value) for name, value in self._headers.items()} or None
+            if self._is_json:
+                spec.json = msgspec.Raw(msgspec.json.format(fill(self._body), indent=-1))
+            elif recipe.body is not None:
+                spec.body = fill(self._body)
+                if self._is_form:
+                    form = {"content-type": "application/x-www-form-urlencoded"}
+                    spec.headers = form | (spec.headers or {})
+        if recipe.id_column:
+            spec.id = as_text(values[recipe.id_column])
+        if recipe.priority_column and (text := as_text(values[recipe.priority_column])):
+            spec.priority = whole_priority(text)
+        return spec
+
+    def _check_json(self) -> None:
+        sample = "".join(p if isinstance(p, str) else p[1]("x") for p in self._body).encode()
+        try:
+            check_nesting(sample)
+            msgspec.json.decode(sample)
+        except msgspec.DecodeError as error:
+            byte = re.search(r"\(byte (\d+)\)", str(error))
+            line = sample.count(b"\n", 0, int(byte[1]) if byte else len(sample)) + 1
+            cause = explain_decode_error(error).partition(" (byte")[0]
+            raise InputError(f"the template, line {line}: {cause}") from None
+        except ValueError as error:
+            raise InputError(f"the template: {error}") from None
+
+
+def whole_priority(text: str) -> int:
+    if not re.fullmatch(r"[-+]?[0-9]{1,6}([.,]0+)?", text):
+        raise ValueError(f"priority: {text[:30]!r} is not a whole number below a million")
+    return int(re.split("[.,]", text)[0])
+
+
+def _cell(row: Mapping[str, Any], name: str) -> Any:
+    if name in row:
+        return row[name]
+    for key, value in row.items():
+        if column_key(key) == column_key(name):
+            return value
+    raise ValueError(f"the row has no {name!r}; it has {', '.join(map(repr, row))[:200]}")

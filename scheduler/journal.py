@@ -1,0 +1,37 @@
+"""What the dispatcher tells whoever records it."""
+
+from collections.abc import Callable, Sequence
+from typing import Literal, NamedTuple, Protocol
+
+from scheduler.core.attempt import Decision
+from scheduler.flight import Flight, Outcome, Work
+
+
+class Event(NamedTuple):
+    time: float  # seconds since the epoch
+    kind: Literal["operator", "system"]
+    text: str
+
+
+class Journal(Protocol):
+    """`then` is called on the loop, once the change would survive a crash."""
+
+    def work_of(self, job: int) -> Work: ...
+
+    def added(self, job: int, work: Work) -> None: ...
+
+    def started(self, flight: Flight, then: Callable[[Flight], None] | None) -> None: ...
+
+    def finished(
+        self, flight: Flight, outcome: Outcome, decision: Decision, then: Callable[[], None]
+    ) -> None: ...
+
+    def states_changed(self, jobs: Sequence[int], note: str = "") -> None: ...
+
+    def places_changed(self, jobs: Sequence[int]) -> None: ...
+
+    def settings_changed(self) -> None: ...
+
+    def noted(self, event: Event) -> None: ...
+
+    def pumped(self, now: float) -> None: ...

@@ -1,0 +1,1 @@
+"""The dispatcher as a Python library. `sluiceway` re-exports what is public."""

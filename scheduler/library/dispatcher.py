@@ -1,0 +1,312 @@
+"""The dispatcher for asyncio code."""
+
+import asyncio
+import base64
+import inspect
+import time
+from collections import deque
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from concurrent.futures import Executor
+from contextvars import copy_context
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from types import TracebackType
+from typing import Any, Self, TypedDict, TypeVar, Unpack, overload
+
+import httpx
+
+from scheduler.attachments import Attachments
+from scheduler.config import files
+from scheduler.config.routing import DEFAULT_LANE
+from scheduler.config.secrets import Secrets
+from scheduler.config.settings import settings_from, with_default_slots
+from scheduler.core import steering
+from scheduler.core.jobs import DEFAULT_PRIORITY
+from scheduler.core.limits import parse_duration
+from scheduler.core.states import CANCELLED, FAILED, SUCCEEDED, UNKNOWN, State
+from scheduler.core.tokens import NOT_STATED, PLAIN, Demand
+from scheduler.dispatcher import Engine
+from scheduler.flight import Outcome, Work
+from scheduler.library.job import Job, QueueFull, check_priority
+from scheduler.spec import JobSpec, spec_from
+from scheduler.wording import describe_run
+
+T = TypeVar("T")
+Request = httpx.Request | Mapping[str, Any] | str
+DEFAULT_MAX_QUEUE = 1000
+
+
+class JobOptions(TypedDict, total=False):
+    id: str
+    priority: int
+    lane: str
+    timeout: float | str
+    tokens: int
+    requests: int
+    repeatable: bool
+    on_done: Callable[[Job[Any]], object]
+
+
+_OPTION_NAMES = frozenset(JobOptions.__annotations__)
+
+
+@dataclass(frozen=True, slots=True)
+class Stats:
+    active: int
+    queued: int
+    succeeded: int
+    failed: int
+    cancelled: int
+    unknown: int
+    late_replies: int
+    paused: bool
+    spend: float
+    waiting_for: str
+
+
+class Dispatcher:
+    """Runs work as fast as its limits allow. Keywords beyond those named are settings."""
+
+    def __init__(
+        self,
+        slots: int | None = None,
+        rates: Sequence[str] | str = (),
+        *,
+        max_queue: int | None = DEFAULT_MAX_QUEUE,
+        preset: str | None = None,
+        config: str | PathLike[str] | None = None,
+        executor: Executor | None = None,
+        **settings: Any,
+    ) -> None:
+        if max_queue is not None and max_queue < 1:
+            raise ValueError("max_queue must be at least 1, or None for no bound")
+        given = {"slots": slots, "rates": rates or None, **settings}
+        fields = files.combine(
+            files.preset(preset) if preset else {},
+            files.read_settings(Path(config)) if config else {},
+            {key: value for key, value in given.items() if value is not None},
+        )
+        self._secrets = Secrets()
+        self._settings = self._secrets.take_from(with_default_slots(settings_from(fields)))
+        self._max_queue = max_queue
+        self._executor = executor
+        self._started: Engine | None = None
+        self._attachments: Attachments | None = None
+        self._jobs: dict[int, Job[Any]] = {}
+        self._putters: deque[asyncio.Future[None]] = deque()
+        self._ended = [0] * len(State)
+        self._submitted = 0
+        self._closed = False
+        self._on_close: list[Callable[[], Awaitable[None]]] = []
+
+    async def __aenter__(self) -> Self:
+        await asyncio.to_thread(self._secrets.look_up, self._settings)
+        self._attachments = Attachments(self._engine)
+        await self._attachments.connect()
+        return self
+
+    async def __aexit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        """Waits for the work, unless the block raised: then what is left is cancelled."""
+        engine = self._engine
+        try:
+            if kind is None:
+                await self.join()
+        finally:
+            self._closed = True
+            for job in list(self._jobs.values()):
+                job.cancel()
+            for putter in self._putters:
+                putter.cancel()
+            await engine.until(lambda: not engine.flights)
+            await asyncio.sleep(0)  # The last jobs' callbacks are due.
+            for close in self._on_close:
+                await close()
+            if self._attachments:
+                await self._attachments.close()
+            await engine.close()
+
+    @overload
+    def submit(self, work: Callable[[], Awaitable[T]], **options: Unpack[JobOptions]) -> Job[T]: ...
+    @overload
+    def submit(self, work: Callable[[], T], **options: Unpack[JobOptions]) -> Job[T]: ...
+    @overload
+    def submit(self, work: Request, **options: Unpack[JobOptions]) -> Job[Any]: ...
+    def submit(self, work: Any, **options: Unpack[JobOptions]) -> Job[Any]:
+        """`work` is a callable with no arguments, a URL, an `httpx.Request` or a job line."""
+        if self._is_full():
+            raise QueueFull(f"{self._max_queue:,} jobs are already waiting")
+        return self._add(work, options)
+
+    @overload
+    async def put(
+        self, work: Callable[[], Awaitable[T]], **options: Unpack[JobOptions]
+    ) -> Job[T]: ...
+    @overload
+    async def put(self, work: Callable[[], T], **options: Unpack[JobOptions]) -> Job[T]: ...
+    @overload
+    async def put(self, work: Request, **options: Unpack[JobOptions]) -> Job[Any]: ...
+    async def put(self, work: Any, **options: Unpack[JobOptions]) -> Job[Any]:
+        """Like `submit`, but it waits for room in the queue."""
+        while self._is_full():
+            room = self._engine.loop.create_future()
+            self._putters.append(room)
+            try:
+                await room
+            except asyncio.CancelledError:
+                self._offer_room()
+                raise
+        return self._add(work, options)
+
+    async def join(self) -> None:
+        """Wait until every job has ended."""
+        await self._engine.until(lambda: not self._jobs)
+
+    def pause(self, lane: str | None = None) -> None:
+        self._set_paused(lane, True)
+
+    def resume(self, lane: str | None = None) -> None:
+        """Also lifts holds."""
+        self._set_paused(lane, False)
+
+    def set_limits(self, lane: str | None = None, **limits: Any) -> None:
+        """Change the limits or settings that are named. None clears one."""
+        engine = self._engine
+        engine.configure(self._secrets.take_from(engine.settings.changed(limits, lane)))
+        engine.note("operator", f"Changed {', '.join(limits)} of {lane or 'the run'}")
+
+    def stats(self) -> Stats:
+        engine, ended = self._engine, self._ended
+        core = engine.core
+        return Stats(
+            active=core.gate.active,
+            queued=core.waiting,
+            succeeded=ended[SUCCEEDED],
+            failed=ended[FAILED],
+            cancelled=ended[CANCELLED],
+            unknown=ended[UNKNOWN],
+            late_replies=engine.late_replies,
+            paused=core.gate.paused,
+            spend=core.budget.spent,
+            waiting_for=describe_run(core, time.monotonic()),
+        )
+
+    @property
+    def _engine(self) -> Engine:
+        if self._started is None:
+            engine = self._started = Engine(self._settings, self._secrets)
+            engine.on_end.append(self._on_end)
+            engine.on_start.append(self._offer_room)
+            engine.follow_up = self._follow_up
+            if self._executor is not None:
+                engine.runners.executor = self._executor
+        return self._started
+
+    def _is_full(self) -> bool:
+        return self._max_queue is not None and self._engine.core.waiting >= self._max_queue
+
+    def _offer_room(self, _: object = None) -> None:
+        while self._putters:
+            if not (putter := self._putters.popleft()).done():
+                putter.set_result(None)
+                return
+
+    def _set_paused(self, name: str | None, paused: bool) -> None:
+        engine = self._engine
+        lane = None if name is None else engine.core.lane(name, time.monotonic())
+        steering.set_paused(engine.core, lane, paused)
+        if not paused:
+            steering.lift_holds(engine.core, lane)
+        engine.note("operator", f"{'Paused' if paused else 'Resumed'} {name or 'the run'}")
+        engine.pump_soon()
+
+    def _add(self, given: Any, options: JobOptions) -> Job[Any]:
+        if self._closed:
+            raise RuntimeError("the dispatcher has closed")
+        if self._attachments is None and (self._settings.share or self._settings.workers):
+            raise RuntimeError("with share or workers, use the dispatcher in `async with`")
+        if options and (unknown := options.keys() - _OPTION_NAMES):
+            raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+        if callable(given):
+            job = self._add_call(given, options)
+        else:
+            job = self._add_spec(_spec_of(given, options))
+        if "on_done" in options:
+            job.add_done_callback(options["on_done"])
+        return job
+
+    def _add_call(self, call: Callable[[], Any], options: JobOptions) -> Job[Any]:
+        work = Work(str(options.get("id", self._submitted + 1)), None, call, copy_context())
+        priority, demand = options.get("priority", DEFAULT_PRIORITY), PLAIN
+        if options:
+            check_priority(priority)
+            work.repeatable = options.get("repeatable")
+            if options.get("timeout") is not None:
+                work.timeout = parse_duration(options["timeout"])
+            if "tokens" in options or "requests" in options:
+                sized = spec_from({k: options.get(k) for k in {"tokens", "requests"} & {*options}})
+                tokens = NOT_STATED if sized.tokens is None else sized.tokens
+                demand = Demand(sized.requests, tokens)
+        return self._track(work, options.get("lane") or DEFAULT_LANE, priority, demand)
+
+    def _add_spec(self, spec: JobSpec) -> Job[Any]:
+        router = self._engine.router
+        lane, demand = router.admit(spec)
+        router.require_secrets([lane])
+        work = Work(str(spec.id or self._submitted + 1), spec)
+        work.timeout = float(spec.timeout) if spec.timeout else None
+        return self._track(work, lane, spec.priority, demand)
+
+    def _follow_up(self, spec: JobSpec) -> None:
+        if not self._closed:
+            self._add_spec(spec)
+
+    def _track(self, work: Work, lane: str, priority: int, demand: Demand) -> Job[Any]:
+        engine = self._engine
+        number = engine.add(work, lane, priority, demand)
+        self._submitted += 1
+        job: Job[Any] = Job(engine, number, work.id)
+        self._jobs[number] = job
+        return job
+
+    def _on_end(self, number: int, state: State, outcome: Outcome) -> None:
+        engine = self._engine
+        if (job := self._jobs.pop(number, None)) is None:
+            return
+        self._ended[state] += 1
+        job._finish(state, engine.works[number], outcome)
+        if engine.journal is None:
+            del engine.works[number]
+            engine.core.jobs.forget(number)
+        elif state is SUCCEEDED:
+            del engine.works[number]
+        if self._putters:
+            self._offer_room()
+
+
+def _spec_of(given: Any, options: JobOptions) -> JobSpec:
+    if isinstance(given, str):
+        fields: dict[str, Any] = {"url": given}
+    elif isinstance(given, httpx.Request):
+        headers = dict(given.headers)
+        if headers.get("host") == given.url.netloc.decode():
+            del headers["host"]
+        fields = {"url": str(given.url), "method": given.method, "headers": headers}
+        if content := given.read():
+            try:
+                fields["body"] = content.decode()
+            except UnicodeDecodeError:
+                fields["body_base64"] = base64.b64encode(content).decode()
+    elif isinstance(given, Mapping):
+        fields = dict(given)
+    elif inspect.iscoroutine(given):
+        given.close()
+        raise TypeError("pass the function, as in submit(lambda: fetch(1)), not its coroutine")
+    else:
+        raise TypeError(f"work must be a callable or a request, not {type(given).__name__}")
+    return spec_from(fields | {k: v for k, v in options.items() if k != "on_done"})

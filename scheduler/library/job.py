@@ -1,0 +1,162 @@
+"""A submitted job, and the errors that the library raises."""
+
+import asyncio
+import logging
+import subprocess
+from collections.abc import Callable, Generator
+from typing import Any, Generic, TypeVar
+
+import httpx
+
+from scheduler.core import steering
+from scheduler.core.jobs import MAX_PRIORITY
+from scheduler.core.states import CANCELLED, SUCCEEDED, State
+from scheduler.dispatcher import Engine
+from scheduler.flight import Outcome, Work
+
+T = TypeVar("T")
+log = logging.getLogger("sluiceway")
+
+
+class QueueFull(asyncio.QueueFull):
+    """`max_queue` jobs are already waiting. `put` waits for room instead."""
+
+
+class JobFailed(Exception):
+    """A request or a command did not succeed."""
+
+    def __init__(self, message: str, kind: str = "", status: int | None = None, body: bytes = b""):
+        super().__init__(message)
+        self.kind = kind
+        self.status = status
+        self.body = body
+
+
+def check_priority(priority: int) -> None:
+    if not isinstance(priority, int) or abs(priority) > MAX_PRIORITY:
+        raise ValueError(f"priority must be a whole number within {MAX_PRIORITY:,} of zero")
+
+
+class Job(Generic[T]):
+    """Await it for the work's value, or its exception."""
+
+    __slots__ = (
+        "_callbacks",
+        "_ending",
+        "_engine",
+        "_error",
+        "_number",
+        "_value",
+        "_waiters",
+        "id",
+    )
+
+    def __init__(self, engine: Engine, number: int, id: str) -> None:
+        self.id = id
+        self._engine = engine
+        self._number = number
+        self._ending: State | None = None
+        self._value: Any = None
+        self._error: BaseException | None = None
+        self._waiters: tuple[asyncio.Future[None], ...] = ()
+        self._callbacks: tuple[Callable[[Job[T]], object], ...] = ()
+
+    def __repr__(self) -> str:
+        return f"<Job {self.id} {self.state}>"
+
+    def __await__(self) -> Generator[Any, None, T]:
+        """Cancelling the task that waits leaves the job alone."""
+        if self._ending is None:
+            waiter = self._engine.loop.create_future()
+            self._waiters += (waiter,)
+            yield from waiter
+        return self.result()
+
+    @property
+    def state(self) -> str:
+        """`queued`, `backoff`, `running`, `succeeded`, `failed`, `cancelled` or `unknown`."""
+        return (self._ending or State(self._engine.core.jobs.state[self._number])).label
+
+    def done(self) -> bool:
+        return self._ending is not None
+
+    def result(self) -> T:
+        if self._ending is None:
+            raise asyncio.InvalidStateError("the job has not ended")
+        if self._error is not None:
+            raise self._error
+        value: T = self._value
+        return value
+
+    def cancel(self) -> bool:
+        """Withdraw the job, or stop it if it is running. False if it has ended."""
+        engine = self._engine
+        if self._ending is not None or not engine.cancel(self._number):
+            return False
+        if engine.journal and self._ending is not None and self._number not in engine.flights:
+            engine.journal.states_changed([self._number])
+        return True
+
+    def reprioritize(self, priority: int) -> bool:
+        check_priority(priority)
+        engine = self._engine
+        if self._ending is not None or not steering.reprioritize(
+            engine.core, self._number, priority
+        ):
+            return False
+        if engine.journal:
+            engine.journal.places_changed([self._number])
+        engine.pump_soon()
+        return True
+
+    def add_done_callback(self, callback: Callable[["Job[T]"], object]) -> None:
+        """It is called on the loop with the job. If it raises, that is logged and no more."""
+        if self._ending is None:
+            self._callbacks += (callback,)
+        else:
+            self._engine.loop.call_soon(self._call, callback)
+
+    def _finish(self, state: State, work: Work, outcome: Outcome) -> None:
+        self._ending = state
+        if state is SUCCEEDED:
+            self._value = outcome.value if work.spec is None else _value_of(work, outcome)
+        else:
+            self._error = _error_of(state, outcome)
+        for waiter in self._waiters:
+            if not waiter.done():
+                waiter.set_result(None)
+        for callback in self._callbacks:
+            self._engine.loop.call_soon(self._call, callback)
+        self._waiters = self._callbacks = ()
+
+    def _call(self, callback: Callable[["Job[T]"], object]) -> None:
+        try:
+            callback(self)
+        except (Exception, asyncio.CancelledError):
+            log.exception("A callback of job %s failed", self.id)
+
+
+def _value_of(work: Work, outcome: Outcome) -> Any:
+    spec = work.spec
+    assert spec is not None
+    if spec.url is not None:
+        request = httpx.Request(spec.http_method, spec.url)
+        headers = httpx.Headers(outcome.headers, encoding="utf-8")
+        headers.pop("content-encoding", None)
+        return httpx.Response(
+            outcome.status or 200, headers=headers, content=outcome.body, request=request
+        )
+    if spec.command is not None:
+        code = outcome.status or 0
+        return subprocess.CompletedProcess(spec.command, code, outcome.body, outcome.stderr)
+    return outcome.value
+
+
+def _error_of(state: State, outcome: Outcome) -> BaseException:
+    if state is CANCELLED:
+        return asyncio.CancelledError()
+    if outcome.kind == "timeout":
+        return TimeoutError(outcome.message)
+    if isinstance(outcome.exception, Exception):
+        return outcome.exception
+    return JobFailed(outcome.message, outcome.kind, outcome.status, outcome.body)

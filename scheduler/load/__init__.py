@@ -1,0 +1,1 @@
+"""Load profiles and experiments."""

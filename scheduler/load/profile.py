@@ -1,0 +1,149 @@
+"""What load to offer, and when."""
+
+import tomllib
+from math import floor, isfinite
+from pathlib import Path
+from random import Random
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta
+
+from scheduler.core.limits import MAX_SECONDS, MAX_SLOTS, parse_rate
+from scheduler.errors import InputError, describe_os_error
+from scheduler.formats.text import decode_all
+from scheduler.spec import explain_decode_error
+
+PROFILE_VERSION = 1
+MAX_RATE = 1_000_000
+SHAPES = ("constant", "ramp", "steps", "spike")
+_SPIKE = (0.4, 0.6)  # of the duration
+_INTEGRATION_STEP = 0.02
+
+Seconds = Annotated[float, Meta(gt=0, le=MAX_SECONDS)]
+PerSecond = Annotated[float, Meta(gt=0, le=MAX_RATE)]
+Share = Annotated[float, Meta(ge=0, le=1)]
+
+
+class Profile(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
+    """With a `rate` the model is open; without one, `slots` requests are always in flight."""
+
+    version: Annotated[int, Meta(le=PROFILE_VERSION)] = PROFILE_VERSION
+    duration: Seconds = 30.0
+    rate: PerSecond | None = None
+    slots: Annotated[int, Meta(ge=1, le=MAX_SLOTS)] | None = None
+    shape: Literal["constant", "ramp", "steps", "spike"] = "constant"
+    peak: PerSecond | None = None
+    steps: Annotated[int, Meta(ge=2, le=1000)] = 5
+    poisson: bool = False
+    seed: int = 1
+    warm_up: Annotated[float, Meta(ge=0, le=MAX_SECONDS)] = 0.0
+    timeout: Seconds = 60.0
+    reuse: bool = True
+    http: Literal["auto", "1.1", "2"] = "auto"
+    max_open: Annotated[int, Meta(ge=1, le=10**6)] = 10_000
+    max_errors: Share = 0.5
+    sweep: Literal["slots", "rate"] | None = None
+    sweep_values: Annotated[list[PerSecond], Meta(max_length=100)] = []
+    p95_under: Seconds | None = None
+    errors_under: Share | None = None
+
+    def rate_at(self, seconds: float) -> float:
+        """`seconds` counts from the end of the warm-up, during which the first rate holds."""
+        base, done = self.rate or 0.0, min(max(seconds / self.duration, 0.0), 1 - 1e-9)
+        rise = (self.peak or base) - base
+        if self.shape == "ramp":
+            return base + rise * done
+        if self.shape == "steps":
+            return base + rise * floor(done * self.steps) / (self.steps - 1)
+        return base + rise * (self.shape == "spike" and _SPIKE[0] <= done < _SPIKE[1])
+
+    @property
+    def peak_rate(self) -> float | None:
+        if self.sweep:
+            return max(self.sweep_values) if self.sweep == "rate" else None
+        return self.rate and max(self.rate, self.peak or 0 if self.shape != "constant" else 0)
+
+    def describe(self) -> str:
+        if self.sweep:
+            values = self.sweep_values
+            return f"sweep of {self.sweep} from {values[0]:g} to {values[-1]:g}"
+        if self.rate is None:
+            return f"{self.slots} slots for {self.duration:g} s"
+        rates = f"{self.rate:g}/s"
+        if self.shape != "constant":
+            rates = f"{self.shape} from {rates} to {self.peak:g}/s"
+        return f"{'Poisson ' * self.poisson}{rates} for {self.duration:g} s"
+
+    def as_toml(self) -> str:
+        fields = msgspec.to_builtins(self).items()
+        lines = (f"{k} = {msgspec.json.encode(v).decode()}\n" for k, v in fields if v is not None)
+        return "".join(lines)
+
+
+def profile_from(fields: dict[str, Any]) -> Profile:
+    try:
+        profile = msgspec.convert({k: v for k, v in fields.items() if v is not None}, Profile)
+    except msgspec.ValidationError as error:
+        raise InputError(explain_decode_error(error)) from None
+    if profile.sweep:
+        values = sorted({*profile.sweep_values, *([1.0] if profile.sweep == "slots" else [])})
+        if len(values) < 2 or (
+            profile.sweep == "slots" and any(v % 1 or v > MAX_SLOTS for v in values)
+        ):
+            raise InputError("a sweep needs at least two steps, and slots are whole numbers")
+        profile.sweep_values = values
+    elif profile.rate is None and profile.slots is None:
+        raise InputError("give a rate (an open model) or a number of slots (a closed one)")
+    elif profile.shape != "constant" and not (profile.peak and profile.rate):
+        raise InputError(f"the shape {profile.shape} needs a rate and a peak")
+    return profile
+
+
+def read_profile(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            fields = tomllib.loads(decode_all(file.read(10**6)))
+        profile_from(fields)
+    except OSError as error:
+        raise InputError(f"{path}: {describe_os_error(error)}") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: {error}") from None
+    return fields
+
+
+def per_second(text: str) -> float:
+    """`200`, `200/s` or `600/min`."""
+    try:
+        value = float(text.removesuffix("/s"))
+    except ValueError:
+        rate = parse_rate(text)
+        value = rate.amount / rate.period
+    if not (isfinite(value) and 0 < value <= MAX_RATE):
+        raise ValueError(f"{text!r} must be above zero and at most {MAX_RATE:,}/s")
+    return value
+
+
+class Schedule:
+    """When each arrival is due, in seconds from the end of the warm-up."""
+
+    def __init__(self, profile: Profile) -> None:
+        self.due = -profile.warm_up
+        self._profile = profile
+        self._random = Random(profile.seed)
+        self._dial: float | None = None
+
+    def take_over(self, rate: float, seconds: float) -> None:
+        self._dial, self.due = rate, min(self.due, seconds + 1 / rate)
+
+    def rate_at(self, seconds: float) -> float:
+        return self._dial or self._profile.rate_at(seconds)
+
+    def advance(self) -> None:
+        owed = self._random.expovariate(1) if self._profile.poisson else 1.0
+        varies = self._dial is None and self._profile.shape != "constant"
+        while varies and owed > (step := self.rate_at(self.due) * _INTEGRATION_STEP):
+            owed -= step
+            self.due += _INTEGRATION_STEP
+            varies = self.due < self._profile.duration
+        self.due += owed / self.rate_at(self.due)

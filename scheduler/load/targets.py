@@ -1,0 +1,143 @@
+"""The requests that an experiment sends: one URL, or a weighted mix from a job file."""
+
+import contextlib
+import ipaddress
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from itertools import accumulate
+from math import isfinite
+from random import Random
+
+from scheduler.config.routing import Router
+from scheduler.errors import BadRows, InputError
+from scheduler.formats.reading import named_errors, open_source
+from scheduler.formats.source import Input, ReadOptions
+from scheduler.formats.template import Template, column_key
+from scheduler.load.profile import Profile
+from scheduler.providers.fields import json_or_none
+from scheduler.run.admitting import Problems, admitted
+from scheduler.runners.pyreqwest_transport import PyreqwestTransport
+from scheduler.runners.requests import build_request, headers_for
+from scheduler.runners.wiring import Wiring, system_proxy
+from scheduler.spec import JobSpec, origin_of
+
+MAX_TARGETS = 50_000
+Send = Callable[[], Awaitable[int]]
+
+
+@dataclass(slots=True)
+class Targets:
+    title: str
+    jobs: list[tuple[JobSpec, str]]  # with their lanes
+    weights: list[float]
+    template: Template | None = None  # for a request that differs each time
+
+    @property
+    def remote_hosts(self) -> list[str]:
+        hosts = dict.fromkeys(origin_of(spec.url or "").host for spec, _ in self.jobs)
+        return [host for host in hosts if not _is_local(host)]
+
+
+def _is_local(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost" or host.endswith(".localhost")
+
+
+def read_targets(given: str, options: ReadOptions, router: Router) -> Targets:
+    """May block."""
+    if "://" in given:
+        options.recipe.url = given
+        template = Template(options.recipe)
+        try:
+            spec = template.apply({})
+            lane, _ = router.admit(spec)
+        except ValueError as error:
+            raise InputError(str(error)) from None
+        title = router.secrets.masker.credentials(given)
+        targets = Targets(title, [(spec, lane)], [1], template if template.varies else None)
+    else:
+        targets = _from_file(Input.of(given), options, router)
+    router.require_secrets([lane for _, lane in targets.jobs])
+    return targets
+
+
+def _from_file(origin: Input, options: ReadOptions, router: Router) -> Targets:
+    targets, problems = Targets(origin.name, [], []), Problems()
+    with contextlib.closing(open_source(origin, options)) as source, named_errors(origin):
+        for line, spec, lane, _, _ in filter(
+            None, admitted(source, 1, origin, options, router, problems)
+        ):
+            if len(targets.jobs) == MAX_TARGETS:
+                raise InputError(f"{origin.name}: a mix can have at most {MAX_TARGETS:,} requests")
+            weight = _weight(spec)
+            if spec.url is None or weight is None:
+                cause = "its weight is not a number" if spec.url else "only requests can be load"
+                problems.add(f"{origin.name}:{line}", cause)
+            elif weight:
+                targets.jobs.append((spec, lane))
+                targets.weights.append(weight)
+    if problems.count and not options.skip_bad_rows:
+        raise BadRows(problems.shown, problems.count, len(targets.jobs))
+    if not targets.jobs:
+        raise InputError(f"{origin.name}: it holds no requests")
+    return targets
+
+
+def _weight(spec: JobSpec) -> float | None:
+    meta = json_or_none(bytes(spec.meta))
+    pairs = meta.items() if isinstance(meta, dict) else ()
+    try:
+        weight = float(next((v for k, v in pairs if column_key(k) == "weight" and v != ""), 1))
+    except (TypeError, ValueError):
+        return None
+    return weight if isfinite(weight) and weight >= 0 else None
+
+
+class Mix:
+    """Each request is built once, and then only copied."""
+
+    def __init__(self, targets: Targets, profile: Profile, router: Router) -> None:
+        self._targets, self._profile, self._router = targets, profile, router
+        self._transports: dict[Wiring, PyreqwestTransport] = {}
+        self._random = Random(profile.seed)
+        self._cumulative = list(accumulate(targets.weights))
+        self._senders: list[Send | None] = [None] * len(targets.jobs)
+        try:
+            self._senders[0] = self._sender(*targets.jobs[0])
+        except (OSError, ValueError) as error:
+            raise InputError(f"the request cannot be made: {error}") from None
+
+    def next(self) -> Send:
+        targets, index = self._targets, 0
+        if targets.template is not None:
+            return self._sender(targets.template.apply({}), targets.jobs[0][1])
+        if len(self._senders) > 1:
+            [index] = self._random.choices(range(len(self._senders)), cum_weights=self._cumulative)
+        sender = self._senders[index]
+        if sender is None:
+            sender = self._senders[index] = self._sender(*targets.jobs[index])
+        return sender
+
+    async def close(self) -> None:
+        for transport in self._transports.values():
+            await transport.aclose()
+
+    def _sender(self, spec: JobSpec, lane: str) -> Send:
+        router, profile, origin = self._router, self._profile, origin_of(spec.url or "")
+        config = router.config(lane)
+        options = config.options
+        wiring = Wiring(
+            system_proxy(origin) if options.proxy is None else router.secrets.fill(options.proxy),
+            options.ca_file,
+            options.client_cert,
+            options.client_key,
+            http2=profile.http != "1.1",
+            http2_without_tls=profile.http == "2",
+            reuse=profile.reuse,
+        )
+        if wiring not in self._transports:
+            self._transports[wiring] = PyreqwestTransport(wiring)
+        headers = headers_for(router, lane, config, spec, origin, None)
+        return self._transports[wiring].repeater(build_request(spec, headers, None))

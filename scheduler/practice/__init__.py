@@ -1,0 +1,1 @@
+"""The built-in practice server, and the demo that uses it."""

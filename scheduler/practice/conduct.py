@@ -1,0 +1,60 @@
+"""How the practice server behaves, and its own count of what it has admitted."""
+
+from collections import deque
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+from scheduler.core.limits import Rate
+
+
+@dataclass(slots=True)
+class Conduct:
+    latency: tuple[float, float] = (0.05, 0.15)
+    rate: Rate | None = None
+    tokens: Rate | None = None
+    capacity: int | None = None  # workers; further requests wait
+    max_open: int | None = None  # further requests are refused
+    failures: float = 0.0
+    advertise: bool = True
+    key: str | None = None
+    seed: int = 1
+
+
+class Window:
+    """At most `amount` in any `period`. It shares no code with the limits that it judges."""
+
+    def __init__(self, rate: Rate) -> None:
+        self.rate = rate
+        self._charges: deque[list[float]] = deque()
+
+    def used(self, now: float) -> float:
+        while self._charges and self._charges[0][0] <= now - self.rate.period:
+            self._charges.popleft()
+        return sum(amount for _, amount in self._charges)
+
+    def wait_for(self, amount: int, now: float) -> float:
+        excess, wait = self.used(now) + amount - self.rate.amount, 0.0
+        for when, charged in self._charges:
+            if excess <= 0:
+                break
+            excess, wait = excess - charged, when + self.rate.period - now
+        return wait
+
+    def charge(self, amount: int, now: float) -> list[float]:
+        """The entry's second item can be corrected later."""
+        self._charges.append([now, amount])
+        return self._charges[-1]
+
+    def headers(self, unit: str, anthropic: bool, now: float) -> dict[str, str]:
+        remaining = max(int(self.rate.amount - self.used(now)), 0)
+        reset = self._charges[-1][0] + self.rate.period - now if self._charges else 0
+        figures = {
+            "limit": self.rate.amount,
+            "remaining": remaining,
+            "reset": f"{reset * 1000:.0f}ms",
+        }
+        if not anthropic:
+            return {f"x-ratelimit-{name}-{unit}": str(value) for name, value in figures.items()}
+        moment = datetime.now(UTC) + timedelta(seconds=reset)
+        figures["reset"] = moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+        return {f"anthropic-ratelimit-{unit}-{name}": str(value) for name, value in figures.items()}

@@ -1,0 +1,106 @@
+"""Pretend language models, in OpenAI's and Anthropic's styles."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import cycle, islice
+from typing import Any, Self
+
+_OPENING = "This is a practice answer to:"
+_LONGEST_ANSWER = 40
+
+
+@dataclass(slots=True)
+class Completion:
+    anthropic: bool
+    model: str
+    streams: bool
+    input_tokens: int
+    cap: int
+    words: list[str]  # one token each
+    cut_short: bool
+
+    @classmethod
+    def of(cls, request: Any, anthropic: bool) -> Self:
+        """Raises ValueError for a request that a real API would refuse."""
+        if not isinstance(request, dict) or not isinstance(request.get("messages"), list):
+            raise ValueError("the body must be a JSON object with a list of messages")
+        cap = request.get("max_tokens") or request.get("max_completion_tokens") or 0
+        if not isinstance(cap, int) or cap < 0 or (anthropic and not cap):
+            raise ValueError("max_tokens must be a positive whole number")
+        texts = [str(m.get("content", "")) for m in request["messages"] if isinstance(m, dict)]
+        size = len(str(request.get("system", ""))) + sum(map(len, texts))
+        source = f"{_OPENING} {texts[-1] if texts else ''}".split()
+        whole = min(len(source), _LONGEST_ANSWER)
+        words = [f"{word} " for word in islice(cycle(source), min(whole, cap or whole))]
+        model, streams = str(request.get("model", "practice")), bool(request.get("stream"))
+        return cls(anthropic, model, streams, size // 4 + 1, cap, words, len(words) < whole)
+
+    def document(self) -> dict[str, Any]:
+        text, given, taken = "".join(self.words).strip(), self.input_tokens, len(self.words)
+        if self.anthropic:
+            return {
+                "type": "message",
+                "role": "assistant",
+                "model": self.model,
+                "content": [{"type": "text", "text": text}],
+                "stop_reason": "max_tokens" if self.cut_short else "end_turn",
+                "usage": {"input_tokens": given, "output_tokens": taken},
+            }
+        message = {"role": "assistant", "content": text}
+        reason = "length" if self.cut_short else "stop"
+        return {
+            "object": "chat.completion",
+            "model": self.model,
+            "choices": [{"index": 0, "message": message, "finish_reason": reason}],
+            "usage": {
+                "prompt_tokens": given,
+                "completion_tokens": taken,
+                "total_tokens": given + taken,
+            },
+        }
+
+    def events(self) -> Iterator[bytes]:
+        words = [*self.words[:-1], self.words[-1].strip()]
+        whole = self.document()
+        for event in (self._anthropic_events if self.anthropic else self._openai_events)(
+            words, whole
+        ):
+            name = f"event: {event['type']}\n" if self.anthropic else ""
+            yield f"{name}data: {json.dumps(event)}\n\n".encode()
+        if not self.anthropic:
+            yield b"data: [DONE]\n\n"
+
+    def _openai_events(self, words: list[str], whole: dict[str, Any]) -> Iterator[dict[str, Any]]:
+        base = {"object": "chat.completion.chunk", "model": self.model}
+        for word in words:
+            yield base | {
+                "choices": [{"index": 0, "delta": {"role": "assistant", "content": word}}]
+            }
+        reason = whole["choices"][0]["finish_reason"]
+        yield base | {"choices": [{"index": 0, "delta": {}, "finish_reason": reason}]}
+        yield base | {"choices": [], "usage": whole["usage"]}
+
+    def _anthropic_events(
+        self, words: list[str], whole: dict[str, Any]
+    ) -> Iterator[dict[str, Any]]:
+        usage = {"input_tokens": self.input_tokens, "output_tokens": 1}
+        yield {
+            "type": "message_start",
+            "message": whole | {"content": [], "stop_reason": None, "usage": usage},
+        }
+        yield {
+            "type": "content_block_start",
+            "index": 0,
+            "content_block": {"type": "text", "text": ""},
+        }
+        for word in words:
+            yield {
+                "type": "content_block_delta",
+                "index": 0,
+                "delta": {"type": "text_delta", "text": word},
+            }
+        yield {"type": "content_block_stop", "index": 0}
+        ending = {"stop_reason": whole["stop_reason"]}
+        yield {"type": "message_delta", "delta": ending, "usage": {"output_tokens": len(words)}}
+        yield {"type": "message_stop"}

@@ -1,0 +1,163 @@
+"""A real HTTP server on loopback, to practise against."""
+
+import asyncio
+import contextlib
+import json
+import time
+from collections.abc import Callable
+from random import Random
+from typing import Any, TextIO
+
+from aiohttp import web
+
+from scheduler.errors import InputError, describe_os_error
+from scheduler.practice.conduct import Conduct, Window
+from scheduler.practice.models import Completion
+from scheduler.providers.delays import decimal
+from scheduler.providers.fields import json_or_none
+
+_MODEL_PATHS = {"/v1/chat/completions": False, "/v1/messages": True}  # whether it is Anthropic's
+
+
+class PracticeServer:
+    """Any path answers. `?status=503` and `?latency=2` override the conduct for one request."""
+
+    def __init__(self, conduct: Conduct, log: TextIO | None = None) -> None:
+        self._conduct, self._log = conduct, log
+        self._random = Random(conduct.seed)
+        self._requests = conduct.rate and Window(conduct.rate)
+        self._tokens = conduct.tokens and Window(conduct.tokens)
+        self._workers = asyncio.Semaphore(conduct.capacity or 10**9)
+        self._open = 0
+
+    async def serve(self, port: int, on_ready: Callable[[str], None], stop: asyncio.Event) -> None:
+        app = web.Application(client_max_size=64 * 2**20)
+        app.router.add_route("*", "/{path:.*}", self._handle)
+        runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
+        await runner.setup()
+        try:
+            await web.TCPSite(runner, "127.0.0.1", port, backlog=4096).start()
+            on_ready(f"http://127.0.0.1:{runner.addresses[0][1]}")
+            await stop.wait()
+        except OSError as error:
+            raise InputError(f"port {port}: {describe_os_error(error)}") from None
+        finally:
+            await runner.cleanup()
+
+    async def _handle(self, request: web.Request) -> web.StreamResponse:
+        entry: dict[str, Any] = {
+            "time": time.time(),
+            "method": request.method,
+            "path": request.path_qs,
+        }
+        self._open += 1
+        entry |= {"open": self._open, "request_id": request.headers.get("x-request-id")}
+        try:
+            response = await self._answer(request, entry)
+        finally:
+            self._open -= 1
+        if self._log is not None:
+            entry |= {"status": response.status, "ended": time.time()}
+            print(json.dumps(entry), file=self._log, flush=True)
+        return response
+
+    async def _answer(self, request: web.Request, entry: dict[str, Any]) -> web.StreamResponse:
+        conduct, body, completion = self._conduct, await request.read(), None
+        keys = (request.headers.get("x-api-key"), request.headers.get("authorization", "")[7:])
+        if conduct.key and conduct.key not in keys:
+            return _error(401, "invalid_api_key", "The key is wrong or missing.")
+        if request.path in _MODEL_PATHS and request.method == "POST":
+            try:
+                completion = Completion.of(json_or_none(body), _MODEL_PATHS[request.path])
+            except ValueError as error:
+                return _error(400, "invalid_request_error", str(error))
+        if refusal := self._refusal(completion):
+            return refusal
+        now, charge = time.monotonic(), None
+        if self._requests:
+            self._requests.charge(1, now)
+        if self._tokens and completion:
+            charge = self._tokens.charge(completion.input_tokens + completion.cap, now)
+        headers = self._limit_headers(completion)
+        latency = decimal(request.query.get("latency"))
+        latency = self._random.uniform(*conduct.latency) if latency is None else latency
+        status = int(decimal(request.query.get("status")) or 200)
+        if self._random.random() < conduct.failures:
+            status = 503
+        async with self._workers:
+            if completion and completion.streams and status == 200:
+                response = await _stream(request, completion, headers, latency)
+            else:
+                await asyncio.sleep(latency)
+                response = _whole(request, body, completion, status, headers)
+        if completion and status == 200:
+            entry["tokens"] = completion.input_tokens + len(completion.words)
+        if charge is not None:
+            charge[1] = entry.get("tokens", 0)
+        return response
+
+    def _refusal(self, completion: Completion | None) -> web.Response | None:
+        now, wait = time.monotonic(), 0.0
+        if self._requests:
+            wait = self._requests.wait_for(1, now)
+        if self._tokens and completion:
+            needed = completion.input_tokens + completion.cap
+            if needed > self._tokens.rate.amount:
+                return _error(
+                    429, "tokens", f"Request too large: the limit is {self._tokens.rate}."
+                )
+            wait = max(wait, self._tokens.wait_for(needed, now))
+        if not wait and self._open <= (self._conduct.max_open or self._open):
+            return None
+        refusal = _error(429, "rate_limit_exceeded", "Too many requests.")
+        refusal.headers.update(self._limit_headers(completion))
+        if wait and self._conduct.advertise:
+            refusal.headers["retry-after"] = f"{wait:.3f}"
+        return refusal
+
+    def _limit_headers(self, completion: Completion | None) -> dict[str, str]:
+        headers: dict[str, str] = {}
+        anthropic = bool(completion and completion.anthropic)
+        for unit, window in (("requests", self._requests), ("tokens", completion and self._tokens)):
+            if window and self._conduct.advertise:
+                headers |= window.headers(unit, anthropic, time.monotonic())
+        return headers
+
+
+def _error(status: int, code: str, message: str) -> web.Response:
+    return web.json_response(
+        {"error": {"type": code, "code": code, "message": message}}, status=status
+    )
+
+
+def _whole(
+    request: web.Request,
+    body: bytes,
+    completion: Completion | None,
+    status: int,
+    headers: dict[str, str],
+) -> web.StreamResponse:
+    if status >= 400:
+        text = "No such item." if status == 404 else "The practice server failed on purpose."
+        return _error(min(status, 599), "practice_error", text)
+    echo = {
+        "method": request.method,
+        "path": request.path_qs,
+        "body": body.decode(errors="replace"),
+    }
+    document = completion.document() if completion else echo
+    return web.json_response(document, status=max(status, 200), headers=headers)
+
+
+async def _stream(
+    request: web.Request, completion: Completion, headers: dict[str, str], latency: float
+) -> web.StreamResponse:
+    response = web.StreamResponse(headers={"content-type": "text/event-stream", **headers})
+    events = list(completion.events())
+    with contextlib.suppress(ConnectionError):
+        await response.prepare(request)
+        await asyncio.sleep(latency / 4)
+        for event in events:
+            await response.write(event)
+            await asyncio.sleep(latency * 0.75 / len(events))
+    return response

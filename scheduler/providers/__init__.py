@@ -1,0 +1,1 @@
+"""What particular APIs mean by their headers, errors and usage fields."""

@@ -1,0 +1,72 @@
+"""What a language model's reply used, what it says, and whether it looks incomplete."""
+
+from typing import Any
+
+from scheduler.core.tokens import Usage
+from scheduler.providers.fields import pick
+
+EMPTY, TRUNCATED = "empty", "truncated"
+_STOP_REASONS = (
+    "choices[0].finish_reason",
+    "stop_reason",
+    "incomplete_details.reason",
+    "candidates[0].finishReason",
+)
+_CUT_SHORT = ("length", "max_tokens", "max_output_tokens", "MAX_TOKENS")
+
+
+def _count(table: dict[str, Any], *names: str) -> int | None:
+    values = (table.get(name) for name in names)
+    return next((value for value in values if type(value) is int and 0 <= value < 2**31), None)
+
+
+def usage_of(document: Any) -> Usage | None:
+    usage = pick(document, "usage") or pick(document, "usageMetadata")
+    if not isinstance(usage, dict):
+        return None
+    given = _count(usage, "prompt_tokens", "input_tokens", "promptTokenCount")
+    taken = _count(usage, "completion_tokens", "output_tokens", "candidatesTokenCount")
+    if given is None and taken is None:
+        total = _count(usage, "total_tokens", "totalTokenCount")
+        return None if total is None else Usage(total, 0)
+    cache_reads = _count(usage, "cache_read_input_tokens") or 0
+    cache_writes = _count(usage, "cache_creation_input_tokens") or 0
+    thoughts = _count(usage, "thoughtsTokenCount") or 0
+    return Usage((given or 0) + cache_reads + cache_writes, (taken or 0) + thoughts, cache_reads)
+
+
+def _joined(parts: Any) -> str:
+    texts = (pick(part, "text") for part in parts) if isinstance(parts, list) else ()
+    return "".join(text for text in texts if isinstance(text, str))
+
+
+def answer_of(document: Any) -> str | None:
+    """The text of a model's answer, or None if the document is not one."""
+    if not isinstance(document, dict):
+        return None
+    if isinstance(choice := pick(document, "choices[0]"), dict):
+        text = pick(choice, "message.content") or choice.get("text") or ""
+        return text if isinstance(text, str) else _joined(text)
+    if document.get("type") == "message":
+        return _joined(document.get("content"))
+    if document.get("object") == "response" and isinstance(items := document.get("output"), list):
+        messages = (item for item in items if pick(item, "type") == "message")
+        return "".join(_joined(message.get("content")) for message in messages)
+    if "candidates" in document:
+        return _joined(pick(document, "candidates[0].content.parts"))
+    return None
+
+
+def flag_of(document: Any) -> str | None:
+    answer = answer_of(document)
+    if answer is None:
+        return None
+    reasons = [pick(document, place) for place in _STOP_REASONS]
+    if any(reason in _CUT_SHORT for reason in reasons):
+        return TRUNCATED
+    calls_a_tool = (
+        pick(document, "choices[0].message.tool_calls")
+        or "tool_use" in reasons
+        or pick(document, "output[-1].type") == "function_call"
+    )
+    return EMPTY if not answer.strip() and not calls_a_tool else None

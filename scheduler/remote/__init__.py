@@ -1,0 +1,1 @@
+"""Commands and handlers on a Dask cluster."""

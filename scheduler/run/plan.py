@@ -1,0 +1,82 @@
+"""What a command line asks for, and the steps that the window and the terminal share."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from scheduler.config.settings import settings_from
+from scheduler.core import steering
+from scheduler.core.states import CANCELLED, FAILED, UNKNOWN
+from scheduler.formats.source import Input, ReadOptions
+from scheduler.run.actions import Operator
+from scheduler.run.exports import Export
+from scheduler.run.run import Run
+
+ALL_SUCCEEDED, SOME_FAILED, BAD_INPUT, NEEDS_DECISION, INTERRUPTED = 0, 1, 2, 3, 130
+
+
+@dataclass(slots=True)
+class Plan:
+    inputs: list[Input] = field(default_factory=list)
+    options: ReadOptions = field(default_factory=ReadOptions)
+    settings: dict[str, Any] = field(default_factory=dict)
+    run_file: Path | None = None
+    reopen: bool = False
+    resend_unknown: bool = False
+    start: bool = False
+    trial: int | None = None
+    export: Export | None = None
+    quit_when_done: bool = False
+    demo: bool = False
+    load_target: str | None = None
+    load_profile: dict[str, Any] = field(default_factory=dict)
+    print_json: bool = False
+    on_load_result: Callable[[dict[str, Any]], None] | None = None
+
+
+async def open_run(plan: Plan) -> Run:
+    if plan.reopen:
+        assert plan.run_file is not None
+        return await Run.open(plan.run_file, plan.settings)
+    title = ", ".join(origin.path.name if origin.path else origin.name for origin in plan.inputs)
+    title = "Load test" if plan.load_target else title
+    return await Run.create(settings_from(plan.settings), plan.run_file, title)
+
+
+async def load_handlers(run: Run) -> None:
+    """So that a handler that cannot be imported is reported before anything is sent."""
+    settings = run.engine.settings
+    if settings.workers is None:
+        for name in filter(None, (rules.handler for rules in (settings, *settings.lanes.values()))):
+            await asyncio.to_thread(run.engine.runners.handlers.handlers.target, name)
+
+
+async def carry_on(run: Run, plan: Plan) -> None:
+    """What `resume` does: lift every pause and hold, and end any trial."""
+    core, operator = run.engine.core, Operator(run)
+    if plan.resend_unknown:
+        await operator.retry([job for job, state in enumerate(core.jobs.state) if state == UNKNOWN])
+    run.require_secrets()
+    for lane in core.lanes:
+        steering.set_paused(core, lane, False)
+    if plan.trial:
+        operator.begin_trial(plan.trial)
+    elif core.trial is not None:
+        operator.go_ahead()
+    operator.resume()
+
+
+def has_stopped(run: Run) -> bool:
+    """Whether nothing more will happen without the operator."""
+    core = run.engine.core
+    return not core.unfinished or core.is_stuck(time.monotonic())
+
+
+def exit_status(run: Run) -> int:
+    core = run.engine.core
+    if core.unfinished or core.jobs.counts[UNKNOWN]:
+        return NEEDS_DECISION
+    return SOME_FAILED if core.jobs.counts[FAILED] or core.jobs.counts[CANCELLED] else ALL_SUCCEEDED

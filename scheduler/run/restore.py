@@ -1,0 +1,157 @@
+"""Putting a run back as its file left it."""
+
+import json
+import time
+from functools import lru_cache
+
+from scheduler.analysis.study import saved_history, successful_latencies
+from scheduler.core.admission import Trial
+from scheduler.core.limits import ONE_REQUEST, Cost
+from scheduler.core.states import ENDED, RUNNING, SUCCEEDED, UNKNOWN, State
+from scheduler.core.tokens import PLAIN, Demand
+from scheduler.dispatcher import Engine
+from scheduler.flight import Hop
+from scheduler.journal import Event
+from scheduler.run.recorder import EVENTS_SHOWN, Recorder
+from scheduler.run.slices import Slices
+from scheduler.store.file import RunFile
+from scheduler.store.results import CRASH_NOTE, error_of_job
+
+_CHUNK = 1000
+# An attempt cut off by a crash has no arrival time, and may have arrived this much later.
+_UNKNOWN_ARRIVAL = 1.0
+
+
+@lru_cache(maxsize=4096)
+def _demand(text: str) -> Demand:
+    return Demand(*json.loads(text)) if text else PLAIN
+
+
+async def restore(engine: Engine, file: RunFile, recorder: Recorder) -> None:
+    core, db, now = engine.core, file.db, time.monotonic()
+    engine.router.pins.update(file.meta("pins", {}))
+    core.gate.paused = file.meta("paused", False)
+    for name in file.meta("paused_lanes", []):
+        core.lane(name, now).gate.paused = True
+    if trial := file.meta("trial"):
+        core.trial = Trial(trial["size"], set(trial["jobs"]))
+    # Jobs without a source are what is left of an import that never finished.
+    recorder.writer.execute(
+        "DELETE FROM jobs WHERE source != 0 AND source NOT IN (SELECT number FROM sources)"
+    )
+    await recorder.writer.flush()
+    await _restore_jobs(engine, file, recorder)
+    in_flight = await _restore_states(engine, file, recorder)
+    await _restore_limit_use(engine, file)
+    _settle_in_flight(engine, recorder, in_flight)
+
+    observed = recorder.observed
+    observed.history, observed.tallies = saved_history(file)
+    observed.attempts.load(db, lambda name: core.lane(name, now).number)
+    observed.latency = successful_latencies(file)
+    latest = db.execute("SELECT * FROM events ORDER BY number DESC LIMIT ?", (EVENTS_SHOWN,))
+    for number, *event in latest:
+        recorder.events.appendleft(Event(*event))
+        recorder.event_count = max(recorder.event_count, number)
+
+
+async def _restore_jobs(engine: Engine, file: RunFile, recorder: Recorder) -> None:
+    core, facts, slices, now = engine.core, recorder.facts, Slices(), time.monotonic()
+    table = core.jobs
+    rows = file.db.execute(
+        "SELECT job, id, lane, coalesce(p.priority, j.priority), coalesce(p.position, j.position),"
+        " demand, coalesce(state, 1) FROM jobs j LEFT JOIN places p USING (job)"
+        " LEFT JOIN states USING (job) ORDER BY job"
+    )
+    while chunk := rows.fetchmany(_CHUNK):
+        missing = chunk[-1][0] + 1 - len(table)
+        table.extend([0] * missing, [0] * missing, [PLAIN] * missing, now)
+        facts.grow(len(table))
+        queued = []
+        for job, id, lane, priority, position, demand, state in chunk:
+            facts.id_hash[job] = hash(id)
+            table.lane[job] = core.lane(lane, now).number
+            table.place(job, priority, position)
+            if demand:
+                table.set_demand(job, _demand(demand))
+            if state in ENDED:
+                table.move(job, State(state))
+            elif state != RUNNING:
+                queued.append(job)
+        core.backlog.enqueue_new(queued)
+        await slices.give_way()
+
+
+async def _restore_states(engine: Engine, file: RunFile, recorder: Recorder) -> list[int]:
+    core, facts, slices, in_flight = engine.core, recorder.facts, Slices(), []
+    rows = file.db.execute(
+        "SELECT s.job, state, tries, attempt, note, hop, status, kind, message, flag,"
+        " started - queued, ended - started FROM states s JOIN jobs USING (job)"
+        " LEFT JOIN attempts a ON a.serial = s.attempt"
+    )
+    while chunk := rows.fetchmany(_CHUNK):
+        for (
+            job,
+            state,
+            tries,
+            attempt,
+            note,
+            hop,
+            status,
+            kind,
+            message,
+            flag,
+            waited,
+            took,
+        ) in chunk:
+            core.jobs.tries[job], facts.attempt[job] = tries, attempt
+            if took is not None:
+                facts.waited[job], facts.took[job] = waited, took
+            error = error_of_job(state, note, kind, message) or {"kind": "", "message": ""}
+            facts.set_outcome(job, status, error["kind"], error["message"], flag)
+            if state == SUCCEEDED:
+                core.lane_of(job).worked = True
+            elif state == RUNNING:
+                in_flight.append(job)
+            if hop:
+                engine.follow(job, Hop(*json.loads(hop)))
+        await slices.give_way()
+    return in_flight
+
+
+async def _restore_limit_use(engine: Engine, file: RunFile) -> None:
+    core, settings, slices = engine.core, engine.settings, Slices()
+    totals = "SELECT coalesce(max(serial), -1), total(spend) FROM attempts"
+    last_serial, core.budget.spent = file.db.execute(totals).fetchone()
+    core.next_serial = last_serial + 1
+    every = (rules.limits().windows() for rules in (settings, *settings.lanes.values()))
+    longest = max([60.0, *(r.period for windows in every for rates in windows for r in rates)])
+    now = time.monotonic()
+    wall = engine.wall(now)
+    rows = file.db.execute(
+        "SELECT coalesce(arrived, started + ?), lane, requests, charged_input, charged_output"
+        " FROM attempts WHERE started > ? ORDER BY 1",
+        (_UNKNOWN_ARRIVAL, wall - longest - _UNKNOWN_ARRIVAL),
+    )
+    while chunk := rows.fetchmany(_CHUNK):
+        for arrived, name, requests, given, taken in chunk:
+            cost = Cost(requests, given + taken, given, taken)
+            for gate in (*core.lane(name, now).gates, core.gate):
+                gate.record(
+                    ONE_REQUEST if cost == ONE_REQUEST else cost, now - max(wall - arrived, 0)
+                )
+        await slices.give_way()
+
+
+def _settle_in_flight(engine: Engine, recorder: Recorder, jobs: list[int]) -> None:
+    core, router = engine.core, engine.router
+    for job in jobs:
+        spec, hop = recorder.work_of(job).spec, engine.hops.get(job)
+        assert spec is not None
+        config = router.config(core.lane_of(job).name)
+        if router.is_repeatable(spec, config) or (hop and hop.method == "GET"):
+            core.backlog.enqueue(job)
+            recorder.states_changed([job])
+        else:
+            core.jobs.move(job, UNKNOWN)
+            recorder.states_changed([job], CRASH_NOTE)

@@ -1,0 +1,228 @@
+"""A dispatcher, its run file, and what is known about them."""
+
+import asyncio
+import contextlib
+import sqlite3
+import time
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from scheduler import logs
+from scheduler.analysis.metrics import MetricsServer
+from scheduler.attachments import Attachments
+from scheduler.config.secrets import Secrets
+from scheduler.config.settings import Settings, overlay, settings_from, with_default_slots
+from scheduler.core.states import UNUSED
+from scheduler.dispatcher import Engine
+from scheduler.errors import InputError
+from scheduler.flight import Work
+from scheduler.formats.source import Input, ReadOptions
+from scheduler.run.awake import KeepAwake
+from scheduler.run.intake import Added, Intake, Progress
+from scheduler.run.recorder import Recorder
+from scheduler.run.restore import restore
+from scheduler.spec import JobSpec
+from scheduler.store.file import RunFile, remove_run
+from scheduler.store.recent import new_run_path
+from scheduler.wording import counted
+
+CLOSING = "the run is closing"
+_OPENING = "the run is being opened"
+
+
+class Run:
+    def __init__(self, engine: Engine, file: RunFile) -> None:
+        self.engine = engine
+        self.file = file
+        self.recorder = Recorder(engine, file)
+        self.attachments = Attachments(engine)
+        self.title: str = file.meta("title", "")
+        self.experiments: list[dict[str, Any]] = file.meta("experiments", [])
+        self.metrics: MetricsServer | None = None
+        self.awake = KeepAwake()
+        self._adding = asyncio.Lock()
+        self._owns_engine = True
+        self._metrics_address: str | None = None
+        engine.journal = self.recorder
+        logs.maskers.append(engine.secrets.masker)
+        self.recorder.observed.on_sample.append(self._stay_awake_if_busy)
+
+    @classmethod
+    async def create(
+        cls,
+        settings: Settings,
+        path: Path | None = None,
+        title: str = "",
+        secrets: Secrets | None = None,
+    ) -> Self:
+        secrets = secrets or Secrets()
+        settings = secrets.take_from(with_default_slots(settings))
+        await asyncio.to_thread(secrets.look_up, settings)
+        engine = Engine(settings, secrets)
+        run = cls(engine, RunFile.create(path or new_run_path(title)))
+        run._begin(title)
+        await run._start()
+        return run
+
+    @classmethod
+    def around(cls, engine: Engine) -> Self:
+        """Begin to record a library's dispatcher, so that a window can show it."""
+        run = cls(engine, RunFile.create(new_run_path("script")))
+        run._owns_engine = False
+        engine.core.jobs.stop_reusing()
+        run.recorder.facts.grow(len(engine.core.jobs))
+        for job, work in engine.works.items():
+            run.recorder.added(job, work)
+        run._begin("Python script")
+        engine.pump_soon()
+        return run
+
+    @classmethod
+    async def open(
+        cls, path: Path, changes: Mapping[str, Any] | None = None, secrets: Secrets | None = None
+    ) -> Self:
+        """Nothing starts before the caller next awaits, so it can still pause the run."""
+        file = await asyncio.to_thread(RunFile.open, path, own=True)
+        secrets = secrets or Secrets()
+        try:
+            settings = secrets.take_from(
+                settings_from(overlay(file.meta("settings", {}), changes or {}))
+            )
+            await asyncio.to_thread(secrets.look_up, settings)
+            engine = Engine(with_default_slots(settings), secrets)
+        except BaseException:
+            file.close()
+            raise
+        engine.run_id = file.meta("run_id", engine.run_id)
+        engine.suspend(_OPENING)
+        run = cls(engine, file)
+        try:
+            await restore(engine, file, run.recorder)
+        except (sqlite3.Error, ValueError, LookupError, TypeError) as error:
+            await run._shut()
+            if isinstance(error, InputError):
+                raise
+            raise InputError(f"{path}: the run file is damaged ({error})") from None
+        await run._start()
+        engine.unsuspend(_OPENING)
+        return run
+
+    @property
+    def total(self) -> int:
+        jobs = self.engine.core.jobs
+        return len(jobs) - jobs.counts[UNUSED]
+
+    def require_secrets(self) -> None:
+        """Raises MissingSecrets for those that unfinished jobs need."""
+        core = self.engine.core
+        self.engine.router.require_secrets([lane.name for lane in core.lanes if lane.queue.size])
+
+    async def add(
+        self, inputs: Sequence[Input], options: ReadOptions, progress: Progress = lambda *_: None
+    ) -> Added:
+        async with self._adding:
+            added = await Intake(self.engine, self.file, self.recorder).add(
+                inputs, options, progress
+            )
+        names = ", ".join(origin.path.name if origin.path else origin.name for origin in inputs)
+        if not self.title:
+            self.set_title(names)
+        skipped = f", skipping {counted(added.skipped.count, 'bad row')}" * bool(
+            added.skipped.count
+        )
+        self.engine.note("operator", f"Added {counted(added.count, 'job')} from {names}{skipped}")
+        return added
+
+    def add_one(self, spec: JobSpec) -> int:
+        engine = self.engine
+        lane, demand = engine.router.admit(spec)
+        engine.router.require_secrets([lane])
+        if spec.id is None:
+            spec.id = f"0:{len(engine.core.jobs) + 1}"
+        elif hash(spec.id) in np.frombuffer(self.recorder.facts.id_hash.tobytes(), np.int64):
+            raise InputError(f"the id {spec.id!r} is already used")
+        work = Work(str(spec.id), spec, timeout=float(spec.timeout) if spec.timeout else None)
+        job = engine.add(work, lane, spec.priority, demand)
+        self.recorder.writer.then(partial(engine.works.pop, job, None))
+        return job
+
+    def set_title(self, title: str) -> None:
+        self.title = title[:200].encode(errors="replace").decode()
+        self.recorder.writer.set_meta("title", self.title)
+
+    async def reconnect(self) -> None:
+        """Bring the Redis, Dask and Prometheus connections into line with the settings."""
+        if self._owns_engine:
+            await self.attachments.connect()
+        address = self.engine.settings.metrics
+        if address != self._metrics_address:
+            if self.metrics is not None:
+                await self.metrics.close()
+            self.metrics = self._metrics_address = None
+            if address:
+                self.metrics = MetricsServer(address, self.engine, self.recorder.observed)
+                self._metrics_address = address
+                self.engine.note("system", f"Metrics are at {self.metrics.url}")
+
+    async def drain(self) -> None:
+        """Start nothing more, and wait for what is in flight."""
+        self.engine.suspend(CLOSING)
+        await self.engine.until(lambda: not self.engine.flights)
+
+    async def close(self) -> None:
+        """Anything still in flight is stopped. A run that never had a job leaves no file."""
+        engine, recorder = self.engine, self.recorder
+        if self._owns_engine:
+            engine.suspend(CLOSING)
+            engine.abort()
+            await engine.until(lambda: not engine.flights or recorder.writer.problem is not None)
+        recorder.observed.close()
+        recorder.save_plots()
+        recorder.save_state()
+        await self._shut()
+        if not self.total and not self.experiments:
+            with contextlib.suppress(InputError, OSError):
+                remove_run(self.file.path)
+
+    def _begin(self, title: str) -> None:
+        self.set_title(title)
+        self.recorder.writer.set_meta("run_id", self.engine.run_id)
+        self.recorder.writer.set_meta("created", time.time())
+        self.recorder.settings_changed()
+
+    async def _start(self) -> None:
+        self.engine.follow_up = self._follow_up
+        try:
+            await self.reconnect()
+        except BaseException:
+            await self.close()
+            raise
+        self.recorder.settings_changed()
+
+    def _follow_up(self, spec: JobSpec) -> None:
+        try:
+            self.add_one(spec)
+        except ValueError as error:
+            self.engine.note("system", f"A follow-up job was left out: {error}")
+
+    def _stay_awake_if_busy(self) -> None:
+        core = self.engine.core
+        working = core.running or (core.waiting and not core.gate.paused)
+        self.awake.set(bool(working) and not core.is_stuck(time.monotonic()))
+
+    async def _shut(self) -> None:
+        self.awake.set(False)
+        self.recorder.observed.close()
+        self.engine.journal = None
+        if self.metrics is not None:
+            await self.metrics.close()
+        if self._owns_engine:
+            await self.attachments.close()
+            await self.engine.close()
+        await self.recorder.writer.close()
+        self.file.close()
+        logs.maskers.remove(self.engine.secrets.masker)

@@ -1,0 +1,105 @@
+"""Python handlers named in settings. None of them runs on the dispatcher's loop."""
+
+import asyncio
+import contextlib
+import inspect
+import threading
+from collections.abc import Awaitable
+from concurrent.futures import Future
+from contextvars import Context, copy_context
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from scheduler.core.attempt import Verdict
+from scheduler.errors import InputError
+from scheduler.flight import Flight, Outcome, failure
+from scheduler.runners.callables import (
+    context_of,
+    in_named_thread,
+    mark_sent,
+    outcome_of_exception,
+)
+from scheduler.runners.context import running
+from scheduler.runners.loading import Handlers, as_body
+from scheduler.runners.threads import outlast
+from scheduler.runners.watchdog import Watchdog
+from scheduler.spec import JobSpec
+
+if TYPE_CHECKING:
+    from scheduler.dispatcher import Engine
+
+
+class HandlerRunner:
+    def __init__(self, engine: "Engine") -> None:
+        self._engine = engine
+        self.handlers = Handlers()
+        self.watchdog = Watchdog()
+        self._loop: asyncio.AbstractEventLoop | None = None
+
+    async def run(self, flight: Flight, spec: JobSpec) -> Outcome:
+        engine, attempt, name = self._engine, flight.attempt, flight.config.options.handler
+        if name is None:
+            return failure("handler", "the lane has no handler", Verdict.BLOCKED)
+        threads = engine.runners.threads
+        running.set(partial(context_of, engine, flight))
+        try:
+            found = threads.submit(self.handlers.callable_for, name, attempt.slot)
+            await outlast(found, found.cancel)
+            if flight.stop is not None:
+                raise asyncio.CancelledError
+            call = partial(found.result(), msgspec.json.decode(spec.input))
+        except InputError as error:
+            return failure("handler", str(error), Verdict.BLOCKED)
+        mark_sent(engine, flight)
+        try:
+            future = threads.submit(copy_context().run, in_named_thread, flight, call)
+            await outlast(future, lambda: None)
+            value = future.result()
+            if inspect.isawaitable(value):
+                flight.worker = "the handlers' event loop"
+                value = await self._on_handler_loop(value, flight)
+            body = as_body(value)
+        except (Exception, SystemExit) as error:
+            return outcome_of_exception(error, flight, engine.secrets.masker)
+        return Outcome(Verdict.SUCCEEDED, usage=flight.usage, body=body, value=value)
+
+    def close(self) -> None:
+        if self._loop is not None:
+            self._loop.call_soon_threadsafe(self._loop.stop)
+
+    async def _on_handler_loop(self, work: Awaitable[Any], flight: Flight) -> Any:
+        if self._loop is None:
+            self._loop = asyncio.new_event_loop()
+            thread = threading.Thread(target=_run_loop, args=(self._loop,), daemon=True)
+            thread.start()
+            self.watchdog.watch(self._loop, thread)
+        loop, result = self._loop, Future[Any]()
+        tasks: list[asyncio.Task[None]] = []
+
+        async def carry_out() -> None:
+            try:
+                result.set_result(await work)
+            except BaseException as error:
+                result.set_exception(error)
+
+        def begin(context: Context) -> None:
+            tasks.append(loop.create_task(carry_out(), context=context))
+
+        def cancel() -> None:
+            # One turn later the task has begun, so that its `finally` blocks run.
+            loop.call_soon_threadsafe(loop.call_soon, lambda: tasks[0].cancel())
+
+        loop.call_soon_threadsafe(begin, copy_context())
+        if flight.stop is not None:
+            cancel()
+        with self.watchdog.busy():
+            await outlast(result, cancel)
+        return result.result()
+
+
+def _run_loop(loop: asyncio.AbstractEventLoop) -> None:
+    asyncio.set_event_loop(loop)
+    with contextlib.closing(loop):
+        loop.run_forever()

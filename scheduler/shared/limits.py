@@ -1,0 +1,334 @@
+"""Permits from Redis. Local limits are checked first, and a permit not used at once goes back."""
+
+import asyncio
+import contextlib
+import heapq
+import itertools
+import logging
+import os
+import socket
+import time
+import uuid
+from collections import deque
+from math import inf
+from typing import Any, NamedTuple, Self
+
+from scheduler.core.attempt import Attempt
+from scheduler.core.lane import Lane
+from scheduler.core.limits import Cost, Unit
+from scheduler.core.waits import Cause, Wait
+from scheduler.dispatcher import Engine
+from scheduler.errors import InputError
+from scheduler.flight import Flight
+from scheduler.shared import figures
+from scheduler.shared.figures import RUN_GATE
+from scheduler.shared.link import Link, LinkDown
+
+LEASE = 5.0
+_HEARTBEAT = 0.5
+_GRACE = 2.0
+_WANTS_PER_CALL = 32
+_RATE_OVER = 5.0
+_SHORTEST_SHARED_HOLD = 0.04
+_NOTHING = Cost(0)
+
+
+class Ticket(NamedTuple):
+    name: str
+    gates: list[str]
+    cost: Cost
+
+
+class Instance(NamedTuple):
+    name: str
+    active: int
+    queued: int
+    rate: float
+    is_this_one: bool
+
+
+class SharedLimits:
+    def __init__(self, engine: Engine, link: Link) -> None:
+        self.instances: list[Instance] = []
+        self._engine, self._link = engine, link
+        self._id = uuid.uuid4().hex[:12]
+        self._numbers = itertools.count()
+        self._wants: dict[Lane, tuple[int, int, Cost]] = {}  # rank, priority, cost
+        self._waits: dict[Lane, Wait] = {}
+        self._grants: dict[Lane, Ticket] = {}
+        self._taken: Ticket | None = None
+        self._held: dict[Attempt, Ticket] = {}
+        self._charges: dict[str, tuple[Ticket, float]] = {}  # to report, with their arrivals
+        self._releases: list[Ticket] = []
+        self._holds: dict[str, float] = {}
+        self._shared_holds: dict[Lane, float] = {}
+        self._starts: deque[float] = deque()
+        self._figures = figures.figures_of(engine.settings)
+        self._edited: dict[str, str] = {}
+        self._epoch = self._version = ""
+        self._offer_figures = True
+        self._renewed = self._ask_again = -inf
+        self._due = asyncio.Event()
+        self._lost: str | None = None
+        self._tasks: list[asyncio.Task[None]] = []
+
+    @classmethod
+    async def join(cls, engine: Engine) -> Self:
+        settings, mask = engine.settings, engine.secrets.masker.everything
+        try:
+            link = Link(engine.secrets.fill(settings.share or ""), settings.share_as or "default")
+        except ValueError as error:
+            raise InputError(f"share: {mask(str(error))}") from None
+        shared = cls(engine, link)
+        try:
+            await shared._exchange()
+        except LinkDown as error:
+            await link.close()
+            raise InputError(f"share: Redis cannot be used: {mask(str(error))}") from None
+        engine.core.permits = shared
+        engine.on_start.append(shared._started)
+        engine.on_release.append(shared._released)
+        engine.on_configure.append(shared._configured)
+        work = (shared._serve(), link.listen(shared._id, shared._on_news))
+        shared._tasks = [engine.loop.create_task(each) for each in work]
+        return shared
+
+    async def leave(self) -> None:
+        engine = self._engine
+        engine.core.permits = None
+        engine.on_start.remove(self._started)
+        engine.on_release.remove(self._released)
+        engine.on_configure.remove(self._configured)
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.wait(self._tasks, timeout=_GRACE)
+        self._tasks = []
+        for lane in self._wants:
+            engine.core.touch(lane)
+        self._wants.clear()
+        with contextlib.suppress(LinkDown):
+            await self._exchange(leaving=True)
+        self._set_lost(None)
+        await self._link.close()
+
+    def take(self, lane: Lane, cost: Cost, job: int) -> bool:
+        grant = self._grants.get(lane)
+        if grant is not None and all(a >= b for a, b in zip(grant.cost, cost, strict=True)):
+            self._taken = self._grants.pop(lane)
+            return True
+        jobs = self._engine.core.jobs
+        want = (jobs.rank(job), jobs.priority[job], cost)
+        if self._wants.get(lane) != want:
+            self._wants[lane] = want
+            self._due.set()
+        return False
+
+    def arrived(self, attempt: Attempt) -> None:
+        if (ticket := self._held.get(attempt)) and attempt.arrived is not None:
+            self._charges[ticket.name] = (ticket._replace(cost=attempt.cost), attempt.arrived)
+            self._due.set()
+
+    def wait(self, lane: Lane) -> Wait | None:
+        if lane not in self._wants:
+            return None
+        return self._waits.get(lane) or Wait(Cause.SHARED, detail="asking Redis for a start")
+
+    def _started(self, flight: Flight) -> None:
+        assert self._taken is not None
+        self._held[flight.attempt] = self._taken
+        self._starts.append(flight.attempt.started)
+        self.arrived(flight.attempt)
+
+    def _released(self, attempt: Attempt) -> None:
+        if (ticket := self._held.get(attempt)) is None:
+            return
+        if attempt.cost != ticket.cost:
+            self.arrived(attempt)
+        self._releases.append(self._held.pop(attempt))
+        until = attempt.lane.gate.throttled_until
+        if until > max(
+            time.monotonic() + _SHORTEST_SHARED_HOLD, self._shared_holds.get(attempt.lane, 0)
+        ):
+            self._holds[attempt.lane.name] = self._shared_holds[attempt.lane] = until
+        self._due.set()
+
+    def _configured(self) -> None:
+        now = figures.figures_of(self._engine.settings)
+        self._edited |= {
+            gate: text for gate, text in now.items() if self._figures.get(gate) != text
+        }
+        self._figures = now
+        self._due.set()
+
+    def _on_news(self) -> None:
+        if self._wants:
+            self._due.set()
+
+    async def _serve(self) -> None:
+        while self._engine.core.permits is self:
+            pause = max(min(self._ask_again - time.monotonic(), _HEARTBEAT), 0)
+            timer = self._engine.loop.call_later(pause, self._due.set)
+            await self._due.wait()
+            timer.cancel()
+            self._due.clear()
+            try:
+                await self._exchange()
+            except LinkDown as error:
+                self._set_lost(str(error))
+                self._ask_again = -inf
+                await asyncio.sleep(_HEARTBEAT / 2)
+            else:
+                self._set_lost(None)
+
+    def _set_lost(self, cause: str | None) -> None:
+        engine = self._engine
+        if cause is not None and self._lost is None:
+            cause = engine.secrets.masker.everything(cause).rstrip(".")
+            self._lost = f"Redis is lost ({cause}). Work resumes when it returns"
+            engine.suspend(self._lost)
+            engine.note("system", self._lost, logging.WARNING)
+        elif cause is None and self._lost is not None:
+            engine.unsuspend(self._lost)
+            self._lost = None
+            engine.note("system", "Redis is back")
+
+    async def _exchange(self, *, leaving: bool = False) -> None:
+        core, now = self._engine.core, time.monotonic()
+        lanes = heapq.nsmallest(_WANTS_PER_CALL, self._wants, key=self._wants.__getitem__)
+        tickets = [self._ticket(lane) for lane in lanes]
+        while self._starts and self._starts[0] < now - _RATE_OVER:
+            self._starts.popleft()
+        for lane, until in list(self._shared_holds.items()):
+            if until < now or lane.gate.throttled_until == -inf:  # over, or lifted by the operator
+                self._holds |= {lane.name: 0.0} if self._shared_holds.pop(lane) > now else {}
+        renew = now - self._renewed > _HEARTBEAT
+        charges, releases, holds = dict(self._charges), list(self._releases), dict(self._holds)
+        edited = dict(self._edited)
+        ask = {
+            "id": self._id,
+            "name": f"{socket.gethostname()}, process {os.getpid()}",
+            "epoch": self._epoch,
+            "version": self._version,
+            "lease": LEASE,
+            "grace": _GRACE,
+            "leaving": leaving,
+            "active": core.gate.active,
+            "queued": core.waiting,
+            "rate": len(self._starts) / _RATE_OVER,
+            "limits": edited or (self._figures if self._offer_figures else {}),
+            "overwrite": bool(edited),
+            "charges": [_fields(ticket) | {"age": now - at} for ticket, at in charges.values()],
+            "leases": list(map(_fields, self._held.values())) if renew else [],
+            "releases": list(map(_fields, releases)),
+            "holds": {gate: until - now for gate, until in holds.items()},
+            "wants": [
+                _fields(ticket) | {"priority": self._wants[lane][1]}
+                for lane, ticket in zip(lanes, tickets, strict=True)
+            ],
+        }
+        try:
+            reply = await self._link.call(ask)
+        except (LinkDown, asyncio.CancelledError):
+            for ticket in tickets:  # They may have been granted without our hearing of it.
+                self._refund(ticket)
+            raise
+        self._renewed = now if renew else self._renewed
+        self._offer_figures = self._offer_figures and bool(edited)
+        del self._releases[: len(releases)]
+        _forget_sent(self._charges, charges)
+        _forget_sent(self._holds, holds)
+        _forget_sent(self._edited, edited)
+        self._take_news(reply)
+        self._take_answers(lanes, tickets, reply.get("answers", []))
+
+    def _ticket(self, lane: Lane) -> Ticket:
+        gates = [*(gate.name or RUN_GATE for gate in lane.gates), RUN_GATE]
+        return Ticket(f"{self._id}:{next(self._numbers)}", gates, self._wants[lane][2])
+
+    def _refund(self, ticket: Ticket) -> None:
+        self._charges[ticket.name] = (ticket._replace(cost=_NOTHING), time.monotonic())
+        self._releases.append(ticket)
+        self._due.set()
+
+    def _take_news(self, reply: dict[str, Any]) -> None:
+        peers = sorted(reply["instances"].items())
+        self.instances = [Instance(**peer, is_this_one=id == self._id) for id, peer in peers]
+        if "limits" in reply and not self._edited:
+            self._adopt(reply["limits"] or {})
+            self._version = reply["version"]
+        if self._epoch and reply["epoch"] != self._epoch:
+            self._report_history(reply["forgotten"])
+        self._epoch = reply["epoch"]
+
+    def _adopt(self, in_force: dict[str, str]) -> None:
+        engine = self._engine
+        settings = engine.settings
+        for gate, text in in_force.items():
+            if self._figures.get(gate) != text:
+                settings = settings.changed(figures.changes_of(text), gate or None)
+                told = (
+                    f"The shared limits of {gate or 'the run'} are {figures.describe_figures(text)}"
+                )
+                if gate in self._figures:
+                    told += f", in place of this instance's {figures.describe_figures(self._figures[gate])}"
+                engine.note("system", told, logging.WARNING)
+        if settings is not engine.settings:
+            self._figures = figures.figures_of(settings)
+            engine.configure(settings)
+
+    def _report_history(self, forgotten: float) -> None:
+        """Redis has restarted: give it back our figures, our leases and our recent charges."""
+        core, now = self._engine.core, time.monotonic()
+        self._offer_figures, self._renewed = True, -inf
+        for gate in (core.gate, *(lane.gate for lane in core.lanes)):
+            for unit, ledger in gate.ledgers.items():
+                longest = max((window.rate.period for window in ledger.windows), default=0)
+                for when, amount in ledger.since(now - min(forgotten, longest)):
+                    cost = Cost(*(amount * (each is unit) for each in Unit))
+                    name = f"{self._id}:{next(self._numbers)}"
+                    self._charges[name] = (Ticket(name, [gate.name or RUN_GATE], cost), when)
+        self._due.set()
+
+    def _take_answers(self, lanes: list[Lane], tickets: list[Ticket], answers: list[Any]) -> None:
+        engine, now = self._engine, time.monotonic()
+        self._ask_again = inf
+        for lane, ticket, answer in zip(lanes, tickets, answers, strict=True):
+            if answer["lack"]:
+                until = now + answer["wait"] if answer["wait"] >= 0 else inf
+                self._ask_again = min(self._ask_again, until)
+                self._waits[lane] = Wait(Cause.SHARED, lane.name, until, self._describe(answer))
+                if lane.queue.size and not engine.core.gate.paused and not lane.gate.paused:
+                    continue
+            else:
+                self._grants[lane] = ticket
+            self._wants.pop(lane, None)
+            self._waits.pop(lane, None)
+            engine.core.touch(lane)
+        if self._grants:
+            engine.pump()
+            while self._grants:
+                self._refund(self._grants.popitem()[1])
+
+    def _describe(self, answer: dict[str, Any]) -> str:
+        gate, lack = answer["gate"], answer["lack"]
+        owner = f"{gate}'s" if gate else "the run's"
+        if lack.isdecimal():
+            with contextlib.suppress(LookupError):
+                text = self._figures.get(gate) or self._figures["*"]
+                return f"{owner} shared {figures.describe_window(text, int(lack))}"
+        return {
+            "restart": "a short wait after Redis has started, so that there is no burst",
+            "hold": f"a shared hold, since {gate} asked an instance to slow down",
+            "slots": f"{owner} shared slots",
+            "turn": "another job's turn at the shared limits",
+        }.get(lack, f"{owner} shared rate")
+
+
+def _fields(ticket: Ticket) -> dict[str, Any]:
+    return {"ticket": ticket.name, "gates": ticket.gates, "cost": ticket.cost}
+
+
+def _forget_sent(waiting: dict[str, Any], sent: dict[str, Any]) -> None:
+    for key, value in sent.items():
+        if waiting.get(key) == value:
+            del waiting[key]

@@ -1,0 +1,86 @@
+"""Format 1 of the run file. A change needs a new number, a migration and a new fixture."""
+
+from typing import NamedTuple
+
+FORMAT = 1
+APPLICATION_ID = 0x534C5545
+SUFFIX = ".sluice"
+
+# A job's row never changes as it runs. Its state and its place have tables of their own, so
+# that the dispatcher and the operator never overwrite each other.
+TABLES = """
+CREATE TABLE meta (key TEXT PRIMARY KEY, value);
+CREATE TABLE sources (
+    number INTEGER PRIMARY KEY, name TEXT, path TEXT, format TEXT, columns TEXT, recipe TEXT);
+CREATE TABLE jobs (
+    job INTEGER PRIMARY KEY, id TEXT, source INTEGER, line INTEGER, lane TEXT,
+    priority INTEGER, position INTEGER, demand TEXT, spec TEXT, cells TEXT);
+CREATE TABLE states (
+    job INTEGER PRIMARY KEY, state INTEGER, tries INTEGER, attempt INTEGER, note TEXT, hop TEXT);
+CREATE TABLE places (job INTEGER PRIMARY KEY, priority INTEGER, position INTEGER);
+CREATE TABLE attempts (
+    serial INTEGER PRIMARY KEY, job INTEGER, previous INTEGER, lane TEXT, slot INTEGER,
+    queued REAL, started REAL, arrived REAL, requests INTEGER, charged_input INTEGER,
+    charged_output INTEGER, spend REAL, first_byte REAL, first_token REAL, ended REAL,
+    verdict TEXT, backoff REAL, status INTEGER, kind TEXT, message TEXT, flag TEXT,
+    input_tokens INTEGER, output_tokens INTEGER, worker TEXT, phases TEXT, headers TEXT,
+    stderr BLOB, body BLOB);
+CREATE TABLE events (number INTEGER PRIMARY KEY, time REAL, kind TEXT, text TEXT);
+CREATE TABLE limits (time REAL PRIMARY KEY, settings TEXT);
+CREATE TABLE samples (number INTEGER PRIMARY KEY, experiment INTEGER, data BLOB);
+"""
+
+
+class JobRow(NamedTuple):
+    job: int
+    id: str
+    source: int  # 0 for one that came from no file
+    line: int
+    lane: str
+    priority: int
+    position: int
+    demand: str  # JSON, or empty for one plain request
+    spec: str
+    cells: str
+
+
+class SourceRow(NamedTuple):
+    number: int
+    name: str
+    path: str
+    format: str
+    columns: str
+    recipe: str
+
+
+class AttemptRow(NamedTuple):
+    """Times are seconds since the epoch. `ended` is None for one cut off by a crash."""
+
+    serial: int
+    job: int
+    previous: int  # the job's attempt before this one, or -1
+    lane: str
+    slot: int
+    queued: float
+    started: float
+    arrived: float | None
+    requests: int
+    charged_input: int
+    charged_output: int
+    spend: float
+    first_byte: float | None = None
+    first_token: float | None = None
+    ended: float | None = None
+    verdict: str = ""
+    backoff: float = 0.0
+    status: int | None = None
+    kind: str = ""
+    message: str = ""
+    flag: str = ""
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    worker: str = ""
+    phases: str = ""
+    headers: str = ""
+    stderr: bytes | None = None
+    body: bytes = b""
