@@ -50,6 +50,7 @@ class Engine:
         self.hops: dict[int, Hop] = {}
         self.late_replies = 0
         self.on_start: list[Callable[[Flight], None]] = []
+        self.on_outcome: list[Callable[[Outcome], None]] = []
         self.on_end: list[Callable[[int, State, Outcome], None]] = []
         self.on_release: list[Callable[[Attempt], None]] = []
         self.on_configure: list[Callable[[], None]] = []
@@ -307,6 +308,8 @@ class Engine:
         flight.settled = True
         flight.ended = now = time.monotonic()
         decision = self.core.decide(flight.attempt, outcome, now)
+        for listener in self.on_outcome:
+            listener(outcome)
         if decision.note:
             outcome.message += f"; {decision.note}"
         if adaptive := flight.attempt.lane.gate.adaptive:

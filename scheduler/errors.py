@@ -37,6 +37,12 @@ class NeedsConsent(InputError):
         self.examples = list(examples)
 
 
+class WhichSheet(InputError):
+    def __init__(self, message: str, sheets: Sequence[str]) -> None:
+        super().__init__(message)
+        self.sheets = list(sheets)
+
+
 class NoDisplay(InputError):
     def __init__(self, cause: str) -> None:
         super().__init__(f"{cause}. `sluiceway run FILE` needs no window")

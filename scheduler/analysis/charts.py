@@ -37,7 +37,7 @@ CHARTS = (
         "Throughput",
         "per second",
         (
-            Curve("succeeded", "succeeded", "green"),
+            Curve("succeeded", "ok", "green"),
             Curve("failed", "failed", "red", dashed=True),
             Curve("throttled", "throttled", "amber", dashed=True),
         ),

@@ -198,4 +198,5 @@ def _spans(
         for name, start, end in phases[serial]:
             named[name].append((started + start, started + end))
     for name, pairs in list(named.items())[:30]:
-        yield name, *np.array(pairs).T
+        starts, ends = np.array(pairs).T
+        yield name, starts, ends

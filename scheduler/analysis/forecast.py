@@ -84,11 +84,11 @@ def capture(
     sample = set(waiting[places.astype(int)].tolist())
     if watch is not None and table.state[watch] in (QUEUED, BACKOFF):
         sample.add(watch)
-    ordered, jobs = sorted(sample, key=table.rank), []
+    ordered = sorted(sample, key=table.rank)
+    jobs: list[_Job] = []
     for job in ordered:
-        lane = core.lane_of(job)
-        cost = core.cost_of(job, lane)
-        jobs.append(_Job(lane.name, len(jobs), cost.requests, cost.tokens, cost.output_tokens))
+        name, cost = core.lane_of(job).name, core.cost_of(job, core.lane_of(job))
+        jobs.append(_Job(name, len(jobs), cost.requests, cost.tokens, cost.output_tokens))
     running = [(a.lane.name, now - a.started) for a in core.running.values()][:_SIMULATED_JOBS]
     situation = Situation(max(len(waiting) / (count or 1), 1), jobs, running)
     situation.watched = ordered.index(watch) if watch is not None and watch in sample else None

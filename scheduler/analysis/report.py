@@ -87,9 +87,11 @@ def _run(study: Study) -> str:
         for event in sorted(study.events, key=lambda event: event.kind != "operator")
     ]
     tests = [
-        (e["title"], f"{e['sent']:,}", f"{e['failed']:,}", f"{e['rate']:,.1f}")
-        + tuple(duration(e["latency"][name] or 0) for name in ("p50", "p95", "p99"))
-        for e in study.experiments
+        (
+            *(each["title"], f"{each['sent']:,}", f"{each['failed']:,}", f"{each['rate']:,.1f}"),
+            *(duration(each["latency"][name] or 0) for name in ("p50", "p95", "p99")),
+        )
+        for each in study.experiments
     ]
     failures = [(f"{size:,}", group.kind, id, group.example) for size, id, group in study.failures]
     held = [(name, duration(seconds)) for name, seconds in found.held_back_by.items()]
@@ -116,9 +118,8 @@ def _chart(chart: Chart, series: dict[str, Floats]) -> str:
     times = series["time"] - series["time"][0]
     top = round_up(max(np.nan_to_num(series[curve.field]).max() for curve in chart.curves) * 1.05)
     parts = []
-    for share in (0, 0.5, 1):
+    for share, anchor in ((0, "start"), (0.5, "middle"), (1, "end")):
         x, y = _LEFT + share * _WIDTH, _TOP + (1 - share) * _HEIGHT
-        anchor = {0: "start", 1: "end"}.get(share, "middle")
         parts += [
             f'<path class=grid d="M{_LEFT} {y}h{_WIDTH}"/>',
             f'<text x="{_LEFT - 6}" y="{y + 4}" text-anchor=end>{short_number(top * share)}</text>',

@@ -67,11 +67,13 @@ def successful_latencies(file: RunFile) -> Percentiles:
 
 def study(file: RunFile) -> Study:
     """May block."""
-    db, lanes, log = file.db, {}, AttemptLog()
+    db, log = file.db, AttemptLog()
+    lanes: dict[str, int] = {}
     log.load(db, lambda name: lanes.setdefault(name, len(lanes)))
     history, tallies = saved_history(file)
     states = "SELECT coalesce(state, 1), count(*) FROM jobs LEFT JOIN states USING (job) GROUP BY 1"
-    groups, sizes, examples = FailureGroups(), Counter[int](), {}
+    groups, sizes = FailureGroups(), Counter[int]()
+    examples: dict[int, str] = {}
     for id, state, note, kind, message, status in db.execute(
         "SELECT j.id, s.state, s.note, a.kind, a.message, a.status FROM states s JOIN jobs j"
         " USING (job) LEFT JOIN attempts a ON a.serial = s.attempt WHERE s.state IN (?, ?)",

@@ -7,10 +7,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from scheduler.cli.console import ProgressLine, interrupts, say
-from scheduler.core.limits import parse_duration
 from scheduler.errors import InputError, describe_os_error
 from scheduler.load.experiment import Experiment, exit_status, verdict
-from scheduler.load.profile import per_second, profile_from, read_profile
+from scheduler.load.profile import PARSERS, parse_fields, profile_from, read_profile
 from scheduler.load.targets import read_targets
 from scheduler.masking import printable
 from scheduler.run.plan import INTERRUPTED, Plan, open_run
@@ -19,37 +18,12 @@ from scheduler.wording import duration
 _FIGURES = ("mean", "p50", "p95", "p99", "max")
 
 
-def parse_share(text: str) -> float:
-    try:
-        return float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
-    except ValueError:
-        raise ValueError(f"{text!r} is not a share: write it as 2% or 0.02") from None
-
-
 def profile_fields(given: dict[str, Any]) -> dict[str, Any]:
     """Takes the profile's options out of `given`."""
-    parsers: dict[str, Any] = {
-        **dict.fromkeys(("duration", "timeout", "warm_up", "p95_under"), parse_duration),
-        **dict.fromkeys(("rate", "peak"), per_second),
-        **dict.fromkeys(("max_errors", "errors_under"), parse_share),
-        **dict.fromkeys(
-            ("sweep_slots", "sweep_rates"), lambda t: [per_second(v) for v in t.split(",")]
-        ),
-        **dict.fromkeys(
-            ("slots", "shape", "steps", "poisson", "seed", "http", "max_open"), lambda v: v
-        ),
-    }
     path, save_to = given.pop("profile"), given.pop("save_profile")
     fields = read_profile(path) if path else {}
-    for name, parse in parsers.items():
-        if (value := given.pop(name)) is not None:
-            try:
-                fields[name] = parse(value)
-            except ValueError as error:
-                raise InputError(f"--{name.replace('_', '-')}: {error}") from None
-    for option, kind in (("sweep_slots", "slots"), ("sweep_rates", "rate")):
-        if option in fields:
-            fields |= {"sweep": kind, "sweep_values": fields.pop(option)}
+    stated = {name: given.pop(name) for name in (*PARSERS, "shape", "poisson", "http")}
+    fields |= parse_fields({name: value for name, value in stated.items() if value is not None})
     if given.pop("no_reuse"):
         fields["reuse"] = False
     profile = profile_from(fields)
@@ -66,7 +40,7 @@ async def load_in_terminal(plan: Plan) -> int:
     run, stops = await open_run(plan), []
     try:
         targets = read_targets(plan.load_target, plan.options, run.engine.router)
-        experiment = Experiment(run, targets, profile_from(plan.load_profile))
+        experiment = Experiment(run, targets, profile_from(plan.load_profile), run.engine.router)
         say(f"Loading {experiment.title}. The run file is {run.file.path}")
 
         def stop() -> None:

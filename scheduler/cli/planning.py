@@ -9,7 +9,7 @@ from scheduler.config.settings import SettingError, settings_from
 from scheduler.errors import InputError, describe_os_error
 from scheduler.formats.reading import named_errors
 from scheduler.formats.source import Input, ReadOptions, Recipe
-from scheduler.formats.template import PLACEHOLDER, Template
+from scheduler.formats.template import Template, split_headers
 from scheduler.formats.text import MAX_LINE, decode_all
 from scheduler.run.exports import EXPORT_FORMATS, Export
 from scheduler.run.plan import Plan
@@ -34,7 +34,7 @@ def plan_of(names: Sequence[str], given: Given, *, saved: Given | None = None) -
     """`saved` holds the settings of a run that is being resumed."""
     if given.get("quit_when_done") and not given.get("window"):
         raise InputError("--quit-when-done goes with --window")
-    fixed, templated = _headers(given.get("headers", ()))
+    fixed, templated = split_headers(given.get("headers", ()))
     plan = Plan([Input.of(name) for name in names], settings=_settings(given, fixed, saved or {}))
     plan.options = _read_options(given, templated, plan.settings)
     plan.run_file, plan.trial = given.get("run_file"), given.get("trial")
@@ -58,19 +58,6 @@ def export_of(given: Given) -> Export | None:
             raise InputError(f"--out-format {name} needs --out")
         return Export(Path("-"), name or "jsonl", picks) if name or picks else None
     return Export(given["out"], name or "", picks)
-
-
-def _headers(lines: Sequence[str]) -> tuple[dict[str, str], dict[str, str]]:
-    fixed: dict[str, str] = {}
-    templated: dict[str, str] = {}
-    for line in lines:
-        name, colon, value = line.partition(":")
-        if not colon:
-            raise InputError("-H: write a header as 'Name: value'")
-        if PLACEHOLDER.search(value) and "${" in value:
-            raise InputError("-H: one header cannot hold both a ${SECRET} and a {{column}}")
-        (templated if PLACEHOLDER.search(value) else fixed)[name.strip()] = value.strip()
-    return fixed, templated
 
 
 def _settings(given: Given, headers: dict[str, str], saved: Given) -> dict[str, Any]:

@@ -43,6 +43,12 @@ class Secrets:
         self._values[name] = value.strip()
         self.masker.learn(value.strip())
 
+    def copy(self) -> "Secrets":
+        twin = Secrets()
+        for name, value in self._values.items():
+            twin.set(name, value)
+        return twin
+
     def save(self, name: str) -> bool:
         """Put a value in the system keyring, and say whether that worked. May block."""
         if keyring_backend() is not None:

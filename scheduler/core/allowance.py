@@ -6,7 +6,9 @@ passed, everything up to that request is forgotten. Both are kept as a ceiling o
 total of what was charged, which makes requests in flight and replies out of order harmless.
 """
 
+from collections import deque
 from heapq import heappop, heappush
+from itertools import takewhile
 from math import inf, log
 from typing import NamedTuple
 
@@ -32,6 +34,7 @@ class Mark(NamedTuple):
 
     sure: int  # counting it and what had surely arrived before it
     full: int  # counting everything started before it
+    time: float
 
 
 class Allowance:
@@ -42,6 +45,7 @@ class Allowance:
         self.period: float | None = None
         self._ceiling = -inf
         self._refills: list[tuple[float, int]] = []
+        self._gains: deque[tuple[float, float]] = deque(maxlen=512)
         self._probe_at = -inf
         self._cautious = False
         self._longest_reset = 0.0
@@ -60,7 +64,8 @@ class Allowance:
         self.remaining = said.remaining
         self._refill(now)
         # The upper clamp is what notices other users of the same key.
-        self._ceiling = min(max(self._ceiling, mark.sure + said.remaining), total + said.remaining)
+        most = total + said.remaining + self._refilled_since(mark.time)
+        self._ceiling = min(max(self._ceiling, mark.sure + said.remaining), most)
         if said.reset is None:
             self._probe_at = now + _PROBE_WITHOUT_RESET
             self.period = said.period
@@ -94,7 +99,14 @@ class Allowance:
 
     def _refill(self, now: float) -> None:
         while self._refills and self._refills[0][0] <= now:
-            self._ceiling = max(self._ceiling, heappop(self._refills)[1])
+            when, ceiling = heappop(self._refills)
+            if ceiling > self._ceiling:
+                self._gains.append((when, ceiling - self._ceiling))
+                self._ceiling = ceiling
+
+    def _refilled_since(self, moment: float) -> float:
+        """A reply knows nothing of what was freed while its request was being served."""
+        return sum(gain for _, gain in takewhile(lambda g: g[0] > moment, reversed(self._gains)))
 
     def _guess_period(self, used: int, reset: float) -> float | None:
         """The reset that a fully used limit would have. It grows with use only in a bucket."""

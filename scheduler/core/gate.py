@@ -146,12 +146,12 @@ class Gate:
             elif actual[unit] != charged[unit]:
                 self.ledger(unit).correct(actual[unit] - charged[unit], when)
 
-    def marks(self, cost: Cost) -> dict[Unit, Mark] | None:
+    def marks(self, cost: Cost, now: float) -> dict[Unit, Mark] | None:
         """Call it just after charging `cost`."""
         if not (self._listening or self.allowances):
             return None
         return {
-            unit: Mark(ledger.landed + cost[unit], ledger.landed + ledger.pending)
+            unit: Mark(ledger.landed + cost[unit], ledger.landed + ledger.pending, now)
             for unit, ledger in self.ledgers.items()
         }
 
@@ -167,7 +167,7 @@ class Gate:
             ledger = self.ledger(each.unit)
             total = ledger.landed + ledger.pending
             others = self.active - 1 if each.unit is Unit.REQUESTS else 0
-            mark = (marks or {}).get(each.unit) or Mark(total - others, total - others)
+            mark = (marks or {}).get(each.unit) or Mark(total - others, total - others, now)
             if each.name not in self.allowances:
                 self.allowances[each.name] = Allowance(each.unit)
             self.allowances[each.name].learn(each, mark, total, arrived, now)

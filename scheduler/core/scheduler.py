@@ -336,7 +336,7 @@ class Scheduler:
             else:
                 gate.record(cost, now)
         if metered:
-            attempt.marks = lane.gate.marks(cost)
+            attempt.marks = lane.gate.marks(cost, now)
         else:
             attempt.arrived = now
         if lane.policy.tariff and self.budget.cap is not None:

@@ -29,10 +29,11 @@ def request_spec(
     spec = JobSpec(url=url, method=method, headers=headers or None)
     if isinstance(body, bytes):
         try:
-            body = body.decode()
+            spec.body = body.decode() or None
         except UnicodeDecodeError:
-            spec.body_base64, body = base64.b64encode(body).decode(), None
-    spec.body = body or None
+            spec.body_base64 = base64.b64encode(body).decode()
+    else:
+        spec.body = body or None
     return spec
 
 

@@ -93,7 +93,9 @@ def _read(file: BinaryIO, origin: Input, options: ReadOptions) -> Source:
         from scheduler.formats.workbook import Workbook  # openpyxl is slow to import.
 
         book = Workbook(file)
-        source = _table("xlsx", book.rows(book.choose(options.sheet, wanted)), template, wanted)
+        source = _table(
+            "xlsx", book.rows(book.choose(origin.name, options.sheet, wanted)), template, wanted
+        )
         source.sheets = book.sheets
         return source
     text = Text(file, options.encoding)

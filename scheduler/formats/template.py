@@ -5,7 +5,7 @@ import re
 import shlex
 import sys
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 from urllib.parse import quote
 
@@ -60,6 +60,20 @@ def _pattern(text: str, escape_after: Callable[[str], Escape]) -> Pattern:
 def _json_escape(before: str) -> Escape:
     inside = re.sub(r"\\.", "", before).count('"') % 2
     return _in_json_string if inside else _as_json_value
+
+
+def split_headers(lines: Iterable[str]) -> tuple[dict[str, str], dict[str, str]]:
+    """Those that are the same for every job, and those that are filled from its row."""
+    fixed: dict[str, str] = {}
+    templated: dict[str, str] = {}
+    for line in filter(str.strip, lines):
+        name, colon, value = line.partition(":")
+        if not colon:
+            raise InputError("write a header as 'Name: value'")
+        if PLACEHOLDER.search(value) and "${" in value:
+            raise InputError("one header cannot hold both a ${SECRET} and a {{column}}")
+        (templated if PLACEHOLDER.search(value) else fixed)[name.strip()] = value.strip()
+    return fixed, templated
 
 
 def split_command(text: str) -> list[str]:

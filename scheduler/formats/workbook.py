@@ -11,6 +11,7 @@ from typing import Any, BinaryIO
 import openpyxl
 from openpyxl.utils.escape import unescape
 
+from scheduler.errors import WhichSheet
 from scheduler.formats.tables import ROWS_SEARCHED, Rows, header_index, tidy
 from scheduler.formats.text import Unreadable
 
@@ -39,7 +40,7 @@ class Workbook:
             raise Unreadable(_DAMAGED) from None
         self.sheets = [s.title for s in self._book.worksheets if s.sheet_state == "visible"]
 
-    def choose(self, stated: str | None, wanted: Sequence[str]) -> str:
+    def choose(self, name: str, stated: str | None, wanted: Sequence[str]) -> str:
         listed = ", ".join(map(repr, self.sheets))
         if stated is not None:
             for sheet in self._book.worksheets:
@@ -50,7 +51,8 @@ class Workbook:
         fitting = [s for s, head in heads.items() if header_index(head, wanted) is not None]
         if len(fitting) > 1:
             listed = ", ".join(map(repr, fitting))
-            raise Unreadable(f"several sheets could be meant ({listed}): choose one with --sheet")
+            message = f"{name}: several sheets could be meant ({listed}): choose one with --sheet"
+            raise WhichSheet(message, self.sheets)
         filled = [s for s, head in heads.items() if header_index(head, ()) is not None]
         if not filled:
             raise Unreadable("it holds no jobs")

@@ -12,6 +12,7 @@ import numpy as np
 
 from scheduler.analysis.history import SAMPLE_EVERY, History, Sample
 from scheduler.analysis.percentiles import Floats
+from scheduler.config.routing import Router
 from scheduler.load import sweep
 from scheduler.load.engine import LoadEngine
 from scheduler.load.profile import Profile
@@ -27,7 +28,7 @@ _FEWEST_TO_JUDGE = 100
 
 
 class Experiment:
-    def __init__(self, run: Run, targets: Targets, profile: Profile) -> None:
+    def __init__(self, run: Run, targets: Targets, profile: Profile, router: Router) -> None:
         self.profile = profile
         self.targets = targets
         self.title = f"{targets.title}: {profile.describe()}"
@@ -38,7 +39,7 @@ class Experiment:
         self.paused = False
         self.aborted: str | None = None
         self._run = run
-        self._mix = Mix(targets, profile, run.engine.router)
+        self._mix = Mix(targets, profile, router)
         self._stopping = False
         self._totals = np.zeros(3)
         self._recent: deque[tuple[int, int]] = deque(maxlen=int(_ERROR_WINDOW / SAMPLE_EVERY))

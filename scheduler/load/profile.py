@@ -1,6 +1,7 @@
 """What load to offer, and when."""
 
 import tomllib
+from collections.abc import Callable
 from math import floor, isfinite
 from pathlib import Path
 from random import Random
@@ -9,7 +10,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta
 
-from scheduler.core.limits import MAX_SECONDS, MAX_SLOTS, parse_rate
+from scheduler.core.limits import MAX_SECONDS, MAX_SLOTS, parse_duration, parse_rate
 from scheduler.errors import InputError, describe_os_error
 from scheduler.formats.text import decode_all
 from scheduler.spec import explain_decode_error
@@ -122,6 +123,46 @@ def per_second(text: str) -> float:
     if not (isfinite(value) and 0 < value <= MAX_RATE):
         raise ValueError(f"{text!r} must be above zero and at most {MAX_RATE:,}/s")
     return value
+
+
+def _share(text: str) -> float:
+    try:
+        return float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        raise ValueError(f"{text!r} is not a share: write it as 2% or 0.02") from None
+
+
+def _whole(text: str | int) -> int:
+    if not str(text).isdecimal():
+        raise ValueError(f"{text!r} is not a whole number")
+    return int(text)
+
+
+def _settings(text: str) -> list[float]:
+    return [per_second(part) for part in text.replace(",", " ").split()]
+
+
+PARSERS: dict[str, Callable[[Any], Any]] = {
+    **dict.fromkeys(("duration", "timeout", "warm_up", "p95_under"), parse_duration),
+    **dict.fromkeys(("rate", "peak"), per_second),
+    **dict.fromkeys(("max_errors", "errors_under"), _share),
+    **dict.fromkeys(("sweep_slots", "sweep_rates"), _settings),
+    **dict.fromkeys(("slots", "steps", "seed", "max_open"), _whole),
+}
+
+
+def parse_fields(typed: dict[str, Any]) -> dict[str, Any]:
+    """A profile's fields, from what was typed for them."""
+    fields = dict(typed)
+    for name in typed.keys() & PARSERS.keys():
+        try:
+            fields[name] = PARSERS[name](typed[name])
+        except ValueError as error:
+            raise InputError(f"{name.replace('_', '-')}: {error}") from None
+    for name, kind in (("sweep_slots", "slots"), ("sweep_rates", "rate")):
+        if name in fields:
+            fields |= {"sweep": kind, "sweep_values": fields.pop(name)}
+    return fields
 
 
 class Schedule:

@@ -33,10 +33,9 @@ class Cluster:
         for name in ("distributed", "tornado"):
             logging.getLogger(name).handlers = [logging.NullHandler()]
             logging.getLogger(name).propagate = True
-        connect: Any = Client
         try:
             client = await asyncio.to_thread(
-                connect, address, timeout=_CONNECT_TIMEOUT, set_as_default=False
+                Client, address, timeout=_CONNECT_TIMEOUT, set_as_default=False
             )
         except (OSError, ValueError, TypeError, RuntimeError) as error:
             raise InputError(f"workers: the Dask scheduler cannot be reached: {error}") from None
@@ -88,8 +87,8 @@ class Cluster:
         stop: threading.Event,
         began: Callable[[], object],
     ) -> Answer:
-        client, event = self._client, Event
-        started, stopped = (event(f"{key}-{name}", client) for name in ("started", "stop"))
+        client = self._client
+        started, stopped = (Event(f"{key}-{name}", client) for name in ("started", "stop"))
         future = client.submit(Task(key, work), key=key, pure=False, retries=0)
         has_begun, give_up_at = False, None
         while not future.done():

@@ -2,13 +2,12 @@
 
 import json
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import count
 from typing import Any
 
 import msgspec
 
-from scheduler.config.secrets import references
 from scheduler.core import steering
 from scheduler.core.admission import Trial
 from scheduler.core.states import FAILED, RUNNING, SUCCEEDED, WAITING
@@ -56,18 +55,18 @@ class Operator:
             raise InputError(problem)
         self._did(f"Set {lane or 'the run'}: {', '.join(map(_describe, changes.items()))}")
 
-    def replace_lane(self, lane: str, fields: Mapping[str, Any]) -> None:
-        """Settings that `fields` does not name are cleared."""
-        current = self._engine.settings.lanes.get(lane)
+    def replace(self, fields: Mapping[str, Any], among: Iterable[str], lane: str | None) -> None:
+        """Those of `among` that `fields` does not name are cleared."""
+        settings = self._engine.settings
+        current = settings if lane is None else settings.lanes.get(lane)
         old: dict[str, Any] = msgspec.to_builtins(current) if current else {}
-        changes = dict.fromkeys(old) | dict(fields)
-        for key, table in fields.items():
+        changes = {key: fields.get(key) for key in sorted(among) if fields.get(key) != old.get(key)}
+        for key, table in changes.items():
             if isinstance(table, dict):
                 changes[key] = dict.fromkeys(old.get(key, {})) | table
-        self.change({k: v for k, v in changes.items() if v != old.get(k)}, lane)
-
-    def missing_secrets(self, lane: str) -> list[str]:
-        return self._engine.secrets.missing(references(self._engine.router.config(lane).options))
+        if lane is None and "slots" in changes and not changes["slots"]:
+            raise InputError("the run needs a number of slots")
+        self.change(changes, lane)
 
     def begin_trial(self, size: int) -> None:
         self._core.trial = Trial(size)

@@ -30,7 +30,7 @@ Progress = Callable[[int, float], None]  # jobs so far, and the part of the curr
 
 
 class Added(NamedTuple):
-    count: int
+    jobs: int
     skipped: Problems
 
 

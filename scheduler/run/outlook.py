@@ -24,7 +24,7 @@ async def forecast(
 ) -> Forecast | None:
     engine, attempts = run.engine, run.recorder.observed.attempts.rows()
     situation = capture(engine.core, router or engine.router, attempts, job)
-    return situation and await asyncio.to_thread(simulate, situation)
+    return await asyncio.to_thread(simulate, situation) if situation else None
 
 
 async def effect_of(run: Run, changes: Mapping[str, Any], lane: str | None) -> str:

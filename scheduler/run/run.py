@@ -134,7 +134,7 @@ class Run:
         skipped = f", skipping {counted(added.skipped.count, 'bad row')}" * bool(
             added.skipped.count
         )
-        self.engine.note("operator", f"Added {counted(added.count, 'job')} from {names}{skipped}")
+        self.engine.note("operator", f"Added {counted(added.jobs, 'job')} from {names}{skipped}")
         return added
 
     def add_one(self, spec: JobSpec) -> int:

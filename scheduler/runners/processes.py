@@ -72,7 +72,12 @@ def run_process(launch: Launch, wake: threading.Event, show: Callable[[str], Non
         threading.Thread(target=_drain, args=(pipe, kept, launch.most_bytes, show), daemon=True)
         for pipe, kept in ((process.stdout, stdout), (process.stderr, stderr))
     ]
-    waiter = threading.Thread(target=lambda: (process.wait(), wake.set()), daemon=True)
+
+    def wait() -> None:
+        process.wait()
+        wake.set()
+
+    waiter = threading.Thread(target=wait, daemon=True)
     for thread in (*readers, waiter):
         thread.start()
     wake.wait()

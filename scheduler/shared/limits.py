@@ -266,11 +266,10 @@ class SharedLimits:
         for gate, text in in_force.items():
             if self._figures.get(gate) != text:
                 settings = settings.changed(figures.changes_of(text), gate or None)
-                told = (
-                    f"The shared limits of {gate or 'the run'} are {figures.describe_figures(text)}"
-                )
-                if gate in self._figures:
-                    told += f", in place of this instance's {figures.describe_figures(self._figures[gate])}"
+                shared = figures.describe_figures(text)
+                told = f"The shared limits of {gate or 'the run'} are in force: {shared}"
+                if own := self._figures.get(gate):
+                    told += f" (this instance had {figures.describe_figures(own)})"
                 engine.note("system", told, logging.WARNING)
         if settings is not engine.settings:
             self._figures = figures.figures_of(settings)

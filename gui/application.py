@@ -1,0 +1,158 @@
+"""Starting Qt and its event loop, and carrying out a command line in the window."""
+
+import asyncio
+import gc
+import signal
+import sys
+from contextlib import closing
+from typing import Any
+
+from PySide6.QtWidgets import QApplication
+
+from gui.asking import ask, report_unexpected, sentence, spawn
+from gui.loop import PreciseLoop
+from gui.preferences import Preferences
+from gui.theme import theme
+from gui.window import MainWindow
+from scheduler.errors import InputError
+from scheduler.load import experiment
+from scheduler.load.profile import profile_from
+from scheduler.run.exports import STDOUT, Export, inputs_of, write_export, write_lines
+from scheduler.run.plan import INTERRUPTED, Plan, carry_on, exit_status, has_stopped
+from scheduler.run.run import Run
+from scheduler.store.file import RunFile
+
+APP_ID = "app.sluiceway.Sluiceway"
+
+
+def qt_application(preferences: Preferences) -> QApplication:
+    app = QApplication.instance()
+    if not isinstance(app, QApplication):
+        app = QApplication(["sluiceway"])
+        app.setApplicationName("Sluiceway")
+        app.setDesktopFileName(APP_ID)
+        app.setQuitOnLastWindowClosed(False)
+        app.setStyle("Fusion")
+        app.styleHints().colorSchemeChanged.connect(lambda: theme.apply(preferences.theme))
+    theme.apply(preferences.theme)
+    return app
+
+
+def run_application(plan: Plan) -> int:
+    gc.disable()  # The loop collects instead, on the thread that owns the widgets.
+    preferences = Preferences.load()
+    loop: Any = PreciseLoop(qt_application(preferences))
+    asyncio.set_event_loop(loop)
+    sys.excepthook = lambda _, error, __: report_unexpected(error)
+    loop.set_exception_handler(_on_loop_error)
+    with loop:
+        return int(loop.run_until_complete(Launch(plan, preferences).see_through()))
+
+
+def _on_loop_error(_: object, details: dict[str, Any]) -> None:
+    if isinstance(error := details.get("exception"), Exception):
+        report_unexpected(error)
+
+
+class Launch:
+    def __init__(self, plan: Plan, preferences: Preferences) -> None:
+        self._plan, self._preferences = plan, preferences
+        self._status = 0
+        self._run: Run | None = None
+
+    async def see_through(self) -> int:
+        window = self.window = MainWindow(self._preferences)
+        self._listen_for_interrupts()
+        try:
+            if self._plan.reopen and not await window.desk.open_plan(self._plan):
+                return 0
+            window.show()
+            gc.freeze()
+            work = asyncio.ensure_future(self._carry_out())
+            closed = asyncio.ensure_future(window.closed.wait())
+            await asyncio.wait([work, closed], return_when=asyncio.FIRST_COMPLETED)
+            if work.done():
+                work.result()
+            if not self._plan.quit_when_done:
+                await closed
+            work.cancel()
+            closed.cancel()
+        except InputError as error:
+            if self._plan.start or sys.stderr.isatty():
+                raise
+            window.show()  # Started from an icon, there is no terminal to tell.
+            await ask(window, "That did not work", sentence(error), ["OK"])
+            raise
+        finally:
+            await window.desk.close(asking=False)
+            window.finish()
+        if self._run is not None and self._run.total:
+            self._write_results(self._run)
+            self._status = self._status or (
+                exit_status(self._run) if self._plan.start and not self._plan.demo else 0
+            )
+        return self._status
+
+    async def _carry_out(self) -> None:
+        plan, desk = self._plan, self.window.desk
+        if plan.demo:
+            await desk.start_demo()
+        elif not plan.reopen and (
+            plan.inputs or plan.load_target or plan.settings or plan.run_file
+        ):
+            await desk.open_plan(plan)
+        run = self._run = desk.run
+        if run is None:
+            return
+        if plan.load_target is not None:
+            await self._load_test()
+            return
+        if plan.export is not None:
+            plan.export.check(inputs_of(run.file))
+        if plan.inputs:
+            await desk.add_planned(plan)
+        elif plan.reopen and plan.start:
+            await carry_on(run, plan)
+        await run.engine.until(lambda: bool(run.total) and has_stopped(run))
+        if not plan.quit_when_done and plan.export is not None and plan.export.path != STDOUT:
+            await run.recorder.writer.flush()
+            await asyncio.to_thread(
+                write_export, run.file.path, plan.export, run.engine.secrets.masker
+            )
+            run.engine.note("system", f"The results are in {plan.export.path}")
+
+    async def _load_test(self) -> None:
+        plan, view = self._plan, self.window.show_load_view()
+        view.form.target.setText(plan.load_target or "")
+        view.form.show_profile(profile_from(plan.load_profile))
+        if result := await view.begin(plan.options, confirm=not plan.quit_when_done):
+            self._status = experiment.exit_status(result)
+            if plan.on_load_result is not None:
+                plan.on_load_result(result)
+
+    def _write_results(self, run: Run) -> None:
+        export = self._plan.export
+        if export is not None and export.path != STDOUT:
+            write_export(run.file.path, export, run.engine.secrets.masker)
+        elif self._plan.start and not self._plan.demo:
+            with closing(RunFile.open(run.file.path, own=False, check=False)) as file:
+                write_lines(file, export or Export(STDOUT), sys.stdout.buffer)
+
+    def _listen_for_interrupts(self) -> None:
+        async def stop() -> None:
+            run, first, self._status = (
+                self.window.desk.run,
+                self._status != INTERRUPTED,
+                INTERRUPTED,
+            )
+            if run is not None and first:
+                await run.drain()
+            await self.window.desk.close(asking=False)
+            self.window.finish()
+
+        loop = asyncio.get_running_loop()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            if sys.platform == "win32":
+                signal.signal(number, lambda *_: loop.call_soon_threadsafe(spawn, stop()))
+            else:
+                loop.add_signal_handler(number, lambda: spawn(stop()))

@@ -1,0 +1,49 @@
+"""The window, on a script's own dispatcher."""
+
+import asyncio
+from collections.abc import Awaitable
+
+from gui.display import require_display
+from scheduler.library.dispatcher import Dispatcher
+
+_PUMP_EVERY = 0.015
+
+
+def open_window(dispatcher: Dispatcher) -> Awaitable[object]:
+    """Show a dispatcher, from the main thread. Await the result to wait until the window is closed.
+
+    The window records to a run file, and closes with the dispatcher.
+    """
+    require_display()
+    from PySide6.QtCore import QEvent
+    from qasync import QEventLoop
+
+    from gui.application import qt_application
+    from gui.preferences import Preferences
+    from gui.window import MainWindow
+    from scheduler.run.run import Run
+
+    loop, preferences, engine = asyncio.get_running_loop(), Preferences.load(), dispatcher._engine
+    if engine.journal is not None:
+        raise RuntimeError("this dispatcher already has a window")
+    app, run = qt_application(preferences), Run.around(engine)
+    window = MainWindow(preferences)
+    window.desk.is_borrowed = True
+    window.desk.adopt(run)
+    window.show()
+
+    def pump() -> None:
+        app.processEvents()
+        app.sendPostedEvents(None, QEvent.Type.DeferredDelete)
+        if not window.closed.is_set():
+            loop.call_later(_PUMP_EVERY, pump)
+
+    async def close() -> None:
+        await window.desk.close()
+        window.finish()
+        await run.close()
+
+    if not isinstance(loop, QEventLoop):
+        loop.call_soon(pump)
+    dispatcher._on_close.append(close)
+    return loop.create_task(window.closed.wait())

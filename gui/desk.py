@@ -1,0 +1,242 @@
+"""The run that the window has open: starting one, adding to it, and closing it."""
+
+import asyncio
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from PySide6.QtWidgets import QProgressBar, QWidget
+
+from gui.asking import FormDialog, ask, shown, spawn
+from gui.dialogs.add_jobs import AddJobs, Draft
+from gui.dialogs.keys import Keys, keep_keys
+from gui.dialogs.recipe_forms import Filled
+from gui.presence import raise_window_of
+from gui.widgets import column, label
+from scheduler.config.secrets import Secrets
+from scheduler.config.settings import settings_from
+from scheduler.errors import BadRows, InputError, MissingSecrets, NeedsConsent
+from scheduler.formats.source import Input, ReadOptions, Recipe
+from scheduler.practice.demo import SETTINGS, DemoServer, demo_batch
+from scheduler.run.actions import Operator
+from scheduler.run.plan import Plan, load_handlers, open_run
+from scheduler.run.run import CLOSING, Run
+from scheduler.store.file import RunInUse, is_run_file
+from scheduler.wording import counted
+
+if TYPE_CHECKING:
+    from gui.window import MainWindow
+
+_RECENT_KEPT = 30
+
+
+class Desk:
+    def __init__(self, window: "MainWindow") -> None:
+        self.run: Run | None = None
+        self.is_borrowed = False  # a script's dispatcher, which is not ours to stop
+        self._window = window
+        self._demo: DemoServer | None = None
+
+    def adopt(self, run: Run | None) -> None:
+        self.run, preferences = run, self._window.preferences
+        if run is not None:
+            paths = [str(run.file.path.resolve()), *preferences.recent]
+            preferences.recent = list(dict.fromkeys(paths))[:_RECENT_KEPT]
+        self._window.show_run(run)
+
+    async def need_run(self, title: str = "") -> Run:
+        if self.run is None:
+            self.adopt(
+                await Run.create(
+                    settings_from({"slots": self._window.preferences.slots}), title=title
+                )
+            )
+        assert self.run is not None
+        return self.run
+
+    async def open(self, path: Path) -> None:
+        if self.run is not None and self.run.file.path.resolve() == path.resolve():
+            return
+        if not raise_window_of(path) and await self.close():
+            await self.open_plan(Plan(run_file=path, reopen=True))
+
+    async def open_plan(self, plan: Plan) -> bool:
+        """False if another window has the run, and has come forward instead."""
+        try:
+            run = await open_run(plan)
+        except RunInUse:
+            if plan.run_file and raise_window_of(plan.run_file):
+                return False
+            raise
+        if plan.reopen and run.engine.core.unfinished and not run.engine.core.gate.paused:
+            Operator(run).pause()
+        self.adopt(run)
+        return True
+
+    async def start_demo(self) -> None:
+        if await self.close():
+            self._demo = await asyncio.to_thread(DemoServer)
+            run = await Run.create(settings_from(SETTINGS), title="Demo")
+            self.adopt(run)
+            await run.add([demo_batch(self._demo.url)], ReadOptions())
+
+    async def offer(self, inputs: list[Input]) -> None:
+        """Open the Add Jobs dialog, or the run if that is what was given."""
+        if len(inputs) == 1 and (path := inputs[0].path) and is_run_file(path):
+            await self.open(path)
+            return
+        engine = self.run.engine if self.run else None
+        settings, secrets = (
+            (engine.settings, engine.secrets) if engine else (settings_from({}), Secrets())
+        )
+        await shown(AddJobs(self._window, inputs, settings, secrets, self.add))
+
+    async def add(self, draft: Draft, parent: QWidget, *, start: bool = False) -> None:
+        run = await self.need_run()
+        operator, before, filled = Operator(run), run.engine.settings, draft.filled
+        if (
+            not run.total
+            and not start
+            and self._window.preferences.start_paused
+            and not run.engine.core.gate.paused
+        ):
+            operator.pause()
+        await keep_keys(run, filled.keys)
+        try:
+            if filled.settings:
+                operator.change(filled.settings, filled.recipe.lane)
+                await asyncio.to_thread(run.engine.secrets.look_up, run.engine.settings)
+            await load_handlers(run)
+            if draft.trial:
+                operator.begin_trial(draft.trial)
+            while not await self._try_to_add(run, draft, parent):
+                continue
+        except BaseException:
+            run.engine.configure(before)
+            run.engine.core.trial = None if draft.trial else run.engine.core.trial
+            raise
+        for origin in draft.inputs:
+            self._window.preferences.folder = (
+                str(origin.path.parent) if origin.path else self._window.preferences.folder
+            )
+        self._window.show_run(run)
+
+    async def add_planned(self, plan: Plan) -> None:
+        draft = Draft(plan.inputs, plan.options, Filled(Recipe(), {}), plan.trial)
+        if plan.start:  # Bad input ends a scripted run, as it would in the terminal.
+            assert self.run is not None
+            await load_handlers(self.run)
+            if plan.trial:
+                Operator(self.run).begin_trial(plan.trial)
+            if plan.quit_when_done:
+                await self.run.add(plan.inputs, plan.options)
+            else:
+                await self.add(draft._replace(trial=None), self._window, start=True)
+            return
+        Operator(await self.need_run()).pause()
+        try:
+            await self.add(draft, self._window)
+        except InputError:  # The dialog shows what is wrong, with the means to mend it.
+            await self.offer(plan.inputs)
+
+    async def close(self, *, asking: bool = True) -> bool:
+        """False if the operator would rather go on."""
+        run, load = self.run, self._window.load_view
+        if run is None:
+            return True
+        if (
+            not self.is_borrowed
+            and asking
+            and run.engine.flights
+            and not await self._wind_down(run)
+        ):
+            return False
+        if load is not None and load.experiment is not None and load.testing is not None:
+            load.experiment.stop()
+            load.experiment.stop()
+            await asyncio.wait([load.testing])
+        self.adopt(None)
+        if not self.is_borrowed:
+            await run.close()
+        if self._demo is not None:
+            self._demo.close()
+            self._demo = None
+        return True
+
+    async def _wind_down(self, run: Run) -> bool:
+        title = f"{counted(len(run.engine.flights), 'job')} in flight"
+        text = "Waiting jobs are kept for next time. One that is stopped may have taken effect."
+        answer = await ask(
+            self._window, title, text, ["Let them finish", "Stop them now", "Keep working"]
+        )
+        if answer == "Let them finish":
+            dialog = FormDialog(self._window, "Finishing", "Stop them now")
+            dialog.lay_out(
+                column(label("Waiting for the jobs in flight. Nothing more will start."))
+            )
+            draining = spawn(run.drain())
+            draining.add_done_callback(lambda done: None if done.cancelled() else dialog.accept())
+            go_on = not await shown(dialog)
+            draining.cancel()
+            if go_on:
+                run.engine.unsuspend(CLOSING)
+                return False
+        return answer != "Keep working"
+
+    async def _try_to_add(self, run: Run, draft: Draft, parent: QWidget) -> bool:
+        """False if the operator has given what was lacking, and it is worth another try."""
+        try:
+            await self._add_with_progress(run, draft, parent)
+        except NeedsConsent as error:
+            text = "\n".join(
+                [
+                    *(example[:160] for example in error.examples[:12]),
+                    "\nAllow it only if you trust the file.",
+                ]
+            )
+            if await ask(parent, str(error), text, ["Allow", "Cancel"]) != "Allow":
+                raise
+            setattr(draft.options, error.option.removeprefix("--").replace("-", "_"), True)
+        except MissingSecrets as error:
+            if not await shown(Keys(parent, run, error.names)):
+                raise
+        except BadRows as error:
+            skip = f"Add the other {error.good:,}"
+            if (
+                not error.good
+                or await ask(parent, counted(error.count, "bad row"), str(error), [skip, "Cancel"])
+                != skip
+            ):
+                raise
+            draft.options.skip_bad_rows = True
+        else:
+            return True
+        return False
+
+    async def _add_with_progress(self, run: Run, draft: Draft, parent: QWidget) -> None:
+        dialog, bar, text = (
+            FormDialog(parent, "Reading jobs", "Add"),
+            QProgressBar(),
+            label("Reading…"),
+        )
+        bar.setTextVisible(False)
+        dialog.lay_out(column(text, bar))
+        dialog.ok.hide()
+        dialog.setMinimumWidth(360)
+
+        def progress(count: int, part: float) -> None:
+            text.setText(f"Read {count:,} jobs")
+            bar.setValue(int(part * 100))
+
+        adding = asyncio.ensure_future(run.add(draft.inputs, draft.options, progress))
+        dialog.rejected.connect(adding.cancel)
+        try:
+            if not (await asyncio.wait([adding], timeout=0.3))[0]:
+                dialog.open()
+                await asyncio.wait([adding])
+        finally:
+            adding.cancel()
+            dialog.hide()
+            dialog.deleteLater()
+        if adding.cancelled():
+            raise InputError("reading was cancelled, and nothing was added")
+        adding.result()
