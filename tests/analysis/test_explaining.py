@@ -1,0 +1,136 @@
+import asyncio
+import contextlib
+import json
+import pickle
+import urllib.request
+from pathlib import Path
+from random import Random
+
+import numpy as np
+import pytest
+
+from scheduler.analysis import forecast
+from scheduler.analysis.attempts import ATTEMPT
+from scheduler.analysis.history import History, Sample
+from scheduler.analysis.percentiles import Percentiles
+from scheduler.analysis.study import study
+from scheduler.config.routing import Router
+from scheduler.config.secrets import Secrets
+from scheduler.config.settings import settings_from
+from scheduler.core.tokens import Demand
+from scheduler.run.run import Run
+from scheduler.store.file import RunFile
+from tests.analysis.planted import cases, planted_run
+from tests.support.programs import job_file, nginx, sluiceway
+from tests.support.server import Reply
+from tests.support.simulation import Simulation, ok
+
+
+def diagnosis_of(name):
+    with contextlib.closing(RunFile.open(Path(name), own=False)) as file:
+        return study(file).diagnosis
+
+
+async def test_planted_causes_are_named():
+    suite, two_at_once = [*cases(1), *cases(2)], asyncio.Semaphore(2)
+
+    async def named(number, case):
+        async with two_at_once:
+            await planted_run(f"r{number}", *case)
+        return diagnosis_of(f"r{number}")
+
+    found = await asyncio.gather(*(named(*each) for each in enumerate(suite)))
+    pairs = [(case[0], each.limited_by) for case, each in zip(suite, found, strict=True)]
+    print([(n, pair) for n, pair in enumerate(pairs) if pair[0] != pair[1]])
+    assert sum(label == said for label, said in pairs) >= 0.9 * len(suite)
+    assert all(label == "serialized" for label, said in pairs if said == "serialized")
+    assert any(found[n].effective_parallelism > 8 for n in (0, 15))
+    assert any(
+        found[n].served_at_once == 1 and found[n].effective_parallelism < 1.3 for n in (10, 25)
+    )
+    assert any(found[n].phase == "search" for n in (12, 27))
+    assert found[13].blocking_line == "r13.py:5"
+
+
+def test_running_out_of_cpu_is_blamed_on_the_client(tmp_path):
+    with nginx(tmp_path, server="return 200 ok;") as port:
+        sluiceway(
+            "run", job_file([f"http://127.0.0.1:{port}/"] * 6000), "--slots", 64, "--run-file", "r"
+        )
+    assert json.loads(sluiceway("explain", "r", "--json").out)["limited_by"] == "client"
+
+
+@pytest.mark.parametrize("count", [300, 6000])
+@pytest.mark.parametrize(
+    "limits", [{"slots": 4}, {"slots": 50, "rates": ["10/s"]}, {"slots": 50, "tokens": ["9000/5s"]}]
+)
+def test_the_forecast_at_a_fifth_is_within_a_tenth(monkeypatch, limits, count):
+    random, seen = Random(1), []
+
+    def answer(attempt, now):
+        latency = 0.3 * random.lognormvariate(0, 0.4)
+        seen.append((0, 0, 0, 0, now, 0, 0, latency, 0, attempt.cost.tokens, 0))
+        return latency, ok()
+
+    sim = Simulation(answer, **limits)
+    for _ in range(count):
+        sim.add(demand=Demand(tokens=random.choice((50, 400))))
+    while len(seen) < count / 5:
+        sim.run(sim.now + 0.3)
+    then = sim.now
+    monkeypatch.setattr(forecast.time, "monotonic", lambda: then)
+    situation = forecast.capture(
+        sim.core, Router(sim.settings, Secrets(), {}), np.array(seen, ATTEMPT)
+    )
+    monkeypatch.undo()
+    ahead = forecast.simulate(situation)
+    print(limits, count, ahead.seconds / (sim.run().now - then))
+    assert ahead.seconds == pytest.approx(sim.now - then, rel=0.1)
+    assert ahead.bound_by == list(limits)[-1].replace("rates", "rate")
+
+
+@pytest.mark.parametrize("count", [7, 1_000_000])
+def test_percentiles_match_numpy_in_constant_memory(count):
+    values, percentiles = np.random.default_rng(1).lognormal(-2, 1.5, count), Percentiles()
+    for part in np.array_split(values, 50):
+        percentiles.add(part)
+    shares = (0.5, 0.95, 0.99)
+    assert [percentiles.quantile(s) for s in shares] == pytest.approx(
+        np.quantile(values, shares), rel=0.01
+    )
+    assert len(pickle.dumps(percentiles)) < 100_000
+
+
+def test_history_is_bounded_and_covers_the_whole_run():
+    history = History()
+    for step in range(100_000):
+        history.append(Sample(step / 4, active=99 if step == 5000 else 1))
+    rows = History.from_bytes(history.to_bytes()).rows()
+    assert len(rows) <= 7200 and rows[0, 0] < 60 and rows[:, 1].max() == 99
+
+
+def test_the_report_keeps_markup_as_text_and_audits_the_limits(serve):
+    server = serve(lambda _: Reply(400, {"message": "<img src=x>"}, delay=0.1))
+    jobs = job_file({"id": f"<script>{n}", "url": server.url} for n in range(6))
+    sluiceway("run", jobs, "--slots", 3, "--rate", "4/300ms", "--run-file", "r", status=1)
+    sluiceway("export", "r", "--compare", "r", "--out", "report.html")
+    page = Path("report.html").read_text()
+    assert (
+        "&lt;script&gt;" in page
+        and "&lt;img" in page
+        and "<script" not in page
+        and "<img" not in page
+    )
+    assert [
+        line["most"] for line in json.loads(sluiceway("explain", "r", "--json").out)["audit"]
+    ] == [3, 4]
+
+
+async def test_metrics_are_served_on_loopback():
+    run = await Run.create(settings_from({"metrics": "0"}))
+    text = await asyncio.to_thread(lambda: urllib.request.urlopen(run.metrics.url).read())
+    await run.close()
+    assert (
+        run.metrics.url.startswith("http://127.0.0.1:")
+        and b'sluiceway_jobs{state="queued"} 0' in text
+    )

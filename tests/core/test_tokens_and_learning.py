@@ -1,0 +1,173 @@
+from collections import deque
+from random import Random
+
+import pytest
+
+from scheduler.core.allowance import Advertised
+from scheduler.core.attempt import Finding, Health, Verdict
+from scheduler.core.limits import Unit
+from scheduler.core.states import SUCCEEDED
+from scheduler.core.tokens import Demand, Usage
+from tests.support.server import fullest
+from tests.support.simulation import Simulation, ok, throttled
+
+
+class Sliding:
+    def __init__(self, limit):
+        self.limit, self.charges = limit, deque()
+
+    def take(self, amount, now):
+        """Whether it fits, what remains, and the time to a full refill."""
+        while self.charges and self.charges[0][0] <= now - 1:
+            self.charges.popleft()
+        left = self.limit - sum(charged for _, charged in self.charges)
+        if amount <= left:
+            self.charges.append((now, amount))
+            return True, left - amount, 1.0
+        return False, max(left, 0), self.charges[-1][0] + 1 - now
+
+
+class Fixed(Sliding):
+    def take(self, amount, now):
+        fits, left, _ = super().take(amount, (now + 0.37) // 1)
+        return fits, left, 1 - (now + 0.37) % 1
+
+
+class Bucket:
+    def __init__(self, limit):
+        self.limit, self.level, self.at = limit, limit, 0.0
+
+    def take(self, amount, now):
+        self.level, self.at = min(self.limit, self.level + (now - self.at) * self.limit), now
+        fits = amount <= self.level
+        self.level -= amount * fits
+        return fits, int(self.level), 1 - self.level / self.limit
+
+
+def rejected_share(sim):
+    return (
+        sum(f.verdict is Verdict.THROTTLED for f in sim.findings) / sim.core.jobs.counts[SUCCEEDED]
+    )
+
+
+def test_scenario_12_tokens_are_charged_at_the_start():
+    sim = Simulation(slots=5, tokens=["100/5s"])
+    sim.add(5, demand=Demand(tokens=60))
+    assert fullest(sim.run().times, 5) == 1
+
+
+def test_scenario_13_a_job_that_can_never_fit_fails_at_once():
+    sim = Simulation(tokens=["100/min"])
+    sim.add(demand=Demand(tokens=200))
+    sim.add(demand=Demand(tokens=10))
+    assert (sim.run().order, sim.times) == ([1], [0])
+    [(_, reason)] = sim.core.refused
+    assert "200" in reason and "100" in reason
+
+
+def test_small_jobs_cannot_starve_a_large_one_of_higher_priority():
+    sim = Simulation(lanes={"a": {"tokens": ["100/s"]}, "b": {"shares": ["a"]}}, slots=1)
+    sim.add(100, "b", demand=Demand(tokens=10))
+    sim.run(0.55)
+    [large] = sim.add(1, "a", 1, Demand(tokens=95))
+    assert sim.run().order.index(large) == 6
+
+
+@pytest.mark.parametrize("accounting", ["used", "cap_stays"])
+def test_a_token_budget_is_filled_and_never_broken(accounting):
+    random, counted = Random(3), []
+
+    def answer(attempt, now):
+        demand = sim.core.jobs.demand(attempt.job)
+        usage = Usage(demand.text_bytes // 4 - 15, random.randint(20, demand.output_cap))
+        counted.append(
+            (now, usage.input + (usage.output if accounting == "used" else demand.output_cap))
+        )
+        return random.uniform(0.05, 0.15), ok(usage=usage)
+
+    sim = Simulation(answer, slots=20, tokens=["30000/5s"], accounting=accounting)
+    for _ in range(1200):
+        sim.add(demand=Demand(text_bytes=random.choice((200, 800, 4000)), output_cap=100))
+    end = sim.run().times[-1]
+    assert (
+        max(sum(n for t, n in counted if start <= t < start + 5) for start, _ in counted) <= 30000
+    )
+    assert sum(n for t, n in counted if t < end // 5 * 5) >= 0.95 * 30000 * (end // 5)
+
+
+@pytest.mark.parametrize("kind", [Sliding, Fixed, Bucket])
+@pytest.mark.parametrize("unit", [Unit.REQUESTS, Unit.TOKENS])
+def test_an_advertised_limit_is_found_and_filled(kind, unit):
+    random, server = Random(5), kind(40 if unit is Unit.REQUESTS else 4000)
+
+    def answer(attempt, now):
+        fits, left, reset = server.take(attempt.cost[unit], now)
+        said = [Advertised("x", unit, server.limit, left, reset)]
+        return (
+            (random.uniform(0.05, 0.15), ok(advertised=said))
+            if fits
+            else (0.002, throttled(advertised=said))
+        )
+
+    sim = Simulation(answer, slots=10)
+    for _ in range(800):
+        sim.add(demand=Demand(tokens=random.choice((50, 150))))
+    sim.run()
+    assert rejected_share(sim) < 0.02
+    assert 800 / sim.now > 0.9 * 40
+
+
+@pytest.mark.parametrize(
+    ("settings", "most"), [({"use_at_most": 70}, 28), ({"rates": ["10/s"]}, 10)]
+)
+def test_a_learned_limit_only_tightens(settings, most):
+    server = Bucket(40)
+
+    def answer(attempt, now):
+        return 0.1, ok(advertised=[Advertised("x", Unit.REQUESTS, 40, *server.take(1, now)[1:])])
+
+    sim = Simulation(answer, slots=10, **settings)
+    sim.add(400)
+    assert fullest(sim.run().times, 1) == most
+
+
+@pytest.mark.parametrize("kind", ["sliding", "bucket", "concurrent"])
+def test_adaptive_follows_a_capacity_that_halves_and_doubles(kind):
+    random, ends, accepted = Random(2), [], []
+    server = Bucket(100) if kind == "bucket" else Sliding(100)
+
+    def answer(attempt, now):
+        server.limit, latency = 50 if 20 <= now < 40 else 100, random.uniform(0.15, 0.25)
+        ends[:] = [end for end in ends if end > now]
+        if len(ends) >= server.limit / 5 if kind == "concurrent" else not server.take(1, now)[0]:
+            return 0.002, throttled()
+        ends.append(now + latency)
+        accepted.append(now)
+        return latency, ok()
+
+    sim = Simulation(answer, slots=256, adaptive=True)
+    sim.add(8000)
+    sim.run(60)
+    shares = [
+        sum(t // 20 == n for t in accepted) / (20 * most) for n, most in enumerate((100, 50, 100))
+    ]
+    print(kind, shares, rejected_share(sim))
+    assert min(shares) >= 0.85
+    assert rejected_share(sim) < 0.05
+
+
+def test_spend_never_passes_the_budget_even_with_unanswered_attempts():
+    random, billed = Random(4), []
+
+    def answer(attempt, now):
+        usage = Usage(100, random.randint(1, 200))
+        billed.append((usage.input * 10 + usage.output * 30) / 1e6)
+        lost = Finding(Verdict.CUT_OFF, Health.ALIVE)
+        return random.random(), lost if random.random() < 0.1 else ok(usage=usage)
+
+    sim = Simulation(
+        answer, slots=50, budget=1, prices={"input_per_million": 10, "output_per_million": 30}
+    )
+    sim.add(1000, demand=Demand(text_bytes=400, output_cap=200))
+    assert sim.run().core.is_stuck(sim.now)
+    assert 0.8 < sum(billed) <= sim.core.budget.spent <= 1

@@ -1,0 +1,40 @@
+import asyncio
+import gc
+import os
+import sys
+
+import pytest
+
+from gui.application import qt_application
+from gui.loop import PreciseLoop
+from gui.preferences import Preferences
+from gui.window import MainWindow
+
+
+@pytest.fixture
+def in_window(caplog, monkeypatch):
+    """Runs `await scene(window)` on the application's own loop, and fails on any error in it."""
+    monkeypatch.setitem(os.environ, "QT_QPA_PLATFORM", "offscreen")
+    errors = []
+    monkeypatch.setattr(sys, "excepthook", lambda _, error, __: errors.append(error))
+
+    async def staged(scene):
+        window = MainWindow(Preferences.load())
+        window.show()
+        try:
+            await asyncio.wait_for(scene(window), 90)
+        finally:
+            await window.desk.close(asking=False)
+            window.finish()
+
+    def play(scene):
+        gc.disable()
+        try:
+            with PreciseLoop(qt_application(Preferences())) as loop:
+                loop.run_until_complete(staged(scene))
+        finally:
+            gc.collect()
+            gc.enable()
+        assert not errors and not [r for r in caplog.records if r.levelname == "ERROR"]
+
+    return play

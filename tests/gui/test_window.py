@@ -1,0 +1,310 @@
+import asyncio
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import openpyxl
+from PySide6.QtCore import Qt
+from PySide6.QtTest import QAbstractItemModelTester, QTest
+from PySide6.QtWidgets import QApplication, QDialog, QMenu, QMessageBox
+
+from gui.asking import FormDialog
+from gui.dialogs.add_jobs import AddJobs
+from gui.dialogs.editing import EditJob
+from gui.dialogs.export import ExportDialog
+from gui.run_view.job_model import JobModel
+from gui.widgets import choose
+from scheduler.formats.source import Input
+from scheduler.run.plan import Plan
+from tests.support.programs import ROOT, allowing_for_stalls, job_file, practice_server
+from tests.support.server import Reply, fullest
+
+CTRL = Qt.KeyboardModifier.ControlModifier
+
+
+async def until(condition):
+    """Widgets redraw on a timer, so there is no event to await."""
+    async with asyncio.timeout(40):
+        while not (value := condition()):
+            await asyncio.sleep(0.01)
+    return value
+
+
+def click(widget):
+    QTest.mouseClick(widget, Qt.MouseButton.LeftButton)
+
+
+def enter(field, text):
+    field.selectAll()
+    QTest.keyClicks(field, text)
+    QTest.keyClick(field, Qt.Key.Key_Return)
+
+
+async def dialog(window, kind=QDialog):
+    return await until(lambda: next((d for d in window.findChildren(kind) if d.isVisible()), None))
+
+
+async def load(window, jobs, **settings):
+    plan = Plan([Input.of(job_file(jobs))], settings=settings)
+    await window.desk.open_plan(plan)
+    await window.desk.add_planned(plan)
+    await until(lambda: len(window.view.table.model.jobs) == len(jobs) and window.isActiveWindow())
+    return window.view
+
+
+def select(view, row):
+    table = view.table.view
+    table.scrollTo(index := view.table.model.index(row, 0))
+    QTest.mouseClick(
+        table.viewport(), Qt.MouseButton.LeftButton, pos=table.visualRect(index).center()
+    )
+
+
+def press_pause(window):
+    click(window.toolbar.widgetForAction(window.commands["pause"]))
+
+
+async def finished(view):
+    await until(lambda: view.banner.headline.text() == "Finished")
+
+
+def test_the_controls_reach_the_server(in_window, serve):
+    server = serve(lambda _: Reply(delay=0.05))
+
+    async def scene(window):
+        view = await load(window, [f"{server.url}/{n}" for n in range(60)], slots=1)
+        QAbstractItemModelTester(view.table.model, view)
+        press_pause(window)
+        await until(lambda: len(server.log) >= 2)
+        QTest.keyClick(window, Qt.Key.Key_P, CTRL)
+        await until(lambda: view.banner.headline.text() == "PAUSED" and not view.run.engine.flights)
+        sent, card = len(server.log), view.limits.cards[None]
+        enter(card.fields["rates"], "0/s")
+        assert card.fields["rates"].property("bad") and not view.run.engine.settings.rates
+        QTest.keyClicks(view.table.search, "/59")
+        await until(lambda: len(view.table.model.jobs) == 1)
+        select(view, 0)
+        await until(lambda: "ahead of it" in view.detail.toPlainText())
+        QTest.keyClick(window, Qt.Key.Key_Up, CTRL)
+        await until(lambda: "front" in view.run.recorder.events[-1].text)
+        assert len(server.log) == sent
+        press_pause(window)
+        await until(lambda: len(server.log) > sent)
+        assert (server.paths[sent], server.most_open) == ("/59", 1)
+        enter(card.fields["slots"], "4")
+        await finished(view)
+        assert (server.most_open, len(server.log)) == (4, 60)
+        await until(lambda: view.plots.charts[0].curves[0].yData.max() == 4)
+
+    in_window(scene)
+
+
+def test_scenario_10_order_and_pause_survive_reopening(in_window, serve):
+    server = serve()
+
+    async def reorder(window):
+        view = await load(
+            window, [{"id": n, "url": f"{server.url}/{n}"} for n in range(1, 6)], slots=1
+        )
+        for expected in ([3, 0, 1, 2, 4], [2, 3, 0, 1, 4]):
+            select(view, 3)
+            QTest.keyClick(window, Qt.Key.Key_Up, CTRL)
+            await until(lambda expected=expected: view.table.model.jobs.tolist() == expected)
+
+    async def reopen(window):
+        await until(lambda: window.welcome.recent.open.text() == "Resume")
+        click(window.welcome.recent.open)
+        view = await until(
+            lambda: window.view and len(window.view.table.model.jobs) and window.view
+        )
+        assert [view.table.model.index(row, 0).data() for row in range(5)] == list("34125")
+        assert view.banner.headline.text() == "PAUSED" and not server.log
+        click(view.banner.buttons[1])
+        await finished(view)
+
+    in_window(reorder)
+    in_window(reopen)
+    assert server.paths == ["/3", "/4", "/1", "/2", "/5"]
+
+
+@allowing_for_stalls
+def test_scenario_7_work_flows_behind_every_dialog_and_menu(in_window, serve):
+    server, seconds = serve(), float(os.environ.get("HOLD_DIALOGS", 0.25))
+    commands = [
+        "add",
+        "add_one",
+        "open_run",
+        "recent",
+        "export",
+        "preferences",
+        "run_settings",
+        "add_lane",
+    ]
+
+    async def scene(window):
+        view = await load(window, [server.url] * 5000, rates=["20/s"], burst=1)
+        press_pause(window)
+        select(view, 4000)
+        for command in [*commands, "keys", "priority", "edit", "shortcuts", "about"]:
+            window.commands[command].trigger()
+            shown = await dialog(window)
+            await hold()
+            shown.reject()
+            await asyncio.sleep(0)
+        for menu in window.menuBar().findChildren(QMenu):
+            menu.popup(window.pos())
+            await hold()
+            menu.close()
+        for tab in range(5):
+            window.commands[f"tab_{tab}"].trigger()
+            await hold()
+
+    async def hold():
+        began = time.time()
+        await asyncio.sleep(seconds)
+        assert sum(began <= t < began + seconds for t in server.times) >= int(19.2 * seconds) - (
+            seconds < 5
+        )
+
+    in_window(scene)
+    assert fullest(server.times, 1) <= 20
+
+
+def test_prompts_become_answers_without_any_json(in_window):
+    Path("in.csv").write_text("prompt\nalpha\nbeta\ngamma\n")
+
+    async def scene(window):
+        QApplication.clipboard().setText(Path("in.csv").read_text())
+        window.commands["paste"].trigger()
+        adding = await dialog(window, AddJobs)
+        await until(lambda: adding.kind.currentIndex() == 1)
+        form = adding.forms[adding.kind.currentData()]
+        choose(form.provider, "openai-compatible")
+        form.base_url.setText(url)
+        form.model.setText("m")
+        form.prompt.setPlainText("Say {{prompt}}")
+        adding.trial.setValue(1)
+        await until(lambda: adding.found.good == 3 and adding.try_button.isEnabled())
+        click(adding.try_button)
+        await until(
+            lambda: (
+                "Say alpha" in adding.shown.toPlainText() and "succeeded" in adding.summary.text()
+            )
+        )
+        click(adding.ok)
+        view = await until(lambda: window.view and window.view.run.total and window.view)
+        for headline in ("PAUSED", "TRIAL"):
+            await until(lambda h=headline: view.banner.headline.text() == h)
+            click(view.banner.buttons[1])
+        await finished(view)
+        click(view.banner.buttons[1])
+        export = await dialog(window, ExportDialog)
+        enter(export.path, "answers.xlsx")
+        await until(Path("answers.xlsx").exists)
+
+    with practice_server("--latency", "1ms") as url:
+        in_window(scene)
+    rows = list(openpyxl.load_workbook("answers.xlsx").active.values)[1:]
+    assert [(row[0], row[1].split()[-1]) for row in rows] == [
+        (word, word) for word in ("alpha", "beta", "gamma")
+    ]
+
+
+def test_failures_are_retried_and_edited_and_closing_lets_work_finish(in_window, serve):
+    server = serve(
+        lambda r: Reply(400, {"message": "<b>no</b>"}) if r.path == "/bad" else Reply(delay=1)
+    )
+
+    async def scene(window):
+        view = await load(
+            window, [{"url": f"{server.url}/bad", "headers": {"api-key": "typed123"}}] * 2
+        )
+        press_pause(window)
+        await finished(view)
+        view.tabs.setCurrentWidget(view.failures)
+        click(view.failures.retry)
+        await until(lambda: len(server.log) == 4 and not view.run.engine.core.unfinished)
+        view.tabs.setCurrentWidget(view.table)
+        select(view, 0)
+        assert (
+            "<b>no</b>" in view.detail.toPlainText() and "typed123" not in view.detail.toPlainText()
+        )
+        window.commands["edit"].trigger()
+        editing = await dialog(window, EditJob)
+        editing.text.setPlainText(editing.text.toPlainText().replace("/bad", "/good"))
+        click(editing.ok)
+        await until(lambda: len(server.log) == 5)
+        window.close()
+        click((await dialog(window, QMessageBox)).defaultButton())
+        await dialog(window, FormDialog)
+        await window.closed.wait()
+        assert view.run.recorder.observed.tallies.succeeded == 1
+
+    in_window(scene)
+    assert server.log[-1].headers["api-key"] == "typed123"
+
+
+def test_a_large_table_is_never_visited_row_by_row(in_window, monkeypatch):
+    visits, cells = [], JobModel.cells
+    monkeypatch.setattr(JobModel, "cells", lambda self, row: visits.append(row) or cells(self, row))
+    monkeypatch.setattr(
+        JobModel,
+        "flags",
+        lambda self, index: (
+            visits.append(0) or Qt.ItemFlag.ItemIsSelectable | Qt.ItemFlag.ItemIsEnabled
+        ),
+    )
+
+    async def scene(window):
+        view = await load(window, ["http://127.0.0.1:1/"] * 100_000)
+        window.commands["select_all"].trigger()
+        view.table.view.horizontalHeader().setSortIndicator(0, Qt.SortOrder.DescendingOrder)
+        await until(lambda: view.table.model.jobs[0] == 99_999)
+        window.commands["priority"].trigger()
+        enter((await dialog(window)).value, "1")
+        await until(lambda: dict(view.run.engine.core.backlog.by_priority) == {1: 100_000})
+        view.table.view.scrollToBottom()
+        window.grab()
+
+    in_window(scene)
+    assert len(visits) < 30_000
+
+
+def test_a_sweep_is_applied_to_the_lane_with_one_click(in_window):
+    async def scene(window):
+        window.commands["load"].trigger()
+        view = window.load_view
+        choose(view.form.model, "slots")
+        view.form.edits["sweep_slots"].setText("2, 4, 8")
+        view.form.edits["duration"].setText("0.6s")
+        enter(view.form.target, url)
+        await until(lambda: "knee is at 2" in view.banner.text.text())
+        click(view.banner.buttons[1])
+        assert window.desk.run.engine.settings.lanes[url.removeprefix("http://")].slots == 2
+
+    with practice_server("--capacity", 2, "--latency", "50ms") as url:
+        in_window(scene)
+
+
+def test_a_script_opens_the_window_on_its_own_dispatcher(monkeypatch):
+    monkeypatch.setenv("QT_QPA_PLATFORM", "offscreen")
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    script = """
+import asyncio, sluiceway
+from PySide6.QtWidgets import QApplication
+async def main():
+    async with sluiceway.Dispatcher(slots=2) as dispatcher:
+        jobs = [dispatcher.submit(lambda: asyncio.sleep(0.05)) for _ in range(6)]
+        sluiceway.open_window(dispatcher)
+        [window] = [w for w in QApplication.topLevelWidgets() if hasattr(w, "desk")]
+        while not window.progress_text.text().startswith("6 of 6"):
+            await asyncio.sleep(0.02)
+        print(window.view.banner.headline.text())
+asyncio.run(main())
+"""
+    done = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, timeout=60
+    )
+    assert (done.stdout, done.returncode) == ("Finished\n", 0), done.stderr

@@ -1,0 +1,119 @@
+import json
+import threading
+import time
+from pathlib import Path
+
+import pytest
+
+from scheduler.load.profile import Schedule, profile_from, read_profile
+from tests.support.programs import allowing_for_stalls, job_file, sluiceway
+from tests.support.server import Reply
+
+
+def load(*arguments, status=0):
+    return json.loads(sluiceway("load", *arguments, "--json", status=status).out)
+
+
+def arrivals(**fields):
+    schedule, times = (
+        Schedule(profile_from({"duration": 10, "rate": 10, "peak": 110, **fields})),
+        [],
+    )
+    while schedule.due < 10 - 1e-9:
+        times.append(schedule.due)
+        schedule.advance()
+    return times
+
+
+@pytest.mark.parametrize(
+    ("shape", "count"), [("constant", 100), ("ramp", 600), ("steps", 600), ("spike", 300)]
+)
+def test_shapes_offer_the_area_under_their_curve(shape, count):
+    assert len(arrivals(shape=shape)) == pytest.approx(count, abs=3)
+
+
+def test_a_saved_profile_repeats_with_its_seed():
+    Path("p.toml").write_text(
+        profile_from({"rate": 50, "duration": 10, "poisson": True, "seed": 9}).as_toml()
+    )
+    assert (
+        arrivals(**read_profile(Path("p.toml")))
+        == arrivals(rate=50, poisson=True, seed=9)
+        != arrivals(rate=50, poisson=True)
+    )
+
+
+@allowing_for_stalls
+def test_scenario_16_latency_counts_from_the_due_time(serve):
+    result = load(
+        serve(lambda _: Reply(delay=0.5)).url, "--rate", "10/s", "--duration", "0.8s", "--slots", 1
+    )
+    assert (result["sent"], result["succeeded"], result["dropped"]) == (8, 8, 0)
+    figures = (result["service"]["mean"], result["latency"]["mean"], result["latency"]["max"])
+    assert figures == pytest.approx((0.5, 1.9, 3.3), rel=0.1)
+
+
+def test_a_frozen_server_is_not_hidden(serve):
+    def answer(request):
+        since = request.time - server.log[0].time
+        return Reply(delay=1.5 - since if 0.5 < since < 1.5 else 0)
+
+    server = serve(answer)
+    result = load(server.url, "--rate", "100/s", "--duration", "2s")
+    assert result["sent"] == len(server.log) == 200
+    assert result["latency"]["p99"] > 0.8
+
+
+@allowing_for_stalls
+def test_a_sweep_finds_the_knee_and_the_capacity(serve):
+    workers = threading.Semaphore(8)
+
+    def answer(_):
+        with workers:
+            time.sleep(0.05)
+        return Reply()
+
+    result = load(
+        serve(answer).url, "--sweep-slots", "4,8,16,32", "--duration", "0.7s", "--p95-under", "85ms"
+    )
+    assert [step["setting"] for step in result["steps"]] == [1, 4, 8, 16, 32]
+    assert (result["knee"], result["capacity"]) == (8, 8)
+
+
+def test_nothing_hides_what_the_server_does(serve):
+    server = serve(
+        lambda r: (
+            Reply(302, headers={"location": "/on"})
+            if r.path == "/a"
+            else Reply(429, headers={"retry-after": 60})
+        )
+    )
+    jobs = job_file([{"url": f"{server.url}/a", "meta": {"weight": 3}}, f"{server.url}/b"])
+    result = load(
+        jobs,
+        "--rate",
+        "400/s",
+        "--duration",
+        "1s",
+        "--warm-up",
+        "0.25s",
+        "--errors-under",
+        "1%",
+        status=1,
+    )
+    assert (result["sent"], len(server.log), set(server.paths)) == (400, 500, {"/a", "/b"})
+    assert 70 < result["failed"] < 130
+
+
+def test_too_many_open_requests_abort_the_test(serve):
+    result = load(
+        serve(lambda _: Reply(delay=20)).url,
+        "--rate",
+        "100/s",
+        "--duration",
+        "60s",
+        "--max-open",
+        30,
+        status=1,
+    )
+    assert "more than 30" in result["aborted"] and result["sent"] < 1000

@@ -1,0 +1,127 @@
+import asyncio
+import contextlib
+import threading
+from collections import Counter
+
+import pytest
+
+from sluiceway import Dispatcher
+from tests.support.programs import (
+    allowing_for_stalls,
+    finish,
+    job_file,
+    lines_of,
+    redis,
+    sluiceway,
+    start,
+)
+from tests.support.server import Reply, free_port, fullest
+
+
+@pytest.fixture(scope="module")
+def address():
+    with redis(port := free_port(), "--requirepass", "hunter2"):
+        yield f"redis://:hunter2@127.0.0.1:{port}/0"
+
+
+@pytest.fixture(params=["local", "shared"])
+async def pair(request, address):
+    """Two handles on one set of limits."""
+    async with contextlib.AsyncExitStack() as stack:
+
+        async def make(**limits):
+            if request.param == "local":
+                return [await stack.enter_async_context(Dispatcher(**limits))] * 2
+            shared = {"share": address, "share_as": request.node.name, **limits}
+            return [await stack.enter_async_context(Dispatcher(**shared)) for _ in "12"]
+
+        yield make
+
+
+async def send(pair, url, count, **options):
+    await asyncio.gather(*(pair[n % 2].submit(url, **options) for n in range(count)))
+
+
+async def test_slots(pair, serve):
+    server = serve(lambda _: Reply(delay=0.05))
+    await send(await pair(lanes={"x": {"slots": 3}}), server.url, 30, lane="x")
+    assert server.most_open == 3
+
+
+@pytest.mark.parametrize("limit", [{"rates": ["10/300ms"]}, {"tokens": ["500/300ms"]}])
+async def test_windows(pair, serve, limit):
+    server = serve()
+    await send(await pair(arrival_margin=5, **limit), server.url, 40, tokens=50)
+    assert fullest(server.times, 0.3) <= 10
+
+
+async def test_a_throttle_holds_everyone(pair, serve):
+    server = serve(
+        lambda _: Reply() if server.log[1:] else Reply(429, headers={"retry-after": 0.6})
+    )
+    await send(await pair(slots=1), server.url, 4)
+    assert server.times[1] - server.times[0] >= 0.6
+
+
+async def test_urgent_work_goes_before_another_machines_bulk(pair, serve):
+    server = serve(lambda _: Reply(delay=0.05))
+    bulk, urgent = await pair(slots=1)
+    jobs = [bulk.submit(f"{server.url}/bulk") for _ in range(12)]
+    await jobs[0]
+    await asyncio.gather(
+        *jobs, *(urgent.submit(f"{server.url}/urgent", priority=1) for _ in range(4))
+    )
+    assert "/urgent" not in server.paths[9:]
+
+
+async def test_a_newcomer_is_told_and_a_change_reaches_everyone(address, caplog):
+    shared = {"share": address, "share_as": "figures"}
+    async with Dispatcher(slots=4, **shared) as first, Dispatcher(slots=9, **shared) as second:
+        assert "slots 4 (this instance had slots 9)" in caplog.text
+        second.set_limits(slots=2)
+        while first._engine.settings.slots != 2:
+            await asyncio.sleep(0.02)
+
+
+@allowing_for_stalls
+def test_four_processes_share_a_rate_fairly(address, serve):
+    server = serve(lambda _: Reply(delay=0.02))
+    options = ["--rate", "100/s", "--slots", 10, "--share", address, "--share-as", server.port]
+    files = [job_file([f"{server.url}/{n}"] * 200, f"{n}.jsonl") for n in range(4)]
+    for process in [start("run", name, *options, "--out", f"o{name}") for name in files]:
+        finish(process)
+    assert len(server.log) == 800 and fullest(server.times, 1) <= 100 and server.most_open <= 10
+    spans = [[r.time for r in server.log if r.path == f"/{n}"] for n in range(4)]
+    shares = Counter(
+        r.path for r in server.log if max(map(min, spans)) < r.time < min(map(max, spans))
+    )
+    assert min(shares.values()) > 0.8 * max(shares.values())
+
+
+def test_a_killed_instances_slots_come_back(address, serve):
+    release = threading.Event()
+    server = serve(lambda request: Reply(body=[request.path == "/stuck" and release.wait(60)]))
+    options = ["--slots", 2, "--share", address, "--share-as", "lease"]
+    doomed = start("run", job_file([f"{server.url}/stuck"] * 2), *options)
+    server.wait_for(2)
+    doomed.kill()
+    doomed.communicate()
+    sluiceway("run", job_file([server.url]), *options)
+    release.set()
+    assert server.times[2] - server.times[1] > 4
+
+
+@allowing_for_stalls
+def test_a_restart_of_redis_loses_no_job_and_breaks_no_limit(serve):
+    server, port = serve(), free_port()
+    options = ["--rate", "20/4s", "--share", f"redis://127.0.0.1:{port}"]
+    with redis(port):
+        processes = [
+            start("run", job_file([server.url] * 20, f"{n}.jsonl"), *options) for n in "ab"
+        ]
+        server.wait_for(20)
+        for process in processes:
+            assert "to do" in process.stderr.readline()
+    with redis(port):
+        assert [len(lines_of(finish(process).out)) for process in processes] == [20, 20]
+    assert (len(server.log), fullest(server.times, 4)) == (40, 20)

@@ -1,0 +1,122 @@
+"""Running the product, and the real servers that it is judged against."""
+
+import contextlib
+import functools
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from tests.support.server import free_port
+
+ROOT = Path(__file__).parents[2]
+SAMPLES = ROOT.parent / "shared" / "samples"
+SLUICEWAY = [sys.executable, str(ROOT / "main.py")]
+
+
+def start(*arguments, **options):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.DEVNULL}
+    return subprocess.Popen([*SLUICEWAY, *map(str, arguments)], text=True, **pipes | options)
+
+
+def finish(process, status=0):
+    out, process.said = process.communicate(timeout=100)
+    assert "Traceback" not in process.said
+    assert process.returncode == status, process.said
+    process.out = out
+    return process
+
+
+def sluiceway(*arguments, status=0, **options):
+    return finish(start(*arguments, **options), status)
+
+
+def lines_of(text):
+    return [json.loads(line) for line in text.split("\n") if line]
+
+
+def job_file(jobs, name="jobs.jsonl"):
+    jobs = ({"url": job} if isinstance(job, str) else job for job in jobs)
+    Path(name).write_text("".join(json.dumps(job) + "\n" for job in jobs))
+    return name
+
+
+def eventually(condition, seconds=30):
+    """For what another process does, and announces in no way that can be awaited."""
+    give_up = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < give_up, "it never happened"
+        time.sleep(0.02)
+    return value
+
+
+def allowing_for_stalls(test):
+    """A stall of this machine between a send and its arrival can bunch requests, whatever we do.
+
+    A fault of ours shows every time, so such a test may take three tries.
+    """
+
+    @functools.wraps(test)
+    def tries(*arguments, **options):
+        for _ in range(2):
+            with contextlib.suppress(AssertionError):
+                return test(*arguments, **options)
+        return test(*arguments, **options)
+
+    return tries
+
+
+def _accepts(port):
+    with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port), 1):
+        return True
+
+
+@contextlib.contextmanager
+def serving(command, port):
+    program = shutil.which(command[0], path=f"{os.environ['PATH']}{os.pathsep}/usr/sbin")
+    if program is None:
+        assert not os.environ.get("CI"), f"{command[0]} is not installed"
+        pytest.skip(f"{command[0]} is not installed")
+    with subprocess.Popen([program, *map(str, command[1:])], stdout=subprocess.DEVNULL) as process:
+        try:
+            eventually(lambda: _accepts(port))
+            yield process
+        finally:
+            process.terminate()
+
+
+@contextlib.contextmanager
+def nginx(folder, http="", server="", listen=""):
+    port = free_port()
+    temporary = "".join(
+        f"{n}_temp_path {folder};" for n in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+    )
+    Path(folder, "nginx.conf").write_text(
+        f"daemon off; master_process off; pid {folder}/pid; events {{ worker_connections 4096; }}"
+        f"http {{ {temporary} access_log off; keepalive_requests 10000000; {http}"
+        f"server {{ listen 127.0.0.1:{port} {listen}; {server} }} }}"
+    )
+    with serving(["nginx", "-e", f"{folder}/errors", "-c", f"{folder}/nginx.conf"], port):
+        yield port
+
+
+def redis(port, *options):
+    return serving(
+        ["redis-server", "--port", port, "--bind", "127.0.0.1", "--save", "", *options], port
+    )
+
+
+@contextlib.contextmanager
+def practice_server(*options):
+    process = start("practice-server", "--port", 0, *options, stderr=subprocess.DEVNULL)
+    try:
+        yield process.stdout.readline().strip()
+    finally:
+        process.kill()
+        process.communicate()
