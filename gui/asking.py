@@ -9,7 +9,7 @@ from typing import Any
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QApplication, QDialog, QFileDialog, QLayout, QMessageBox, QWidget
 
-from gui.widgets import Part, button, column, label, row, say
+from gui.widgets import Part, button, column, label, restyle, row, say
 from scheduler.errors import InputError
 from scheduler.logs import log_path
 
@@ -76,7 +76,7 @@ async def ask(parent: QWidget | None, title: str, text: str, answers: Sequence[s
     box.setTextFormat(Qt.TextFormat.PlainText)
     box.setText(f"{title}\n\n{text[:3000]}")
     buttons = [box.addButton(answer, QMessageBox.ButtonRole.ActionRole) for answer in answers]
-    buttons[0].setProperty("role", "primary")
+    restyle(buttons[0], "role", "primary")
     box.setDefaultButton(buttons[0])
     box.setEscapeButton(buttons[-1])
     await shown(box)

@@ -1,6 +1,7 @@
 """The run that the window has open: starting one, adding to it, and closing it."""
 
 import asyncio
+import contextlib
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,7 +21,7 @@ from scheduler.practice.demo import SETTINGS, DemoServer, demo_batch
 from scheduler.run.actions import Operator
 from scheduler.run.plan import Plan, load_handlers, open_run
 from scheduler.run.run import CLOSING, Run
-from scheduler.store.file import RunInUse, is_run_file
+from scheduler.store.file import RunInUse, is_run_file, remove_run
 from scheduler.wording import counted
 
 if TYPE_CHECKING:
@@ -158,6 +159,8 @@ class Desk:
         if not self.is_borrowed:
             await run.close()
         if self._demo is not None:
+            with contextlib.suppress(OSError, InputError):
+                remove_run(run.file.path)  # Its server is gone, so it could never be resumed.
             self._demo.close()
             self._demo = None
         return True

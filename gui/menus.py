@@ -32,7 +32,7 @@ MENUS: dict[str, tuple[tuple[str, str, str] | None, ...]] = {
         ("edit_limits", "Edit the &limits", "Ctrl+L"),
         ("run_settings", "&Settings of the run…", "Ctrl+Shift+L"),
         ("add_lane", "&Add a lane…", ""),
-        ("adapt", "&Find the server's pace", ""),
+        ("adapt", "A&dapt to the server", ""),
         ("keys", "&Keys…", "Ctrl+K"),
         None,
         ("retry_failed", "&Retry the failures", "Ctrl+Shift+R"),

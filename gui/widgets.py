@@ -86,8 +86,9 @@ def text_area(name: str, hint: str = "", lines: int = 0, *, code: bool = True) -
     if code:
         made.setFont(code_font())
     made.setMinimumHeight(made.fontMetrics().lineSpacing() * (lines or 2) + 18)
-    made.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Ignored)
+    made.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Expanding)
     if lines:
+        made.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
         made.setFixedHeight(made.minimumHeight())
     return made
 

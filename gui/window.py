@@ -205,7 +205,12 @@ class MainWindow(QMainWindow):
             ended, text = outlook.progress(view.run) if view.run.total else (0, "")
             fraction, paused = ended / (view.run.total or 1), core.gate.paused
             verb = "Resume" if core.next_serial else "Start"
-            if view.ends_at and core.unfinished and view.standing and view.standing.look == "calm":
+            if (
+                view.ends_at
+                and core.unfinished
+                and view.standing
+                and view.standing.headline in ("", "THROTTLED")
+            ):
                 text += f" · ends {clock(max(view.ends_at - time.monotonic(), 0))}"
         if test is not None:
             fraction, paused, verb = test.fraction_done, test.paused, "Resume"

@@ -31,6 +31,7 @@ log = logging.getLogger("sluiceway")
 # Starting thousands at once would stall the loop, so the rest follow in its next turn.
 _STARTS_PER_TURN = 32
 _MOST_CLOCK_DRIFT = 1.0
+_CANCEL_AGAIN_AFTER = 0.1
 # A longer window outlasts a restart, so each start against it is recorded before it is sent.
 _QUOTA_PERIOD = 5.0
 
@@ -139,7 +140,10 @@ class Engine:
         if flight.sent is None and reason.verdict is not Verdict.CANCELLED:
             reason.verdict = Verdict.RETRY if reason.kind == "timeout" else Verdict.WITHDRAWN
         if flight.in_runner and flight.task is not None:
-            flight.task.cancel()
+            if flight.work.spec and flight.work.spec.url:
+                self._insist(flight.task)
+            else:
+                flight.task.cancel()
         if not (flight.in_runner and flight.winds_down):
             self._settle(flight, reason)
 
@@ -212,6 +216,11 @@ class Engine:
             self._timer_at = when
             delay = when - time.monotonic()
             self._timer = self.loop.call_later(delay, self._on_timer, context=self._context)
+
+    def _insist(self, task: asyncio.Task[None]) -> None:
+        """Both transports can lose a cancellation that lands just as data does."""
+        if task.cancel():
+            self.loop.call_later(_CANCEL_AGAIN_AFTER, self._insist, task)
 
     def _on_timer(self) -> None:
         self._timer, self._timer_at = None, inf

@@ -58,7 +58,7 @@ def describe_wait(wait: Wait, core: Scheduler, now: float) -> str:
         case Cause.RAMP:
             return f"Ramping back up after an outage. More slots open in {left}."
         case Cause.SLOTS:
-            slots = "slot" if wait.detail == "1" else "slots"
+            slots = "slot" if wait.detail.split()[0] == "1" else "slots"
             return f"Held back by {owner} {wait.detail} {slots}. Next start when a job ends."
         case Cause.RATE | Cause.TOKENS:
             return f"Held back by {owner} {wait.detail}.{next_start}"

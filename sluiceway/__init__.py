@@ -11,7 +11,6 @@ from scheduler import __version__  # noqa: E402
 
 if TYPE_CHECKING:
     from gui.attach import open_window
-
     from scheduler.library.blocking import BlockingDispatcher
     from scheduler.library.dispatcher import Dispatcher, Stats
     from scheduler.library.job import Job, JobFailed, QueueFull

@@ -163,6 +163,8 @@ class AddJobs(FormDialog):
         found = await asyncio.to_thread(preview, inputs[0], options, Router(settings, secrets, {}))
         if problem:
             found.jobs, found.error = [], problem
+        if not self._files and not self.pasted.toPlainText().strip():
+            found = Preview(error=problem)
         self.found = found
         self._show(found, secrets)
 
@@ -186,12 +188,15 @@ class AddJobs(FormDialog):
         self.try_button.setEnabled(bool(found.jobs))
         if found.columns and not found.good and not templated and not self._kind_was_chosen:
             self._kind_was_chosen = True  # Plain data: most often these are prompts.
-            is_prompts = any(
-                "prompt" in n.lower() or "question" in n.lower() for n in found.columns
-            )
-            choose(self.kind, list(self.forms)[1 if is_prompts else 2])
+            asked = [n for n in found.columns if "prompt" in n.lower() or "question" in n.lower()]
+            choose(self.kind, list(self.forms)[1 if asked else 2])
+            for each in self.forms.values():
+                if asked and isinstance(each, forms.PromptForm) and not each.prompt.toPlainText():
+                    each.prompt.setPlainText(f"{{{{{asked[0]}}}}}")
         bad = f", {counted(found.problems.count, 'bad row')}" * bool(found.problems.count)
         count = counted(found.good, "job") + bad + ("" if found.is_whole else " in the first rows")
+        if len({(spec.summary(), spec.content()) for spec, _ in found.jobs}) == 1 < found.good:
+            count += ". They look identical: is a {{column}} missing?"
         self.summary.setText("Preview" if found.error else f"Preview: {count}")
         requests = [
             f"# {spec.id}, lane {lane}\n{request_text(spec, secrets.masker)}"

@@ -25,7 +25,7 @@ async def keep_keys(run: Run, keys: dict[str, str]) -> None:
 
 class Keys(FormDialog):
     def __init__(self, parent: QWidget, run: Run, names: Sequence[str]) -> None:
-        super().__init__(parent, "Keys", "Use these")
+        super().__init__(parent, "Keys", "Use these" if names else None)
         self._run, absent = run, run.engine.secrets.missing(names)
         self.edits = {
             name: line(name, "needed" if name in absent else "unchanged") for name in names

@@ -22,10 +22,18 @@ from scheduler.run.run import Run
 Editor = QLineEdit | QPlainTextEdit | QComboBox
 
 
-def _editor(field: Field) -> Editor:
+def _editor(field: Field, inherits: bool) -> Editor:
     if field.kind == "switch":
         return choice(
-            field.title, [(None, f"Default ({field.hint})"), (True, "Yes"), (False, "No")]
+            field.title,
+            [
+                (
+                    None,
+                    f"As the run, or else {field.hint}" if inherits else f"Default ({field.hint})",
+                ),
+                (True, "Yes"),
+                (False, "No"),
+            ],
         )
     if field.kind == "choice":
         options = {
@@ -63,7 +71,7 @@ class LaneSettingsDialog(FormDialog):
         tabs = QTabWidget()
         for title, page in PAGES.items():
             if fields := [f for f in page if f.only in ("", "lane" if self._is_lane else "run")]:
-                self.editors |= {field.name: _editor(field) for field in fields}
+                self.editors |= {field.name: _editor(field, self._is_lane) for field in fields}
                 rows = form(*((field.title, self.editors[field.name]) for field in fields))
                 tabs.addTab(holding(column(rows, None, margin=6)), title)
         saved = [(f"profile {name}", f"Saved: {name}") for name in preferences.profiles]

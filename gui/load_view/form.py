@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 import numpy as np
-from PySide6.QtWidgets import QCheckBox, QComboBox, QLineEdit, QWidget
+from PySide6.QtWidgets import QCheckBox, QComboBox, QLabel, QLineEdit, QWidget
 
 from gui.asking import pick_files, sentence, spawn
 from gui.graphs import Legend, make_plot, pen, pg, style_plot
@@ -156,6 +156,9 @@ class LoadForm(QWidget):
         for name in _FIELDS:
             self._form.setRowVisible(self.edits[name], self._applies(name))
         self._form.setRowVisible(self._shape_row, self.model.currentData() == "open")
+        if isinstance(caption := self._form.labelForField(self.edits["duration"]), QLabel):
+            sweeps = self.model.currentData() in ("slots", "rate")
+            caption.setText("Each step" if sweeps else "Duration")
         style_plot(self._plot)
         try:
             profile = self.profile()

@@ -67,7 +67,7 @@ class Results(QWidget):
                     else "offered per second"
                 )
                 steps = result.get("steps") or [
-                    result | {"setting": profile["rate"] or profile["slots"]}
+                    result | {"setting": result["rate"] if profile["rate"] else profile["slots"]}
                 ]
                 x = [step["setting"] for step in steps]
                 y = [

@@ -40,6 +40,7 @@ class LoadView(QWidget):
         self._run: Run | None = None
         self._history = History()
         self._applied: object = None
+        self._steps_shown = 0
         self.start = button("Start the test", self._start_or_stop, primary=True)
         self.dial, self._dial_text = QSlider(Qt.Orientation.Horizontal), label("Live dial", "faint")
         self.dial.setAccessibleName("Live dial")
@@ -74,6 +75,12 @@ class LoadView(QWidget):
         self.start.setText("Stop" if self.testing else "Start the test")
         self.form.setEnabled(self.testing is None)
         self.dial.setEnabled(bool(test and not test.profile.sweep))
+        if test is None:
+            self._dial_text.setText("Live dial")
+        elif self._run and test.profile.sweep and len(test.steps) != self._steps_shown:
+            self._steps_shown = len(test.steps)
+            if test.steps:
+                self.results.show_results([*self._run.experiments, test.result()])
         if test is not None and engine:
             load = (
                 engine.schedule.rate_at(engine.seconds)

@@ -10,7 +10,7 @@ from gui.widgets import button, label, restyle, row
 from scheduler.core.states import FAILED, SUCCEEDED, UNKNOWN
 from scheduler.core.waits import Cause
 from scheduler.run.run import Run
-from scheduler.wording import counted, describe_run
+from scheduler.wording import counted, describe_run, duration
 
 _LONG_THROTTLE = 10.0
 
@@ -49,19 +49,14 @@ def standing(run: Run, trial_summary: str) -> Standing:
         retry = (("retry_failed", "Retry the failures"),) * bool(counts[FAILED])
         return Standing("done", "Finished", done, (*retry, ("export", "Export results…")))
     troubled = cause in (Cause.BREAKER, Cause.OFFLINE) or run.recorder.writer.problem
-    if cause is Cause.THROTTLED or (troubled is None and _is_being_throttled(run)):
-        return Standing(
-            "calm",
-            "",
-            text,
-            (("adapt", "Find the server's pace"),) * (not run.engine.settings.adaptive),
-        )
+    throttling = [lane for lane in core.lanes[:50] if now - lane.throttled_at < _LONG_THROTTLE]
+    if throttling and not troubled and not throttling[0].gate.adaptive:
+        lane, refused = throttling[0], run.recorder.observed.tallies.throttled
+        text = f"{lane.name} is throttling the run: {counted(refused, 'refusal')} so far."
+        if (left := lane.gate.throttled_until - now) > 1:
+            text += f" Next start in {duration(left)}."
+        return Standing("stopped", "THROTTLED", text, (("adapt", "Adapt to the server"),))
     return Standing("trouble" if troubled else "calm", "", text)
-
-
-def _is_being_throttled(run: Run) -> bool:
-    now = time.monotonic()
-    return any(now - lane.throttled_at < _LONG_THROTTLE for lane in run.engine.core.lanes[:50])
 
 
 class Banner(QFrame):

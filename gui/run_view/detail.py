@@ -88,4 +88,5 @@ class Detail(QTextEdit):
                 cursor.insertBlock(QTextBlockFormat())
                 cursor.insertText(text, prose if heading in _PROSE else code)
         cursor.endEditBlock()
+        self.moveCursor(QTextCursor.MoveOperation.Start)
         self.verticalScrollBar().setValue(scrolled)

@@ -34,7 +34,7 @@ class JobTable(QWidget):
         self.search = line("Search", "Search ids, lanes and requests")
         self.search.setClearButtonEnabled(True)
         self._count = Elided("", "faint")
-        self._reset = button("Show all, in queue order", self.reset_query)
+        self._reset = button("Reset", self.reset_query)
         self._reset.hide()
         self._run = run
         self._finding: asyncio.Task[None] | None = None
@@ -71,8 +71,8 @@ class JobTable(QWidget):
     async def show_job(self, job: int) -> None:
         if job not in self.model.jobs:
             self.reset_query()
-            while self._finding is not None:
-                await asyncio.wait([self._finding])
+        while self._finding is not None:
+            await asyncio.wait([self._finding])
         for position in np.flatnonzero(self.model.jobs == job):
             self.view.selectRow(int(position))
             self.view.scrollTo(self.model.index(int(position), 0))

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QKeyEvent
 from PySide6.QtWidgets import QFrame, QGridLayout, QLineEdit, QToolButton
 
 from gui.asking import sentence, spawn
@@ -126,7 +128,7 @@ class LaneCard(QFrame):
                 origin = "set" if rate in gate.limits.windows()[unit] else "our share"
                 uses.append((used, rate.amount, f"{used:,} of {rate}{noun}, {origin}"))
         for allowance in gate.allowances.values():
-            used = max(allowance.limit - allowance.remaining, 0)
+            used = allowance.used(now)
             noun = f" {allowance.unit.label}" if allowance.unit else ""
             uses.append(
                 (
@@ -179,6 +181,17 @@ class LaneCard(QFrame):
 
         self.stop()
         self._forecasting = spawn(forecast())
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if event.key() != Qt.Key.Key_Escape:
+            super().keyPressEvent(event)
+            return
+        self.stop()
+        for edit in self.fields.values():
+            edit.setModified(False)
+            restyle(edit, "bad", False)
+        say(self.hint, "")
+        self.refresh()
 
     def stop(self) -> None:
         if self._forecasting is not None:

@@ -74,7 +74,10 @@ class RunView(QWidget):
         self.failures.show_group.connect(self._show_failures)
 
     def refresh_standing(self) -> None:
-        self.standing = standing(self.run, self._trial_summary)
+        before, self.standing = self.standing, standing(self.run, self._trial_summary)
+        trial = self.run.engine.core.trial
+        if trial and self.standing.headline == "TRIAL" and before and before.headline != "TRIAL":
+            spawn(self._show_reply(min(trial.jobs, default=0)))
         self.banner.show_standing(self.standing)
         core, now = self.run.engine.core, time.monotonic()
         # What the forecast assumes has changed, or the forecast has grown old.
@@ -111,6 +114,10 @@ class RunView(QWidget):
         self.ends_at = ahead and time.monotonic() + ahead.seconds
         if self.standing and self.standing.headline == "TRIAL":
             self._trial_summary = await outlook.trial_summary(self.run)
+
+    async def _show_reply(self, job: int) -> None:
+        self.table.refresh(now=True)
+        await self.table.show_job(job)
 
     def _selection_changed(self) -> None:
         chosen = self.table.selected()

@@ -98,7 +98,7 @@ def _stopped(found: Diagnosis, rows: Attempts, share: Mapping[str, float]) -> Di
             "throttled",
             f"The server refused {throttled:,} of {len(rows):,} attempts as too fast, and its "
             f"holds took {share['throttled']:.0%} of the time.",
-            "Set a rate just under the server's, or turn on adaptive mode.",
+            "Set a rate just under the server's, or let adaptive mode find it.",
         )
     if failed and (share["retries"] > 0.3 or retried > 0.2 * len(rows)):
         return found.say(

@@ -6,7 +6,7 @@ longer, and every window admits that many times fewer.
 
 import time
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from heapq import heappop, heappush
 from math import inf
 from random import Random
@@ -27,6 +27,7 @@ from scheduler.runners.http import WARM_MARGIN
 
 _SIMULATED_JOBS = 600
 _LATENCIES_USED = 400
+_THROTTLE_MEMORY = 10.0
 _JOBS_PER_TOKEN_WINDOW = 20
 
 
@@ -103,6 +104,16 @@ def capture(
         if lane and len(names) < 50 and len(own := good[good["lane"] == lane.number]):
             situation.latencies[name] = own["took"][-_LATENCIES_USED:].tolist()
             situation.settled_tokens[name] = float(own["tokens"][-_LATENCIES_USED:].mean())
+            if now - lane.throttled_at < _THROTTLE_MEMORY and len(own) > 20:
+                # A server that throttles sets the pace itself, whatever the limits say.
+                span = (
+                    float(np.ptp(own["started"][-_LATENCIES_USED:]))
+                    + lane.gate.throttled_until
+                    - lane.throttled_at
+                )
+                pace = Rate(10, 10 * max(span, 0.01) / len(own[-_LATENCIES_USED:]))
+                limits = situation.gates[name].limits
+                situation.gates[name].limits = replace(limits, rates=(*limits.rates, pace))
     return situation
 
 

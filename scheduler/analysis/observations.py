@@ -154,7 +154,10 @@ class Observations:
         core, now = engine.core, engine.wall(time.monotonic())
         if before:  # Carry the last values across an idle stretch.
             if (last := self.history.last()) is not None:
-                self.history.append(last._replace(time=now - 0.01, active=0, p50=nan, p95=nan))
+                idle = last._replace(active=0, p50=nan, p95=nan, binding=BINDINGS.index("paused"))
+                for moment in (last.time + 0.01, last.time + 2, now - 0.01):
+                    if last.time < moment < now:
+                        self.history.append(idle._replace(time=moment))
             return
         if self._blocked_before is None:
             self._blocked_before = tallies.blocked
@@ -168,7 +171,11 @@ class Observations:
         depth = [0, 0, 0]
         for priority, count in core.backlog.by_priority.items():
             depth[(priority >= DEFAULT_PRIORITY) + (priority > DEFAULT_PRIORITY)] += count
-        binding = max(self._lately, key=self._lately.__getitem__, default=self._binding or "none")
+        binding = max(
+            self._lately,
+            key=self._lately.__getitem__,
+            default=self._binding or ("paused" if core.gate.paused else "none"),
+        )
         totals = (tallies.succeeded, tallies.failed, tallies.throttled)
         tokens = tallies.input_tokens + tallies.output_tokens
         active = max(self._peak, core.gate.active)

@@ -35,7 +35,8 @@ class Study:
 
     @property
     def throughput(self) -> float:
-        return self.counts.get("succeeded", 0) / max(self.diagnosis.seconds, 1e-6)
+        working = self.diagnosis.seconds - self.tallies.binding.get("paused", 0)
+        return self.counts.get("succeeded", 0) / max(working, 1e-3)
 
     def as_json(self) -> dict[str, Any]:
         lines = [line._asdict() for line in self.audit]

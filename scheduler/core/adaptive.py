@@ -67,7 +67,11 @@ class Adaptive:
             return
         probing_slots = self._raised is Cause.SLOTS and self.rate is not None
         if self._raised is not Cause.RATE and active >= self.slots // 2:
-            self.slots = max(min(self.slots - 1, active), 1)
+            # Slots that the rate could not fill are not what the server objects to.
+            needed = (
+                ceil(self.rate * self._unloaded / 2) if self.rate and self._unloaded < inf else 1
+            )
+            self.slots = max(min(self.slots - 1, active), min(needed, self.slots), 1)
             self._slot_step = 1
         if not probing_slots and self._accepted:
             ceiling = self._recent_rate(active, now)
@@ -100,7 +104,9 @@ class Adaptive:
         elif Cause.SLOTS in self._bound and self._slot_step is None:
             self.slots *= 2
             self._raised = Cause.SLOTS
-        elif Cause.SLOTS in self._bound and self._quiet >= _SUCCESSES_PER_SLOT_PROBE:
+        elif Cause.SLOTS in self._bound and self._quiet >= min(
+            _SUCCESSES_PER_SLOT_PROBE, 6 * self.slots
+        ):
             step = self._slot_step or 1
             self.slots += step
             self._slot_step = min(2 * step, ceil(self.slots / 3))
@@ -121,4 +127,4 @@ class Adaptive:
         self._bound.clear()
         if reason:
             rate = f" and {self.rate:.3g}/s" if self.rate else ""
-            self.changes.append(f"Adapted to {self.slots} slots{rate}: {reason}")
+            self.changes.append(f"Adapted to {self.slots} at once{rate}: {reason}")

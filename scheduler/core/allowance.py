@@ -56,6 +56,9 @@ class Allowance:
     def rate(self) -> Rate | None:
         return Rate(self.limit, self.period) if self.period else None
 
+    def used(self, now: float) -> int:
+        return max(self.limit - self.remaining, 0) if now < self._probe_at else 0
+
     def learn(self, said: Advertised, mark: Mark, total: int, arrived: float, now: float) -> None:
         if said.limit is not None and said.limit != self.limit:
             self._refills.clear()

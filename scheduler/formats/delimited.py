@@ -45,16 +45,34 @@ def _rows(lines: Iterable[tuple[int, str]], separator: str) -> Rows:
                 yield line
 
     reader = csv.reader(feed(), delimiter=separator, strict=True, skipinitialspace=True)
+    width = 0
     while True:
         record.clear()
         try:
-            cells = next(reader)
+            row: list[str] | str = tidy(next(reader))
         except StopIteration:
             return
         except csv.Error as error:
-            yield record[0][0], _second_look([line for _, line in record], separator, error)
-        else:
-            yield record[0][0], tidy(cells)
+            row = _second_look([line for _, line in record], separator, error)
+            if isinstance(row, str) and len(record) == 1:
+                loose = _with_bare_quotes(record[0][1], separator)
+                row = loose if len(loose) == width else row
+        if isinstance(row, list) and any(row):
+            width = len(row)
+        yield record[0][0], row
+
+
+def _with_bare_quotes(line: str, separator: str) -> list[str]:
+    """People leave quotes undoubled. Then only one before a separator can close the cell."""
+    end = re.escape(separator)
+    cell = re.compile(rf' *(?:"(.*?)" *|([^"{end}]*))(?:({end})|$)')
+    cells, position, line = [], 0, line.rstrip("\n")
+    while match := cell.match(line, position):
+        cells.append(match[2] if match[1] is None else match[1].replace('""', '"'))
+        if not match[3]:
+            return tidy(cells)
+        position = match.end()
+    return []
 
 
 def _second_look(lines: list[str], separator: str, error: csv.Error) -> list[str] | str:

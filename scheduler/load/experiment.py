@@ -62,6 +62,7 @@ class Experiment:
         if self.engine:
             self.engine.take_over(value)
             unit = "/s" if self.engine.schedule else " slots"
+            self.title = f"{self.targets.title}: by the dial, ending at {value:g}{unit}"
             self._run.engine.note("operator", f"Turned the load to {value:g}{unit}")
 
     def stop(self) -> None:
@@ -84,7 +85,7 @@ class Experiment:
         finally:
             run.awake.set(False)
             await self._mix.close()
-        result = self._result()
+        result = self.result()
         run.experiments.append(result)
         run.recorder.writer.set_meta("experiments", run.experiments)
         run.recorder.writer.set_meta(
@@ -172,12 +173,14 @@ class Experiment:
         last_two = [step for step in self.steps if step["valid"]][-2:]
         return len(last_two) == 2 and all(sweep.breaches(step, self.profile) for step in last_two)
 
-    def _result(self) -> dict[str, Any]:
+    def result(self) -> dict[str, Any]:
         profile = self.profile
         about = {"title": self.title, "lane": self.targets.jobs[0][1], "aborted": self.aborted}
         about_profile = {"profile": msgspec.to_builtins(profile)}
         if not profile.sweep:
             [step] = self.steps
+            if self._stopping:
+                about["title"] = f"{self.title}, stopped after {duration(step['seconds'])}"
             return step | about | about_profile | {"breaches": sweep.breaches(step, profile)}
         knee, capacity = sweep.knee(self.steps), sweep.capacity(self.steps, profile)
         chosen = next((s for s in self.steps if s["setting"] == (capacity or knee)), self.steps[-1])

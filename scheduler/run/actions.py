@@ -209,4 +209,4 @@ def _describe(change: tuple[str, Any]) -> str:
     if isinstance(value, bool):
         return f"{name} {'on' if value else 'off'}"
     shown = " and ".join(map(str, value)) if isinstance(value, list) else value
-    return f"{name} {shown}" if shown or shown == 0 else f"no {name}"
+    return f"{name} {shown}" if shown or shown == 0 else f"{name} cleared"

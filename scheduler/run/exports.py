@@ -143,4 +143,6 @@ def _write(file: RunFile, export: Export, path: Path, masker: Masker) -> list[st
         notes = write_xlsx(path, layout.header, rows)
     else:
         notes = write_csv(path, layout.header, rows, "\t" if export.format == "tsv" else ",")
+    if skipped := file.meta("skipped_rows"):
+        notes.append(f"Rows that were skipped as bad ({skipped:,}) are not included.")
     return notes + [_LEFT_OUT] * layout.left_out_credentials

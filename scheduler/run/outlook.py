@@ -101,4 +101,5 @@ async def trial_summary(run: Run) -> str:
     core, total, ahead = run.engine.core, projected_spend(run), await forecast(run)
     bill = f" The whole run should cost about {dollars(total)}." if total else ""
     rest = f" The other {counted(core.waiting, 'job')} should take about " if ahead else ""
-    return f"The trial is done.{bill}{rest}{f'{duration(ahead.seconds)}.' if ahead else ''}"
+    rest += f"{duration(ahead.seconds)}." if ahead else ""
+    return f"The trial is done: {progress(run)[1]}.{bill}{rest}"

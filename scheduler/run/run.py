@@ -129,6 +129,9 @@ class Run:
                 inputs, options, progress
             )
         names = ", ".join(origin.path.name if origin.path else origin.name for origin in inputs)
+        if added.skipped.count:
+            before = self.file.meta("skipped_rows", 0)
+            self.recorder.writer.set_meta("skipped_rows", before + added.skipped.count)
         if not self.title:
             self.set_title(names)
         skipped = f", skipping {counted(added.skipped.count, 'bad row')}" * bool(

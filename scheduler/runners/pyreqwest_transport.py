@@ -42,7 +42,7 @@ class PyreqwestTransport(httpx.AsyncBaseTransport):
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         try:
             builder = self._client.request(request.method, str(request.url))
-            builder = builder.headers(request.headers.multi_items())
+            builder = builder.headers(_sendable(request))
             if request.content:
                 builder = builder.body_bytes(request.content)
             exchange = builder.streamed_read_buffer_limit(0).build_streamed()
@@ -59,7 +59,7 @@ class PyreqwestTransport(httpx.AsyncBaseTransport):
     def repeater(self, request: httpx.Request) -> Callable[[], Awaitable[int]]:
         """For load tests: build a request once, then send it many times for just its status."""
         builder = self._client.request(request.method, str(request.url))
-        builder = builder.headers(request.headers.multi_items())
+        builder = builder.headers(_sendable(request))
         if request.content:
             builder = builder.body_bytes(request.content)
         copy = builder.build().copy
@@ -92,6 +92,12 @@ class _Body(httpx.AsyncByteStream):
         await self._exchange.__aexit__(None, None, None)
 
 
+def _sendable(request: httpx.Request) -> list[tuple[str, str]]:
+    """HTTP/2 carries the host in a header of its own, and some servers refuse to get both."""
+    usual_host = ("host", request.url.netloc.decode())
+    return [pair for pair in request.headers.multi_items() if pair != usual_host]
+
+
 def _certificates(pem: bytes) -> list[bytes]:
     begin = b"-----BEGIN CERTIFICATE-----"
     if begin not in pem:
@@ -119,7 +125,8 @@ def _root_cause(error: Exception) -> str:
 
 def _translate(error: Exception) -> httpx.TransportError | httpx.DecodingError:
     cause = _root_cause(error)
-    if isinstance(error, exceptions.ConnectError | exceptions.ConnectTimeoutError):
+    # Its ConnectError also covers a connection that closed after the request was sent.
+    if "client error (Connect)" in str(getattr(error, "details", "")):
         return httpx.ConnectError(cause)
     if isinstance(error, exceptions.BuilderError) or type(error) is ValueError:
         return httpx.LocalProtocolError(cause)

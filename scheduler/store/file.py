@@ -56,7 +56,7 @@ def _lock(path: Path) -> FileLock:
     try:
         lock.acquire()
     except Timeout:
-        raise RunInUse(f"{path}: the run is in use by another Sluiceway") from None
+        raise RunInUse(f"{path}: the run is in use: close it where it is open") from None
     return lock
 
 

@@ -51,7 +51,12 @@ def recent_runs(also: list[Path], most: int = 200) -> list[RecentRun]:
     dated = []
     for path in {*user_folder("runs").glob(f"*{SUFFIX}"), *also}:
         with contextlib.suppress(OSError):
-            dated.append((path.stat().st_mtime, path.stat().st_size, path))
+            parts = [part.stat() for part in (path, Path(f"{path}-wal")) if part.exists()]
+            dated += (
+                [(max(p.st_mtime for p in parts), sum(p.st_size for p in parts), path)]
+                if parts
+                else []
+            )
     found = []
     for modified, size, path in sorted(dated, reverse=True)[:most]:
         with (

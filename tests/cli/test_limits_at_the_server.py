@@ -31,7 +31,8 @@ def test_a_strict_server_sees_the_limit_and_never_more(serve, monkeypatch, setup
 
 @allowing_for_stalls
 def test_nginx_rejects_nothing(tmp_path):
-    zone = f"limit_req_zone $server_port zone=z:1m rate=100r/s; log_format s $status; access_log {tmp_path}/log s;"
+    zone = "limit_req_zone $server_port zone=z:1m rate=100r/s;"
+    zone += f"log_format s $status; access_log {tmp_path}/log s;"
     (tmp_path / "log").write_text("")
     with nginx(tmp_path, zone, f"limit_req zone=z burst=10 nodelay; root {tmp_path};") as port:
         jobs = job_file([f"http://127.0.0.1:{port}/nginx.conf"] * 1000)

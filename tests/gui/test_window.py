@@ -50,6 +50,7 @@ async def load(window, jobs, **settings):
     plan = Plan([Input.of(job_file(jobs))], settings=settings)
     await window.desk.open_plan(plan)
     await window.desk.add_planned(plan)
+    window.activateWindow()
     await until(lambda: len(window.view.table.model.jobs) == len(jobs) and window.isActiveWindow())
     return window.view
 

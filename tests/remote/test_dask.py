@@ -23,7 +23,8 @@ def client():
 
 def test_a_handler_runs_remotely(client):
     Path("h.py").write_text(
-        "import os, sluiceway\nasync def go(row):\n    return [row['a'], sluiceway.current_job().id, os.getpid()]\n"
+        "import os, sluiceway\nasync def go(row):\n"
+        "    return [row['a'], sluiceway.current_job().id, os.getpid()]\n"
     )
     Path("in.csv").write_text("a\nx\n")
     [result] = lines_of(

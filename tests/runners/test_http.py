@@ -84,7 +84,8 @@ async def test_http2_is_used_where_offered(dispatcher, tmp_path):
     authority = trustme.CA()
     authority.cert_pem.write_to_path("ca.pem")
     authority.issue_cert("localhost").private_key_and_cert_chain_pem.write_to_path("site.pem")
-    site = f"ssl_certificate {tmp_path}/site.pem; ssl_certificate_key {tmp_path}/site.pem; return 200 $server_protocol;"
+    pem = tmp_path / "site.pem"
+    site = f"ssl_certificate {pem}; ssl_certificate_key {pem}; return 200 $server_protocol;"
     with nginx(tmp_path, server=site, listen="ssl http2") as port:
         reply = await fetch(
             dispatcher, f"https://localhost:{port}/", ca_file=str(tmp_path / "ca.pem")
@@ -149,7 +150,7 @@ async def test_scenario_4_every_kind_of_ending_frees_its_slot(dispatcher, serve)
             )
             job.add_done_callback(lambda _: 1 / 0)
         await made.join()
-        assert made.stats().active == 0
+        await asyncio.wait_for(made._engine.until(lambda: made.stats().active == 0), 10)
         await asyncio.gather(*(made.submit(f"{server.url}/pair") for _ in "12"))
     assert len(endings) == len(set(endings)) == 100
 
@@ -164,7 +165,8 @@ async def test_scenario_6_a_trickle_ends_at_its_deadline(dispatcher, serve):
 
 
 async def test_a_token_command_is_rerun_on_a_401(dispatcher, serve):
-    script = "import os; print('new-token' if os.path.exists('seen') else 'old-token'); open('seen', 'w')"
+    script = "import os; print('new-token' if os.path.exists('seen') else 'old-token');"
+    script += "open('seen', 'w')"
     server = serve(
         lambda r: Reply(200 if r.headers["authorization"] == "Bearer new-token" else 401)
     )

@@ -92,14 +92,15 @@ def serving(command, port):
 
 
 @contextlib.contextmanager
-def nginx(folder, http="", server="", listen=""):
+def nginx(folder, http="access_log off;", server="", listen="", top=""):
     port = free_port()
     temporary = "".join(
         f"{n}_temp_path {folder};" for n in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
     )
     Path(folder, "nginx.conf").write_text(
-        f"daemon off; master_process off; pid {folder}/pid; events {{ worker_connections 4096; }}"
-        f"http {{ {temporary} access_log off; keepalive_requests 10000000; {http}"
+        f"{top} daemon off; master_process off; pid {folder}/pid;"
+        "events { worker_connections 8192; }"
+        f"http {{ {temporary} keepalive_requests 10000000; {http}"
         f"server {{ listen 127.0.0.1:{port} {listen}; {server} }} }}"
     )
     with serving(["nginx", "-e", f"{folder}/errors", "-c", f"{folder}/nginx.conf"], port):

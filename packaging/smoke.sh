@@ -1,0 +1,39 @@
+#!/bin/bash
+# Runs a batch with an installed Sluiceway, with no Python on the PATH.
+# Usage: smoke.sh PROGRAM [--window]. With --window it needs an X display and ImageMagick.
+set -euo pipefail
+program=$1
+cd "$(mktemp -d)"
+export SLUICEWAY_HOME=$PWD/home
+trap 'kill $(jobs -p) 2>/dev/null || true' EXIT
+alone() { PATH=/nonexistent exec "$program" "$@"; }
+
+(alone practice-server --port 0) > address &
+for _ in $(seq 100); do [ -s address ] && break; sleep 0.3; done
+{ echo url; for n in $(seq 20); do echo "$(tr -d '\r' < address)/$n"; done; } > jobs.csv
+(alone run jobs.csv --run-file r.sluice --out results.jsonl)
+[ "$(grep -c '"succeeded"' results.jsonl)" = 20 ]
+for name in results.xlsx report.html; do (alone export r.sluice --out $name); [ -s $name ]; done
+
+printf 'import csv, httpx, sluiceway\ndef go(row):\n    return sluiceway.current_job().id\n' > h.py
+(alone run jobs.csv --handler h.py:go) | grep -c '"body":"1:20"'
+if [ "$(uname)" = Linux ]; then
+    echo '{"command": ["/usr/bin/env"]}' | (alone run - --allow-commands) > env.jsonl
+    grep -q SLUICEWAY_JOB_ID env.jsonl
+    if grep -q _internal env.jsonl; then echo "a command inherited the bundle's paths"; exit 1; fi
+fi
+
+if [ "${2:-}" = --window ]; then
+    (alone demo) &
+    # Only the throughput and token curves are this green in the upper part of the window.
+    for _ in $(seq 40); do
+        sleep 1
+        green=$(import -window root -crop 900x190+330+150 -fuzz 8% -fill black +opaque '#16824a' \
+            -fill white -opaque '#16824a' -format '%[fx:round(mean*w*h)]' info:)
+        [ "$green" -gt 300 ] && break
+    done
+    echo "curve pixels: $green"
+    [ "$green" -gt 300 ]
+fi
+if grep traceback home/logs/sluiceway.log; then exit 1; fi
+echo "the smoke test passed"
