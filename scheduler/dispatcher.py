@@ -243,7 +243,10 @@ class Engine:
         work = self.works.get(job)
         if work is None:
             assert journal is not None
-            work = journal.work_of(job)
+            try:
+                work = journal.work_of(job)
+            except Exception as error:  # It fails like any other job, so the rest go on.
+                work = Work(str(job), call=partial(_unreadable, error))
         config = self.router.config(attempt.lane.name)
         flight = self.flights[job] = Flight(attempt, work, config, self.run_id)
         flight.queued = self.core.jobs.since[job]
@@ -373,3 +376,7 @@ class Engine:
                 listener(job, state, outcome)
             except Exception:
                 log.exception("A listener failed")
+
+
+def _unreadable(error: Exception) -> None:
+    raise RuntimeError(f"the job cannot be read from the run file ({error})")

@@ -25,7 +25,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 _URL_START = re.compile(r"https?://[^/?#]*", re.IGNORECASE)
 _HOST = re.compile(r"[a-z0-9_-]+(\.[a-z0-9_-]+)*\.?|[0-9a-f:.]+")
 _STRINGS_AND_BRACKETS = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[\[\]{}]')
-_NO_JSON = Raw()
+NO_JSON = Raw()  # Only this very object is left out when a job is encoded.
 
 
 class JobSpec(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):
@@ -33,20 +33,20 @@ class JobSpec(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True, gc
     url: str | None = None
     method: str | None = None
     headers: dict[str, str] | None = None
-    json: Raw = _NO_JSON
+    json: Raw = NO_JSON
     body: str | None = None
     body_base64: str | None = None
     command: list[str] | None = None
     cwd: str | None = None
     env: dict[str, str] | None = None
-    input: Raw = _NO_JSON  # what a Python handler is called with
+    input: Raw = NO_JSON  # what a Python handler is called with
     priority: Annotated[int, Meta(ge=-MAX_PRIORITY, le=MAX_PRIORITY)] = DEFAULT_PRIORITY
     lane: str | None = None
     tokens: Annotated[int, Meta(ge=0, le=10**9)] | None = None
     requests: Annotated[int, Meta(ge=0, le=10**9)] = 1
     timeout: float | str | None = None
     repeatable: bool | None = None
-    meta: Raw = _NO_JSON
+    meta: Raw = NO_JSON
 
     @property
     def http_method(self) -> str:
@@ -85,7 +85,7 @@ class JobSpec(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True, gc
             return value and masker.credentials(value)
 
         def raw(value: Raw) -> Raw:
-            return Raw(masker.credentials(bytes(value).decode())) if value else _NO_JSON
+            return Raw(masker.credentials(bytes(value).decode())) if value else NO_JSON
 
         return msgspec.structs.replace(
             self,
@@ -219,7 +219,7 @@ def _normalize_request(spec: JobSpec, url: str) -> None:
         raise ValueError(f"bad URL {url[:100]!r}: it contains a control character")
     if spec.method is not None:
         spec.method = spec.method.strip().upper()
-        if not spec.method.isalpha() and not _TOKEN.fullmatch(spec.method):
+        if not _TOKEN.fullmatch(spec.method):
             raise ValueError(f"method: {spec.method[:30]!r} is not an HTTP method")
     if spec.headers:
         for name, value in spec.headers.items():

@@ -16,7 +16,7 @@ from scheduler.formats.template import Template
 from scheduler.masking import MASK
 from scheduler.run.actions import Operator
 from scheduler.run.run import Run
-from scheduler.spec import JobSpec, decode_spec, encode_spec, explain_decode_error
+from scheduler.spec import NO_JSON, JobSpec, decode_spec, encode_spec, explain_decode_error
 from scheduler.store.schema import SourceRow
 
 
@@ -32,7 +32,7 @@ class OneRequest(FormDialog):
     async def apply(self) -> None:
         filled = self.request.filled()
         spec = Template(filled.recipe).apply({})
-        spec.meta = msgspec.Raw()
+        spec.meta = NO_JSON
         origin = Input("a request", data=encode_spec(spec))
         await self._add(Draft([origin], ReadOptions(), filled), self)
 

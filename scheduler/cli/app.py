@@ -12,7 +12,7 @@ import click
 from scheduler import __version__
 from scheduler.cli import options
 from scheduler.cli.options import PATH, flag, value
-from scheduler.errors import BadRows, InputError, NeedsConsent, NoDisplay
+from scheduler.errors import BadRows, InputError, NeedsConsent, NoDisplay, describe_os_error
 
 if TYPE_CHECKING:
     from scheduler.run.plan import Plan
@@ -43,6 +43,10 @@ class _Commands(click.Group):
         except BrokenPipeError:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             status = 0
+        except OSError as error:
+            say(f"error: {error.filename or 'the output'}: {describe_os_error(error)}")
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python tries it again on exit
+            status = 3
         except (click.ClickException, click.exceptions.Exit, click.Abort):
             raise
         except Exception as error:

@@ -65,7 +65,15 @@ class ProgressLine:
 
 @contextlib.contextmanager
 def interrupts(on_interrupt: Callable[[], None]) -> Iterator[None]:
+    """Losing the terminal counts as two, unless `nohup` has said to ignore it."""
+
+    def twice() -> None:
+        on_interrupt()
+        on_interrupt()
+
     loop, numbers = asyncio.get_running_loop(), (signal.SIGINT, signal.SIGTERM)
+    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        loop.add_signal_handler(signal.SIGHUP, twice)
     for number in numbers:
         if sys.platform == "win32":
             signal.signal(number, lambda *_: loop.call_soon_threadsafe(on_interrupt))

@@ -24,6 +24,7 @@ class Output:
         self._export = export or Export(STDOUT)
         self._file: BinaryIO | None = None
         self._ended: list[int] = []
+        self._stdout = sys.stdout
 
     async def begin(self) -> None:
         run, export = self._run, self._export
@@ -35,6 +36,7 @@ class Output:
         await run.recorder.writer.flush()
         try:
             self._file = sys.stdout.buffer if export.path == STDOUT else export.path.open("wb")
+            sys.stdout = sys.stderr  # What a handler prints must not land among the results.
             write_lines(run.file, export, self._file)
             self._file.flush()
         except OSError as error:
@@ -43,7 +45,7 @@ class Output:
 
     async def finish(self) -> None:
         """Call it once the run has closed."""
-        run, export = self._run, self._export
+        run, export, sys.stdout = self._run, self._export, self._stdout
         if self._file is None:
             try:
                 masker = run.engine.secrets.masker

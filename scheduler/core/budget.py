@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from scheduler.core.tokens import NOT_STATED, Demand, Usage
 
+_ROUNDING = 1e-9  # dollars
+
 
 class Tariff(NamedTuple):
     per_input_token: float = 0.0
@@ -36,7 +38,7 @@ class Budget:
         self.reserved = 0.0
 
     def has_room(self, bound: float) -> bool:
-        return self.cap is None or self.spent + self.reserved + bound <= self.cap
+        return self.cap is None or self.spent + self.reserved + bound <= self.cap + _ROUNDING
 
     def settle(self, reserved: float, cost: float) -> None:
         self.reserved = max(self.reserved - reserved, 0.0)

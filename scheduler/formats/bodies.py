@@ -3,7 +3,7 @@
 import msgspec
 
 from scheduler.formats.source import Recipe
-from scheduler.spec import JobSpec, raw_json
+from scheduler.spec import NO_JSON, JobSpec, raw_json
 
 _decode = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
@@ -12,6 +12,6 @@ def bare_body(recipe: Recipe, record: str) -> JobSpec:
     if recipe.url is None:
         raise ValueError("request bodies need --url")
     fields = _decode(record)
-    meta = fields.pop("metadata", msgspec.Raw())
+    meta = fields.pop("metadata", NO_JSON)
     body = raw_json(fields) if meta else msgspec.Raw(record)
     return JobSpec(url=recipe.url, method=recipe.method, json=body, meta=meta, lane=recipe.lane)

@@ -11,6 +11,7 @@ from urllib.parse import quote
 
 import msgspec
 
+from scheduler.core.jobs import MAX_PRIORITY
 from scheduler.errors import InputError
 from scheduler.formats.source import Recipe
 from scheduler.spec import JobSpec, check_nesting, explain_decode_error, raw_json
@@ -165,9 +166,12 @@ class Template:
 
 
 def whole_priority(text: str) -> int:
-    if not re.fullmatch(r"[-+]?[0-9]{1,6}([.,]0+)?", text):
-        raise ValueError(f"priority: {text[:30]!r} is not a whole number below a million")
-    return int(re.split("[.,]", text)[0])
+    """Spreadsheets also write 5 as `5.0`, `5,0` and `5E+00`."""
+    written = re.fullmatch(r"[-+]?[0-9]{1,7}([.,][0-9]{1,2}0*)?([eE]\+?0?[0-6])?", text)
+    value = float(text.replace(",", ".")) if written and not re.search(",[0-9]{3}$", text) else 0.5
+    if not value.is_integer() or abs(value) > MAX_PRIORITY:
+        raise ValueError(f"priority: {text[:30]!r} is not a whole number up to a million")
+    return int(value)
 
 
 def _cell(row: Mapping[str, Any], name: str) -> Any:

@@ -8,6 +8,7 @@ from concurrent.futures import CancelledError, Future, InvalidStateError
 from types import TracebackType
 from typing import Any, Self, TypeVar, Unpack, overload
 
+from scheduler.flight import Flight
 from scheduler.library.dispatcher import Dispatcher, JobOptions, Request, Stats
 from scheduler.library.job import Job
 
@@ -22,6 +23,7 @@ class BlockingDispatcher:
     ) -> None:
         self._dispatcher = Dispatcher(slots, rates, **settings)
         self._jobs: dict[Future[Any], Job[Any]] = {}
+        self._unstarted: dict[Job[Any], Future[Any]] = {}
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(
             target=self._loop.run_forever, name="sluiceway", daemon=True
@@ -32,6 +34,7 @@ class BlockingDispatcher:
         except BaseException:
             self._stop()
             raise
+        self._dispatcher._engine.on_start.append(self._on_start)
 
     def __enter__(self) -> Self:
         return self
@@ -91,19 +94,27 @@ class BlockingDispatcher:
     def stats(self) -> Stats:
         return self._call(self._dispatcher.stats)
 
+    def _on_start(self, flight: Flight) -> None:
+        job = self._dispatcher._jobs[flight.attempt.job]
+        future = self._unstarted.pop(job, None)
+        if future is not None and not future.set_running_or_notify_cancel():
+            self._loop.call_soon(job.cancel)  # It comes before the attempt's first step.
+
     def _future_of(self, job: Job[T]) -> Future[T]:
         future: Future[T] = Future()
-        self._jobs[future] = job
+        self._jobs[future], self._unstarted[job] = job, future
 
         def pass_on_result(_: Job[T]) -> None:
             del self._jobs[future]
-            if job.state == "cancelled" or future.cancelled():
+            if self._unstarted.pop(job, None) and (job.state == "cancelled" or future.cancelled()):
                 future.cancel()
                 future.set_running_or_notify_cancel()  # It is what wakes `futures.wait`.
                 return
             with contextlib.suppress(InvalidStateError):
                 try:
                     value = job.result()
+                except asyncio.CancelledError:
+                    future.set_exception(CancelledError())
                 except Exception as error:
                     future.set_exception(error)
                 else:

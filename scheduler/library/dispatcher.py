@@ -28,7 +28,7 @@ from scheduler.core.states import CANCELLED, FAILED, SUCCEEDED, UNKNOWN, State
 from scheduler.core.tokens import NOT_STATED, PLAIN, Demand
 from scheduler.dispatcher import Engine
 from scheduler.flight import Outcome, Work
-from scheduler.library.job import Job, QueueFull, check_priority
+from scheduler.library.job import Job, QueueFull, check_callback, check_priority
 from scheduler.spec import JobSpec, spec_from
 from scheduler.wording import describe_run
 
@@ -165,7 +165,11 @@ class Dispatcher:
 
     async def join(self) -> None:
         """Wait until every job has ended."""
-        await self._engine.until(lambda: not self._jobs)
+        while True:
+            await self._engine.until(lambda: not self._jobs)
+            await asyncio.sleep(0)  # The last jobs' callbacks may submit more.
+            if not self._jobs:
+                return
 
     def pause(self, lane: str | None = None) -> None:
         self._set_paused(lane, True)
@@ -232,6 +236,8 @@ class Dispatcher:
             raise RuntimeError("with share or workers, use the dispatcher in `async with`")
         if options and (unknown := options.keys() - _OPTION_NAMES):
             raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+        if "on_done" in options:
+            check_callback(options["on_done"])
         if callable(given):
             job = self._add_call(given, options)
         else:

@@ -1,6 +1,7 @@
 """A submitted job, and the errors that the library raises."""
 
 import asyncio
+import inspect
 import logging
 import subprocess
 from collections.abc import Callable, Generator
@@ -35,6 +36,11 @@ class JobFailed(Exception):
 def check_priority(priority: int) -> None:
     if not isinstance(priority, int) or abs(priority) > MAX_PRIORITY:
         raise ValueError(f"priority must be a whole number within {MAX_PRIORITY:,} of zero")
+
+
+def check_callback(callback: object) -> None:
+    if not callable(callback) or inspect.iscoroutinefunction(callback):
+        raise TypeError("a callback must be a plain function; to run a coroutine, await the job")
 
 
 class Job(Generic[T]):
@@ -111,6 +117,7 @@ class Job(Generic[T]):
 
     def add_done_callback(self, callback: Callable[["Job[T]"], object]) -> None:
         """It is called on the loop with the job. If it raises, that is logged and no more."""
+        check_callback(callback)
         if self._ending is None:
             self._callbacks += (callback,)
         else:

@@ -63,7 +63,7 @@ def meaning_of(
     asked = retry_after(headers, wall)
 
     out_of_money = any(map(_BILLING_CODES.fullmatch, codes)) or _BILLING_WORDS.search(message)
-    if out_of_money or (status == 402 and error and asked is None):
+    if out_of_money or (status == 402 and asked is None):
         return Meaning(Verdict.BLOCKED, "billing", prefix="billing problem: ")
     if codes & _BAD_KEY_CODES:
         return Meaning(Verdict.BLOCKED, "auth", prefix="the key is refused: ")

@@ -23,7 +23,7 @@ from scheduler.store.writer import Writer
 log = logging.getLogger("sluiceway")
 EVENTS_SHOWN = 2000
 _SAVE_PLOTS_EVERY = 10.0
-_NOT_YET_ENDED = (None, None, None, "", 0.0, None, "", "", "", None, None, "", "", "", None, "")
+_NOT_YET_ENDED = (None, None, None, "", 0.0, None, "", "", "", None, None, "", "", "", None, b"")
 
 
 def as_json(value: object) -> str:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import logging
 import sqlite3
 import time
 from collections.abc import Mapping, Sequence
@@ -210,7 +211,7 @@ class Run:
         try:
             self.add_one(spec)
         except ValueError as error:
-            self.engine.note("system", f"A follow-up job was left out: {error}")
+            self.engine.note("system", f"A follow-up job was left out: {error}", logging.WARNING)
 
     def _stay_awake_if_busy(self) -> None:
         core = self.engine.core

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 from scheduler.core.tokens import Usage
 from scheduler.flight import Phase
+from scheduler.providers import delays
 
 _MOST_PHASES = 1000
 
@@ -19,9 +20,11 @@ class Retry(Exception):
 class Throttled(Exception):
     """Raise it to hold the lane, for `retry_after` seconds if given. It spends no retry."""
 
-    def __init__(self, message: str = "throttled", retry_after: float | None = None) -> None:
+    def __init__(self, message: str = "throttled", retry_after: float | str | None = None) -> None:
         if isinstance(message, int | float):
             message, retry_after = "throttled", message
+        if isinstance(retry_after, str):  # a Retry-After header, in any of its forms
+            retry_after = delays.retry_after({"retry-after": retry_after}, time.time())
         super().__init__(message, retry_after)
         self.retry_after = retry_after
 

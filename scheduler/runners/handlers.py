@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import inspect
 import threading
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from contextvars import Context, copy_context
 from functools import partial
@@ -23,12 +23,14 @@ from scheduler.runners.callables import (
 )
 from scheduler.runners.context import running
 from scheduler.runners.loading import Handlers, as_body
-from scheduler.runners.threads import outlast
+from scheduler.runners.threads import DaemonThreads, outlast
 from scheduler.runners.watchdog import Watchdog
 from scheduler.spec import JobSpec
 
 if TYPE_CHECKING:
     from scheduler.dispatcher import Engine
+
+Handler = Callable[[Any], Any]
 
 
 class HandlerRunner:
@@ -36,25 +38,29 @@ class HandlerRunner:
         self._engine = engine
         self.handlers = Handlers()
         self.watchdog = Watchdog()
+        self._threads: dict[int, DaemonThreads] = {}
+        self._ready: dict[tuple[str, int], Handler] = {}
         self._loop: asyncio.AbstractEventLoop | None = None
 
     async def run(self, flight: Flight, spec: JobSpec) -> Outcome:
         engine, attempt, name = self._engine, flight.attempt, flight.config.options.handler
         if name is None:
             return failure("handler", "the lane has no handler", Verdict.BLOCKED)
-        threads = engine.runners.threads
+        # A slot keeps its thread, since a handler's connections may work on no other.
+        thread = self._threads.setdefault(attempt.slot, DaemonThreads())
         running.set(partial(context_of, engine, flight))
         try:
-            found = threads.submit(self.handlers.callable_for, name, attempt.slot)
-            await outlast(found, found.cancel)
-            if flight.stop is not None:
-                raise asyncio.CancelledError
-            call = partial(found.result(), msgspec.json.decode(spec.input))
+            handler = self._ready.get((name, attempt.slot)) or await self._prepare(
+                name, thread, flight
+            )
         except InputError as error:
             return failure("handler", str(error), Verdict.BLOCKED)
+        if flight.stop is not None:
+            raise asyncio.CancelledError
         mark_sent(engine, flight)
         try:
-            future = threads.submit(copy_context().run, in_named_thread, flight, call)
+            call = partial(handler, msgspec.json.decode(spec.input))
+            future = thread.submit(copy_context().run, in_named_thread, flight, call)
             await outlast(future, lambda: None)
             value = future.result()
             if inspect.isawaitable(value):
@@ -65,7 +71,29 @@ class HandlerRunner:
             return outcome_of_exception(error, flight, engine.secrets.masker)
         return Outcome(Verdict.SUCCEEDED, usage=flight.usage, body=body, value=value)
 
+    async def _prepare(self, name: str, thread: DaemonThreads, flight: Flight) -> Handler:
+        """An instance is made where it will run: on the handlers' loop, or on its slot's thread."""
+        make = partial(self.handlers.callable_for, name, flight.attempt.slot)
+
+        async def in_thread(call: Callable[[], Any]) -> Any:
+            future = thread.submit(call)
+            await outlast(future, lambda: None)
+            return future.result()
+
+        async def on_loop() -> Handler:
+            return make()
+
+        target = await in_thread(partial(self.handlers.target, name))
+        if inspect.iscoroutinefunction(getattr(target, "run", target)):
+            handler: Handler = await self._on_handler_loop(on_loop(), flight)
+        else:
+            handler = await in_thread(make)
+        self._ready[name, flight.attempt.slot] = handler
+        return handler
+
     def close(self) -> None:
+        for thread in self._threads.values():
+            thread.shutdown()
         if self._loop is not None:
             self._loop.call_soon_threadsafe(self._loop.stop)
 

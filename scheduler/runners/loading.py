@@ -26,6 +26,8 @@ def split_handler(name: str) -> tuple[Path, str]:
 
 
 def as_body(value: Any) -> bytes:
+    if inspect.isgenerator(value) or inspect.isasyncgen(value):
+        raise TypeError("a handler must return its result, not yield it")
     if value is None or isinstance(value, bytes):
         return value or b""
     if isinstance(value, str):

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 import threading
 from collections.abc import Callable
 from concurrent.futures import Executor, Future
@@ -11,6 +12,7 @@ from typing import Any, ParamSpec, TypeVar
 
 P = ParamSpec("P")
 T = TypeVar("T")
+_numbers = itertools.count(1)
 _Inbox = SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None]
 
 
@@ -19,7 +21,6 @@ class DaemonThreads(Executor):
 
     def __init__(self) -> None:
         self._idle: list[_Inbox] = []
-        self._started = 0
         self._closed = False
 
     def submit(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
@@ -27,8 +28,7 @@ class DaemonThreads(Executor):
             inbox = self._idle.pop()
         except IndexError:
             inbox = SimpleQueue()
-            self._started += 1
-            name = f"sluiceway-{self._started}"
+            name = f"sluiceway-{next(_numbers)}"
             threading.Thread(target=self._serve, args=(inbox,), name=name, daemon=True).start()
         future: Future[T] = Future()
         inbox.put((future, partial(fn, *args, **kwargs)))

@@ -83,19 +83,12 @@ class RunFile:
             if path.exists() and (path.is_dir() or path.stat().st_size):
                 cls._remove_if_empty(path)
             lock = _lock(path)
-            # It is built aside, so that a crash cannot leave half a run file.
-            draft = Path(f"{path}-new")
-            for stale in (draft, Path(f"{path}-wal"), Path(f"{path}-shm")):
-                stale.unlink(missing_ok=True)
-            os.close(os.open(draft, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
-            with contextlib.closing(sqlite3.connect(draft, isolation_level=None)) as db:
-                db.executescript(
-                    f"PRAGMA journal_mode = OFF; PRAGMA application_id = {APPLICATION_ID};"
-                    f"PRAGMA user_version = {FORMAT}; BEGIN; {TABLES} COMMIT;"
-                    "PRAGMA journal_mode = WAL;"
-                )
-            draft.replace(path)
-            return cls(path, lock)
+            try:
+                _make_empty(path)
+                return cls(path, lock)
+            except BaseException:
+                _unlock(lock)
+                raise
         except OSError as error:
             raise InputError(f"{path}: {describe_os_error(error)}") from None
         except sqlite3.Error as error:
@@ -117,6 +110,10 @@ class RunFile:
         except (OSError, sqlite3.Error) as error:
             if lock:
                 _unlock(lock)
+            if "I/O" in str(error) or "full" in str(error):
+                raise InputError(
+                    f"{path}: it cannot be opened ({error}); is the disk full?"
+                ) from None
             if isinstance(error, OSError):
                 raise InputError(f"{path}: {describe_os_error(error)}") from None
             raise InputError(
@@ -176,3 +173,21 @@ def _check_whole(path: Path) -> None:
             raise sqlite3.DatabaseError(verdict.splitlines()[-1])
         for table in ("meta", "sources", "jobs", "states", "places", "attempts", "events"):
             db.execute(f"SELECT 1 FROM {table} LIMIT 1")
+
+
+def _make_empty(path: Path) -> None:
+    """It is built aside, so that a crash cannot leave half a run file."""
+    draft = Path(f"{path}-new")
+    for stale in (draft, Path(f"{path}-wal"), Path(f"{path}-shm")):
+        stale.unlink(missing_ok=True)
+    try:
+        os.close(os.open(draft, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
+        with contextlib.closing(sqlite3.connect(draft, isolation_level=None)) as db:
+            db.executescript(
+                f"PRAGMA journal_mode = OFF; PRAGMA application_id = {APPLICATION_ID};"
+                f"PRAGMA user_version = {FORMAT}; BEGIN; {TABLES} COMMIT;"
+                "PRAGMA journal_mode = WAL;"
+            )
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -192,3 +192,13 @@ def test_a_handler_class_has_an_instance_for_each_slot_and_can_follow_up():
     assert len(results) == 10 and len({result["body"] for result in results}) == 3
     assert results[0]["usage"] == {"input_tokens": 3, "output_tokens": 4}
     assert "search" in json.loads(sluiceway("explain", "r", "--json").out)["time_in_phases"]
+
+
+def test_a_sync_handler_keeps_its_thread_and_cannot_print_into_the_results():
+    Path("agent.py").write_text(
+        "import sqlite3\nclass Agent:\n"
+        "    def __init__(self):\n        self.db = sqlite3.connect(':memory:')\n"
+        "    def run(self, row):\n        print('hi')\n        self.db.execute('SELECT 1')\n"
+    )
+    Path("in.csv").write_text("q\n" + "a\n" * 30)
+    assert len(lines_of(sluiceway("run", "in.csv", "--handler", "agent.py:Agent").out)) == 30

@@ -170,4 +170,4 @@ def test_spend_never_passes_the_budget_even_with_unanswered_attempts():
     )
     sim.add(1000, demand=Demand(text_bytes=400, output_cap=200))
     assert sim.run().core.is_stuck(sim.now)
-    assert 0.8 < sum(billed) <= sim.core.budget.spent <= 1
+    assert 0.8 < sum(billed) <= sim.core.budget.spent <= 1 + 1e-9

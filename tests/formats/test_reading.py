@@ -20,6 +20,7 @@ from scheduler.formats.reading import named_errors, open_source
 from scheduler.formats.source import Input, ReadOptions, Recipe
 from scheduler.formats.template import Template
 from scheduler.run.admitting import Problems, admitted
+from scheduler.spec import decode_spec, encode_spec
 from tests.support.programs import SAMPLES
 
 URL = "http://localhost/"
@@ -39,7 +40,7 @@ def read(data, **options):
         jobs = [item[1] for item in admitted(source, 1, origin, options, ROUTER, problems) if item]
     if problems.count:
         raise InputError("\n".join(problems.shown))
-    return jobs
+    return [decode_spec(encode_spec(job)) for job in jobs]  # as the run file gives them back
 
 
 def summary(jobs):

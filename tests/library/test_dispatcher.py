@@ -114,3 +114,21 @@ def test_the_library_needs_no_qt(monkeypatch):
 def test_a_module_that_hides_ours_is_named(monkeypatch):
     Path("scheduler.py").touch()
     assert "scheduler.py hides" in script("import sluiceway", monkeypatch).stderr
+
+
+async def test_leaving_waits_for_what_a_callback_submits():
+    later = []
+    async with Dispatcher() as dispatcher:
+        dispatcher.submit(int, on_done=lambda _: later.append(dispatcher.submit(str)))
+    assert later[0].result() == ""
+
+
+def test_a_running_future_cannot_be_cancelled_and_a_queued_one_can():
+    began, release = threading.Event(), threading.Event()
+    with BlockingDispatcher(slots=1) as dispatcher:
+        running = dispatcher.submit(lambda: began.set() or release.wait(30))
+        queued = dispatcher.submit(began.clear)
+        began.wait(30)
+        assert (running.cancel(), queued.cancel()) == (False, True)
+        release.set()
+    assert running.result() and began.is_set()

@@ -62,7 +62,7 @@ class Server:
 
     def wait_for(self, count):
         with self.changed:
-            assert self.changed.wait_for(lambda: len(self.log) >= count, 60)
+            assert self.changed.wait_for(lambda: len(self.log) >= count, 30)
 
     def close(self):
         for each in (self._listener, *self._connections):

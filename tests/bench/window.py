@@ -1,0 +1,77 @@
+"""The window under load, with a million jobs, and at its start."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from tests.bench.common import ROUNDS, fast_server, in_child, run_parts, show
+from tests.support.programs import SLUICEWAY, job_file
+
+
+def stalls():
+    with fast_server() as url:
+        job_file([f"{url}/counted"] * 15_000)
+        fast = in_child(
+            "scenes", "busy", json.dumps({"slots": 200, "rates": ["1000/s"], "burst": 20})
+        )
+        arrivals = [float(ended) - 0.05 for ended in Path("log").read_text().split()]
+        job_file([f"{url}/slow?4"] * 15_000)
+        slow = in_child("scenes", "busy", json.dumps({"slots": 2000}))
+    show("requests a second, by the server", len(arrivals) / (arrivals[-1] - arrivals[0]))
+    for title, found in (("at 1,000/s", fast), (f"with {slow['open']:,} open", slow)):
+        show(f"loop stall {title}, p99", found["p99"], "ms")
+        show(f"loop stall {title}, worst", found["worst"], "ms")
+    show("last arrival after Pause", (max(arrivals) - fast["paused_at"]) * 1000, "ms")
+    show("idle window", fast["idle"] * 100, "% of a core")
+
+
+def million():
+    found = {}
+    with fast_server() as url:
+        for count in (100_000, 1_000_000):
+            job_file(
+                {"id": f"job-{n}", "url": f"{url}/{n}", "meta": {"row": n}} for n in range(count)
+            )
+            began = time.perf_counter()
+            with open("jobs.jsonl") as lines:
+                for line in lines:
+                    json.loads(line)
+            bare, found[count] = time.perf_counter() - began, in_child("scenes", "large")
+    show("loading 1,000,000 / a bare json.loads pass", found[count]["loading"] / bare)
+    show("peak memory", found[count]["megabytes"], "MB")
+    show("worst stall in a table action", found[count]["worst"], "ms")
+    show("CPU per job at 1,000,000 / at 100,000", found[count]["cost"] / found[100_000]["cost"])
+
+
+def memory():
+    """Scenario 11."""
+    with fast_server() as url:
+        job_file([url] * 200_000)
+        show("memory at job 200,000 / at job 50,000", in_child("scenes", "long"))
+
+
+def start_up():
+    def seconds(command):
+        began = time.perf_counter()
+        with subprocess.Popen(command) as process:
+            while subprocess.call(
+                ["xdotool", "search", "--onlyvisible", "--name", "^Sluiceway$"],
+                stdout=subprocess.DEVNULL,
+            ):
+                time.sleep(0.02)
+            took = time.perf_counter() - began
+            process.kill()
+        time.sleep(0.3)
+        return took
+
+    bare = "import PySide6, pyqtgraph as pg; pg.plot([1, 2], title='Sluiceway'); pg.exec()"
+    ours = [os.environ["INSTALLED"]] if "INSTALLED" in os.environ else SLUICEWAY
+    ratios = [seconds(ours) / seconds([sys.executable, "-c", bare]) for _ in range(ROUNDS + 2)]
+    show("start / a bare PySide6 and pyqtgraph window", ratios)
+
+
+if __name__ == "__main__":
+    run_parts(stalls, million, memory, start_up)
