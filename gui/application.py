@@ -1,7 +1,9 @@
 """Starting Qt and its event loop, and carrying out a command line in the window."""
 
 import asyncio
+import ctypes
 import gc
+import platform
 import signal
 import sys
 from contextlib import closing
@@ -23,6 +25,7 @@ from scheduler.run.run import Run
 from scheduler.store.file import RunFile
 
 APP_ID = "app.sluiceway.Sluiceway"
+_M_MMAP_THRESHOLD = -3
 
 
 def qt_application(preferences: Preferences) -> QApplication:
@@ -38,7 +41,14 @@ def qt_application(preferences: Preferences) -> QApplication:
     return app
 
 
+def _return_large_blocks_to_the_system() -> None:
+    """Left alone, glibc keeps the arrays of each sort for the thread that made them."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 2**20)
+
+
 def run_application(plan: Plan) -> int:
+    _return_large_blocks_to_the_system()
     gc.disable()  # The loop collects instead, on the thread that owns the widgets.
     preferences = Preferences.load()
     loop: Any = PreciseLoop(qt_application(preferences))
@@ -62,6 +72,7 @@ class Launch:
 
     async def see_through(self) -> int:
         window = self.window = MainWindow(self._preferences)
+        window.desk.is_patient = not self._plan.quit_when_done
         self._listen_for_interrupts()
         try:
             if self._plan.reopen and not await window.desk.open_plan(self._plan):

@@ -34,12 +34,15 @@ class Desk:
     def __init__(self, window: "MainWindow") -> None:
         self.run: Run | None = None
         self.is_borrowed = False  # a script's dispatcher, which is not ours to stop
+        self.is_patient = True  # False when a script waits for the window to close
         self._window = window
         self._demo: DemoServer | None = None
 
     def adopt(self, run: Run | None) -> None:
         self.run, preferences = run, self._window.preferences
         if run is not None:
+            run.engine.patient = self.is_patient
+            run.engine.configure(run.engine.settings)
             paths = [str(run.file.path.resolve()), *preferences.recent]
             preferences.recent = list(dict.fromkeys(paths))[:_RECENT_KEPT]
         self._window.show_run(run)

@@ -1,6 +1,7 @@
 # The one-folder PyInstaller build. `packaging/build.py` runs it.
 import re
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 from PyInstaller.utils.hooks import collect_data_files, collect_submodules
@@ -16,9 +17,9 @@ QT_PLUGINS = r"platforms/(lib)?q(xcb|offscreen|windows|cocoa|wayland)|styles/|pl
 # Python's own needs. The desktop's libraries must be the system's, to match its drivers and fonts.
 SYSTEM_LIBRARIES_KEPT = r"lib(python|ssl|crypto|sqlite3|ffi|bz2|lzma|expat|uuid|mpdec)"
 UNUSED = ["tkinter", "turtle", "turtledemo", "idlelib", "test", "lib2to3", "ensurepip", "venv", "curses", "readline", "dbm", "nis", "crypt", "antigravity", "this", "pydoc_data", "distutils"]
-NOT_BUNDLED = ["dask", "distributed", "scheduler.remote", "pandas", "scipy", "matplotlib", "PIL", "lxml", "yaml", "mypy", "pytest", "hypothesis", "setuptools", "jinja2", "IPython", "PySide6.QtQml", "PySide6.QtQuick", "PySide6.QtUiTools"]
+NOT_BUNDLED = ["dask", "distributed", "zstandard", "brotli", "scheduler.remote", "pandas", "scipy", "matplotlib", "PIL", "lxml", "yaml", "mypy", "pytest", "hypothesis", "setuptools", "jinja2", "IPython", "PySide6.QtQml", "PySide6.QtQuick", "PySide6.QtUiTools"]
 # Handlers may import any of the standard library.
-STANDARD = [n for n in sys.stdlib_module_names if not n.startswith("_") and n not in UNUSED]
+STANDARD = [n for n in sys.stdlib_module_names if not n.startswith("_") and n not in UNUSED and find_spec(n)]
 
 
 def is_wanted(destination, source, kind):
@@ -38,7 +39,7 @@ found = Analysis(
     [str(ROOT / "main.py")],
     pathex=[str(ROOT)],
     datas=[*collect_data_files("resources"), (str(BUILD / "THIRD-PARTY.txt"), "resources/licences")],
-    hiddenimports=[*STANDARD, *collect_submodules("pyreqwest", lambda n: "pytest" not in n), "PySide6.QtOpenGL", "PySide6.QtOpenGLWidgets", "h2"],
+    hiddenimports=["resources", *STANDARD, *collect_submodules("pyreqwest", lambda n: "pytest" not in n), "PySide6.QtOpenGL", "PySide6.QtOpenGLWidgets", "h2"],
     excludes=[*UNUSED, *(f"_{name}" for name in UNUSED), "_curses_panel", "_gdbm", *NOT_BUNDLED],
 )
 binaries, datas = ([entry for entry in group if is_wanted(*entry)] for group in (found.binaries, found.datas))

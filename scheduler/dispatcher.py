@@ -6,6 +6,7 @@ import time
 import uuid
 from collections.abc import Callable
 from contextvars import Context
+from dataclasses import replace
 from functools import partial
 from math import inf
 from typing import Literal
@@ -17,7 +18,7 @@ from scheduler.config.settings import Settings
 from scheduler.core import steering
 from scheduler.core.attempt import Attempt, Decision, Health, Verdict
 from scheduler.core.limits import parse_duration
-from scheduler.core.scheduler import Scheduler
+from scheduler.core.scheduler import LaneRules, Scheduler
 from scheduler.core.states import CANCELLED, ENDED, FAILED, State
 from scheduler.core.tokens import Demand
 from scheduler.flight import Flight, Hop, Outcome, Work, failure
@@ -50,6 +51,7 @@ class Engine:
         self.flights: dict[int, Flight] = {}
         self.hops: dict[int, Hop] = {}
         self.late_replies = 0
+        self.patient = False  # as `unattended`, but not kept in the run file
         self.on_start: list[Callable[[Flight], None]] = []
         self.on_outcome: list[Callable[[Outcome], None]] = []
         self.on_end: list[Callable[[int, State, Outcome], None]] = []
@@ -80,10 +82,16 @@ class Engine:
         if abs(offset - self._wall_offset) > _MOST_CLOCK_DRIFT:
             self._wall_offset = offset
 
+    def rules_for(self, lane: str) -> LaneRules:
+        rules = self.router.config(lane).rules
+        if self.patient:
+            return rules._replace(policy=replace(rules.policy, give_up_after=inf))
+        return rules
+
     def configure(self, settings: Settings) -> None:
-        self.router = router = Router(settings, self.secrets, self.router.pins)
+        self.router = Router(settings, self.secrets, self.router.pins)
         core = self.core
-        core.configure(settings.limits(), lambda lane: router.config(lane).rules, time.monotonic())
+        core.configure(settings.limits(), self.rules_for, time.monotonic())
         core.set_aging(parse_duration(settings.aging) if settings.aging else None)
         core.budget.cap = settings.budget
         self._has_quota = any(

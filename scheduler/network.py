@@ -72,7 +72,7 @@ class NetworkGuard:
             if not was_down:
                 engine.note("system", f"Offline: {watch.reason}", logging.WARNING)
             was_down = True
-            if now - began > engine.router.config("*").rules.policy.give_up_after:
+            if now - began > engine.rules_for("*").policy.give_up_after:
                 core.gate.hold = f"no network for {now - began:.0f} s"
                 break
             await asyncio.sleep(_CHECK_EVERY)

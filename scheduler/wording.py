@@ -70,9 +70,10 @@ def describe_wait(wait: Wait, core: Scheduler, now: float) -> str:
             return f"Backing off after a failure. Next try in {left}."
         case Cause.BUDGET:
             budget = core.budget
+            most = f"up to {wait.detail}" if wait.detail else "anything, as it sets no max_tokens"
             return (
                 f"Held back by the budget of {dollars(budget.cap or 0)}: {dollars(budget.spent)} "
-                f"is spent, and the next job could cost up to {wait.detail}."
+                f"is spent, and the next job could cost {most}."
             )
         case Cause.TRIAL:
             return f"The trial of {counted(int(wait.detail), 'job')} waits for your go-ahead."

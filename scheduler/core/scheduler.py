@@ -290,7 +290,7 @@ class Scheduler:
         if budget.cap is not None and tariff:
             bound = tariff.bound(self.jobs.demand(job))
             if not budget.has_room(bound):
-                return Wait(Cause.BUDGET, detail=f"${bound:,.4f}")
+                return Wait(Cause.BUDGET, detail=f"${bound:,.4f}" if bound < inf else "")
         return self.gate.shortage(cost, now)
 
     def _lane_block(

@@ -30,14 +30,14 @@ SETTINGS: dict[str, Any] = {
 class DemoServer:
     """The child ends when our end of its standard input closes, even if we are killed."""
 
-    def __init__(self) -> None:
+    def __init__(self, options: tuple[str, ...] = _SERVER_OPTIONS) -> None:
         command = [sys.executable]
         if not getattr(sys, "frozen", False):
             root = str(Path(__file__).parents[2])
             start = f"import sys; sys.path[0] = {root!r}; from scheduler.cli.app import cli; cli()"
             command += ["-c", start]
         self._process = subprocess.Popen(
-            [*command, "practice-server", "--port", "0", "--until-stdin-closes", *_SERVER_OPTIONS],
+            [*command, "practice-server", "--port", "0", "--until-stdin-closes", *options],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,

@@ -114,9 +114,10 @@ def _arrange(
         if query.sort:
             key = columns[query.sort][jobs]
             key = columns["lane_order"][key] if query.sort == "lane" else key
-            key = np.nan_to_num(key, nan=-1)
+            key = np.nan_to_num(key, copy=False, nan=-1)
         else:
             key = _running_order(columns, aging)[jobs]
+        columns.clear()
         jobs = jobs[np.argsort(key, kind="stable")]
     return jobs[::-1] if query.descending else jobs
 

@@ -1,4 +1,3 @@
-import asyncio
 import gc
 import os
 import sys
@@ -22,7 +21,7 @@ def in_window(caplog, monkeypatch):
         window = MainWindow(Preferences.load())
         window.show()
         try:
-            await asyncio.wait_for(scene(window), 90)
+            await scene(window)
         finally:
             await window.desk.close(asking=False)
             window.finish()

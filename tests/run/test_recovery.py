@@ -209,3 +209,14 @@ async def test_a_cancelled_import_adds_nothing():
     await run.recorder.writer.flush()
     assert (run.total, run.file.db.execute("SELECT count(*) FROM jobs").fetchone()) == (0, (0,))
     await run.close()
+
+
+async def test_work_ramps_back_after_a_sleep(serve, monkeypatch):
+    server = serve(lambda _: Reply(delay=0.05))
+    run = await started_run([server.url] * 2000, slots=16)
+    await run.engine.until(lambda: run.engine.core.jobs.counts[SUCCEEDED] > 0)
+    wall = time.time
+    monkeypatch.setattr(time, "time", lambda: wall() + 3600)
+    await run.engine.until(lambda: run.engine.core.gate.active == 1)
+    await run.close()
+    assert any("asleep" in event.text for event in run.recorder.events)

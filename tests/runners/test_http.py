@@ -172,3 +172,13 @@ async def test_a_token_command_is_rerun_on_a_401(dispatcher, serve):
     )
     await fetch(dispatcher, server.url, token_command=[sys.executable, "-c", script], retries=0)
     assert [request.status for request in server.log] == [401, 200]
+
+
+async def test_a_stream_cut_short_is_not_a_success(dispatcher, serve):
+    piece = b'data: {"choices": [{"delta": {"content": "half"}}]}\n\n'
+    server = serve(
+        lambda _: Reply(body=iter([piece]), headers={"content-type": "text/event-stream"})
+    )
+    with pytest.raises(JobFailed, match="stream ended"):
+        await fetch(dispatcher, {"url": server.url, "json": {}})
+    assert len(server.log) == 1

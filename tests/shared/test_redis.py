@@ -4,6 +4,8 @@ import threading
 from collections import Counter
 
 import pytest
+import trustme
+from redis import Redis
 
 from sluiceway import Dispatcher
 from tests.support.programs import (
@@ -125,3 +127,17 @@ def test_a_restart_of_redis_loses_no_job_and_breaks_no_limit(serve):
     with redis(port):
         assert [len(lines_of(finish(process).out)) for process in processes] == [20, 20]
     assert (len(server.log), fullest(server.times, 4)) == (40, 20)
+
+
+def test_tls_works_and_redis_gets_no_job_content(serve, tmp_path):
+    authority, plain, secure = trustme.CA(), free_port(), free_port()
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    authority.issue_cert("localhost").private_key_and_cert_chain_pem.write_to_path("site.pem")
+    tls = ["--tls-port", secure, "--tls-cert-file", "site.pem", "--tls-key-file", "site.pem"]
+    with redis(plain, *tls, "--tls-auth-clients", "no"), Redis(port=plain).monitor() as monitor:
+        share = f"rediss://localhost:{secure}?ssl_ca_certs={tmp_path}/ca.pem"
+        jobs = job_file([{"id": "private", "url": f"{serve().url}/private", "body": "private"}])
+        sluiceway("run", jobs, "--share", share, "-H", "Authorization: private1")
+        Redis(port=plain).echo("end")
+        seen = "".join(iter(lambda: monitor.next_command()["command"], "ECHO end"))
+    assert "EVALSHA" in seen and "private" not in seen

@@ -1,0 +1,75 @@
+"""Remakes the manual's pictures: `xvfb-run python docs/screenshots.py`."""
+
+import asyncio
+import os
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+from gui import application
+from gui.theme import theme
+from gui.widgets import choose
+from gui.window import MainWindow
+from scheduler.formats.source import Input, ReadOptions
+from scheduler.practice.demo import DemoServer
+from scheduler.run.actions import Operator
+from scheduler.run.plan import Plan, has_stopped
+
+IMAGES = Path(__file__).parent / "images"
+
+
+async def save(window: MainWindow, name: str) -> None:
+    await asyncio.sleep(1.5)
+    window.grab().save(str(IMAGES / f"{name}.png"))
+
+
+async def demo(window: MainWindow) -> None:
+    await window.desk.start_demo()
+    assert window.view is not None
+    for seconds, rate in ((9, "8/s"), (6, "20/s")):
+        await asyncio.sleep(seconds)
+        Operator(window.view.run).change({"rates": [rate]}, "catalogue")
+    await asyncio.sleep(9)
+    await window.view.table.show_job(850)
+    await save(window, "window")
+    theme.apply("dark")
+    window.view.table.view.clearSelection()
+    window.do("tab_1")
+    await save(window, "timeline")
+    theme.apply("light")
+    await window.desk.close(asking=False)
+
+
+async def diagnosis(window: MainWindow) -> None:
+    with closing(DemoServer(("--one-at-a-time", "--latency", "600ms"))) as server:
+        run = await window.desk.need_run("Ten queries")
+        urls = "\n".join(f"{server.url}/query/{n}" for n in range(10))
+        await run.add([Input("queries", data=urls.encode())], ReadOptions())
+        await run.engine.until(lambda: has_stopped(run))
+        window.do("tab_3")
+        await save(window, "diagnosis")
+        await window.desk.close()
+
+
+async def sweep(window: MainWindow) -> None:
+    with closing(DemoServer(("--capacity", "8", "--latency", "45ms-55ms"))) as server:
+        view = window.show_load_view()
+        view.form.target.setText(server.url)
+        choose(view.form.model, "slots")
+        view.form.edits["duration"].setText("2s")
+        await view.begin(ReadOptions(), confirm=False)
+        await save(window, "load")
+
+
+class Tour(application.Launch):
+    async def _carry_out(self) -> None:
+        for scene in (demo, diagnosis, sweep):
+            await scene(self.window)
+
+
+if __name__ == "__main__":
+    IMAGES.mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory() as home:
+        os.environ["SLUICEWAY_HOME"] = home
+        application.Launch = Tour  # type: ignore[misc]
+        application.run_application(Plan(quit_when_done=True))
