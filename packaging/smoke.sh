@@ -28,7 +28,8 @@ if [ "${2:-}" = --window ]; then
     # Only the throughput and token curves are this green in the upper part of the window.
     for _ in $(seq 40); do
         sleep 1
-        green=$(import -window root -crop 900x190+330+150 -fuzz 8% -fill black +opaque '#16824a' \
+        import -window root screen.png
+        green=$(convert screen.png -crop 900x190+330+150 -fuzz 8% -fill black +opaque '#16824a' \
             -fill white -opaque '#16824a' -format '%[fx:round(mean*w*h)]' info:)
         [ "$green" -gt 300 ] && break
     done

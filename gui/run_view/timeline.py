@@ -224,6 +224,8 @@ class Canvas(QWidget):
         job = self._run.file.job(int(attempt["job"]))
         took, waited = duration(float(attempt["took"])), duration(float(attempt["waited"]))
         where = f"{job.id if job else ''} · slot {attempt['slot'] + 1}"
+        for recorded in self._run.file.attempts_back_from(int(attempt["serial"]), 1):
+            where += f" · {recorded.worker}" * bool(recorded.worker)
         return f"{where} · took {took} after waiting {waited}"
 
 

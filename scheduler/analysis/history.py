@@ -91,7 +91,7 @@ class History:
             over = max(2.0, 3 * (times[-1] - times[0]) / points)
             for name in ("succeeded", "failed", "throttled", "tokens"):
                 before = np.interp(times - over, every[:, 0], every[:, COLUMN[name]])
-                elapsed = np.clip(times - every[0, 0], SAMPLE_EVERY, over)
+                elapsed = np.clip(times - every[0, 0], 1.0, over)
                 series[name] = np.maximum(series[name] - before, 0) / elapsed
         return series
 

@@ -34,6 +34,7 @@ def compare(url, model, stream):
         f"{Server(relay).url}/v1/chat/completions",
         {"model": model, "max_tokens": 24, "stream": stream},
     )
+    body |= {"stream_options": {"include_usage": True}} if stream else {}
     jobs = job_file(
         {"url": address, "json": body | {"messages": [{"role": "user", "content": text}]}}
         for text in PROMPTS

@@ -5,8 +5,13 @@ import os
 import subprocess
 import sys
 import time
+import timeit
 from pathlib import Path
 
+import numpy as np
+
+from gui.run_view.timeline_picture import draw
+from scheduler.analysis.attempts import ATTEMPT
 from tests.bench.common import ROUNDS, fast_server, in_child, run_parts, show
 from tests.support.programs import SLUICEWAY, job_file
 
@@ -53,6 +58,14 @@ def memory():
         show("memory at job 200,000 / at job 50,000", in_child("scenes", "long"))
 
 
+def timeline():
+    rows = np.zeros(100_000, ATTEMPT)
+    rows["slot"], rows["started"] = np.arange(100_000) % 50, np.arange(100_000) / 500
+    rows["took"], rows["first_byte"] = 0.09, 0.05
+    frames = timeit.repeat(lambda: draw(rows, {}, (0, 200), 1000, None), number=1, repeat=20)
+    show("drawing a timeline of 100,000 attempts", [s * 1000 for s in frames], "ms")
+
+
 def start_up():
     def seconds(command):
         began = time.perf_counter()
@@ -74,4 +87,4 @@ def start_up():
 
 
 if __name__ == "__main__":
-    run_parts(stalls, million, memory, start_up)
+    run_parts(stalls, million, memory, timeline, start_up)
