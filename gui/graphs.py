@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from PySide6.QtCore import Qt
-from PySide6.QtGui import QFont, QFontMetrics, QPainter, QPaintEvent
+from PySide6.QtGui import QFont, QFontMetrics, QGuiApplication, QPainter, QPaintEvent
 from PySide6.QtWidgets import QSizePolicy, QWidget
 
 # PySide6 comes first, or pyqtgraph would prefer another binding.
@@ -46,8 +46,10 @@ def style_plot(plot: Any) -> None:
 
 
 def pen(colour: str, dashed: bool = False) -> Any:
-    """One pixel wide, since wider pens are ten times slower."""
-    return pg.mkPen(theme[colour], style=Qt.PenStyle.DashLine if dashed else Qt.PenStyle.SolidLine)
+    """As thin as can be seen, since wider pens are several times slower."""
+    width = max(int(QGuiApplication.primaryScreen().devicePixelRatio()), 1)
+    style = Qt.PenStyle.DashLine if dashed else Qt.PenStyle.SolidLine
+    return pg.mkPen(theme[colour], style=style, width=width)
 
 
 class Legend(QWidget):

@@ -47,7 +47,12 @@ def standing(run: Run, trial_summary: str) -> Standing:
         done = f"{counted(counts[SUCCEEDED], 'job')} succeeded"
         done += f" and {counts[FAILED]:,} failed." if counts[FAILED] else "."
         retry = (("retry_failed", "Retry the failures"),) * bool(counts[FAILED])
-        return Standing("done", "Finished", done, (*retry, ("export", "Export results…")))
+        return Standing(
+            "stopped" if counts[FAILED] else "done",
+            "Finished",
+            done,
+            (*retry, ("export", "Export results…")),
+        )
     troubled = cause in (Cause.BREAKER, Cause.OFFLINE) or run.recorder.writer.problem
     throttling = [lane for lane in core.lanes[:50] if now - lane.throttled_at < _LONG_THROTTLE]
     if throttling and not troubled and not throttling[0].gate.adaptive:

@@ -5,7 +5,16 @@ from math import ceil
 
 import numpy as np
 from PySide6.QtCore import QPointF, QRectF, Qt, Signal
-from PySide6.QtGui import QImage, QKeyEvent, QMouseEvent, QPainter, QPaintEvent, QPen, QWheelEvent
+from PySide6.QtGui import (
+    QImage,
+    QKeyEvent,
+    QMouseEvent,
+    QPainter,
+    QPaintEvent,
+    QPen,
+    QShowEvent,
+    QWheelEvent,
+)
 from PySide6.QtWidgets import QCheckBox, QWidget
 
 from gui.graphs import Legend
@@ -59,9 +68,19 @@ class Canvas(QWidget):
 
     def select(self, job: int | None) -> None:
         was, self.selected = self.selected, job
-        if job not in (None, was) and not (self._picture and job in self._picture.attempts["job"]):
-            self.fit(job)
+        if job != was and self.isVisible():
+            self._reveal()
         self.update()
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self._reveal()
+
+    def _reveal(self) -> None:
+        attempts = self._attempts()
+        if self.selected is not None and len(own := attempts[attempts["job"] == self.selected]):
+            left, right = self.chosen_window or self._following(attempts)
+            if not ((own["started"] <= right) & (own["started"] + own["took"] >= left)).any():
+                self.fit(self.selected)
 
     def paintEvent(self, event: QPaintEvent) -> None:
         attempts, observed, metrics = (

@@ -6,17 +6,17 @@ import time
 from pathlib import Path
 
 import openpyxl
-from PySide6.QtCore import Qt
+from PySide6.QtCore import QPoint, Qt
 from PySide6.QtTest import QAbstractItemModelTester, QTest
 from PySide6.QtWidgets import QApplication, QDialog, QMenu, QMessageBox
 
 from gui.asking import FormDialog
 from gui.dialogs.add_jobs import AddJobs
-from gui.dialogs.editing import EditJob
+from gui.dialogs.editing import EditJob, MendTemplate
 from gui.dialogs.export import ExportDialog
 from gui.run_view.job_model import JobModel
 from gui.widgets import choose
-from scheduler.formats.source import Input
+from scheduler.formats.source import Input, ReadOptions, Recipe
 from scheduler.run.plan import Plan
 from tests.support.programs import ROOT, allowing_for_stalls, job_file, practice_server
 from tests.support.server import Reply, fullest
@@ -309,3 +309,29 @@ asyncio.run(main())
         [sys.executable, "-c", script], capture_output=True, text=True, timeout=60
     )
     assert (done.stdout, done.returncode) == ("Finished\n", 0), done.stderr
+
+
+def test_a_mended_template_reaches_the_queue_and_the_timeline_selects_jobs(in_window, serve):
+    server = serve(lambda _: Reply(delay=0.1))
+    Path("in.csv").write_text("sku\n007\n008\n")
+
+    async def scene(window):
+        plan = Plan([Input.of("in.csv")], ReadOptions(recipe=Recipe(url=server.url + "/a/{{sku}}")))
+        await window.desk.add_planned(plan)
+        view = window.view
+        await until(lambda: len(view.table.model.jobs) == 2)
+        select(view, 0)
+        window.commands["mend"].trigger()
+        mending = await dialog(window, MendTemplate)
+        enter(mending.form.url, server.url + "/b/{{sku}}")
+        await until(lambda: "mended" in view.run.recorder.events[-1].text)
+        press_pause(window)
+        await finished(view)
+        window.commands["tab_1"].trigger()
+        canvas = view.timeline.canvas
+        canvas.repaint()
+        QTest.mouseClick(canvas, Qt.MouseButton.LeftButton, pos=QPoint(canvas.width() // 2, 43))
+        await until(lambda: view.table.selected().tolist() == [1])
+
+    in_window(scene)
+    assert sorted(server.paths) == ["/b/007", "/b/008"]
