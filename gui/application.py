@@ -25,7 +25,7 @@ from scheduler.run.run import Run
 from scheduler.store.file import RunFile
 
 APP_ID = "app.sluiceway.Sluiceway"
-_M_MMAP_THRESHOLD = -3
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def qt_application(preferences: Preferences) -> QApplication:
@@ -45,6 +45,7 @@ def _return_large_blocks_to_the_system() -> None:
     """Left alone, glibc keeps the arrays of each sort for the thread that made them."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 2**20)
+        ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, 2**23)  # or it trims after each request
 
 
 def run_application(plan: Plan) -> int:

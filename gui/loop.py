@@ -23,6 +23,7 @@ from scheduler.runners.threads import DaemonThreads
 _SLICE = 0.004
 _LONGEST_TIMER_MS = 3_600_000
 _YOUNG_OBJECTS = 5000
+_FULL_EVERY = 200  # A full collection stalls the loop, and the dispatcher makes few cycles.
 
 
 class _Waker(QObject):
@@ -130,4 +131,4 @@ def _collect_garbage() -> None:
     """The application turns automatic collection off, so that no other thread frees a widget."""
     young, middle, old = gc.get_count()
     if young > _YOUNG_OBJECTS and not gc.isenabled():
-        gc.collect(2 if old > 30 else 1 if middle > 10 else 0)
+        gc.collect(2 if old > _FULL_EVERY else 1 if middle > 3 else 0)

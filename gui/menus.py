@@ -6,8 +6,7 @@ from functools import partial
 from PySide6.QtGui import QAction, QKeySequence
 from PySide6.QtWidgets import QMainWindow, QMenu
 
-from gui.run_view.view import TABS
-
+TABS = ("Jobs", "Timeline", "Failures", "Diagnosis", "Events")
 MENUS: dict[str, tuple[tuple[str, str, str] | None, ...]] = {
     "&File": (
         ("add", "&Add jobs…", "Ctrl+O"),

@@ -7,7 +7,6 @@ from gui.dialogs.editing import EditJob, MendTemplate, SetPriority
 from gui.dialogs.export import ExportDialog
 from gui.dialogs.keys import Keys
 from gui.dialogs.lane_settings import LaneSettingsDialog
-from gui.run_view.view import RunView
 from scheduler.config.secrets import references
 from scheduler.config.settings import ADAPTIVE_SLOTS, DEFAULT_SLOTS
 from scheduler.errors import InputError, MissingSecrets
@@ -16,13 +15,14 @@ from scheduler.run.plan import load_handlers
 from scheduler.run.queries import Query
 
 if TYPE_CHECKING:
+    from gui.run_view.view import RunView
     from gui.window import MainWindow
 
 _CONFIRM_FROM = 20
 
 
 class RunCommands:
-    def __init__(self, window: "MainWindow", view: RunView) -> None:
+    def __init__(self, window: "MainWindow", view: "RunView") -> None:
         self._window, self._view, self._run = window, view, view.run
         self._operator = Operator(view.run)
 

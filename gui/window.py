@@ -1,10 +1,12 @@
 """The main window: its toolbar, its pages, and the timer that redraws them."""
 
+from __future__ import annotations
+
 import asyncio
 import inspect
 import time
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from PySide6.QtCore import QByteArray, QMimeData, Qt, QTimer
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QIcon
@@ -18,12 +20,10 @@ from PySide6.QtWidgets import (
 
 from gui.asking import spawn
 from gui.desk import Desk
-from gui.load_view.view import LoadView
 from gui.menus import ON_SELECTION, WITHOUT_A_RUN, build_menus
 from gui.preferences import Preferences
 from gui.presence import Presence
 from gui.run_commands import RunCommands
-from gui.run_view.view import RunView
 from gui.theme import app_picture, theme
 from gui.welcome import Welcome
 from gui.widgets import holding, label, row
@@ -32,6 +32,10 @@ from scheduler.formats.source import Input
 from scheduler.run import outlook
 from scheduler.run.run import Run
 from scheduler.wording import clock
+
+if TYPE_CHECKING:  # They bring in pyqtgraph, which the empty window need not wait for.
+    from gui.load_view.view import LoadView
+    from gui.run_view.view import RunView
 
 # The parts redraw in turn, so that no one frame holds up the dispatcher for long.
 _TICK_MS = 80
@@ -119,6 +123,8 @@ class MainWindow(QMainWindow):
 
     def show_load_view(self) -> LoadView:
         if self.load_view is None:
+            from gui.load_view.view import LoadView
+
             self.load_view = LoadView(self.desk.need_run)
             self.load_view.show_run(self.desk.run)
             self.pages.addWidget(self.load_view)
@@ -253,6 +259,8 @@ class MainWindow(QMainWindow):
                 self.presence.notify(_WORTH_NOTIFYING[standing.headline], standing.text)
 
     def _make_view(self, run: Run) -> RunView:
+        from gui.run_view.view import RunView
+
         view: RunView = RunView(
             run,
             self.preferences.span,

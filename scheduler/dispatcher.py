@@ -34,7 +34,7 @@ _STARTS_PER_TURN = 32
 _MOST_CLOCK_DRIFT = 1.0
 _CANCEL_AGAIN_AFTER = 0.1
 # A longer window outlasts a restart, so each start against it is recorded before it is sent.
-_QUOTA_PERIOD = 5.0
+_QUOTA_PERIOD = 1.0
 
 
 class Engine:

@@ -9,6 +9,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QSplitter, QTabWidget, QWidget
 
 from gui.asking import spawn
+from gui.menus import TABS
 from gui.plots import Plots
 from gui.run_view.banner import Banner, Standing, standing
 from gui.run_view.detail import Detail
@@ -21,7 +22,6 @@ from scheduler.core.states import FAILED, UNKNOWN
 from scheduler.run import outlook
 from scheduler.run.run import Run
 
-TABS = ("Jobs", "Timeline", "Failures", "Diagnosis", "Events")
 _FORECAST_EVERY = 4.0
 
 

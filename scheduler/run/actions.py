@@ -164,6 +164,7 @@ class Operator:
         lane, demand = self._engine.router.admit(spec)
         self._engine.hops.pop(row.job, None)
         self._engine.works.pop(row.job, None)
+        self._run.recorder.specs.forget()
         self._core.backlog.recast(row.job, self._core.lane(lane, time.monotonic()), demand)
         text = encode_spec(spec).decode()
         self._run.recorder.writer.put(

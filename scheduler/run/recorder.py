@@ -18,6 +18,7 @@ from scheduler.journal import Event
 from scheduler.run.facts import JobFacts
 from scheduler.spec import JobSpec, decode_spec, encode_spec, raw_json
 from scheduler.store.file import RunFile
+from scheduler.store.specs import SpecReader
 from scheduler.store.writer import Writer
 
 log = logging.getLogger("sluiceway")
@@ -43,21 +44,22 @@ class Recorder:
         self.event_count = 0
         self.version = 0  # grows whenever a job changes
         self._engine = engine
-        self._file = file
+        self.specs = SpecReader(file.db)
         self._previous: dict[int, int] = {}
+        self._unwritten: dict[int, Flight] = {}
         self._disk_problem: str | None = None
         self._saved_at = 0.0
         self.observed.on_sample.append(self._save_now_and_then)
 
     def work_of(self, job: int) -> Work:
-        id, text = self._file.db.execute("SELECT id, spec FROM jobs WHERE job=?", (job,)).fetchone()
-        spec = decode_spec(text)
-        return Work(id, spec, timeout=float(spec.timeout) if spec.timeout else None)
+        spec = decode_spec(self.specs.text_of(job))
+        return Work(str(spec.id), spec, timeout=float(spec.timeout) if spec.timeout else None)
 
     def added(self, job: int, work: Work) -> None:
         core = self._engine.core
         name = getattr(work.call, "__qualname__", None) or type(work.call).__name__
         spec = work.spec or JobSpec(input=raw_json(name))
+        spec.id = work.id
         self.facts.grow(len(core.jobs))
         self.facts.id_hash[job] = hash(work.id)
         place = (core.lane_of(job).name, core.jobs.priority[job], core.jobs.position[job])
@@ -70,9 +72,10 @@ class Recorder:
         job = attempt.job
         self._previous[job], facts.attempt[job] = facts.attempt[job], attempt.serial
         facts.waited[job] = attempt.started - flight.queued
-        self.writer.put("attempts", self._start_of(flight, attempt.reserved) + _NOT_YET_ENDED)
-        self._put_state(job, RUNNING, "", flight.hop)
-        if then is not None:
+        if then is None:  # Most end before the next sample, and then need only one row.
+            self._unwritten[job] = flight
+        else:
+            self._put_start(flight)
             self.writer.then(partial(then, flight), sync=not attempt.repeatable)
 
     def finished(
@@ -101,6 +104,7 @@ class Recorder:
         )
         self.writer.put("attempts", self._start_of(flight, attempt.spend) + ending)
         self._previous.pop(job, None)
+        self._unwritten.pop(job, None)
         hop = (outcome.hop or flight.hop) if state in (QUEUED, BACKOFF) else None
         self._put_state(job, state, "", hop)
         self.facts.took[job] = flight.ended - (flight.sent or attempt.started)
@@ -159,7 +163,14 @@ class Recorder:
         self.writer.set_meta("history", self.observed.history.to_bytes())
         self.writer.set_meta("tallies", msgspec.to_builtins(self.observed.tallies))
 
+    def _put_start(self, flight: Flight) -> None:
+        row = self._start_of(flight, flight.attempt.reserved) + _NOT_YET_ENDED
+        self.writer.put("attempts", row)
+        self._put_state(flight.attempt.job, RUNNING, "", flight.hop)
+
     def _save_now_and_then(self) -> None:
+        while self._unwritten:
+            self._put_start(self._unwritten.popitem()[1])
         if time.monotonic() - self._saved_at > _SAVE_PLOTS_EVERY:
             self._saved_at = time.monotonic()
             self.save_plots()

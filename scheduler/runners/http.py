@@ -70,7 +70,7 @@ class HttpRunner:
         if options.transport == "httpx":
             headers["accept-encoding"] = "gzip, deflate"
         try:
-            request = build_request(spec, headers, hop)
+            request = build_request(spec, headers, hop, with_target=options.transport != "httpx")
             request.extensions["timeout"] = STOCK_TIMEOUTS
             outcome = await self._exchange(flight, request, transport, route)
         except _TooLarge:

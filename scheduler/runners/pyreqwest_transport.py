@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Awaitable, Callable
 from datetime import timedelta
+from math import inf
 from pathlib import Path
 from typing import Any
 
@@ -41,8 +42,8 @@ class PyreqwestTransport(httpx.AsyncBaseTransport):
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         try:
-            builder = self._client.request(request.method, str(request.url))
-            builder = builder.headers(_sendable(request))
+            url = str(request.url) + request.extensions.get("target", b"").decode()
+            builder = self._client.request(request.method, url).headers(_sendable(request))
             if request.content:
                 builder = builder.body_bytes(request.content)
             exchange = builder.streamed_read_buffer_limit(0).build_streamed()
@@ -80,10 +81,14 @@ class _Body(httpx.AsyncByteStream):
     def __init__(self, exchange: Any, response: Response) -> None:
         self._exchange = exchange
         self._read = response.body_reader.read_chunk
+        length = response.headers.get("content-length") or ""  # absent if it was compressed
+        self._left = int(length) if length.isdecimal() else inf
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         try:
-            while (chunk := await self._read()) is not None:
+            # Asking for the end of a body that is whole would cost a trip to the other thread.
+            while self._left and (chunk := await self._read()) is not None:
+                self._left -= len(chunk)
                 yield bytes(chunk)
         except exceptions.PyreqwestError as error:
             raise _translate(error) from None

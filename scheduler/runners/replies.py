@@ -104,7 +104,8 @@ def _redirect(flight: Flight, request: httpx.Request, status: int, location: str
     before = flight.hop
     hops = before.hops + 1 if before else 1
     try:
-        target = str(request.url.join(location))
+        here = request.url.join(request.extensions.get("target", b"").decode())
+        target = str(here.join(location))
         left_origin = origin_of(target) != origin_of(str(request.url))
     except (httpx.InvalidURL, ValueError):
         return failure("redirect", f"{status} to {location[:200]!r}, which is not an HTTP URL")

@@ -2,7 +2,9 @@
 
 import base64
 import hashlib
+import re
 import uuid
+from functools import lru_cache
 from urllib.parse import unquote
 
 import httpx
@@ -14,6 +16,8 @@ from scheduler.flight import Hop
 from scheduler.masking import is_credential
 from scheduler.spec import JobSpec, Origin
 
+_PLAIN_URL = re.compile(r"(https?://[\w.:-]+)(/[\w./?&=,+~-]*)", re.ASCII)
+_parsed = lru_cache(maxsize=1024)(httpx.URL)
 _USER_AGENT = f"sluiceway/{__version__}"
 _SET_BY_TRANSPORT = ("content-length", "transfer-encoding", "accept-encoding")
 
@@ -49,10 +53,17 @@ def idempotency_key(run_id: str, job_id: str, spec: JobSpec) -> str:
     return str(uuid.UUID(bytes=digest.digest()[:16], version=4))
 
 
-def build_request(spec: JobSpec, headers: dict[str, str], hop: Hop | None) -> httpx.Request:
-    assert spec.url is not None
-    url = httpx.URL(hop.url if hop else spec.url)
-    if url.userinfo:
+def build_request(
+    spec: JobSpec, headers: dict[str, str], hop: Hop | None, *, with_target: bool = False
+) -> httpx.Request:
+    """`with_target` lets a path that needs no escaping skip httpx's slow parser.
+
+    The request's URL is then only the origin, and its `target` extension has the rest.
+    """
+    text, extensions = (hop.url if hop else spec.url) or "", {}
+    if with_target and (plain := _PLAIN_URL.fullmatch(text)) and "/." not in plain[2]:
+        url, extensions["target"] = _parsed(plain[1]), plain[2].encode()
+    elif (url := httpx.URL(text)).userinfo:
         pair = unquote(url.userinfo.decode())
         pair += "" if ":" in pair else ":"
         headers.setdefault("authorization", f"Basic {base64.b64encode(pair.encode()).decode()}")
@@ -60,4 +71,6 @@ def build_request(spec: JobSpec, headers: dict[str, str], hop: Hop | None) -> ht
     content = spec.content() if hop is None or hop.keeps_body else b""
     method = hop.method if hop else spec.http_method
     raw_headers = [(name.encode(), value.encode()) for name, value in headers.items()]
-    return httpx.Request(method, url, headers=raw_headers, content=content or None)
+    return httpx.Request(
+        method, url, headers=raw_headers, content=content or None, extensions=extensions
+    )

@@ -133,7 +133,9 @@ class RunFile:
         """For use by one thread at a time."""
         writable = os.access(self.path, os.W_OK) and os.access(self.path.absolute().parent, os.W_OK)
         uri = f"{self.path.absolute().as_uri()}?{'mode=rw' if writable else 'immutable=1'}"
-        return sqlite3.connect(uri, 30, isolation_level=None, check_same_thread=False, uri=True)
+        return sqlite3.connect(
+            uri, 30, isolation_level=None, check_same_thread=False, uri=True, cached_statements=256
+        )
 
     def close(self) -> None:
         self.db.close()

@@ -127,11 +127,13 @@ class Writer:
 
     def _serve(self, db: sqlite3.Connection) -> None:
         with contextlib.closing(db), contextlib.suppress(RuntimeError):  # if the loop has closed
+            syncing = None
             while batch := self._inbox.get():
-                while problem := _try_to_write(db, batch):
+                while problem := _try_to_write(db, batch, syncing):
                     self._loop.call_soon_threadsafe(self._report, problem)
                     if self._giving_up.wait(_RETRY_EVERY):
                         return
+                syncing = batch.must_sync
                 self._loop.call_soon_threadsafe(self._written, batch)
 
 
@@ -140,16 +142,17 @@ def _resolve(future: asyncio.Future[None]) -> None:
         future.set_result(None)
 
 
-@lru_cache(maxsize=128)
+@lru_cache(maxsize=256)
 def _insert(table: str, width: int, count: int) -> str:
     values = f"({','.join('?' * width)})"
     return f"INSERT OR REPLACE INTO {table} VALUES {','.join([values] * count)}"
 
 
-def _try_to_write(db: sqlite3.Connection, batch: _Batch) -> str | None:
+def _try_to_write(db: sqlite3.Connection, batch: _Batch, was_syncing: bool | None) -> str | None:
     """Each call into SQLite must win the GIL back, so rows go many to a statement."""
     try:
-        db.execute(f"PRAGMA synchronous = {'FULL' if batch.must_sync else 'NORMAL'}")
+        if batch.must_sync != was_syncing:
+            db.execute(f"PRAGMA synchronous = {'FULL' if batch.must_sync else 'NORMAL'}")
         db.execute("BEGIN IMMEDIATE")
         for table, keyed in batch.rows.items():
             rows = list(keyed.values())
@@ -157,7 +160,7 @@ def _try_to_write(db: sqlite3.Connection, batch: _Batch) -> str | None:
                 width = len(rows[0])
                 # Few distinct sizes keep the statements in SQLite's cache.
                 count = min(len(rows), _MOST_PARAMETERS // width)
-                count = 1 << (count.bit_length() - 1) if count > 8 else count
+                count = 1 << (count.bit_length() - 1) if count > 64 else count
                 db.execute(_insert(table, width, count), list(chain.from_iterable(rows[:count])))
                 del rows[:count]
         for statement, parameters in batch.statements:

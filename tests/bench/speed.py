@@ -13,7 +13,7 @@ from tests.bench.common import ROUNDS, fast_server, run_parts, show
 from tests.support.programs import job_file, practice_server, sluiceway
 from tests.support.server import Reply, Server
 
-SECONDS = 5
+SECONDS = 4
 WINDOW = ("--window", "--quit-when-done")
 
 

@@ -182,3 +182,18 @@ async def test_a_stream_cut_short_is_not_a_success(dispatcher, serve):
     with pytest.raises(JobFailed, match="stream ended"):
         await fetch(dispatcher, {"url": server.url, "json": {}})
     assert len(server.log) == 1
+
+
+async def test_connections_are_reused_and_relative_redirects_resolve(dispatcher, serve):
+    server = serve(
+        lambda r: (
+            Reply(307, headers={"location": "c?x=1"})
+            if r.path == "/a/b?q"
+            else Reply(body=bytes(200_000))
+        )
+    )
+    async with dispatcher(slots=1) as made:
+        jobs = [made.submit(f"{server.url}/a/b?q") for _ in range(20)]
+    assert {len(job.result().content) for job in jobs} == {200_000}
+    assert server.paths == ["/a/b?q", "/a/c?x=1"] * 20
+    assert server.accepted < 10

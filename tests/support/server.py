@@ -38,7 +38,7 @@ class Reply:
 class Server:
     def __init__(self, answer=lambda request: Reply(), *, setup=0, tls=None, port=0):
         self.answer, self.setup, self.tls = answer, setup, tls
-        self.log, self.open = [], 0
+        self.log, self.open, self.accepted = [], 0, 0
         self.changed = threading.Condition()
         self._connections = set()
         self._listener = socket.create_server(("127.0.0.1", port), backlog=2048)
@@ -74,6 +74,7 @@ class Server:
         with contextlib.suppress(OSError):
             while True:
                 connection, _ = self._listener.accept()
+                self.accepted += 1
                 threading.Thread(target=self._serve, args=(connection,), daemon=True).start()
 
     def _serve(self, connection):
