@@ -21,6 +21,7 @@ MAX_NAME_LENGTH = 1_000
 IDEMPOTENT_METHODS = frozenset({"GET", "HEAD", "OPTIONS", "PUT", "DELETE", "TRACE"})
 
 _TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
+_METHOD = re.compile(r"[A-Z][A-Z_-]*")
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 _URL_START = re.compile(r"https?://[^/?#]*", re.IGNORECASE)
 _HOST = re.compile(r"[a-z0-9_-]+(\.[a-z0-9_-]+)*\.?|[0-9a-f:.]+")
@@ -219,7 +220,7 @@ def _normalize_request(spec: JobSpec, url: str) -> None:
         raise ValueError(f"bad URL {url[:100]!r}: it contains a control character")
     if spec.method is not None:
         spec.method = spec.method.strip().upper()
-        if not _TOKEN.fullmatch(spec.method):
+        if not _METHOD.fullmatch(spec.method):
             raise ValueError(f"method: {spec.method[:30]!r} is not an HTTP method")
     if spec.headers:
         for name, value in spec.headers.items():
