@@ -23,7 +23,7 @@ async def locks(row):
         await asyncio.sleep(0.03)
     with phase("search"):
         async with lock:
-            await asyncio.sleep(random.uniform(0.08, 0.1))
+            await asyncio.sleep(random.uniform(0.16, 0.2))
 """
 
 
@@ -36,7 +36,7 @@ def with_workers(random, count):
 
     def answer(_):
         with workers:
-            time.sleep(random.uniform(0.04, 0.06))
+            time.sleep(random.uniform(0.12, 0.18))
         return Reply()
 
     return answer
@@ -61,7 +61,7 @@ def cases(seed):
         ("retries", faulty(random, Reply(503)), 25, {"breaker": False}),
         ("paused", noisy(random), 20, {}),
         ("serialized", with_workers(random, 1), 10, {}),
-        ("serialized", with_workers(random, 3), 60, {"slots": 12}),
+        ("serialized", with_workers(random, 3), 40, {"slots": 12}),
         ("serialized", None, 10, {"handler": "locks"}),
         ("blocked_loop", None, 8, {"handler": "blocks"}),
         ("unknown", noisy(random), 2, {}),

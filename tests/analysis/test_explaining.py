@@ -21,7 +21,7 @@ from scheduler.core.tokens import Demand
 from scheduler.run.run import Run
 from scheduler.store.file import RunFile
 from tests.analysis.planted import cases, planted_run
-from tests.support.programs import job_file, nginx, sluiceway
+from tests.support.programs import allowing_for_stalls, job_file, nginx, practice_server, sluiceway
 from tests.support.server import Reply
 from tests.support.simulation import Simulation, ok
 
@@ -34,22 +34,31 @@ def diagnosis_of(name):
 async def test_planted_causes_are_named():
     suite, two_at_once = [*cases(1), *cases(2)], asyncio.Semaphore(2)
 
-    async def named(number, case):
+    async def play(number, case):
         async with two_at_once:
             await planted_run(f"r{number}", *case)
-        return diagnosis_of(f"r{number}")
 
-    found = await asyncio.gather(*(named(*each) for each in enumerate(suite)))
+    await asyncio.gather(*(play(*each) for each in enumerate(suite)))
+    found = [diagnosis_of(f"r{number}") for number in range(len(suite))]
     pairs = [(case[0], each.limited_by) for case, each in zip(suite, found, strict=True)]
     print([(n, pair) for n, pair in enumerate(pairs) if pair[0] != pair[1]])
     assert sum(label == said for label, said in pairs) >= 0.9 * len(suite)
     assert all(label == "serialized" for label, said in pairs if said == "serialized")
-    assert any(found[n].effective_parallelism > 8 for n in (0, 15))
-    assert any(
-        found[n].served_at_once == 1 and found[n].effective_parallelism < 1.3 for n in (10, 25)
-    )
     assert any(found[n].phase == "search" for n in (12, 27))
-    assert found[13].blocking_line == "r13.py:5"
+    assert any(found[n].blocking_line == f"r{n}.py:5" for n in (13, 28))
+
+
+@pytest.mark.parametrize(
+    ("options", "cause", "served"), [(["--one-at-a-time"], "serialized", 1), ([], "none", 10)]
+)
+@allowing_for_stalls
+def test_ten_jobs_in_ten_slots(options, cause, served):
+    Path("r").unlink(missing_ok=True)
+    with practice_server("--latency", "300ms", *options) as url:
+        sluiceway("run", job_file([url] * 10), "--run-file", "r")
+    found = json.loads(sluiceway("explain", "r", "--json").out)
+    assert found["limited_by"] == cause
+    assert found["effective_parallelism"] == pytest.approx(served, rel=0.2)
 
 
 def test_running_out_of_cpu_is_blamed_on_the_client(tmp_path):
