@@ -1,7 +1,6 @@
 """Recent runs: reopen one, compare two, delete old ones."""
 
 import asyncio
-import contextlib
 import time
 from pathlib import Path
 
@@ -12,9 +11,9 @@ from gui.asking import FormDialog, ask, shown, spawn
 from gui.preferences import Preferences
 from gui.widgets import Listing, button, column, label, row
 from scheduler.analysis.report import comparison
-from scheduler.analysis.study import Study, speed_up, study
+from scheduler.analysis.study import speed_up, study_file
 from scheduler.errors import InputError, describe_os_error
-from scheduler.store.file import RunFile, remove_run
+from scheduler.store.file import remove_run
 from scheduler.store.recent import RecentRun, recent_runs
 from scheduler.wording import counted
 
@@ -75,7 +74,9 @@ class RecentRuns(QWidget):
                 await self.reload()
 
     async def _show_comparison(self) -> None:
-        studies = [await asyncio.to_thread(_study, run.path) for run in reversed(self._selected())]
+        studies = [
+            await asyncio.to_thread(study_file, run.path) for run in reversed(self._selected())
+        ]
         dialog, table = (
             FormDialog(self, "Two runs", None),
             Listing("Comparison", ("", "Earlier", "Later")),
@@ -86,11 +87,6 @@ class RecentRuns(QWidget):
         dialog.lay_out(column(label(text, "heading"), table))
         dialog.resize(760, 440)
         await shown(dialog)
-
-
-def _study(path: Path) -> Study:
-    with contextlib.closing(RunFile.open(path, own=False)) as file:
-        return study(file)
 
 
 def _cells(run: RecentRun) -> list[str]:

@@ -1,7 +1,10 @@
 """Everything that `explain` and the report say, worked out from a run file alone."""
 
+import contextlib
+import sqlite3
 from collections import Counter
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -14,6 +17,7 @@ from scheduler.analysis.history import History
 from scheduler.analysis.observations import Tallies
 from scheduler.analysis.percentiles import Percentiles
 from scheduler.core.states import FAILED, UNKNOWN, State
+from scheduler.errors import InputError
 from scheduler.journal import Event
 from scheduler.store.file import RunFile
 from scheduler.store.results import error_of_job
@@ -64,6 +68,15 @@ def successful_latencies(file: RunFile) -> Percentiles:
     while chunk := rows.fetchmany(50_000):
         latency.add([took for (took,) in chunk])
     return latency
+
+
+def study_file(path: Path) -> Study:
+    """May block."""
+    with contextlib.closing(RunFile.open(path, own=False)) as file:
+        try:
+            return study(file)
+        except (sqlite3.Error, ValueError) as error:
+            raise InputError(f"{path}: the run file is damaged ({error})") from None
 
 
 def study(file: RunFile) -> Study:

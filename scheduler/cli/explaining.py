@@ -1,30 +1,18 @@
 """`explain`: what limited a run."""
 
-import contextlib
 import json
-import sqlite3
 import textwrap
 from pathlib import Path
 
 from scheduler.analysis.report import comparison
-from scheduler.analysis.study import Study, speed_up, study
-from scheduler.errors import InputError
+from scheduler.analysis.study import speed_up, study_file
 from scheduler.load.experiment import verdict
 from scheduler.masking import printable
-from scheduler.store.file import RunFile
 from scheduler.wording import duration
 
 
-def _study(path: Path) -> Study:
-    with contextlib.closing(RunFile.open(path, own=False)) as file:
-        try:
-            return study(file)
-        except (sqlite3.Error, ValueError) as error:
-            raise InputError(f"{path}: the run file is damaged ({error})") from None
-
-
 def explain(path: Path, other: Path | None, as_json: bool) -> None:
-    studies = [_study(each) for each in (path, other) if each]
+    studies = [study_file(each) for each in (path, other) if each]
     first = studies[0]
     if as_json:
         compared = {"other": studies[1].as_json(), "speed_up": speed_up(*studies)} if other else {}

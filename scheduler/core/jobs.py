@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from scheduler.core.states import TRANSITIONS, UNUSED, IllegalTransition, State
 from scheduler.core.tokens import PLAIN, Demand
 
-URGENT_PRIORITY = 1
 DEFAULT_PRIORITY = 10
 MAX_PRIORITY = 1_000_000
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from scheduler.analysis.report import report
-from scheduler.analysis.study import study
+from scheduler.analysis.study import study, study_file
 from scheduler.core.states import ENDED, FAILED, UNKNOWN
 from scheduler.errors import InputError, describe_os_error
 from scheduler.formats.openai_batch import openai_output
@@ -115,8 +115,7 @@ def _write(file: RunFile, export: Export, path: Path, masker: Masker) -> list[st
     if export.format == "html":
         studies = [study(file)]
         if export.compare_with is not None:
-            with contextlib.closing(RunFile.open(export.compare_with, own=False)) as other:
-                studies.append(study(other))
+            studies.append(study_file(export.compare_with))
         path.write_text(report(studies), "utf-8")
         return []
     if export.format in LINE_FORMATS:
