@@ -6,14 +6,14 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from gui import application
-from gui.theme import theme
-from gui.widgets import choose
-from gui.window import MainWindow
-from scheduler.formats.source import Input, ReadOptions
+from gui.app import application
+from gui.app.window import MainWindow
+from gui.common.theme import theme
+from gui.common.widgets import choose
+from scheduler.model.inputs import Input, ReadOptions
 from scheduler.practice.demo import DemoServer
-from scheduler.run.actions import Operator
-from scheduler.run.plan import Plan, has_stopped
+from scheduler.session.actions import Operator
+from scheduler.session.plan import Plan, has_stopped
 
 IMAGES = Path(__file__).parent / "images"
 
@@ -24,7 +24,7 @@ async def save(window: MainWindow, name: str) -> None:
 
 
 async def demo(window: MainWindow) -> None:
-    await window.desk.start_demo()
+    await window.workspace.start_demo()
     assert window.view is not None
     for seconds, rate in ((9, "8/s"), (6, "20/s")):
         await asyncio.sleep(seconds)
@@ -37,18 +37,18 @@ async def demo(window: MainWindow) -> None:
     window.do("tab_1")
     await save(window, "timeline")
     theme.apply("light")
-    await window.desk.close(asking=False)
+    await window.workspace.close(asking=False)
 
 
 async def diagnosis(window: MainWindow) -> None:
     with closing(DemoServer(("--one-at-a-time", "--latency", "600ms"))) as server:
-        run = await window.desk.need_run("Ten queries")
+        run = await window.workspace.need_run("Ten queries")
         urls = "\n".join(f"{server.url}/query/{n}" for n in range(10))
         await run.add([Input("queries", data=urls.encode())], ReadOptions())
         await run.engine.until(lambda: has_stopped(run))
         window.do("tab_3")
         await save(window, "diagnosis")
-        await window.desk.close()
+        await window.workspace.close()
 
 
 async def sweep(window: MainWindow) -> None:

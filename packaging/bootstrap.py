@@ -23,7 +23,9 @@ TEST_SERVERS = {"nginx": "nginx-light", "redis-server": "redis-server"}
 
 
 def lacking_packages(testing: bool) -> list[str]:
-    libraries = runpy.run_path(str(ROOT / "gui" / "system_libraries.py"))["SYSTEM_LIBRARIES"]
+    libraries = runpy.run_path(str(ROOT / "gui" / "app" / "system_libraries.py"))[
+        "SYSTEM_LIBRARIES"
+    ]
     lacking = [] if find_spec("ensurepip") else ["python3-venv"]
     for name, package in libraries.items():
         try:

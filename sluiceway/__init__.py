@@ -10,11 +10,11 @@ _require_ours("scheduler", "resources")
 from scheduler import __version__  # noqa: E402
 
 if TYPE_CHECKING:
-    from gui.attach import open_window
+    from gui.app.script_window import open_window
     from scheduler.library.blocking import BlockingDispatcher
     from scheduler.library.dispatcher import Dispatcher, Stats
     from scheduler.library.job import Job, JobFailed, QueueFull
-    from scheduler.runners.context import JobContext, Retry, Throttled, current_job, phase
+    from scheduler.senders.python.context import JobContext, Retry, Throttled, current_job, phase
 
 __all__ = [
     "BlockingDispatcher",
@@ -34,12 +34,13 @@ __all__ = [
 
 # Imported on first use, so that `sluiceway --help` is instant.
 _HOMES = {
-    "open_window": "gui.attach",
+    "open_window": "gui.app.script_window",
     "BlockingDispatcher": "scheduler.library.blocking",
     **dict.fromkeys(("Dispatcher", "Stats"), "scheduler.library.dispatcher"),
     **dict.fromkeys(("Job", "JobFailed", "QueueFull"), "scheduler.library.job"),
     **dict.fromkeys(
-        ("JobContext", "Retry", "Throttled", "current_job", "phase"), "scheduler.runners.context"
+        ("JobContext", "Retry", "Throttled", "current_job", "phase"),
+        "scheduler.senders.python.context",
     ),
 }
 

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING
 from scheduler.cli.app import cli
 
 if TYPE_CHECKING:
-    from scheduler.run.plan import Plan
+    from scheduler.session.plan import Plan
 
 
 def _open_window(plan: "Plan") -> int:
-    from gui.display import require_display
+    from gui.app.display import require_display
 
     require_display()
-    from gui.application import run_application
+    from gui.app.application import run_application
 
     return run_application(plan)
 

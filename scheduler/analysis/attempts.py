@@ -6,30 +6,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from scheduler.flight import Phase
+from scheduler.model.arrays import ATTEMPT, BAD, GOOD, OTHER, THROTTLED, Attempts
+from scheduler.model.work import Phase
 
 KEPT = 131_072
-GOOD, BAD, THROTTLED, OTHER = range(4)
 RESULT_OF_VERDICT = {"SUCCEEDED": GOOD, "THROTTLED": THROTTLED} | dict.fromkeys(
     ("REDIRECTED", "CANCELLED", "WITHDRAWN", "ABORTED"), OTHER
-)
-Attempts = NDArray[np.void]
-ATTEMPT = np.dtype(
-    [
-        ("serial", "i8"),
-        ("job", "i4"),
-        ("lane", "i4"),
-        ("slot", "i4"),
-        ("started", "f8"),
-        ("waited", "f4"),
-        ("first_byte", "f4"),  # from its start; negative if there was none
-        ("took", "f4"),
-        ("backoff", "f4"),
-        ("tokens", "i4"),
-        ("result", "u1"),
-    ]
 )
 
 

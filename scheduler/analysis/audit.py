@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scheduler.analysis.percentiles import Floats
 from scheduler.analysis.staircase import most_open
 from scheduler.config.routing import Router
 from scheduler.config.secrets import Secrets
-from scheduler.config.settings import settings_from
 from scheduler.core.limits import Limits, Unit
+from scheduler.model.arrays import Floats
+from scheduler.model.settings import settings_from
 
 _COLUMNS = [("lane", "i4"), *((name, "f8") for name in ("started", "ended", "n", "given", "taken"))]
 _MOST_LANES = 200

@@ -2,43 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 
 import numpy as np
 
-from scheduler.analysis.attempts import BAD, GOOD, OTHER, THROTTLED, Attempts
-from scheduler.analysis.observations import Tallies
-from scheduler.analysis.percentiles import Floats
 from scheduler.analysis.staircase import Staircase, find_staircase, most_open, open_time
-from scheduler.flight import Phase
-from scheduler.wording import duration
+from scheduler.analysis.tallies import Tallies
+from scheduler.model.arrays import BAD, GOOD, OTHER, THROTTLED, Attempts, Floats
+from scheduler.model.diagnosis import Diagnosis
+from scheduler.model.wording import duration
+from scheduler.model.work import Phase
 
 _FEWEST_ATTEMPTS = 3
 _STUDIED = 3000  # the first of a lane's attempts, since a staircase shows best from a cold start
 _WAITING, _RECEIVING, _WORKING = "waiting for the first byte", "receiving", "working"
-
-
-@dataclass(slots=True)
-class Diagnosis:
-    """Its fields are the output of `explain --json`."""
-
-    limited_by: str = "unknown"
-    summary: str = "Too few attempts have ended to say what limits this run."
-    advice: str = "Let it run a little longer."
-    effective_parallelism: float = 0.0
-    mean_open: float = 0.0
-    most_open: int = 0
-    attempts: int = 0
-    seconds: float = 0.0
-    served_at_once: int | None = None
-    phase: str | None = None
-    blocking_line: str | None = None
-    held_back_by: dict[str, float] = field(default_factory=dict)  # seconds of the run
-    time_in_phases: dict[str, float] = field(default_factory=dict)  # seconds of all attempts
-
-    def say(self, cause: str, summary: str, advice: str) -> "Diagnosis":
-        self.limited_by, self.summary, self.advice = cause, summary, advice
-        return self
 
 
 def diagnose(rows: Attempts, phases: Mapping[int, Sequence[Phase]], tallies: Tallies) -> Diagnosis:

@@ -13,17 +13,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scheduler.analysis.attempts import GOOD, Attempts
-from scheduler.clock import monotonic
 from scheduler.config.routing import Router
 from scheduler.core.attempt import Attempt, Finding, Verdict
-from scheduler.core.gate import Gate
+from scheduler.core.limiter import Limiter
 from scheduler.core.limits import Limits, Rate, Unit
 from scheduler.core.retry import Policy
 from scheduler.core.scheduler import LaneRules, Scheduler
 from scheduler.core.states import BACKOFF, QUEUED
-from scheduler.core.tokens import NOT_STATED, Demand, Usage
-from scheduler.runners.http import WARM_MARGIN
+from scheduler.core.tokens import NOT_STATED, JobSize, Usage
+from scheduler.model.arrays import GOOD, Attempts
+from scheduler.senders.http.sender import WARM_MARGIN
+from scheduler.system.clock import monotonic
 
 _SIMULATED_JOBS = 600
 _LATENCIES_USED = 400
@@ -46,7 +46,7 @@ class _Job(NamedTuple):
 
 
 @dataclass(slots=True)
-class _GateState:
+class _LimiterState:
     limits: Limits
     charges: list[tuple[Unit, float, float]]  # with their ages
     held_for: float
@@ -60,7 +60,7 @@ class Situation:
     scale: float
     jobs: list[_Job]
     running: list[tuple[str, float]]  # lane and age
-    gates: dict[str | None, _GateState] = field(default_factory=dict)
+    limiters: dict[str | None, _LimiterState] = field(default_factory=dict)
     latencies: dict[str | None, list[float]] = field(default_factory=dict)
     settled_tokens: dict[str, float] = field(default_factory=dict)
     watched: int | None = None  # an index into `jobs`
@@ -93,14 +93,16 @@ def capture(
     running = [(a.lane.name, now - a.started) for a in core.running.values()][:_SIMULATED_JOBS]
     situation = Situation(max(len(waiting) / (count or 1), 1), jobs, running)
     situation.watched = ordered.index(watch) if watch is not None and watch in sample else None
-    situation.gates[None] = _gate_state(core.gate, router.settings.limits(), now)
+    situation.limiters[None] = _limiter_state(core.limiter, router.settings.limits(), now)
     situation.latencies[None] = good["took"][-_LATENCIES_USED:].tolist()
     names = list({*(job.lane for job in jobs), *(name for name, _ in running)})
     for name in names:
         rules, lane = router.config(name).rules, core.lane_named.get(name)
         names += [shared for shared in rules.shares if shared not in names]
-        situation.gates[name] = _gate_state(lane.gate if lane else Gate(name), rules.limits, now)
-        situation.gates[name].shares = rules.shares
+        situation.limiters[name] = _limiter_state(
+            lane.limiter if lane else Limiter(name), rules.limits, now
+        )
+        situation.limiters[name].shares = rules.shares
         if lane and len(names) < 50 and len(own := good[good["lane"] == lane.number]):
             situation.latencies[name] = own["took"][-_LATENCIES_USED:].tolist()
             situation.settled_tokens[name] = float(own["tokens"][-_LATENCIES_USED:].mean())
@@ -108,32 +110,32 @@ def capture(
                 # A server that throttles sets the pace itself, whatever the limits say.
                 span = (
                     float(np.ptp(own["started"][-_LATENCIES_USED:]))
-                    + lane.gate.throttled_until
+                    + lane.limiter.throttled_until
                     - lane.throttled_at
                 )
                 pace = Rate(10, 10 * max(span, 0.01) / len(own[-_LATENCIES_USED:]))
-                limits = situation.gates[name].limits
-                situation.gates[name].limits = replace(limits, rates=(*limits.rates, pace))
+                limits = situation.limiters[name].limits
+                situation.limiters[name].limits = replace(limits, rates=(*limits.rates, pace))
     return situation
 
 
-def _gate_state(gate: Gate, limits: Limits, now: float) -> _GateState:
+def _limiter_state(limiter: Limiter, limits: Limits, now: float) -> _LimiterState:
     windows, slots = [list(rates) for rates in limits.windows()], limits.slots
-    for unit, rate in gate.learned_rates():
+    for unit, rate in limiter.learned_rates():
         windows[unit].append(rate)
-    if gate.adaptive is not None:
-        slots = min(slots or gate.adaptive.slots, gate.adaptive.slots)
-        if gate.adaptive.rate:
-            windows[Unit.REQUESTS].append(Rate(10, 10 / gate.adaptive.rate))
+    if limiter.adaptive is not None:
+        slots = min(slots or limiter.adaptive.slots, limiter.adaptive.slots)
+        if limiter.adaptive.rate:
+            windows[Unit.REQUESTS].append(Rate(10, 10 / limiter.adaptive.rate))
     charges = []
-    for unit, ledger in gate.ledgers.items():
+    for unit, sliding in limiter.sliding_by_unit.items():
         if windows[unit]:
             longest = max(rate.period for rate in windows[unit])
-            charges += [(unit, now - when, float(n)) for when, n in ledger.since(now - longest)]
-            charges.append((unit, 0.0, ledger.pending))
+            charges += [(unit, now - when, float(n)) for when, n in sliding.since(now - longest)]
+            charges.append((unit, 0.0, sliding.pending))
     rates, tokens, given, taken = map(tuple, windows)
     merged = Limits(slots, rates, limits.burst, tokens, given, taken)
-    return _GateState(merged, charges, max(gate.throttled_until - now, 0))
+    return _LimiterState(merged, charges, max(limiter.throttled_until - now, 0))
 
 
 def _scaled(limits: Limits, scale: float, largest: tuple[int, int]) -> Limits:
@@ -159,18 +161,21 @@ def _model(situation: Situation) -> Scheduler:
         max((job.requests for job in situation.jobs), default=1) or 1,
         max((job.tokens for job in situation.jobs), default=1) or 1,
     )
-    limits = {name: _scaled(gate.limits, scale, largest) for name, gate in situation.gates.items()}
+    limits = {
+        name: _scaled(limiter.limits, scale, largest)
+        for name, limiter in situation.limiters.items()
+    }
     core.configure(
-        limits[None], lambda n: LaneRules(limits[n], Policy(), situation.gates[n].shares), 0.0
+        limits[None], lambda n: LaneRules(limits[n], Policy(), situation.limiters[n].shares), 0.0
     )
-    for name, state in situation.gates.items():
-        gate = core.gate if name is None else core.lane(name, 0.0).gate
-        gate.throttled_until = state.held_for if name else -inf
+    for name, state in situation.limiters.items():
+        limiter = core.limiter if name is None else core.lane(name, 0.0).limiter
+        limiter.throttled_until = state.held_for if name else -inf
         owed = [0.0] * len(Unit)
         for unit, age, amount in state.charges:
             owed[unit] += amount / scale
             if owed[unit] >= 1:
-                gate.ledger(unit).record(int(owed[unit]), -age)
+                limiter.sliding(unit).record(int(owed[unit]), -age)
                 owed[unit] %= 1
     return core
 
@@ -178,11 +183,11 @@ def _model(situation: Situation) -> Scheduler:
 def simulate(situation: Situation) -> Forecast:
     core, random, scale = _model(situation), Random(0), situation.scale
     for name, _ in situation.running:
-        core.add(core.lane(name, 0.0), 0.0, -1, Demand(0))
+        core.add(core.lane(name, 0.0), 0.0, -1, JobSize(0))
     estimates: dict[str, list[int]] = {}
     for job in situation.jobs:
-        demand = Demand(job.requests, job.tokens or NOT_STATED, 0, job.output)
-        core.add(core.lane(job.lane, 0.0), 0.0, job.priority, demand)
+        job_size = JobSize(job.requests, job.tokens or NOT_STATED, 0, job.output)
+        core.add(core.lane(job.lane, 0.0), 0.0, job.priority, job_size)
         estimates.setdefault(job.lane, []).append(job.tokens)
     kept = {
         lane: min(situation.settled_tokens[lane] * len(tokens) / sum(tokens), 4.0)
@@ -190,7 +195,9 @@ def simulate(situation: Situation) -> Forecast:
         if sum(tokens) and situation.settled_tokens.get(lane)
     }
     means = {name: sum(seen) / len(seen) for name, seen in situation.latencies.items()}
-    slots = min((gate.limits.slots or inf for gate in situation.gates.values()), default=inf)
+    slots = min(
+        (limiter.limits.slots or inf for limiter in situation.limiters.values()), default=inf
+    )
     ends: list[tuple[float, int, Attempt]] = []
     now, watched_at, bound = 0.0, None, Counter[str]()
     while core.unfinished:

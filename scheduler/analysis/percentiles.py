@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 from ddsketch import DDSketch
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from scheduler.model.arrays import Floats
+
 _EXACT_UP_TO = 20_000
 _ACCURACY = 0.003
 _SMALLEST = 1e-7

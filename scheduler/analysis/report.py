@@ -9,11 +9,11 @@ from string import Template
 import numpy as np
 
 from scheduler import __version__
-from scheduler.analysis.charts import CHARTS, Chart, round_up, short_number
-from scheduler.analysis.percentiles import Floats
 from scheduler.analysis.study import Study, speed_up
-from scheduler.masking import Masker
-from scheduler.wording import duration, spending
+from scheduler.model.arrays import Floats
+from scheduler.model.charts import CHARTS, Chart, round_up, short_number
+from scheduler.model.masking import Masker
+from scheduler.model.wording import duration, spending
 
 _LEFT, _WIDTH, _TOP, _HEIGHT = 46, 420, 8, 130
 _MOST_ROWS = 300

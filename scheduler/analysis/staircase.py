@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scheduler.analysis.percentiles import Floats
+from scheduler.model.arrays import Floats
 
 _MOST_WORKERS = 64
 _LEAST_INFLATION = 1.6

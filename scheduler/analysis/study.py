@@ -11,15 +11,16 @@ import msgspec
 
 from scheduler.analysis.attempts import AttemptLog
 from scheduler.analysis.audit import AuditLine, audit
-from scheduler.analysis.diagnosis import Diagnosis, diagnose
+from scheduler.analysis.diagnosis import diagnose
 from scheduler.analysis.failures import FailureGroup, FailureGroups
-from scheduler.analysis.history import History
-from scheduler.analysis.observations import Tallies
 from scheduler.analysis.percentiles import Percentiles
+from scheduler.analysis.tallies import Tallies
 from scheduler.core.budget import Charge
 from scheduler.core.states import FAILED, UNKNOWN, State
-from scheduler.errors import InputError
-from scheduler.journal import Event
+from scheduler.model.diagnosis import Diagnosis
+from scheduler.model.errors import InputError
+from scheduler.model.events import Event
+from scheduler.model.history import History
 from scheduler.store.file import RunFile
 from scheduler.store.results import error_of_job, total_charge
 

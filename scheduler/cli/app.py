@@ -12,7 +12,7 @@ import click
 from scheduler import __version__
 from scheduler.cli import options
 from scheduler.cli.options import PATH, flag, value
-from scheduler.errors import (
+from scheduler.model.errors import (
     BadRows,
     InputError,
     MissingLog,
@@ -22,7 +22,7 @@ from scheduler.errors import (
 )
 
 if TYPE_CHECKING:
-    from scheduler.run.plan import Plan
+    from scheduler.session.plan import Plan
 
 OpenWindow = Callable[["Plan"], int]
 
@@ -37,7 +37,7 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> None:
         from scheduler.cli.console import say
-        from scheduler.masking import Masker
+        from scheduler.model.masking import Masker
 
         _import_numpy_without_threads()
         try:
@@ -58,7 +58,7 @@ class _Commands(click.Group):
         except (click.ClickException, click.exceptions.Exit, click.Abort):
             raise
         except Exception as error:
-            from scheduler import logs
+            from scheduler.system import logs
 
             logs.log.error("Sluiceway met an unexpected error", exc_info=error)
             say(f"Finished jobs are safe in the run file. The details are in {logs.log_path()}")
@@ -108,7 +108,7 @@ def _start() -> None:
     import logging
 
     from scheduler.cli.console import Warnings
-    from scheduler.logs import start_log
+    from scheduler.system.logs import start_log
 
     start_log()
     logging.getLogger("sluiceway").addHandler(Warnings())
@@ -217,7 +217,7 @@ def export(run_file: Path, compare: Path | None, **given: Any) -> int:
 
     from scheduler.cli.console import say
     from scheduler.cli.planning import export_of
-    from scheduler.run.exports import STDOUT, Export, write_export, write_lines
+    from scheduler.session.exports import STDOUT, Export, write_export, write_lines
     from scheduler.store.file import RunFile
     from scheduler.store.results import count_jobs
 
@@ -304,8 +304,8 @@ def demo(open_window: OpenWindow, quit_when_done: bool | None) -> int:
 
     from scheduler.cli.console import say
     from scheduler.practice.demo import SETTINGS, DemoServer, demo_batch
-    from scheduler.run.exports import Export
-    from scheduler.run.plan import SOME_FAILED, Plan
+    from scheduler.session.exports import Export
+    from scheduler.session.plan import SOME_FAILED, Plan
 
     _start()
     try:

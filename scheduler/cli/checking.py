@@ -10,14 +10,14 @@ import msgspec
 from scheduler.cli.console import say
 from scheduler.config.routing import Router
 from scheduler.config.secrets import Secrets
-from scheduler.config.settings import settings_from
-from scheduler.errors import BadRows, InputError, MissingSecrets
 from scheduler.formats.detect import TITLES
 from scheduler.formats.reading import named_errors, open_source
 from scheduler.formats.result_lines import as_line
-from scheduler.run.admitting import Problems, admitted
-from scheduler.run.plan import Plan
-from scheduler.wording import counted
+from scheduler.model.errors import BadRows, InputError, MissingSecrets
+from scheduler.model.settings import settings_from
+from scheduler.model.wording import counted
+from scheduler.session.checking import Problems, admitted
+from scheduler.session.plan import Plan
 
 
 def check(plan: Plan) -> None:

@@ -15,8 +15,8 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import partial
 from typing import Any
 
-from scheduler.clock import monotonic
-from scheduler.masking import printable
+from scheduler.model.masking import printable
+from scheduler.system.clock import monotonic
 
 _PLAIN_PROGRESS_EVERY = 10.0
 _stderr = ThreadPoolExecutor(1, "stderr")

@@ -7,8 +7,8 @@ from pathlib import Path
 from scheduler.analysis.report import comparison
 from scheduler.analysis.study import speed_up, study_file
 from scheduler.load.experiment import verdict
-from scheduler.masking import printable
-from scheduler.wording import duration
+from scheduler.model.masking import printable
+from scheduler.model.wording import duration
 
 
 def explain(path: Path, other: Path | None, as_json: bool) -> None:

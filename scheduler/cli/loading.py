@@ -7,13 +7,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from scheduler.cli.console import ProgressLine, catch_up, interrupts, say
-from scheduler.errors import InputError, describe_os_error
 from scheduler.load.experiment import Experiment, exit_status, verdict
 from scheduler.load.profile import PARSERS, parse_fields, profile_from, read_profile
 from scheduler.load.targets import read_targets
-from scheduler.masking import printable
-from scheduler.run.plan import INTERRUPTED, Plan, open_run
-from scheduler.wording import duration
+from scheduler.model.errors import InputError, describe_os_error
+from scheduler.model.masking import printable
+from scheduler.model.wording import duration
+from scheduler.session.plan import INTERRUPTED, Plan, open_run
 
 _FIGURES = ("mean", "p50", "p95", "p99", "max")
 

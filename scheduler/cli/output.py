@@ -12,13 +12,13 @@ from typing import BinaryIO
 
 from scheduler.cli.console import say
 from scheduler.core.states import ENDED, State
-from scheduler.errors import InputError, describe_os_error
-from scheduler.flight import Outcome
-from scheduler.run.exports import LINE_FORMATS, STDOUT, Export, write_export
-from scheduler.run.run import Run
-from scheduler.runners.threads import DaemonThreads
+from scheduler.model.errors import InputError, describe_os_error
+from scheduler.model.work import Outcome
+from scheduler.session.exports import LINE_FORMATS, STDOUT, Export, write_export
+from scheduler.session.session import Session
 from scheduler.store.file import RunFile
 from scheduler.store.results import result_of
+from scheduler.system.threads import DaemonThreads
 
 log = logging.getLogger("sluiceway")
 _SMALL_RESULT = 2**16
@@ -34,7 +34,7 @@ class Output:
     It starts with every job that has already ended, which makes a damaged file whole.
     """
 
-    def __init__(self, run: Run, export: Export | None, on_failure: Callable[[], None]) -> None:
+    def __init__(self, run: Session, export: Export | None, on_failure: Callable[[], None]) -> None:
         self.problem: str | None = None
         self._run, self._on_failure = run, on_failure
         self._export = export or Export(STDOUT)

@@ -5,15 +5,15 @@ from pathlib import Path
 from typing import Any
 
 from scheduler.config import files
-from scheduler.config.settings import SettingError, settings_from
-from scheduler.errors import InputError, describe_os_error
 from scheduler.formats.reading import named_errors
-from scheduler.formats.source import Input, ReadOptions, Recipe
 from scheduler.formats.template import Template, split_headers
 from scheduler.formats.text import MAX_LINE, decode_all
-from scheduler.run.exports import EXPORT_FORMATS, Export
-from scheduler.run.plan import Plan
-from scheduler.runners.loading import split_handler
+from scheduler.model.errors import InputError, describe_os_error
+from scheduler.model.inputs import Input, ReadOptions, Recipe
+from scheduler.model.settings import SettingError, settings_from
+from scheduler.senders.python.loading import split_handler
+from scheduler.session.exports import EXPORT_FORMATS, Export
+from scheduler.session.plan import Plan
 
 Given = Mapping[str, Any]
 _PLAIN_SETTINGS = (

@@ -10,10 +10,10 @@ from typing import Any
 
 from scheduler.cli.console import interrupts, say
 from scheduler.core.limits import parse_duration, parse_rate
-from scheduler.errors import InputError, describe_os_error
-from scheduler.open_files import fit_open_files
+from scheduler.model.errors import InputError, describe_os_error
 from scheduler.practice.conduct import Conduct
 from scheduler.practice.server import PracticeServer
+from scheduler.system.open_files import fit_open_files
 
 
 def _conduct(given: Mapping[str, Any]) -> Conduct:

@@ -9,13 +9,13 @@ from dataclasses import replace
 import click
 
 from scheduler.cli.console import say
-from scheduler.errors import InputError, describe_os_error
-from scheduler.formats.source import Input
-from scheduler.run.plan import Plan
-from scheduler.run.unfinished import earlier_run, find_unfinished, fingerprint
-from scheduler.store.folders import runs_folder
+from scheduler.model.errors import InputError, describe_os_error
+from scheduler.model.inputs import Input
+from scheduler.session.plan import Plan
+from scheduler.session.unfinished import earlier_run, find_unfinished, fingerprint
 from scheduler.store.lock import RunInUse, RunLock
 from scheduler.store.parts import LOG, has_log
+from scheduler.system.folders import runs_folder
 
 
 @contextlib.contextmanager

@@ -11,16 +11,17 @@ from itertools import islice
 from scheduler.cli.checking import report_skipped
 from scheduler.cli.console import ProgressLine, ask_secret, interrupts, say
 from scheduler.cli.output import Output
-from scheduler.clock import monotonic
 from scheduler.config.secrets import OUR_PREFIX
 from scheduler.core.states import ENDED, FAILED, SUCCEEDED, UNKNOWN
 from scheduler.core.waits import Cause
-from scheduler.errors import InputError, MissingSecrets
+from scheduler.engine.reasons import describe_run, describe_wait
 from scheduler.formats.result_lines import result_fields
-from scheduler.run import outlook
-from scheduler.run.actions import Operator
-from scheduler.run.exports import STDOUT, inputs_of
-from scheduler.run.plan import (
+from scheduler.model.errors import InputError, MissingSecrets
+from scheduler.model.wording import clock, counted, duration, spending
+from scheduler.session import forecasts
+from scheduler.session.actions import Operator
+from scheduler.session.exports import STDOUT, inputs_of
+from scheduler.session.plan import (
     INTERRUPTED,
     NEEDS_DECISION,
     Plan,
@@ -30,16 +31,9 @@ from scheduler.run.plan import (
     load_handlers,
     open_run,
 )
-from scheduler.run.run import CLOSING, Run
+from scheduler.session.session import CLOSING, Session
 from scheduler.store.results import results
-from scheduler.wording import (
-    clock,
-    counted,
-    describe_run,
-    describe_wait,
-    duration,
-    spending,
-)
+from scheduler.system.clock import monotonic
 
 _PREPARING = "the run is being prepared"
 _REFRESH = 0.25
@@ -49,7 +43,7 @@ _LINES_OF_A_KIND = 5
 
 
 class TerminalRun:
-    def __init__(self, run: Run, plan: Plan) -> None:
+    def __init__(self, run: Session, plan: Plan) -> None:
         self._run, self._plan, self._engine = run, plan, run.engine
         self._output = Output(run, plan.export, self._wind_down)
         self._interrupts = 0
@@ -104,10 +98,10 @@ class TerminalRun:
 
     def _say_what_is_free(self) -> None:
         core = self._engine.core
-        tariffs = {lane.policy.tariff for lane in core.lanes if lane.queue.size}
-        for tariff in filter(None, tariffs) if core.budget.cap is not None else ():
-            if bool(tariff.per_input_token) != bool(tariff.per_output_token):
-                side = "output" if tariff.per_input_token else "input"
+        pricings = {lane.policy.pricing for lane in core.lanes if lane.queue.size}
+        for pricing in filter(None, pricings) if core.budget.cap is not None else ():
+            if bool(pricing.per_input_token) != bool(pricing.per_output_token):
+                side = "output" if pricing.per_input_token else "input"
                 say(f"No price is set for {side} tokens, so the budget counts them as free.")
 
     async def _carry_on(self) -> None:
@@ -146,9 +140,9 @@ class TerminalRun:
                 ):
                     return
                 if now > forecast_at:
-                    ahead = await outlook.forecast(run)
+                    ahead = await forecasts.forecast(run)
                     ends_at, forecast_at = ahead and now + ahead.seconds, now + _FORECAST_EVERY
-                ended, headline = outlook.progress(run)
+                ended, headline = forecasts.progress(run)
                 headline += f" · ends {clock(max(ends_at - now, 0))}" if ends_at else ""
                 line.show(ended / run.total, headline, describe_run(engine.core, monotonic()))
         await asyncio.sleep(0)  # The last results are due to be written.
@@ -158,7 +152,7 @@ class TerminalRun:
         self._wind_down()
         if self._interrupts > 1:
             self._engine.abort()
-        elif running := len(self._engine.flights):
+        elif running := len(self._engine.in_flight):
             say(f"Letting {counted(running, 'job')} finish. Press Ctrl+C again to abort.")
 
     def _wind_down(self) -> None:
@@ -173,11 +167,11 @@ class TerminalRun:
             fields = result_fields(result, [])
             text = (fields["error"] or {}).get("message") or fields.get("answer") or fields["body"]
             say(f"  {result.id}: {' '.join(str(text).split())[:200]}")
-        say(await outlook.trial_summary(run))
+        say(await forecasts.trial_summary(run))
         if not (sys.stdin.isatty() and sys.stderr.isatty()):
             return False
         say("Go ahead? [y/N]")
-        answer = asyncio.wrap_future(self._engine.runners.threads.submit(sys.stdin.readline))
+        answer = asyncio.wrap_future(self._engine.senders.threads.submit(sys.stdin.readline))
         while not answer.done() and not self._interrupts:
             await asyncio.wait([answer], timeout=_REFRESH)
         if approved := answer.done() and answer.result().strip().lower() in ("y", "yes"):

@@ -8,9 +8,9 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from scheduler.config.settings import SettingError, overlay, settings_from
-from scheduler.errors import InputError, describe_os_error
 from scheduler.formats.text import decode_all
+from scheduler.model.errors import InputError, describe_os_error
+from scheduler.model.settings import SettingError, overlay, settings_from
 from scheduler.providers.presets import provider_presets
 from scheduler.store.parts import refuse_if_owned
 

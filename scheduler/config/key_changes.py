@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 
 from scheduler.config.routing import Router
-from scheduler.config.settings import EVERY_LANE, Rules, Settings
-from scheduler.credentials import is_credential
-from scheduler.errors import InputError, MissingSecrets
-from scheduler.spec import origin_of
+from scheduler.model.credentials import is_credential
+from scheduler.model.errors import InputError, MissingSecrets
+from scheduler.model.settings import EVERY_LANE, Rules, Settings
+from scheduler.model.spec import origin_of
 
 _NAME_A_LANE = "Give the new jobs a lane of their own, by typing a new name for it"
 

@@ -6,7 +6,13 @@ from typing import Any
 
 import msgspec
 
-from scheduler.config.settings import (
+from scheduler.core.budget import Pricing
+from scheduler.core.limits import parse_duration
+from scheduler.core.retry import Policy
+from scheduler.core.scheduler import LaneRules
+from scheduler.core.tokens import NOT_STATED
+from scheduler.model.credentials import is_credential
+from scheduler.model.settings import (
     EVERY_LANE,
     LIMIT_FIELDS,
     LaneSettings,
@@ -16,12 +22,6 @@ from scheduler.config.settings import (
     Settings,
     overlay,
 )
-from scheduler.core.budget import Tariff
-from scheduler.core.limits import parse_duration
-from scheduler.core.retry import Policy
-from scheduler.core.scheduler import LaneRules
-from scheduler.core.tokens import NOT_STATED
-from scheduler.credentials import is_credential
 from scheduler.providers.presets import Provider, provider_presets
 
 DEFAULT_TIMEOUT = 60.0
@@ -85,7 +85,7 @@ def lane_config(settings: Settings, name: str, guess: Provider | None = None) ->
         give_up_after=inf if settings.unattended else patience,
         has_credentials=bool(credentials),
         accounting=options.accounting or (provider.accounting if provider else "used"),
-        tariff=_tariff(options, timeout),
+        pricing=_pricing(options, timeout),
         learned_share=None if options.learn_limits is False else (options.use_at_most or 100) / 100,
         adaptive=bool(options.adaptive),
     )
@@ -101,11 +101,11 @@ def lane_config(settings: Settings, name: str, guess: Provider | None = None) ->
     )
 
 
-def _tariff(options: LaneSettings, timeout: float | None) -> Tariff | None:
+def _pricing(options: LaneSettings, timeout: float | None) -> Pricing | None:
     prices = options.prices
     if prices is None or prices == Prices():
         return None
-    return Tariff(
+    return Pricing(
         prices.input_per_million / 1e6,
         prices.output_per_million / 1e6,
         prices.per_request,

@@ -2,13 +2,13 @@
 
 from scheduler.config.lanes import LaneConfig, lane_config
 from scheduler.config.secrets import Secrets, purposes, references
-from scheduler.config.settings import EVERY_LANE, Settings
-from scheduler.core.tokens import Demand
-from scheduler.errors import MissingSecrets
-from scheduler.masking import MASK
-from scheduler.providers.estimate import demand_of, without_tokens_if_bodiless
+from scheduler.core.tokens import JobSize
+from scheduler.model.errors import MissingSecrets
+from scheduler.model.masking import MASK
+from scheduler.model.settings import EVERY_LANE, Settings
+from scheduler.model.spec import IDEMPOTENT_METHODS, JobSpec, Origin, normalize, origin_of
+from scheduler.providers.estimate import job_size_of, without_tokens_if_bodiless
 from scheduler.providers.presets import provider_presets
-from scheduler.spec import IDEMPOTENT_METHODS, JobSpec, Origin, normalize, origin_of
 
 DEFAULT_LANE = "default"
 ANY_ORIGIN = "*"
@@ -42,7 +42,7 @@ class Router:
     def lane_for(self, origin: Origin) -> str:
         return self._lane_of_origin.get(origin, origin.authority)
 
-    def admit(self, spec: JobSpec) -> tuple[str, Demand]:
+    def admit(self, spec: JobSpec) -> tuple[str, JobSize]:
         """Complete a job in place and find its lane. Raises ValueError if it could not run."""
         normalize(spec)
         if spec.holds_a_mask():
@@ -63,12 +63,12 @@ class Router:
             lane = spec.lane or self.lane_for(origin)
             for owner in self.config(lane).credentials:
                 self._pin(owner, lane, origin)
-        demand = demand_of(spec)
+        job_size = job_size_of(spec)
         if self.config(lane).options.prices:
-            demand = without_tokens_if_bodiless(spec, demand)
+            job_size = without_tokens_if_bodiless(spec, job_size)
         if self.settings.budget is not None:
-            self.check_boundable(lane, demand, float(spec.timeout or 0))
-        return lane, demand
+            self.check_boundable(lane, job_size, float(spec.timeout or 0))
+        return lane, job_size
 
     def require_secrets(self, lanes: list[str]) -> None:
         configs = dict.fromkeys(map(self.config, lanes))
@@ -89,16 +89,16 @@ class Router:
         except ValueError:
             return False
 
-    def check_boundable(self, lane: str, demand: Demand, timeout: float) -> None:
+    def check_boundable(self, lane: str, job_size: JobSize, timeout: float) -> None:
         """Raises ValueError if there is a budget, and nothing bounds what the job can cost."""
         if self.settings.budget is None:
             return
-        tariff = self.config(lane).rules.policy.tariff
-        if tariff is None:
+        pricing = self.config(lane).rules.policy.pricing
+        if pricing is None:
             raise ValueError(f"a budget needs prices, and the lane {lane!r} has none")
-        if reason := tariff.why_unbounded(demand):
+        if reason := pricing.why_unbounded(job_size):
             raise ValueError(reason)
-        if tariff.per_second and timeout > tariff.longest:
+        if pricing.per_second and timeout > pricing.longest:
             raise ValueError("under a budget on slot time, no job can outlast its lane's timeout")
 
     def _absolute(self, path: str, lane: str | None) -> str:

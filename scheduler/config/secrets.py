@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from scheduler.config.settings import Rules, Settings, overlay, settings_from
-from scheduler.credentials import is_credential
-from scheduler.errors import MissingSecrets
-from scheduler.masking import Masker
+from scheduler.model.credentials import is_credential
+from scheduler.model.errors import MissingSecrets
+from scheduler.model.masking import Masker
+from scheduler.model.settings import Rules, Settings, overlay, settings_from
 
 KEYRING_SERVICE = "sluiceway"
 OUR_PREFIX = "SLUICEWAY_"  # of the names that stand for typed credentials

@@ -5,10 +5,10 @@ from enum import Enum, auto
 from math import inf
 from typing import NamedTuple
 
-from scheduler.core.allowance import Advertised, Mark
-from scheduler.core.budget import Billing, Charge, Tariff
-from scheduler.core.gate import Gate
+from scheduler.core.advertised_limit import Advertised, Mark
+from scheduler.core.budget import Billing, Charge, Pricing
 from scheduler.core.lane import Lane
+from scheduler.core.limiter import Limiter
 from scheduler.core.limits import Cost, Unit
 from scheduler.core.states import State
 from scheduler.core.tokens import Usage
@@ -64,7 +64,7 @@ class Attempt:
     serial: int
     job: int
     lane: Lane
-    gates: tuple[Gate, ...]
+    limiters: tuple[Limiter, ...]
     cost: Cost
     slot: int
     started: float
@@ -72,7 +72,7 @@ class Attempt:
     deadline: float = inf
     arrived: float | None = None  # when its charge began to age
     marks: dict[Unit, Mark] | None = None
-    tariff: Tariff | None = None  # as it was at the start
+    pricing: Pricing | None = None  # as it was at the start
     reserved: float = 0.0  # dollars
     charge: Charge | None = None  # once it is settled
     is_probe: bool = False

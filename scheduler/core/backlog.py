@@ -1,7 +1,7 @@
 """The waiting jobs of every lane, kept so that finding the best one never scans the lanes.
 
 A lane with queued jobs is either *listed* in one heap, under the rank of its next job, or
-*parked* on the gate that blocked it. Parked lanes cost nothing until that gate wakes them.
+*parked* on the limiter that blocked it. Parked lanes cost nothing until that limiter wakes them.
 """
 
 from collections import Counter, defaultdict
@@ -9,11 +9,11 @@ from collections.abc import Sequence
 from heapq import heappop, heappush
 from math import inf
 
-from scheduler.core.gate import Gate
 from scheduler.core.jobs import JobTable
 from scheduler.core.lane import Lane
+from scheduler.core.limiter import Limiter
 from scheduler.core.states import BACKOFF, QUEUED, UNUSED, State
-from scheduler.core.tokens import Demand
+from scheduler.core.tokens import JobSize
 
 
 class Backlog:
@@ -21,11 +21,11 @@ class Backlog:
         self._jobs = jobs
         self._lanes = lanes
         self._listed: list[tuple[int, int]] = []
-        self.parked: dict[Gate, list[Lane]] = {}
-        # The best job that lacks room at a gate; it keeps lower-ranked ones off that gate.
-        self.claims: dict[Gate, int] = {}
-        self._alarms: list[tuple[float, int, Gate]] = []
-        self._alarm_of: dict[Gate, float] = {}
+        self.parked: dict[Limiter, list[Lane]] = {}
+        # The best job that lacks room at a limiter; it keeps lower-ranked ones off that limiter.
+        self.claims: dict[Limiter, int] = {}
+        self._alarms: list[tuple[float, int, Limiter]] = []
+        self._alarm_of: dict[Limiter, float] = {}
         self._backoffs: list[tuple[float, int]] = []
         self.backoff_until: dict[int, float] = {}
         self.by_priority: defaultdict[int, int] = defaultdict(int)
@@ -80,13 +80,13 @@ class Backlog:
         if state == QUEUED:
             self._insert(job)
 
-    def recast(self, job: int, lane: Lane, demand: Demand) -> None:
+    def change_lane(self, job: int, lane: Lane, job_size: JobSize) -> None:
         """Give a job that is not running another lane and size."""
         queued = self._jobs.state[job] == QUEUED
         if queued:
             self._remove(job)
         self._jobs.lane[job] = lane.number
-        self._jobs.set_demand(job, demand)
+        self._jobs.set_job_size(job, job_size)
         if queued:
             self._insert(job)
 
@@ -100,18 +100,18 @@ class Backlog:
             heappop(listed)
         return None
 
-    def park(self, lane: Lane, gate: Gate, until: float) -> None:
+    def park(self, lane: Lane, limiter: Limiter, until: float) -> None:
         lane.listed_as = None
-        lane.parked_on = gate
-        self.parked.setdefault(gate, []).append(lane)
-        if until < self._alarm_of.get(gate, inf):
-            self._alarm_of[gate] = until
-            heappush(self._alarms, (until, id(gate), gate))
+        lane.parked_on = limiter
+        self.parked.setdefault(limiter, []).append(lane)
+        if until < self._alarm_of.get(limiter, inf):
+            self._alarm_of[limiter] = until
+            heappush(self._alarms, (until, id(limiter), limiter))
 
-    def wake(self, gate: Gate) -> None:
-        """Have the lanes parked on `gate` looked at again."""
-        self.claims.pop(gate, None)
-        for lane in self.parked.pop(gate, ()):
+    def wake(self, limiter: Limiter) -> None:
+        """Have the lanes parked on `limiter` looked at again."""
+        self.claims.pop(limiter, None)
+        for lane in self.parked.pop(limiter, ()):
             lane.parked_on = None
             self.refresh(lane)
 
@@ -127,10 +127,10 @@ class Backlog:
 
     def advance(self, now: float) -> None:
         while self._alarms and self._alarms[0][0] <= now:
-            when, _, gate = heappop(self._alarms)
-            if self._alarm_of.get(gate) == when:
-                del self._alarm_of[gate]
-                self.wake(gate)
+            when, _, limiter = heappop(self._alarms)
+            if self._alarm_of.get(limiter) == when:
+                del self._alarm_of[limiter]
+                self.wake(limiter)
         while self._backoffs and self._backoffs[0][0] <= now:
             when, job = heappop(self._backoffs)
             if self.backoff_until.get(job) == when:

@@ -8,7 +8,7 @@ from enum import Enum, auto
 from math import inf
 from typing import NamedTuple
 
-from scheduler.core.tokens import NOT_STATED, Demand, Usage
+from scheduler.core.tokens import NOT_STATED, JobSize, Usage
 
 ROUNDING = 1e-9  # dollars
 _SAY_HOW_MANY = "give the job its tokens, or set max_job_tokens"
@@ -42,7 +42,7 @@ class Charge(NamedTuple):
 NO_CHARGE = Charge()
 
 
-class Tariff(NamedTuple):
+class Pricing(NamedTuple):
     """A lane's prices, in dollars."""
 
     per_input_token: float = 0.0
@@ -52,34 +52,34 @@ class Tariff(NamedTuple):
     longest: float = 0.0  # the deadline of an attempt
     max_job_tokens: int = NOT_STATED
 
-    def bound(self, demand: Demand) -> float:
+    def bound(self, job_size: JobSize) -> float:
         """The most that one attempt can cost. It is infinite if `why_unbounded`."""
-        return self.fixed(demand) + self.token_bound(demand)
+        return self.fixed(job_size) + self.token_bound(job_size)
 
-    def fixed(self, demand: Demand) -> float:
-        return demand.requests * self.per_request + self.longest * self.per_second
+    def fixed(self, job_size: JobSize) -> float:
+        return job_size.requests * self.per_request + self.longest * self.per_second
 
-    def token_bound(self, demand: Demand) -> float:
-        if self.why_unbounded(demand):
+    def token_bound(self, job_size: JobSize) -> float:
+        if self.why_unbounded(job_size):
             return inf
-        stated = max(self._stated(demand), 0)
+        stated = max(self._stated(job_size), 0)
         dearest = max(self.per_input_token, self.per_output_token)
         # A token is never shorter than a byte.
-        in_body = demand.text_bytes + max(demand.hidden_input, 0)
-        if demand.output_cap == NOT_STATED:
-            output = max(stated, self.max_job_tokens) if demand.text_bytes else stated
+        in_body = job_size.text_bytes + max(job_size.hidden_input, 0)
+        if job_size.output_cap == NOT_STATED:
+            output = max(stated, self.max_job_tokens) if job_size.text_bytes else stated
             return in_body * self.per_input_token + output * dearest
-        return self.of_tokens(Usage(max(in_body, stated), demand.output_cap))
+        return self.of_tokens(Usage(max(in_body, stated), job_size.output_cap))
 
-    def why_unbounded(self, demand: Demand) -> str | None:
+    def why_unbounded(self, job_size: JobSize) -> str | None:
         """With the way to bound it."""
-        is_stated = self._stated(demand) != NOT_STATED
-        if not demand.text_bytes:
+        is_stated = self._stated(job_size) != NOT_STATED
+        if not job_size.text_bytes:
             if not is_stated and (self.per_input_token or self.per_output_token):
                 return f"nothing says how many tokens this job can use: {_SAY_HOW_MANY}"
-        elif self.per_output_token and demand.output_cap == self.max_job_tokens == NOT_STATED:
+        elif self.per_output_token and job_size.output_cap == self.max_job_tokens == NOT_STATED:
             return "a budget needs an output cap: add max_tokens to the body, or set max_job_tokens"
-        elif self.per_input_token and demand.hidden_input == NOT_STATED and not is_stated:
+        elif self.per_input_token and job_size.hidden_input == NOT_STATED and not is_stated:
             outside = "a file, a search or a stored conversation"
             return f"this request brings in tokens from {outside}: {_SAY_HOW_MANY}"
         return None
@@ -88,8 +88,8 @@ class Tariff(NamedTuple):
         input_tokens = usage.input + usage.surcharge
         return input_tokens * self.per_input_token + usage.output * self.per_output_token
 
-    def _stated(self, demand: Demand) -> int:
-        return self.max_job_tokens if demand.tokens == NOT_STATED else demand.tokens
+    def _stated(self, job_size: JobSize) -> int:
+        return self.max_job_tokens if job_size.tokens == NOT_STATED else job_size.tokens
 
 
 class Budget:

@@ -4,7 +4,7 @@ from array import array
 from collections.abc import Sequence
 
 from scheduler.core.states import TRANSITIONS, UNUSED, IllegalTransition, State
-from scheduler.core.tokens import PLAIN, Demand
+from scheduler.core.tokens import PLAIN, JobSize
 
 DEFAULT_PRIORITY = 10
 MAX_PRIORITY = 1_000_000
@@ -24,7 +24,7 @@ class JobTable:
         self.position = array("q")  # breaks ties between equal priorities
         self.since = array("d")  # when it was submitted or reopened
         self.tries = array("i")
-        self._demands = tuple(array("i") for _ in Demand._fields)
+        self._job_sizes = tuple(array("i") for _ in JobSize._fields)
         self.counts = [0] * len(State)
         self.aging: float | None = None
         self._front = 0
@@ -34,21 +34,25 @@ class JobTable:
     def __len__(self) -> int:
         return len(self.state)
 
-    def add(self, lane: int, priority: int, demand: Demand, now: float) -> int:
+    def add(self, lane: int, priority: int, job_size: JobSize, now: float) -> int:
         """The job is `UNUSED` until it is moved."""
         if not self._unused:
-            return self.extend([lane], [priority], [demand], now)
+            return self.extend([lane], [priority], [job_size], now)
         job = self._unused.pop()
         self.lane[job] = lane
         self.priority[job] = priority
         self.position[job] = self._back = self._back + 1
         self.since[job] = now
         self.tries[job] = 0
-        self.set_demand(job, demand)
+        self.set_job_size(job, job_size)
         return job
 
     def extend(
-        self, lanes: Sequence[int], priorities: Sequence[int], demands: Sequence[Demand], now: float
+        self,
+        lanes: Sequence[int],
+        priorities: Sequence[int],
+        job_sizes: Sequence[JobSize],
+        now: float,
     ) -> int:
         """Add many, and return the number of the first."""
         first, count = len(self.state), len(lanes)
@@ -60,11 +64,11 @@ class JobTable:
         self.position.extend(range(position, position + count))
         self.since.extend(array("d", [now]) * count)
         self.tries.extend(array("i", [0]) * count)
-        if demands.count(PLAIN) == count:
-            for column, value in zip(self._demands, PLAIN, strict=True):
+        if job_sizes.count(PLAIN) == count:
+            for column, value in zip(self._job_sizes, PLAIN, strict=True):
                 column.extend(array("i", [value]) * count)
         else:
-            for column, values in zip(self._demands, zip(*demands, strict=True), strict=True):
+            for column, values in zip(self._job_sizes, zip(*job_sizes, strict=True), strict=True):
                 column.extend(values)
         return first
 
@@ -89,15 +93,15 @@ class JobTable:
         self.counts[old] -= 1
         self.counts[new] += 1
 
-    def demand(self, job: int) -> Demand:
-        requests, tokens, text_bytes, output_cap, hidden = self._demands
+    def job_size(self, job: int) -> JobSize:
+        requests, tokens, text_bytes, output_cap, hidden = self._job_sizes
         if requests[job] == 1 and tokens[job] < 0 and not text_bytes[job]:
             return PLAIN
-        return Demand(requests[job], tokens[job], text_bytes[job], output_cap[job], hidden[job])
+        return JobSize(requests[job], tokens[job], text_bytes[job], output_cap[job], hidden[job])
 
-    def set_demand(self, job: int, demand: Demand) -> None:
-        requests, tokens, text_bytes, output_cap, hidden = self._demands
-        requests[job], tokens[job], text_bytes[job], output_cap[job], hidden[job] = demand
+    def set_job_size(self, job: int, job_size: JobSize) -> None:
+        requests, tokens, text_bytes, output_cap, hidden = self._job_sizes
+        requests[job], tokens[job], text_bytes[job], output_cap[job], hidden[job] = job_size
 
     def rank(self, job: int) -> int:
         """Lower goes first.

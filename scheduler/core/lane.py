@@ -3,7 +3,7 @@
 from math import inf
 
 from scheduler.core.breaker import Breaker
-from scheduler.core.gate import Gate
+from scheduler.core.limiter import Limiter
 from scheduler.core.queue import RankedQueue
 from scheduler.core.retry import Policy, RetryBudget
 from scheduler.core.tokens import Estimator
@@ -14,9 +14,9 @@ class Lane:
     __slots__ = (
         "breaker",
         "estimator",
-        "gate",
-        "gates",
         "last_success",
+        "limiter",
+        "limiters",
         "listed_as",
         "name",
         "number",
@@ -40,13 +40,13 @@ class Lane:
         self.name = name
         self.number = number
         self.policy = policy
-        self.gate = Gate(name)
-        self.gates: tuple[Gate, ...] = (self.gate,)  # its own, then those it shares
+        self.limiter = Limiter(name)
+        self.limiters: tuple[Limiter, ...] = (self.limiter,)  # its own, then those it shares
         self.queue = RankedQueue()
         self.estimator = Estimator()
         self.overrun = 0.0  # the most, in dollars, by which a bill has passed its bound
         self.listed_as: int | None = None  # the rank under which it is ready to be chosen
-        self.parked_on: Gate | None = None
+        self.parked_on: Limiter | None = None
 
         self.breaker = Breaker()
         self.retry_budget = RetryBudget()

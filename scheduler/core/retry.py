@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from math import inf
 from random import Random
 
-from scheduler.core.budget import Tariff
+from scheduler.core.budget import Pricing
 from scheduler.core.tokens import Accounting
 
 
@@ -18,7 +18,7 @@ class Policy:
     give_up_after: float = 300.0
     has_credentials: bool = False
     accounting: Accounting = "used"
-    tariff: Tariff | None = None
+    pricing: Pricing | None = None
     learned_share: float | None = None  # how much of an advertised limit to use
     adaptive: bool = False
 

@@ -12,17 +12,17 @@ from scheduler.core.adaptive import Adaptive
 from scheduler.core.admission import Permits, Trial
 from scheduler.core.attempt import Attempt, Decision, Finding, Verdict
 from scheduler.core.backlog import Backlog
-from scheduler.core.budget import Budget, Tariff
-from scheduler.core.gate import Gate
+from scheduler.core.budget import Budget, Pricing
 from scheduler.core.jobs import DEFAULT_PRIORITY, JOB_MASK, JobTable
-from scheduler.core.judge import Judge
 from scheduler.core.lane import Lane
+from scheduler.core.limiter import Limiter
 from scheduler.core.limits import NO_LIMITS, ONE_REQUEST, Cost, Limits
+from scheduler.core.outcome_policy import OutcomePolicy
 from scheduler.core.queue import RankedQueue
 from scheduler.core.retry import Policy
 from scheduler.core.settlement import settle
 from scheduler.core.states import BACKOFF, FAILED, QUEUED, RUNNING
-from scheduler.core.tokens import PLAIN, Demand
+from scheduler.core.tokens import PLAIN, JobSize
 from scheduler.core.waits import Cause, Wait
 
 # After a throttle the best job goes a moment ahead, so that it cannot lose the race to the rest.
@@ -44,9 +44,9 @@ class Scheduler:
         self.jobs = JobTable()
         self.lanes: list[Lane] = []
         self.lane_named: dict[str, Lane] = {}
-        self.gate = Gate(None)
+        self.limiter = Limiter(None)
         self.backlog = Backlog(self.jobs, self.lanes)
-        self.judge = Judge(self.jobs, random or Random())
+        self.outcomes = OutcomePolicy(self.jobs, random or Random())
         self.running: dict[int, Attempt] = {}
         self.refused: list[tuple[int, str]] = []  # jobs that can never fit; the caller drains it
         self.suspensions: list[str] = []  # the program's own reasons to start nothing
@@ -56,25 +56,32 @@ class Scheduler:
         self.trial: Trial | None = None
         self.permits: Permits | None = None
         self._rules_for: Callable[[str], LaneRules] = lambda _: LaneRules()
-        self._sharers: dict[Gate, list[Lane]] = {}
+        self._sharers: dict[Limiter, list[Lane]] = {}
         self._free_slots: list[int] = []
         self._arrivals: list[tuple[float, int, Attempt]] = []
         self._deadlines: list[tuple[float, int, Attempt]] = []
         self._run_blocked_until = inf
 
     def configure(self, limits: Limits, rules_for: Callable[[str], LaneRules], now: float) -> None:
-        before = {gate: gate.limits for gate in (self.gate, *(lane.gate for lane in self.lanes))}
-        shared_before = {lane: lane.gates for lane in self.lanes}
-        self.gate.set_limits(limits, now)
+        before = {
+            limiter: limiter.limits
+            for limiter in (self.limiter, *(lane.limiter for lane in self.lanes))
+        }
+        shared_before = {lane: lane.limiters for lane in self.lanes}
+        self.limiter.set_limits(limits, now)
         self._rules_for = rules_for
         self._sharers.clear()
         for lane in list(self.lanes):
             self._apply_rules(lane, now)
         if self.unfinished:
-            lowered = [gate for gate, old in before.items() if gate.limits.fits_less_than(old)]
-            joined = [g for lane, old in shared_before.items() for g in lane.gates if g not in old]
-            for gate in lowered + joined:
-                gate.lowered_at = now
+            lowered = [
+                limiter for limiter, old in before.items() if limiter.limits.fits_less_than(old)
+            ]
+            joined = [
+                g for lane, old in shared_before.items() for g in lane.limiters if g not in old
+            ]
+            for limiter in lowered + joined:
+                limiter.lowered_at = now
 
     def set_aging(self, seconds: float | None) -> None:
         if seconds == self.jobs.aging:
@@ -99,15 +106,15 @@ class Scheduler:
         return self.lanes[self.jobs.lane[job]]
 
     def add(
-        self, lane: Lane, now: float, priority: int = DEFAULT_PRIORITY, demand: Demand = PLAIN
+        self, lane: Lane, now: float, priority: int = DEFAULT_PRIORITY, job_size: JobSize = PLAIN
     ) -> int:
-        job = self.jobs.add(lane.number, priority, demand, now)
+        job = self.jobs.add(lane.number, priority, job_size, now)
         self.backlog.enqueue(job)
         return job
 
     def cost_of(self, job: int, lane: Lane) -> Cost:
-        demand = self.jobs.demand(job)
-        return ONE_REQUEST if demand is PLAIN else lane.estimator.cost(demand)
+        job_size = self.jobs.job_size(job)
+        return ONE_REQUEST if job_size is PLAIN else lane.estimator.cost(job_size)
 
     @property
     def waiting(self) -> int:
@@ -121,8 +128,8 @@ class Scheduler:
         """Start the best job that every limit has room for, if there is one."""
         self.advance(now)
         self._run_blocked_until = inf
-        slots = self.gate.limits.slots
-        if (slots is not None and self.gate.active >= slots) or self._run_stop(now):
+        slots = self.limiter.limits.slots
+        if (slots is not None and self.limiter.active >= slots) or self._run_stop(now):
             return None
         backlog = self.backlog
         while (lane := backlog.best_lane()) is not None:
@@ -134,16 +141,16 @@ class Scheduler:
                 self._set_aside(job, lane, *misfit)
                 continue
             if blocked := self._lane_block(lane, rank, cost, now):
-                gate, wait, lacks_room = blocked
-                backlog.park(lane, gate, wait.until)
+                limiter, wait, lacks_room = blocked
+                backlog.park(lane, limiter, wait.until)
                 if lacks_room:
-                    backlog.claims[gate] = min(rank, backlog.claims.get(gate, rank))
+                    backlog.claims[limiter] = min(rank, backlog.claims.get(limiter, rank))
                 continue
             if shortage := self._run_shortage(job, lane, cost, now):
                 self._run_blocked_until = shortage.until
                 return None
             if self.permits is not None and not self.permits.take(lane, cost, job):
-                backlog.park(lane, lane.gate, inf)
+                backlog.park(lane, lane.limiter, inf)
                 continue
             return self._start(job, lane, cost, now)
         return None
@@ -179,19 +186,19 @@ class Scheduler:
         self.arrived(attempt, now)
         lane = attempt.lane
         was_open = lane.breaker.opened_at is not None
-        demand = self.jobs.demand(attempt.job)
-        if attempt.tariff and (
-            excess := spending.settle(self.budget, attempt, demand, finding, now)
+        job_size = self.jobs.job_size(attempt.job)
+        if attempt.pricing and (
+            excess := spending.settle(self.budget, attempt, job_size, finding, now)
         ):
             if not lane.overrun:
-                self.judge.notices.append((lane.name, _OVERRUN))
+                self.outcomes.notices.append((lane.name, _OVERRUN))
             spending.allow_for_overrun(self.budget, lane, excess, self.running.values())
-        settle(attempt, demand, finding, now)
-        decision = self.judge.decide(attempt, finding, now)
+        settle(attempt, job_size, finding, now)
+        decision = self.outcomes.decide(attempt, finding, now)
         if finding.verdict in (Verdict.REDIRECTED, Verdict.WITHDRAWN):
             self.jobs.tries[attempt.job] -= 1
         if was_open or finding.verdict is not Verdict.SUCCEEDED:
-            self.touch(lane)
+            self.reconsider(lane)
         return decision
 
     def end(self, attempt: Attempt, decision: Decision) -> None:
@@ -203,21 +210,21 @@ class Scheduler:
             self.backlog.delay(job, decision.until)
         else:
             self.jobs.move(job, decision.state)
-            self.judge.forget(job, attempt.lane)
+            self.outcomes.forget(job, attempt.lane)
 
     def release(self, attempt: Attempt) -> None:
         """Free the slot. This comes after `end` when a thread outlives its deadline."""
         heappush(self._free_slots, attempt.slot)
         parked = self.backlog.parked
-        for gate in attempt.gates:
-            gate.active -= 1
-            if gate in parked:
-                self.backlog.wake(gate)
+        for limiter in attempt.limiters:
+            limiter.active -= 1
+            if limiter in parked:
+                self.backlog.wake(limiter)
 
-    def touch(self, lane: Lane) -> None:
+    def reconsider(self, lane: Lane) -> None:
         """Take note that something has begun or ceased to stop `lane`."""
         self.backlog.refresh(lane)
-        for sharer in self._sharers.get(lane.gate, ()):
+        for sharer in self._sharers.get(lane.limiter, ()):
             self.backlog.refresh(sharer)
 
     def advance(self, now: float) -> None:
@@ -281,15 +288,15 @@ class Scheduler:
     def needs_operator(self, lane: Lane, now: float) -> bool:
         patience = lane.policy.give_up_after
         return self._too_large(lane) is not None or any(
-            gate.paused or gate.hold is not None or gate.throttled_until - now > patience
-            for gate in lane.gates
+            limiter.paused or limiter.hold is not None or limiter.throttled_until - now > patience
+            for limiter in lane.limiters
         )
 
     def is_stuck(self, now: float) -> bool:
         """Whether work is left, and none of it will move until the operator acts."""
         if self.running or not self.waiting:
             return False
-        if self.gate.hold is not None:
+        if self.limiter.hold is not None:
             return True
         if self.backlog.backoff_until:
             return False
@@ -302,87 +309,87 @@ class Scheduler:
     def _run_stop(self, now: float) -> Wait | None:
         if self.suspensions:
             return Wait(Cause.SUSPENDED, detail=self.suspensions[0])
-        stop = self.gate.stop(now)
-        if stop is None and self.judge.network.down_since is not None:
-            return Wait(Cause.OFFLINE, detail=self.judge.network.reason)
+        stop = self.limiter.stop(now)
+        if stop is None and self.outcomes.network.down_since is not None:
+            return Wait(Cause.OFFLINE, detail=self.outcomes.network.reason)
         return stop
 
     def _run_shortage(self, job: int, lane: Lane, cost: Cost, now: float) -> Wait | None:
         if self.trial is not None and not self.trial.admits(job):
             return Wait(Cause.TRIAL, detail=str(self.trial.size))
         if self.budget.cap is not None:
-            tariff, demand = self._tariff_of(job, lane), self.jobs.demand(job)
-            if wait := spending.shortage(self.budget, tariff, lane, demand):
+            pricing, job_size = self._pricing_of(job, lane), self.jobs.job_size(job)
+            if wait := spending.shortage(self.budget, pricing, lane, job_size):
                 return wait
-        return self.gate.shortage(cost, now)
+        return self.limiter.shortage(cost, now)
 
     def _lane_block(
         self, lane: Lane, rank: int, cost: Cost, now: float
-    ) -> tuple[Gate, Wait, bool] | None:
-        """The gate that blocks the lane's next job, why, and whether it only lacks room."""
-        for gate in lane.gates:
-            if wait := gate.stop(now):
-                return gate, wait, False
+    ) -> tuple[Limiter, Wait, bool] | None:
+        """The limiter that blocks the lane's next job, why, and whether it only lacks room."""
+        for limiter in lane.limiters:
+            if wait := limiter.stop(now):
+                return limiter, wait, False
         if lane.breaker.opened_at is not None and (wait := lane.breaker_wait(now)):
-            return lane.gate, wait, False
+            return lane.limiter, wait, False
         claims = self.backlog.claims
-        for gate in lane.gates:
-            if wait := gate.shortage(cost, now):
-                return gate, wait, True
-            if claims and claims.get(gate, rank) < rank:
-                return gate, Wait(Cause.OUTRANKED, gate.name), False
+        for limiter in lane.limiters:
+            if wait := limiter.shortage(cost, now):
+                return limiter, wait, True
+            if claims and claims.get(limiter, rank) < rank:
+                return limiter, Wait(Cause.OUTRANKED, limiter.name), False
         return None
 
-    def _misfit(self, job: int, lane: Lane) -> tuple[Gate, str] | None:
-        """A gate that the job can never pass, and why."""
-        if (demand := self.jobs.demand(job)) is PLAIN:
+    def _misfit(self, job: int, lane: Lane) -> tuple[Limiter, str] | None:
+        """A limiter that the job can never pass, and why."""
+        if (job_size := self.jobs.job_size(job)) is PLAIN:
             return None
-        cost = lane.estimator.least(demand)
-        for gate in (*lane.gates, self.gate):
-            if reason := gate.never_fits(cost):
-                return gate, reason
+        cost = lane.estimator.least(job_size)
+        for limiter in (*lane.limiters, self.limiter):
+            if reason := limiter.never_fits(cost):
+                return limiter, reason
         return None
 
     def _too_large(self, lane: Lane) -> Wait | None:
         """If an edit has made the lane's next job too large. It may be a slip, so the job waits."""
         if lane.queue.size and (misfit := self._misfit(job := lane.next_rank() & JOB_MASK, lane)):
-            gate, reason = misfit
-            if self.jobs.since[job] <= gate.lowered_at:
-                return Wait(Cause.TOO_LARGE, gate.name, detail=reason)
+            limiter, reason = misfit
+            if self.jobs.since[job] <= limiter.lowered_at:
+                return Wait(Cause.TOO_LARGE, limiter.name, detail=reason)
         return None
 
-    def _set_aside(self, job: int, lane: Lane, gate: Gate, reason: str) -> None:
-        if self.jobs.since[job] <= gate.lowered_at:
-            self.backlog.park(lane, lane.gate, inf)
+    def _set_aside(self, job: int, lane: Lane, limiter: Limiter, reason: str) -> None:
+        if self.jobs.since[job] <= limiter.lowered_at:
+            self.backlog.park(lane, lane.limiter, inf)
         else:
             self.backlog.take(job, FAILED)
-            self.judge.forget(job, lane)
+            self.outcomes.forget(job, lane)
             self.refused.append((job, reason))
 
-    def _tariff_of(self, job: int, lane: Lane) -> Tariff | None:
-        return lane.policy.tariff or self.redirected_from.get(job, lane).policy.tariff
+    def _pricing_of(self, job: int, lane: Lane) -> Pricing | None:
+        return lane.policy.pricing or self.redirected_from.get(job, lane).policy.pricing
 
     def _start(self, job: int, lane: Lane, cost: Cost, now: float) -> Attempt:
-        gates = (*lane.gates, self.gate)
-        slot = heappop(self._free_slots) if self._free_slots else self.gate.active
-        attempt = Attempt(self.next_serial, job, lane, gates, cost, slot, now)
+        limiters = (*lane.limiters, self.limiter)
+        slot = heappop(self._free_slots) if self._free_slots else self.limiter.active
+        attempt = Attempt(self.next_serial, job, lane, limiters, cost, slot, now)
         self.running[attempt.serial] = attempt
         self.next_serial += 1
         metered = False
-        for gate in gates:
-            gate.charge(cost, now)
-            metered = metered or gate.metered
-        for gate in gates:
+        for limiter in limiters:
+            limiter.charge(cost, now)
+            metered = metered or limiter.metered
+        for limiter in limiters:
             if metered:
-                gate.add_pending(cost, 1)
+                limiter.add_pending(cost, 1)
             else:
-                gate.record(cost, now)
+                limiter.record(cost, now)
         if metered:
-            attempt.marks = lane.gate.marks(cost, now)
+            attempt.marks = lane.limiter.marks(cost, now)
         else:
             attempt.arrived = now
-        if tariff := self._tariff_of(job, lane):
-            spending.reserve(self.budget, tariff, attempt, self.jobs.demand(job))
+        if pricing := self._pricing_of(job, lane):
+            spending.reserve(self.budget, pricing, attempt, self.jobs.job_size(job))
         if self.trial is not None:
             self.trial.jobs.add(job)
         if lane.breaker.opened_at is not None:
@@ -392,32 +399,32 @@ class Scheduler:
         if lane.wants_leader:
             lane.wants_leader = False
             attempt.is_leader = True
-            lane.gate.throttled_until = now + _LEADER_HEAD_START
-            self.touch(lane)
+            lane.limiter.throttled_until = now + _LEADER_HEAD_START
+            self.reconsider(lane)
         return attempt
 
     def _age(self, attempt: Attempt, when: float) -> None:
         if attempt.arrived is None:
             attempt.arrived = when
-            for gate in attempt.gates:
-                gate.add_pending(attempt.cost, -1)
-                gate.record(attempt.cost, when)
-                self.backlog.wake(gate)
+            for limiter in attempt.limiters:
+                limiter.add_pending(attempt.cost, -1)
+                limiter.record(attempt.cost, when)
+                self.backlog.wake(limiter)
             if self.permits is not None:
                 self.permits.arrived(attempt)
 
     def _apply_rules(self, lane: Lane, now: float) -> None:
         rules = self._rules_for(lane.name)
         lane.policy = rules.policy
-        lane.gate.set_limits(rules.limits, now)
-        lane.gate.set_learning(rules.policy.learned_share)
-        lane.gate.adaptive = (
-            (lane.gate.adaptive or Adaptive(now)) if rules.policy.adaptive else None
+        lane.limiter.set_limits(rules.limits, now)
+        lane.limiter.set_learning(rules.policy.learned_share)
+        lane.limiter.adaptive = (
+            (lane.limiter.adaptive or Adaptive(now)) if rules.policy.adaptive else None
         )
         lane.estimator.accounting = rules.policy.accounting
-        lane.gates = (lane.gate, *(self.lane(name, now).gate for name in rules.shares))
-        for gate in lane.gates[1:]:
-            self._sharers.setdefault(gate, []).append(lane)
+        lane.limiters = (lane.limiter, *(self.lane(name, now).limiter for name in rules.shares))
+        for limiter in lane.limiters[1:]:
+            self._sharers.setdefault(limiter, []).append(lane)
         if not rules.policy.breaker:
             lane.breaker.close()
         self.backlog.refresh(lane)

@@ -3,25 +3,25 @@
 from math import inf
 
 from scheduler.core.attempt import Attempt, Finding, Health, Verdict
-from scheduler.core.tokens import Demand
+from scheduler.core.tokens import JobSize
 
 
-def settle(attempt: Attempt, demand: Demand, finding: Finding, now: float) -> None:
-    lane, gate = attempt.lane, attempt.lane.gate
+def settle(attempt: Attempt, job_size: JobSize, finding: Finding, now: float) -> None:
+    lane, limiter = attempt.lane, attempt.lane.limiter
     assert attempt.arrived is not None
     if finding.usage is not None:
-        actual = lane.estimator.settle(demand, finding.usage)
-        for each in attempt.gates:
+        actual = lane.estimator.settle(job_size, finding.usage)
+        for each in attempt.limiters:
             each.correct(attempt.cost, actual, attempt.arrived)
         attempt.cost = actual
     throttled = finding.verdict is Verdict.THROTTLED
     if throttled and attempt.started >= lane.throttled_at > -inf and not attempt.is_leader:
-        for allowance in gate.allowances.values():
-            allowance.distrust_resets()
+        for advertised_limit in limiter.advertised_limits.values():
+            advertised_limit.distrust_resets()
     if finding.advertised or finding.verdict is Verdict.SUCCEEDED:
-        gate.learn(finding.advertised or [], attempt.marks, attempt.arrived, now)
-    if gate.adaptive is not None:
+        limiter.learn(finding.advertised or [], attempt.marks, attempt.arrived, now)
+    if limiter.adaptive is not None:
         if throttled or (finding.verdict is Verdict.RETRY and finding.health is Health.DOWN):
-            gate.adaptive.refused(attempt.started, gate.active - 1, now)
+            limiter.adaptive.refused(attempt.started, limiter.active - 1, now)
         elif finding.verdict is Verdict.SUCCEEDED:
-            gate.adaptive.succeeded(attempt.started, now)
+            limiter.adaptive.succeeded(attempt.started, now)

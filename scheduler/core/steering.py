@@ -53,7 +53,7 @@ def cancel(core: Scheduler, job: int) -> bool:
     state = core.jobs.state[job]
     if state in WAITING:
         core.backlog.take(job, CANCELLED)
-        core.judge.forget(job, core.lane_of(job))
+        core.outcomes.forget(job, core.lane_of(job))
     elif state == UNKNOWN:
         core.jobs.move(job, CANCELLED)
     else:
@@ -75,14 +75,14 @@ def retry(core: Scheduler, job: int, now: float) -> bool:
 
 
 def set_paused(core: Scheduler, lane: Lane | None, paused: bool) -> None:
-    (lane.gate if lane else core.gate).paused = paused
+    (lane.limiter if lane else core.limiter).paused = paused
     if lane:
-        core.touch(lane)
+        core.reconsider(lane)
 
 
 def resume(core: Scheduler, lane: Lane | None) -> None:
     """End a pause, and lift holds. A wait that the server asked for outlasts a pause."""
-    was_paused = (lane.gate if lane else core.gate).paused
+    was_paused = (lane.limiter if lane else core.limiter).paused
     set_paused(core, lane, False)
     lift_holds(core, lane, keep_throttles=was_paused)
 
@@ -90,13 +90,13 @@ def resume(core: Scheduler, lane: Lane | None) -> None:
 def lift_holds(core: Scheduler, lane: Lane | None, *, keep_throttles: bool = False) -> None:
     """Clear holds, throttles and open breakers: one lane's, or all."""
     if lane is None:
-        core.gate.hold = None
-        core.judge.network.clear()
+        core.limiter.hold = None
+        core.outcomes.network.clear()
     for each in [lane] if lane else core.lanes:
-        each.gate.hold = None
+        each.limiter.hold = None
         if not keep_throttles:
-            each.gate.throttled_until = -inf
+            each.limiter.throttled_until = -inf
         each.throttled_since = None
         each.throttle_rounds = each.refusals = 0
         each.breaker.close()
-        core.touch(each)
+        core.reconsider(each)

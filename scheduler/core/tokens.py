@@ -16,7 +16,7 @@ _UNCAPPED_OUTPUT_GUESS = 256
 _REMEMBERED = 64
 
 
-class Demand(NamedTuple):
+class JobSize(NamedTuple):
     """What a job says about its own size."""
 
     requests: int = 1
@@ -26,7 +26,7 @@ class Demand(NamedTuple):
     hidden_input: int = 0  # tokens that the server adds to the text; NOT_STATED if it is open-ended
 
 
-PLAIN = Demand()
+PLAIN = JobSize()
 
 
 class Usage(NamedTuple):
@@ -51,8 +51,8 @@ class Estimator:
         self._largest = 0
         self._longest_output: int | None = None
 
-    def cost(self, demand: Demand) -> Cost:
-        requests, tokens, size, cap, _ = demand
+    def cost(self, job_size: JobSize) -> Cost:
+        requests, tokens, size, cap, _ = job_size
         if tokens != NOT_STATED:
             taken = min(max(cap, 0), tokens)
             return Cost(requests, tokens, tokens - taken, taken)
@@ -68,21 +68,21 @@ class Estimator:
             taken = min(cap, self._longest_output)
         return Cost(requests, given + taken, given, taken)
 
-    def least(self, demand: Demand) -> Cost:
+    def least(self, job_size: JobSize) -> Cost:
         """The charge below which a job cannot be, for refusing one that would never fit."""
-        if demand.tokens != NOT_STATED or not demand.text_bytes:
-            return self.cost(demand)
-        given = int(demand.text_bytes * min(self._densest, _USUAL_TOKENS_PER_BYTE))
-        taken = 0 if self.accounting == "produced" else max(demand.output_cap, 0)
-        return Cost(demand.requests, given + taken, given, taken)
+        if job_size.tokens != NOT_STATED or not job_size.text_bytes:
+            return self.cost(job_size)
+        given = int(job_size.text_bytes * min(self._densest, _USUAL_TOKENS_PER_BYTE))
+        taken = 0 if self.accounting == "produced" else max(job_size.output_cap, 0)
+        return Cost(job_size.requests, given + taken, given, taken)
 
-    def settle(self, demand: Demand, usage: Usage) -> Cost:
-        if demand.text_bytes:
-            self._learn(demand.text_bytes, usage)
+    def settle(self, job_size: JobSize, usage: Usage) -> Cost:
+        if job_size.text_bytes:
+            self._learn(job_size.text_bytes, usage)
         given, taken = usage.input - usage.unmetered, usage.output
         if self.accounting == "cap_stays":
-            taken = max(taken, demand.output_cap)
-        return Cost(demand.requests, given + taken, given, taken)
+            taken = max(taken, job_size.output_cap)
+        return Cost(job_size.requests, given + taken, given, taken)
 
     def _learn(self, size: int, usage: Usage) -> None:
         if self._recent is None:

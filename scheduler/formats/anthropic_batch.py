@@ -4,8 +4,8 @@ import msgspec
 
 from scheduler.formats.records import Records, decode_document, located
 from scheduler.formats.text import Text
+from scheduler.model.spec import JobSpec
 from scheduler.providers.presets import provider_presets
-from scheduler.spec import JobSpec
 
 
 class _Item(msgspec.Struct):

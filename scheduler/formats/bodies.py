@@ -2,8 +2,8 @@
 
 import msgspec
 
-from scheduler.formats.source import Recipe
-from scheduler.spec import NO_JSON, JobSpec, raw_json
+from scheduler.model.inputs import Recipe
+from scheduler.model.spec import NO_JSON, JobSpec, raw_json
 
 _decode = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 

@@ -3,7 +3,7 @@
 import base64
 from collections.abc import Iterable
 
-from scheduler.spec import JobSpec
+from scheduler.model.spec import JobSpec
 
 # These describe the original connection, and would be wrong on ours.
 _NOT_REPLAYED = frozenset(

@@ -5,12 +5,13 @@ import re
 from collections.abc import Iterator
 from urllib.parse import quote
 
-from scheduler.errors import NeedsConsent
 from scheduler.formats.captured import request_spec, split_header
 from scheduler.formats.shell_words import bash_commands, cmd_commands
-from scheduler.formats.source import Input, Item, ReadOptions
+from scheduler.formats.source import Item, read_neighbour
 from scheduler.formats.text import Text
-from scheduler.spec import JobSpec
+from scheduler.model.errors import NeedsConsent
+from scheduler.model.inputs import Input, ReadOptions
+from scheduler.model.spec import JobSpec
 
 _SHORT = {"X": "request", "H": "header", "d": "data", "b": "cookie", "u": "user", "m": "max-time"}
 _SHORT |= {"A": "user-agent", "e": "referer", "o": "output", "w": "write-out"}
@@ -100,5 +101,5 @@ def _data(option: str, value: str, origin: Input, options: ReadOptions) -> bytes
         return (f"{name}=" * bool(name) + quote(content, safe="")).encode()
     if option == "data-raw" or not value.startswith("@"):
         return value.encode()
-    data = origin.neighbour(value[1:], options)
+    data = read_neighbour(origin, value[1:], options)
     return data if option in ("data-binary", "json") else re.sub(rb"[\r\n]", b"", data)

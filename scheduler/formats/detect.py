@@ -4,9 +4,9 @@ import re
 
 from scheduler.formats.http_file import DEFINITION
 from scheduler.formats.records import first_object
-from scheduler.formats.source import Recipe
 from scheduler.formats.template import PLACEHOLDER
 from scheduler.formats.vegeta import TARGET
+from scheduler.model.inputs import Recipe
 
 TITLES = {
     "jsonl": "Job lines (JSON Lines)",

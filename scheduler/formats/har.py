@@ -9,8 +9,8 @@ from scheduler.formats.captured import request_spec
 from scheduler.formats.records import as_jobs, decode_document, located
 from scheduler.formats.source import Item
 from scheduler.formats.text import Text
+from scheduler.model.spec import JobSpec
 from scheduler.providers.delays import timestamp
-from scheduler.spec import JobSpec
 
 
 class _Pair(msgspec.Struct):

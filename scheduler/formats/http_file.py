@@ -6,11 +6,12 @@ import uuid
 from collections.abc import Iterator
 from itertools import takewhile
 
-from scheduler.errors import NeedsConsent
 from scheduler.formats.captured import request_spec, split_header
-from scheduler.formats.source import Input, Item, ReadOptions
+from scheduler.formats.source import Item, read_neighbour
 from scheduler.formats.text import MAX_LINE, Text
-from scheduler.spec import JobSpec
+from scheduler.model.errors import NeedsConsent
+from scheduler.model.inputs import Input, ReadOptions
+from scheduler.model.spec import JobSpec
 
 DEFINITION = re.compile(r"@([\w.-]+)\s*=(.*)")
 _USE = re.compile(r"\{\{([^{}]{1,200})\}\}")
@@ -103,7 +104,7 @@ def _body(
         lines.pop()
     body = "\n".join(lines).strip("\n")
     if body.startswith("< ") and "\n" not in body:
-        return origin.neighbour(variables.fill(body[2:].strip()), options)
+        return read_neighbour(origin, variables.fill(body[2:].strip()), options)
     if any(line.startswith(("< ./", "< ../", "<@ ")) for line in lines):
         raise ValueError("a file can be a whole body, but not a part of one")
     return variables.fill(body)

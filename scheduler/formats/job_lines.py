@@ -2,7 +2,7 @@
 
 import msgspec
 
-from scheduler.spec import JobSpec, decode_spec
+from scheduler.model.spec import JobSpec, decode_spec
 
 
 def job_line(record: str) -> JobSpec:

@@ -4,8 +4,8 @@ from typing import Any
 
 import msgspec
 
-from scheduler.providers.fields import json_or_none
-from scheduler.spec import JobSpec
+from scheduler.model.json_fields import json_or_none
+from scheduler.model.spec import JobSpec
 from scheduler.store.results import Result
 
 

@@ -12,7 +12,6 @@ from typing import Any, BinaryIO
 
 import msgspec
 
-from scheduler.errors import InputError, describe_os_error
 from scheduler.formats.anthropic_batch import anthropic_records, anthropic_request
 from scheduler.formats.bodies import bare_body
 from scheduler.formats.curl import read_curl
@@ -23,13 +22,15 @@ from scheduler.formats.http_file import read_http
 from scheduler.formats.job_lines import job_line
 from scheduler.formats.openai_batch import openai_request
 from scheduler.formats.records import Records, as_jobs, first_object, json_array, json_lines
-from scheduler.formats.source import Input, ReadOptions, Recipe, Source
+from scheduler.formats.source import Source
 from scheduler.formats.tables import Rows, Table
 from scheduler.formats.template import Template
 from scheduler.formats.text import Text, Unreadable
 from scheduler.formats.url_list import read_urls, url_lines
 from scheduler.formats.vegeta import json_target, read_targets
-from scheduler.spec import JobSpec
+from scheduler.model.errors import InputError, describe_os_error
+from scheduler.model.inputs import Input, ReadOptions, Recipe
+from scheduler.model.spec import JobSpec
 from scheduler.store.parts import refuse_if_owned
 
 _NOT_JOBS = {
@@ -93,7 +94,7 @@ def _read(file: BinaryIO, origin: Input, options: ReadOptions) -> Source:
     template = Template(recipe) if recipe.is_set else None
     wanted = template.columns if template else ["url"]
     if options.format == "xlsx" or magic.startswith(b"PK\x03\x04"):
-        from scheduler.formats.workbook import Workbook  # openpyxl is slow to import.
+        from scheduler.formats.workbook import Workbook
 
         book = Workbook(file)
         source = _table(

@@ -8,7 +8,7 @@ import msgspec
 
 from scheduler.formats.source import Item
 from scheduler.formats.text import Text, Unreadable
-from scheduler.spec import MAX_NESTING, JobSpec, check_nesting, explain_decode_error
+from scheduler.model.spec import MAX_NESTING, JobSpec, check_nesting, explain_decode_error
 
 T = TypeVar("T")
 Records = Iterable[tuple[int, str]]

@@ -7,11 +7,11 @@ from typing import Any
 
 import msgspec
 
-from scheduler.credentials import is_credential
-from scheduler.masking import MASK, Masker
-from scheduler.providers.fields import json_or_none, pick
+from scheduler.model.credentials import is_credential
+from scheduler.model.json_fields import json_or_none, pick
+from scheduler.model.masking import MASK, Masker
+from scheduler.model.spec import decode_spec, encode_spec
 from scheduler.providers.usage import answer_of
-from scheduler.spec import decode_spec, encode_spec
 from scheduler.store.results import Result
 
 _CHARSET = re.compile(r'charset=\\?"?([\w-]{1,30})', re.IGNORECASE)

@@ -8,12 +8,12 @@ from typing import Any
 
 import msgspec
 
-from scheduler.credentials import is_credential_column
 from scheduler.formats.result_lines import result_fields
 from scheduler.formats.template import as_text
-from scheduler.masking import MASK, Masker
-from scheduler.providers.fields import json_or_none
-from scheduler.spec import decode_spec
+from scheduler.model.credentials import is_credential_column
+from scheduler.model.json_fields import json_or_none
+from scheduler.model.masking import MASK, Masker
+from scheduler.model.spec import decode_spec
 from scheduler.store.results import Result
 
 EXCEL_CELL = 32_767

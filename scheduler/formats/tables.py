@@ -7,8 +7,8 @@ from itertools import chain, islice
 from scheduler.formats.source import Item
 from scheduler.formats.template import Template, column_key, whole_priority
 from scheduler.formats.text import Unreadable
-from scheduler.providers.fields import json_or_none
-from scheduler.spec import JobSpec, raw_json
+from scheduler.model.json_fields import json_or_none
+from scheduler.model.spec import JobSpec, raw_json
 
 # A line, then its cells or what is wrong with it.
 Rows = Iterator[tuple[int, list[str] | str]]

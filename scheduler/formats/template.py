@@ -12,9 +12,9 @@ from urllib.parse import quote
 import msgspec
 
 from scheduler.core.jobs import MAX_PRIORITY
-from scheduler.errors import InputError
-from scheduler.formats.source import Recipe
-from scheduler.spec import JobSpec, check_nesting, explain_decode_error, raw_json
+from scheduler.model.errors import InputError
+from scheduler.model.inputs import Recipe
+from scheduler.model.spec import JobSpec, check_nesting, explain_decode_error, raw_json
 
 PLACEHOLDER = re.compile(r'\{\{\s*+([^{}"\n]{0,199}?[^{}"\s])\s*+\}\}')
 _BUILT_IN = ("$uuid", "$seq")

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from scheduler.formats.source import Item
 from scheduler.formats.text import Text
-from scheduler.spec import JobSpec
+from scheduler.model.spec import JobSpec
 
 
 def url_lines(text: Text) -> Iterator[tuple[int, str]]:

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 
 import msgspec
 
-from scheduler.errors import NeedsConsent
 from scheduler.formats.captured import request_spec, split_header
-from scheduler.formats.source import Input, Item, ReadOptions
+from scheduler.formats.source import Item, read_neighbour
 from scheduler.formats.text import Text
-from scheduler.spec import JobSpec
+from scheduler.model.errors import NeedsConsent
+from scheduler.model.inputs import Input, ReadOptions
+from scheduler.model.spec import JobSpec
 
 TARGET = re.compile(r"([A-Z]+)\s+(\S+)")
 
@@ -47,7 +48,7 @@ def _target(block: list[tuple[int, str]], origin: Input, options: ReadOptions) -
     for number, line in block[1:]:
         try:
             if line.startswith("@"):
-                body = origin.neighbour(line[1:], options)
+                body = read_neighbour(origin, line[1:], options)
             else:
                 pairs.append(split_header(line))
         except NeedsConsent:

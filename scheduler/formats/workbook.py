@@ -11,9 +11,9 @@ from typing import Any, BinaryIO
 import openpyxl
 from openpyxl.utils.escape import unescape
 
-from scheduler.errors import WhichSheet
 from scheduler.formats.tables import ROWS_SEARCHED, Rows, header_index, tidy
 from scheduler.formats.text import Unreadable
+from scheduler.model.errors import WhichSheet
 
 MAX_INFLATED = 1024 * 2**20
 MAX_HELD_IN_MEMORY = 200 * 2**20  # every part but the sheets is read whole

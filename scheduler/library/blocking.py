@@ -10,10 +10,10 @@ from functools import partial
 from types import TracebackType
 from typing import Any, Self, TypeVar, Unpack, overload
 
-from scheduler.flight import Flight
+from scheduler.engine.attempt import LiveAttempt
 from scheduler.library.dispatcher import Dispatcher, JobOptions, Request, Stats
 from scheduler.library.job import Job
-from scheduler.runners.loop_thread import LoopThread
+from scheduler.system.loop_thread import LoopThread
 
 T = TypeVar("T")
 log = logging.getLogger("sluiceway")
@@ -155,8 +155,8 @@ class BlockingDispatcher:
     def stats(self) -> Stats:
         return self._call(self._dispatcher.stats)
 
-    def _on_start(self, flight: Flight) -> None:
-        job = self._dispatcher._jobs[flight.attempt.job]
+    def _on_start(self, live: LiveAttempt) -> None:
+        job = self._dispatcher._jobs[live.attempt.job]
         future = self._unstarted.pop(job, None)
         if future is not None and not future.set_running_or_notify_cancel():
             self._loop_thread.loop.call_soon(job.cancel)  # before the attempt's first step

@@ -16,23 +16,23 @@ from typing import Any, Self, TypedDict, TypeVar, Unpack, overload
 
 import httpx
 
-from scheduler.attachments import Attachments
-from scheduler.clock import monotonic
 from scheduler.config import files
 from scheduler.config.routing import DEFAULT_LANE
 from scheduler.config.secrets import Secrets
-from scheduler.config.settings import settings_from, with_default_slots
 from scheduler.core import steering
 from scheduler.core.jobs import DEFAULT_PRIORITY
 from scheduler.core.limits import parse_duration
 from scheduler.core.states import CANCELLED, FAILED, SUCCEEDED, UNKNOWN, State
-from scheduler.core.tokens import NOT_STATED, PLAIN, Demand
-from scheduler.dispatcher import Engine
-from scheduler.flight import Outcome, Work
+from scheduler.core.tokens import NOT_STATED, PLAIN, JobSize
+from scheduler.engine.engine import Engine
+from scheduler.engine.reasons import describe_run
+from scheduler.engine.remote_services import RemoteServices
 from scheduler.library.job import Job, QueueFull, check_callback, check_priority
 from scheduler.library.stalls import Stalls
-from scheduler.spec import JobSpec, spec_from
-from scheduler.wording import describe_run
+from scheduler.model.settings import settings_from, with_default_slots
+from scheduler.model.spec import JobSpec, spec_from
+from scheduler.model.work import Outcome, Work
+from scheduler.system.clock import monotonic
 
 T = TypeVar("T")
 Request = httpx.Request | Mapping[str, Any] | str
@@ -98,7 +98,7 @@ class Dispatcher:
         self._executor = executor
         self._started: Engine | None = None
         self._stalls: Stalls  # made with the engine
-        self._attachments: Attachments | None = None
+        self._remote_services: RemoteServices | None = None
         self._jobs: dict[int, Job[Any]] = {}
         self._putters: deque[asyncio.Future[None]] = deque()
         self._ended = [0] * len(State)
@@ -108,11 +108,11 @@ class Dispatcher:
 
     async def __aenter__(self) -> Self:
         await asyncio.to_thread(self._secrets.look_up, self._settings)
-        self._attachments = Attachments(self._engine)
+        self._remote_services = RemoteServices(self._engine)
         try:
-            await self._attachments.connect()
+            await self._remote_services.connect()
         except BaseException:
-            await self._attachments.close()
+            await self._remote_services.close()
             raise
         return self
 
@@ -131,11 +131,11 @@ class Dispatcher:
             self._cancel_the_rest()
             async with AsyncExitStack() as steps:  # last first, and each whatever the others raise
                 steps.push_async_callback(engine.close)
-                if self._attachments:
-                    steps.push_async_callback(self._attachments.close)
+                if self._remote_services:
+                    steps.push_async_callback(self._remote_services.close)
                 for close in reversed(self._on_close):
                     steps.push_async_callback(close)
-                await engine.until(lambda: not engine.flights)
+                await engine.until(lambda: not engine.in_flight)
                 await asyncio.sleep(0)  # The last jobs' callbacks are due.
 
     @overload
@@ -198,14 +198,14 @@ class Dispatcher:
         engine, ended = self._engine, self._ended
         core = engine.core
         return Stats(
-            active=core.gate.active,
+            active=core.limiter.active,
             queued=core.waiting,
             succeeded=ended[SUCCEEDED],
             failed=ended[FAILED],
             cancelled=ended[CANCELLED],
             unknown=ended[UNKNOWN],
             late_replies=engine.late_replies,
-            paused=core.gate.paused,
+            paused=core.limiter.paused,
             spend=core.budget.charged.total,
             spend_estimated=core.budget.charged.estimated,
             waiting_for=describe_run(core, monotonic()),
@@ -220,7 +220,7 @@ class Dispatcher:
             self._stalls = Stalls(engine, self._awaited_jobs)
             engine.follow_up = self._follow_up
             if self._executor is not None:
-                engine.runners.executor = self._executor
+                engine.senders.executor = self._executor
         return self._started
 
     def _awaited_jobs(self) -> Iterator[int]:
@@ -255,7 +255,7 @@ class Dispatcher:
     def _add(self, given: Any, options: JobOptions) -> Job[Any]:
         if self._closed:
             raise RuntimeError("the dispatcher has closed")
-        if self._attachments is None and (self._settings.share or self._settings.workers):
+        if self._remote_services is None and (self._settings.share or self._settings.workers):
             raise RuntimeError("with share or workers, use the dispatcher in `async with`")
         if options and (unknown := options.keys() - _OPTION_NAMES):
             raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
@@ -271,7 +271,7 @@ class Dispatcher:
 
     def _add_call(self, call: Callable[[], Any], options: JobOptions) -> Job[Any]:
         work = Work(str(options.get("id", self._submitted + 1)), None, call, copy_context())
-        priority, demand = options.get("priority", DEFAULT_PRIORITY), PLAIN
+        priority, job_size = options.get("priority", DEFAULT_PRIORITY), PLAIN
         if options:
             check_priority(priority)
             work.repeatable = options.get("repeatable")
@@ -280,26 +280,26 @@ class Dispatcher:
             if "tokens" in options or "requests" in options:
                 sized = spec_from({k: options.get(k) for k in {"tokens", "requests"} & {*options}})
                 tokens = NOT_STATED if sized.tokens is None else sized.tokens
-                demand = Demand(sized.requests, tokens)
+                job_size = JobSize(sized.requests, tokens)
         lane = options.get("lane") or DEFAULT_LANE
-        self._engine.router.check_boundable(lane, demand, work.timeout or 0.0)
-        return self._track(work, lane, priority, demand)
+        self._engine.router.check_boundable(lane, job_size, work.timeout or 0.0)
+        return self._track(work, lane, priority, job_size)
 
     def _add_spec(self, spec: JobSpec) -> Job[Any]:
         router = self._engine.router
-        lane, demand = router.admit(spec)
+        lane, job_size = router.admit(spec)
         router.require_secrets([lane])
         work = Work(str(spec.id or self._submitted + 1), spec)
         work.timeout = float(spec.timeout) if spec.timeout else None
-        return self._track(work, lane, spec.priority, demand)
+        return self._track(work, lane, spec.priority, job_size)
 
     def _follow_up(self, spec: JobSpec) -> None:
         if not self._closed:
             self._add_spec(spec)
 
-    def _track(self, work: Work, lane: str, priority: int, demand: Demand) -> Job[Any]:
+    def _track(self, work: Work, lane: str, priority: int, job_size: JobSize) -> Job[Any]:
         engine = self._engine
-        number = engine.add(work, lane, priority, demand)
+        number = engine.add(work, lane, priority, job_size)
         self._submitted += 1
         job: Job[Any] = Job(engine, self._stalls, number, work.id)
         self._jobs[number] = job

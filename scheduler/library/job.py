@@ -12,9 +12,9 @@ import httpx
 from scheduler.core import steering
 from scheduler.core.jobs import MAX_PRIORITY
 from scheduler.core.states import CANCELLED, SUCCEEDED, State
-from scheduler.dispatcher import Engine
-from scheduler.flight import Outcome, Work
+from scheduler.engine.engine import Engine
 from scheduler.library.stalls import Stalls
+from scheduler.model.work import Outcome, Work
 
 T = TypeVar("T")
 log = logging.getLogger("sluiceway")
@@ -103,7 +103,7 @@ class Job(Generic[T]):
         engine = self._engine
         if self._ending is not None or not engine.cancel(self._number):
             return False
-        if engine.journal and self._ending is not None and self._number not in engine.flights:
+        if engine.journal and self._ending is not None and self._number not in engine.in_flight:
             engine.faults.record(engine.journal.states_changed, [self._number])
         return True
 

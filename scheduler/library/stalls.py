@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from math import inf
 
-from scheduler.clock import monotonic
 from scheduler.core.lane import Lane
 from scheduler.core.states import WAITING
 from scheduler.core.waits import Cause, Wait
-from scheduler.dispatcher import Engine
-from scheduler.wording import describe_wait
+from scheduler.engine.engine import Engine
+from scheduler.engine.reasons import describe_wait
+from scheduler.system.clock import monotonic
 
 _LOOK_AT_MOST_EVERY = 0.25
 # The script asked for a pause and has been told of a hold, so they are news only once it waits.
@@ -67,7 +67,7 @@ class Stalls:
         core = self._engine.core
         if not core.waiting or core.suspensions:  # Whoever suspends the run says why.
             return
-        if core.gate.paused or core.gate.hold is not None or core.is_stuck(now):
+        if core.limiter.paused or core.limiter.hold is not None or core.is_stuck(now):
             wait = core.run_wait(now)
             if wait is not None and wait.lane is None:
                 yield wait, None

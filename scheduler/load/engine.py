@@ -7,15 +7,15 @@ from math import inf
 
 import httpx
 
-from scheduler.clock import monotonic
-from scheduler.config.settings import Settings
 from scheduler.core import steering
 from scheduler.core.attempt import Attempt, Decision
 from scheduler.core.states import SUCCEEDED
-from scheduler.dispatcher import Engine
+from scheduler.engine.engine import Engine
 from scheduler.load.profile import Profile, Schedule
 from scheduler.load.tally import BROKEN, STOPPED, TIMED_OUT, UNREACHABLE
 from scheduler.load.targets import Mix
+from scheduler.model.settings import Settings
+from scheduler.system.clock import monotonic
 
 _ENDED = Decision(SUCCEEDED)  # With no retries, the core need not know how it ended.
 _ARRIVALS_PER_TURN = 2000
@@ -83,13 +83,13 @@ class LoadEngine(Engine):
             if self._queued:
                 self._drop_older_than(now - self._profile.timeout)
         super().pump()
-        self.peak = max(self.peak, self.core.gate.active)
+        self.peak = max(self.peak, self.core.limiter.active)
 
     def _offer(self, now: float) -> None:
         core, schedule, end = self.core, self.schedule, self._profile.duration - 1e-9
         if schedule is None:
             self.offering = now - self.zero < end
-            free = (core.gate.limits.slots or 0) - core.unfinished
+            free = (core.limiter.limits.slots or 0) - core.unfinished
             for _ in range(free if self.offering else 0):
                 self._queued.append(core.add(self._lane, now))
             self.wake_at(self.zero + end if self.offering else inf)

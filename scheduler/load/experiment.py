@@ -10,19 +10,19 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from scheduler.analysis.history import SAMPLE_EVERY, History, Sample
-from scheduler.analysis.percentiles import Floats
-from scheduler.clock import monotonic
 from scheduler.config.routing import Router
-from scheduler.errors import InputError
 from scheduler.load import sweep
 from scheduler.load.engine import LoadEngine
 from scheduler.load.profile import Profile
 from scheduler.load.tally import Tally, succeeded
 from scheduler.load.targets import Mix, Targets
-from scheduler.open_files import fit_open_files
-from scheduler.run.run import Run
-from scheduler.wording import duration
+from scheduler.model.arrays import Floats
+from scheduler.model.errors import InputError
+from scheduler.model.history import SAMPLE_EVERY, History, Sample
+from scheduler.model.wording import duration
+from scheduler.session.session import Session
+from scheduler.system.clock import monotonic
+from scheduler.system.open_files import fit_open_files
 
 # Errors abort a test only when judged on this many requests, over this many seconds.
 _ERROR_WINDOW = 5.0
@@ -30,7 +30,7 @@ _FEWEST_TO_JUDGE = 100
 
 
 class Experiment:
-    def __init__(self, run: Run, targets: Targets, profile: Profile, router: Router) -> None:
+    def __init__(self, run: Session, targets: Targets, profile: Profile, router: Router) -> None:
         if router.settings.budget is not None:
             raise InputError(
                 "a load test cannot keep to a budget: clear the budget, and bound the test by its "
@@ -156,12 +156,12 @@ class Experiment:
         recent = np.concatenate(self._latencies)
         p50, p95 = np.quantile(recent, (0.5, 0.95)) if len(recent) else (nan, nan)
         good, failed, throttled = self._totals
-        core, limit = engine.core, engine.core.gate.limits.slots or nan
+        core, limit = engine.core, engine.core.limiter.limits.slots or nan
         sample = Sample(
             now, engine.peak, limit, 0, core.waiting, 0, good, failed, throttled, p50, p95
         )
         self.history.append(sample)
-        engine.peak = core.gate.active
+        engine.peak = core.limiter.active
 
     def _abort_if_past_bounds(self, engine: LoadEngine) -> None:
         ended, failed = map(sum, zip(*self._recent, strict=True))

@@ -11,9 +11,9 @@ import msgspec
 from msgspec import Meta
 
 from scheduler.core.limits import MAX_SECONDS, MAX_SLOTS, parse_duration, parse_rate
-from scheduler.errors import InputError, describe_os_error
 from scheduler.formats.text import decode_all
-from scheduler.spec import explain_decode_error
+from scheduler.model.errors import InputError, describe_os_error
+from scheduler.model.spec import explain_decode_error
 from scheduler.store.parts import refuse_if_owned
 
 PROFILE_VERSION = 1

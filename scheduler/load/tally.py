@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from scheduler.analysis.percentiles import Floats, Percentiles
+from scheduler.analysis.percentiles import Percentiles
+from scheduler.model.arrays import Floats
 
 # In place of a status, for a request that got no reply.
 TIMED_OUT, UNREACHABLE, BROKEN, STOPPED = -1, -2, -3, -4

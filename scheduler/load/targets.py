@@ -9,17 +9,17 @@ from math import isfinite
 from random import Random
 
 from scheduler.config.routing import Router
-from scheduler.errors import BadRows, InputError
 from scheduler.formats.reading import named_errors, open_source
-from scheduler.formats.source import Input, ReadOptions
 from scheduler.formats.template import Template, column_key
 from scheduler.load.profile import Profile
-from scheduler.providers.fields import json_or_none
-from scheduler.run.admitting import Problems, admitted
-from scheduler.runners.pyreqwest_transport import PyreqwestTransport
-from scheduler.runners.requests import build_request, headers_for
-from scheduler.runners.wiring import Wiring, system_proxy
-from scheduler.spec import JobSpec, origin_of
+from scheduler.model.errors import BadRows, InputError
+from scheduler.model.inputs import Input, ReadOptions
+from scheduler.model.json_fields import json_or_none
+from scheduler.model.spec import JobSpec, origin_of
+from scheduler.senders.http.options import ConnectionOptions, system_proxy
+from scheduler.senders.http.pyreqwest_transport import PyreqwestTransport
+from scheduler.senders.http.requests import build_request, headers_for
+from scheduler.session.checking import Problems, admitted
 
 MAX_TARGETS = 50_000
 Send = Callable[[], Awaitable[int]]
@@ -100,7 +100,7 @@ class Mix:
 
     def __init__(self, targets: Targets, profile: Profile, router: Router) -> None:
         self._targets, self._profile, self._router = targets, profile, router
-        self._transports: dict[Wiring, PyreqwestTransport] = {}
+        self._transports: dict[ConnectionOptions, PyreqwestTransport] = {}
         self._random = Random(profile.seed)
         self._cumulative = list(accumulate(targets.weights))
         self._senders: list[Send | None] = [None] * len(targets.jobs)
@@ -128,7 +128,7 @@ class Mix:
         router, profile, origin = self._router, self._profile, origin_of(spec.url or "")
         config = router.config(lane)
         options = config.options
-        wiring = Wiring(
+        connection_options = ConnectionOptions(
             system_proxy(origin) if options.proxy is None else router.secrets.fill(options.proxy),
             options.ca_file,
             options.client_cert,
@@ -137,7 +137,9 @@ class Mix:
             http2_without_tls=profile.http == "2",
             reuse=profile.reuse,
         )
-        if wiring not in self._transports:
-            self._transports[wiring] = PyreqwestTransport(wiring, inflates=True)
+        if connection_options not in self._transports:
+            self._transports[connection_options] = PyreqwestTransport(
+                connection_options, inflates=True
+            )
         headers = headers_for(router, lane, config, spec, origin, None)
-        return self._transports[wiring].repeater(build_request(spec, headers, None))
+        return self._transports[connection_options].repeater(build_request(spec, headers, None))

@@ -7,8 +7,8 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
-from scheduler.errors import InputError
-from scheduler.formats.source import Input
+from scheduler.model.errors import InputError
+from scheduler.model.inputs import Input
 
 _SERVER_OPTIONS = ("--latency", "120ms-420ms", "--rate", "45/s", "--failures", "2%")
 _TOPICS = ("canal locks", "tide tables", "water wheels", "weirs", "aqueducts", "flood plains")

@@ -10,12 +10,12 @@ from typing import Any, TextIO
 
 from aiohttp import web
 
-from scheduler.clock import monotonic
-from scheduler.errors import InputError, describe_os_error
+from scheduler.model.errors import InputError, describe_os_error
+from scheduler.model.json_fields import json_or_none
 from scheduler.practice.conduct import Conduct, Window
 from scheduler.practice.models import Completion
 from scheduler.providers.delays import decimal
-from scheduler.providers.fields import json_or_none
+from scheduler.system.clock import monotonic
 
 _MODEL_PATHS = {"/v1/chat/completions": False, "/v1/messages": True}  # whether it is Anthropic's
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 
-from scheduler.core.allowance import Advertised
+from scheduler.core.advertised_limit import Advertised
 from scheduler.core.limits import MAX_COUNT, MAX_SECONDS, Unit
 from scheduler.providers.delays import decimal, go_duration, server_time, timestamp
 

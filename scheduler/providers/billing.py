@@ -2,7 +2,8 @@
 
 from scheduler.core.attempt import Verdict
 from scheduler.core.budget import Billing
-from scheduler.flight import Flight, Outcome
+from scheduler.engine.attempt import LiveAttempt
+from scheduler.model.work import Outcome
 
 _NEVER_LEFT = ("connect", "tls", "request")
 _REFUSALS = (401, 402, 407, 429)
@@ -10,10 +11,10 @@ _REFUSALS = (401, 402, 407, 429)
 _BEFORE_ANY_WORK = (307, 308, 403, 404, 405, 410, 413, 414, 415, 431, 503, 529)
 
 
-def billing_of(flight: Flight, outcome: Outcome) -> Billing:
-    if flight.sent is None:
+def billing_of(live: LiveAttempt, outcome: Outcome) -> Billing:
+    if live.sent is None:
         return Billing.UNSENT
-    spec = flight.work.spec
+    spec = live.work.spec
     if spec is not None and spec.url is not None:
         return _of_request(outcome)
     if outcome.verdict is Verdict.SUCCEEDED:

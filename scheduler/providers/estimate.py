@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from math import ceil
 from typing import Any
 
-from scheduler.core.tokens import NOT_STATED, PLAIN, Demand
-from scheduler.providers.fields import json_or_none
-from scheduler.spec import JobSpec
+from scheduler.core.tokens import NOT_STATED, PLAIN, JobSize
+from scheduler.model.json_fields import json_or_none
+from scheduler.model.spec import JobSpec
 
 _MOST = 10**9
 # Tokens that servers add to what they are sent.
@@ -42,17 +42,17 @@ _MAY_BE_A_MODEL_CALL = re.compile(
 Fields = list[tuple[str, Any]]
 
 
-def demand_of(spec: JobSpec) -> Demand:
+def job_size_of(spec: JobSpec) -> JobSize:
     size = _size_of(spec) if spec.url is not None else None
     if size is None and spec.tokens is None and spec.requests == 1:
         return PLAIN
-    return Demand(spec.requests, NOT_STATED if spec.tokens is None else spec.tokens, *(size or ()))
+    return JobSize(spec.requests, NOT_STATED if spec.tokens is None else spec.tokens, *(size or ()))
 
 
-def without_tokens_if_bodiless(spec: JobSpec, demand: Demand) -> Demand:
+def without_tokens_if_bodiless(spec: JobSpec, job_size: JobSize) -> JobSize:
     """A request with no body has no prompt. Saying so costs speed, so only priced lanes do."""
     is_bodiless = spec.url is not None and not (spec.json or spec.body or spec.body_base64)
-    return demand._replace(tokens=0) if is_bodiless and spec.tokens is None else demand
+    return job_size._replace(tokens=0) if is_bodiless and spec.tokens is None else job_size
 
 
 def _size_of(spec: JobSpec) -> tuple[int, int, int] | None:

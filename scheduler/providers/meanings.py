@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from scheduler.core.attempt import Health, Verdict
+from scheduler.model.json_fields import pick
 from scheduler.providers.advertised import advertised
 from scheduler.providers.delays import decimal, go_duration, retry_after
-from scheduler.providers.fields import pick
 
 _BILLING_CODES = re.compile(
     r"insufficient_quota|billing_not_active|billing_error|credit_balance_exhausted|"

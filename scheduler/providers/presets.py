@@ -8,7 +8,7 @@ from typing import Any, Literal
 import msgspec
 
 from scheduler.core.tokens import Accounting
-from scheduler.credentials import is_credential
+from scheduler.model.credentials import is_credential
 
 
 class Provider(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from scheduler.providers.fields import json_or_none, pick
+from scheduler.model.json_fields import json_or_none, pick
 from scheduler.providers.sse import EventParser
 
 _DONE = re.compile(rb"\s*\[DONE\]\s*")

@@ -3,7 +3,7 @@
 from typing import Any
 
 from scheduler.core.tokens import Usage
-from scheduler.providers.fields import pick
+from scheduler.model.json_fields import pick
 
 EMPTY, TRUNCATED = "empty", "truncated"
 _STOP_REASONS = (

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 from scheduler.core.budget import Charge
-from scheduler.errors import InputError, MissingLog, describe_os_error
+from scheduler.model.errors import InputError, MissingLog, describe_os_error
 from scheduler.store import migrations
 from scheduler.store.connections import (
     check_whole,
@@ -23,14 +23,7 @@ from scheduler.store.connections import (
 from scheduler.store.lock import RunLock
 from scheduler.store.owner import Owner, drafting
 from scheduler.store.parts import INDEX, LOCK, LOG, companion, has_log, owned_suffix
-from scheduler.store.schema import (
-    APPLICATION_ID,
-    FORMAT,
-    TABLES,
-    AttemptRow,
-    JobRow,
-    SourceRow,
-)
+from scheduler.store.schema import APPLICATION_ID, FORMAT, TABLES, AttemptRow, JobRow, SourceRow
 
 log = logging.getLogger("sluiceway")
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from scheduler.errors import InputError
+from scheduler.model.errors import InputError
 from scheduler.store.parts import LOCK, companion, identity, stat_of
 
 

@@ -2,9 +2,9 @@
 
 import sqlite3
 
-from scheduler.providers.estimate import demand_of, without_tokens_if_bodiless
-from scheduler.spec import decode_spec
-from scheduler.store.schema import ESTIMATES, FORMAT, demand_text
+from scheduler.model.spec import decode_spec
+from scheduler.providers.estimate import job_size_of, without_tokens_if_bodiless
+from scheduler.store.schema import ESTIMATES, FORMAT, job_size_text
 
 # Format 1 did not say which charges were upper bounds. These are the ones that its rows give away.
 _ESTIMATES_OF_1 = """
@@ -32,12 +32,12 @@ def _size_requests_again(db: sqlite3.Connection) -> None:
     priced = "SELECT 1 FROM meta WHERE key = 'settings' AND instr(value, '\"prices\"')"
     has_prices = bool(db.execute(priced).fetchone())
 
-    def demand(text: str) -> str:
+    def job_size(text: str) -> str:
         spec = decode_spec(text)
-        found = demand_of(spec)
-        return demand_text(without_tokens_if_bodiless(spec, found) if has_prices else found)
+        found = job_size_of(spec)
+        return job_size_text(without_tokens_if_bodiless(spec, found) if has_prices else found)
 
-    db.create_function("demand_of", 1, demand)
+    db.create_function("demand_of", 1, job_size)
     db.execute(
         "UPDATE jobs SET demand = demand_of(spec) WHERE json_extract(spec, '$.url') NOT NULL"
         " AND demand != demand_of(spec)"

@@ -21,11 +21,11 @@ from pathlib import Path
 
 import psutil
 
-from scheduler.clock import monotonic
 from scheduler.store.connections import check_whole, connect, connect_without_log, connect_writer
-from scheduler.store.folders import new_run_path
 from scheduler.store.lock import RunLock
 from scheduler.store.parts import INDEX, LOG, Claim, Identity, companion, identity, stat_of
+from scheduler.system.clock import monotonic
+from scheduler.system.folders import new_run_path
 
 _LOG_BYTES = 4 * 2**20
 _CACHED_BYTES = 2_000_000

@@ -5,10 +5,10 @@ import sqlite3
 from pathlib import Path
 from typing import NamedTuple
 
-from scheduler.errors import InputError
+from scheduler.model.errors import InputError
 from scheduler.store.file import RunFile
-from scheduler.store.folders import user_folder
 from scheduler.store.schema import SUFFIX
+from scheduler.system.folders import user_folder
 
 
 class RecentRun(NamedTuple):

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from scheduler.core.tokens import PLAIN, Demand
+from scheduler.core.tokens import PLAIN, JobSize
 
 FORMAT = 2
 APPLICATION_ID = 0x534C5545
@@ -38,8 +38,8 @@ CREATE TABLE samples (number INTEGER PRIMARY KEY, experiment INTEGER, data BLOB)
 """
 
 
-def demand_text(demand: Demand) -> str:
-    return "" if demand == PLAIN else msgspec.json.encode(demand).decode()
+def job_size_text(job_size: JobSize) -> str:
+    return "" if job_size == PLAIN else msgspec.json.encode(job_size).decode()
 
 
 class JobRow(NamedTuple):
@@ -50,7 +50,7 @@ class JobRow(NamedTuple):
     lane: str
     priority: int
     position: int
-    demand: str  # JSON, or empty for one plain request
+    job_size: str  # JSON, or empty for one plain request
     spec: str
     cells: str
 

@@ -13,7 +13,7 @@ from itertools import chain
 from queue import Empty, SimpleQueue
 from typing import Any, Protocol, TypeVar
 
-from scheduler.errors import InputError
+from scheduler.model.errors import InputError
 from scheduler.store.file import RunFile
 from scheduler.store.lock import RunInUse
 from scheduler.store.owner import Owner

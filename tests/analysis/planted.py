@@ -5,11 +5,11 @@ import time
 from pathlib import Path
 from random import Random
 
-from scheduler.config.settings import settings_from
-from scheduler.formats.source import Input, ReadOptions
-from scheduler.run.actions import Operator
-from scheduler.run.plan import has_stopped
-from scheduler.run.run import Run
+from scheduler.model.inputs import Input, ReadOptions
+from scheduler.model.settings import settings_from
+from scheduler.session.actions import Operator
+from scheduler.session.plan import has_stopped
+from scheduler.session.session import Session
 from tests.support.programs import job_file
 from tests.support.server import Reply, Server
 
@@ -74,10 +74,10 @@ async def planted_run(name, label, answer, count, settings):
     if "handler" in settings:
         Path(f"{name}.py").write_text(HANDLERS)
         job, settings = {"input": 1}, {"handler": f"{name}.py:{settings['handler']}"}
-    run = await Run.create(settings_from(settings), Path(name))
+    run = await Session.create(settings_from(settings), Path(name))
     await run.add([Input.of(job_file([job] * count, f"{name}.jsonl"))], ReadOptions())
     if label == "paused":
-        await run.engine.until(lambda: bool(run.engine.flights))
+        await run.engine.until(lambda: bool(run.engine.in_flight))
         Operator(run).pause()
         run.engine.loop.call_later(1, Operator(run).resume)
     await run.engine.until(lambda: has_stopped(run))

@@ -11,19 +11,19 @@ import numpy as np
 import pytest
 
 from scheduler.analysis import forecast
-from scheduler.analysis.attempts import ATTEMPT
 from scheduler.analysis.diagnosis import diagnose
-from scheduler.analysis.history import History, Sample
-from scheduler.analysis.observations import Tallies
 from scheduler.analysis.percentiles import Percentiles
 from scheduler.analysis.study import study
+from scheduler.analysis.tallies import Tallies
 from scheduler.config.routing import Router
 from scheduler.config.secrets import Secrets
-from scheduler.config.settings import settings_from
-from scheduler.core.tokens import Demand
-from scheduler.formats.source import Input, ReadOptions
-from scheduler.run.plan import has_stopped
-from scheduler.run.run import Run
+from scheduler.core.tokens import JobSize
+from scheduler.model.arrays import ATTEMPT
+from scheduler.model.history import History, Sample
+from scheduler.model.inputs import Input, ReadOptions
+from scheduler.model.settings import settings_from
+from scheduler.session.plan import has_stopped
+from scheduler.session.session import Session
 from scheduler.store.file import RunFile
 from tests.analysis.planted import cases, planted_run
 from tests.support.programs import job_file, nginx, practice_server, sluiceway
@@ -85,7 +85,7 @@ def test_waiting_for_a_core_is_not_idleness(awaited, cause):
 
 async def test_computing_between_jobs_is_not_counted_against_the_run(serve):
     server = serve(lambda _: Reply(delay=0.02))
-    run = await Run.create(settings_from({}), Path("r"))
+    run = await Session.create(settings_from({}), Path("r"))
     for number in range(8):
         await run.add([Input.of(job_file([server.url], f"{number}.jsonl"))], ReadOptions())
         await run.engine.until(lambda: has_stopped(run))
@@ -112,7 +112,7 @@ def test_the_forecast_at_a_fifth_is_within_a_tenth(monkeypatch, limits, count):
 
     sim = Simulation(answer, **limits)
     for _ in range(count):
-        sim.add(demand=Demand(tokens=random.choice((50, 400))))
+        sim.add(job_size=JobSize(tokens=random.choice((50, 400))))
     while len(seen) < count / 5:
         sim.run(sim.now + 0.3)
     then = sim.now
@@ -165,7 +165,7 @@ def test_the_report_keeps_markup_as_text_and_audits_the_limits(serve):
 
 
 async def test_metrics_are_served_on_loopback():
-    run = await Run.create(settings_from({"metrics": "0"}))
+    run = await Session.create(settings_from({"metrics": "0"}))
     text = await asyncio.to_thread(lambda: urllib.request.urlopen(run.metrics.url).read())
     await run.close()
     assert (

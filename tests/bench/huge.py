@@ -7,9 +7,9 @@ import os
 import sys
 from pathlib import Path
 
-from gui import application
-from scheduler.run.actions import Operator
-from scheduler.run.plan import Plan
+from gui.app import application
+from scheduler.session.actions import Operator
+from scheduler.session.plan import Plan
 from tests.bench.common import in_child, run_parts, show
 from tests.bench.scenes import stalls_during, with_jobs
 from tests.support.programs import job_file, nginx

@@ -10,11 +10,11 @@ import numpy as np
 import psutil
 from PySide6.QtCore import Qt
 
-from gui import application
+from gui.app import application
 from scheduler.core.states import SUCCEEDED
-from scheduler.formats.source import Input, ReadOptions
-from scheduler.run.actions import Operator
-from scheduler.run.plan import Plan
+from scheduler.model.inputs import Input, ReadOptions
+from scheduler.session.actions import Operator
+from scheduler.session.plan import Plan
 
 
 async def stalls_during(work):
@@ -28,8 +28,8 @@ async def stalls_during(work):
 
 
 async def with_jobs(window, **settings):
-    await window.desk.open_plan(Plan(settings=settings))
-    run, began = window.desk.run, time.perf_counter()
+    await window.workspace.open_plan(Plan(settings=settings))
+    run, began = window.workspace.run, time.perf_counter()
     Operator(run).pause()
     await run.add([Input.of("jobs.jsonl")], ReadOptions())
     return run, time.perf_counter() - began
@@ -40,7 +40,7 @@ async def busy(window, settings):
     Operator(run).resume()
     await asyncio.sleep(2)
     found = await stalls_during(asyncio.sleep(8))
-    found |= {"open": run.engine.core.gate.active, "paused_at": time.time()}
+    found |= {"open": run.engine.core.limiter.active, "paused_at": time.time()}
     window.do("pause")
     await asyncio.sleep(9)
     began = time.process_time()

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
-from gui.run_view.timeline_picture import draw
-from scheduler.analysis.attempts import ATTEMPT
+from gui.console.timeline_picture import draw
+from scheduler.model.arrays import ATTEMPT
 from tests.bench.common import ROUNDS, fast_server, in_child, run_parts, show
 from tests.support.programs import SLUICEWAY, job_file
 

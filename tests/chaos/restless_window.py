@@ -14,9 +14,9 @@ from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QDialog
 
-from gui.asking import spawn
-from gui.dialogs.export import ExportDialog
-from gui.window import MainWindow
+from gui.app.window import MainWindow
+from gui.common.async_dialogs import spawn
+from gui.console.export import ExportDialog
 from sluiceway.__main__ import main
 
 random = Random(sys.argv.pop(1))

@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 
 from scheduler.config.routing import Router
 from scheduler.config.secrets import Secrets
-from scheduler.config.settings import settings_from
-from scheduler.credentials import is_credential
-from scheduler.masking import Masker
-from scheduler.spec import origin_of, spec_from
+from scheduler.model.credentials import is_credential
+from scheduler.model.masking import Masker
+from scheduler.model.settings import settings_from
+from scheduler.model.spec import origin_of, spec_from
 from tests.support.programs import job_file, lines_of, sluiceway
 from tests.support.server import Reply
 

@@ -13,12 +13,12 @@ import pytest
 
 from scheduler.core import steering
 from scheduler.core.attempt import Finding, Health, Verdict
-from scheduler.core.budget import Billing, Tariff
+from scheduler.core.budget import Billing, Pricing
 from scheduler.core.limits import Limits, Rate
 from scheduler.core.retry import Policy
 from scheduler.core.scheduler import LaneRules, Scheduler
 from scheduler.core.states import BACKOFF, ENDED, QUEUED, RUNNING
-from scheduler.core.tokens import Demand, Usage
+from scheduler.core.tokens import JobSize, Usage
 
 SHARES = {"a": (), "b": ("a",), "c": ()}
 MARGIN, LARGEST_JOB, LARGEST_BURST, TIMER_SLACK = 0.15, 40, 3, 0.010
@@ -48,21 +48,21 @@ class World:
         self.random, self.core, self.now = Random(seed), Scheduler(Random(seed)), 0.0
         self.limits = dict.fromkeys((None, *SHARES), Limits(slots=4))
         self.changed_at = dict.fromkeys(self.limits, -inf)
-        self.log = {gate: [] for gate in self.limits}
+        self.log = {limiter: [] for limiter in self.limits}
         self.flying, self.tokens, self.open_jobs, self.ended = {}, {}, set(), []
         self.aging, self.cap, self.charged, self.bill = None, None, 0, 0
         self.starts, self.lacked = 0, Counter()
         self.configure()
 
     def configure(self):
-        policy = Policy(backoff=0.1, tariff=Tariff(PER_TOKEN, PER_TOKEN, PER_REQUEST))
+        policy = Policy(backoff=0.1, pricing=Pricing(PER_TOKEN, PER_TOKEN, PER_REQUEST))
         self.core.configure(
             self.limits[None],
             lambda name: LaneRules(self.limits[name], policy, SHARES[name]),
             self.now,
         )
 
-    def gates(self, job):
+    def limiters(self, job):
         name = self.core.lane_of(job).name
         return (name, *SHARES[name], None)
 
@@ -75,14 +75,16 @@ class World:
 
     def is_stopped(self, job):
         lane = self.core.lane_of(job)
-        gates = (self.core.gate, *lane.gates)
-        stopped = any(g.paused or g.hold or g.throttled_until > self.now for g in gates)
+        limiters = (self.core.limiter, *lane.limiters)
+        stopped = any(g.paused or g.hold or g.throttled_until > self.now for g in limiters)
         return stopped or bool(lane.breaker_wait(self.now))
 
-    def lack(self, gate, job, *, in_doubt):
-        """What `gate` has no room in. Even spacing has some slack, and then `in_doubt` decides."""
-        limits, log = self.limits[gate], self.log[gate][-60:]
-        if sum(gate in self.gates(attempt.job) for attempt in self.flying) >= (limits.slots or 99):
+    def lack(self, limiter, job, *, in_doubt):
+        """What `limiter` has no room in. Even spacing has some slack, so `in_doubt` decides."""
+        limits, log = self.limits[limiter], self.log[limiter][-60:]
+        if sum(limiter in self.limiters(attempt.job) for attempt in self.flying) >= (
+            limits.slots or 99
+        ):
             return "slots"
         for amount, period in limits.rates:
             if sum(sent.surely_arrived + period > self.now for sent in log) >= amount:
@@ -93,9 +95,9 @@ class World:
                 return "tokens"
         if limits.burst:
             amount, period = min(limits.rates, key=lambda rate: rate.period)
-            times = [sent.started for sent in log if sent.started > self.changed_at[gate]]
+            times = [sent.started for sent in log if sent.started > self.changed_at[limiter]]
             # What was owed under the limits before a change is carried over.
-            times = [self.changed_at[gate]] * (LARGEST_BURST + 1) * in_doubt + times
+            times = [self.changed_at[limiter]] * (LARGEST_BURST + 1) * in_doubt + times
             slack = -1e-9 if in_doubt else TIMER_SLACK + 1e-9
             for count, started in enumerate(reversed(times), 1):
                 if (count + 1 - limits.burst) * period / amount > self.now - started + slack:
@@ -103,12 +105,14 @@ class World:
         return None
 
     def lacks(self, job, *, in_doubt):
-        found = {gate: self.lack(gate, job, in_doubt=in_doubt) for gate in self.gates(job)}
+        found = {
+            limiter: self.lack(limiter, job, in_doubt=in_doubt) for limiter in self.limiters(job)
+        }
         reserved = sum(PER_REQUEST + sent.tokens * PER_TOKEN for sent in self.flying.values())
         most = self.charged + reserved + PER_REQUEST + self.tokens[job] * PER_TOKEN
         if self.cap is not None and most > self.cap:
             found[None] = BUDGET
-        return {gate: lack for gate, lack in found.items() if lack}
+        return {limiter: lack for limiter, lack in found.items() if lack}
 
     def start_what_may(self):
         core = self.core
@@ -126,7 +130,7 @@ class World:
             due, short = None, set()
             for job in ready:
                 lacks = self.lacks(job, in_doubt=True)
-                if not lacks and not short.intersection(self.gates(job)):
+                if not lacks and not short.intersection(self.limiters(job)):
                     due = job
                     break
                 short.update(lacks)
@@ -148,22 +152,24 @@ class World:
         for better in ready[: ready.index(job)]:
             surely, perhaps = (self.lacks(better, in_doubt=d).keys() for d in (False, True))
             # A job that is itself kept off one of its lane's limits keeps nobody off another.
-            if surely and not contested.intersection(self.gates(better)[:-1]):
-                assert perhaps - set(self.gates(job)), "a job lacking only common room was passed"
+            if surely and not contested.intersection(self.limiters(better)[:-1]):
+                assert perhaps - set(self.limiters(job)), (
+                    "a job lacking only common room was passed"
+                )
             contested.update(perhaps)
 
     def send(self, attempt):
-        random, tokens, gates = self.random, self.tokens[attempt.job], self.gates(attempt.job)
+        random, tokens, limiters = self.random, self.tokens[attempt.job], self.limiters(attempt.job)
         attempt.repeatable = random.random() < 0.8
         # With no window anywhere, nobody asks when it arrives.
-        margin = MARGIN * any(any(self.limits[gate].windows()) for gate in gates)
+        margin = MARGIN * any(any(self.limits[limiter].windows()) for limiter in limiters)
         arrives = self.now + margin * random.choice((0, 1, random.random()))
         sent = Sent(self.now, arrives, self.now + margin, tokens, random.randint(1, tokens))
         self.core.sent(attempt, self.now + MARGIN)
         self.flying[attempt], self.starts = sent, self.starts + 1
-        for gate in gates:
-            self.log[gate].append(sent)
-            limits, log = self.limits[gate], self.log[gate][-60:]
+        for limiter in limiters:
+            self.log[limiter].append(sent)
+            limits, log = self.limits[limiter], self.log[limiter][-60:]
             for amount, period in limits.rates:
                 assert sum(each.arrives + period > arrives for each in log) <= amount
             for amount, period in limits.tokens:
@@ -205,9 +211,9 @@ class World:
         )
         tokens = random.choice(((), (Rate(random.randint(LARGEST_JOB, 120), 1.0),)))
         burst = random.choice((None, None, 1, LARGEST_BURST)) if rates else None
-        gate = random.choice(list(self.limits))
-        self.limits[gate] = Limits(random.choice((None, 1, 3, 6)), rates, burst, tokens)
-        self.changed_at[gate] = self.now
+        limiter = random.choice(list(self.limits))
+        self.limits[limiter] = Limits(random.choice((None, 1, 3, 6)), rates, burst, tokens)
+        self.changed_at[limiter] = self.now
         self.configure()
 
     def step(self):
@@ -217,7 +223,7 @@ class World:
         answerable = [attempt for attempt, sent in self.flying.items() if sent.arrives <= self.now]
         if roll < 0.26 and len(self.open_jobs) < 25:
             tokens, priority = random.choice((2, 10, LARGEST_JOB)), random.choice((1, 10, 10, 20))
-            self.open_jobs.add(new := core.add(lane, self.now, priority, Demand(tokens=tokens)))
+            self.open_jobs.add(new := core.add(lane, self.now, priority, JobSize(tokens=tokens)))
             self.tokens[new] = tokens
         elif roll < 0.58 and answerable:
             self.finish(random.choice(answerable))

@@ -3,12 +3,12 @@ from random import Random
 
 import pytest
 
-from scheduler.core.allowance import Advertised
+from scheduler.core.advertised_limit import Advertised
 from scheduler.core.attempt import Finding, Health, Verdict
 from scheduler.core.limits import Unit
 from scheduler.core.states import SUCCEEDED
-from scheduler.core.tokens import Demand, Usage
-from scheduler.wording import describe_run
+from scheduler.core.tokens import JobSize, Usage
+from scheduler.engine.reasons import describe_run
 from tests.support.server import fullest
 from tests.support.simulation import Simulation, ok, throttled
 
@@ -53,14 +53,14 @@ def rejected_share(sim):
 
 def test_tokens_are_charged_at_the_start():
     sim = Simulation(slots=5, tokens=["100/5s"])
-    sim.add(5, demand=Demand(tokens=60))
+    sim.add(5, job_size=JobSize(tokens=60))
     assert fullest(sim.run().times, 5) == 1
 
 
 def test_a_job_that_can_never_fit_fails_at_once():
     sim = Simulation(tokens=["100/min"])
-    sim.add(demand=Demand(tokens=200))
-    sim.add(demand=Demand(tokens=10))
+    sim.add(job_size=JobSize(tokens=200))
+    sim.add(job_size=JobSize(tokens=10))
     assert (sim.run().order, sim.times) == ([1], [0])
     [(_, reason)] = sim.core.refused
     assert "200" in reason and "100" in reason
@@ -68,9 +68,9 @@ def test_a_job_that_can_never_fit_fails_at_once():
 
 def test_small_jobs_cannot_starve_a_large_one_of_higher_priority():
     sim = Simulation(lanes={"a": {"tokens": ["100/s"]}, "b": {"shares": ["a"]}}, slots=1)
-    sim.add(100, "b", demand=Demand(tokens=10))
+    sim.add(100, "b", job_size=JobSize(tokens=10))
     sim.run(0.55)
-    [large] = sim.add(1, "a", 1, Demand(tokens=95))
+    [large] = sim.add(1, "a", 1, JobSize(tokens=95))
     assert sim.run().order.index(large) == 6
 
 
@@ -79,16 +79,16 @@ def test_a_token_budget_is_filled_and_never_broken(accounting):
     random, counted = Random(3), []
 
     def answer(attempt, now):
-        demand = sim.core.jobs.demand(attempt.job)
-        usage = Usage(demand.text_bytes // 4 - 15, random.randint(20, demand.output_cap))
+        job_size = sim.core.jobs.job_size(attempt.job)
+        usage = Usage(job_size.text_bytes // 4 - 15, random.randint(20, job_size.output_cap))
         counted.append(
-            (now, usage.input + (usage.output if accounting == "used" else demand.output_cap))
+            (now, usage.input + (usage.output if accounting == "used" else job_size.output_cap))
         )
         return random.uniform(0.05, 0.15), ok(usage=usage)
 
     sim = Simulation(answer, slots=20, tokens=["30000/5s"], accounting=accounting)
     for _ in range(1200):
-        sim.add(demand=Demand(text_bytes=random.choice((200, 800, 4000)), output_cap=100))
+        sim.add(job_size=JobSize(text_bytes=random.choice((200, 800, 4000)), output_cap=100))
     end = sim.run().times[-1]
     assert (
         max(sum(n for t, n in counted if start <= t < start + 5) for start, _ in counted) <= 30000
@@ -112,7 +112,7 @@ def test_an_advertised_limit_is_found_and_filled(kind, unit):
 
     sim = Simulation(answer, slots=10)
     for _ in range(800):
-        sim.add(demand=Demand(tokens=random.choice((50, 150))))
+        sim.add(job_size=JobSize(tokens=random.choice((50, 150))))
     sim.run()
     assert rejected_share(sim) < 0.02
     assert 800 / sim.now > 0.9 * 40
@@ -169,7 +169,7 @@ def test_spend_never_passes_the_budget_even_with_unanswered_attempts():
     sim = Simulation(
         answer, slots=50, budget=1, prices={"input_per_million": 10, "output_per_million": 30}
     )
-    sim.add(1000, demand=Demand(text_bytes=400, output_cap=200))
+    sim.add(1000, job_size=JobSize(text_bytes=400, output_cap=200))
     assert sim.run().core.is_stuck(sim.now)
     assert 0.8 < sum(billed) <= sim.core.budget.charged.total <= 1 + 1e-9
 
@@ -180,7 +180,7 @@ def test_spend_never_passes_the_budget_even_with_unanswered_attempts():
 )
 def test_jobs_that_an_edit_made_too_large_wait_with_the_reason(lane, slip):
     sim = Simulation()
-    sim.add(200, demand=Demand(requests=2, tokens=60))
+    sim.add(200, job_size=JobSize(requests=2, tokens=60))
     [elsewhere] = sim.add(1, "b")
     sim.change(lane, **slip)
     sim.run(until=5)
@@ -198,5 +198,5 @@ def test_a_bill_above_its_bound_raises_what_the_lane_reserves():
         budget=0.1,
         prices={"output_per_million": 10},
     )
-    sim.add(200, demand=Demand(text_bytes=60, output_cap=10))
+    sim.add(200, job_size=JobSize(text_bytes=60, output_cap=10))
     assert len(sim.run().starts) == int(0.1 / 0.00903)

@@ -13,14 +13,14 @@ from hypothesis import strategies as st
 
 from scheduler.config.routing import Router
 from scheduler.config.secrets import Secrets
-from scheduler.config.settings import settings_from
-from scheduler.errors import InputError, NeedsConsent
 from scheduler.formats.detect import TITLES
 from scheduler.formats.reading import named_errors, open_source
-from scheduler.formats.source import Input, ReadOptions, Recipe
 from scheduler.formats.template import Template
-from scheduler.run.admitting import Problems, admitted
-from scheduler.spec import decode_spec, encode_spec
+from scheduler.model.errors import InputError, NeedsConsent
+from scheduler.model.inputs import Input, ReadOptions, Recipe
+from scheduler.model.settings import settings_from
+from scheduler.model.spec import decode_spec, encode_spec
+from scheduler.session.checking import Problems, admitted
 from tests.support.programs import SAMPLES
 
 URL = "http://localhost/"

@@ -7,12 +7,12 @@ import contextlib
 
 import pytest
 
-from scheduler.errors import InputError
 from scheduler.formats import delimited
 from scheduler.formats.reading import named_errors, open_source
-from scheduler.formats.source import Input, ReadOptions, Recipe
 from scheduler.formats.template import Template
 from scheduler.formats.text import Text
+from scheduler.model.errors import InputError
+from scheduler.model.inputs import Input, ReadOptions, Recipe
 
 URL = "http://localhost/"
 LONG = 400_000

@@ -5,10 +5,10 @@ import sys
 
 import pytest
 
-from gui.application import qt_application
-from gui.loop import PreciseLoop
-from gui.preferences import Preferences
-from gui.window import MainWindow
+from gui.app.application import qt_application
+from gui.app.loop import PreciseLoop
+from gui.app.preferences import Preferences
+from gui.app.window import MainWindow
 
 
 @pytest.fixture
@@ -24,7 +24,7 @@ def in_window(caplog, monkeypatch):
         try:
             await scene(window)
         finally:
-            await window.desk.close(asking=False)
+            await window.workspace.close(asking=False)
             window.finish()
             # Left to themselves, they would wake in the next test's loop.
             left = asyncio.all_tasks() - {asyncio.current_task()}

@@ -6,13 +6,13 @@ from collections import deque
 import pytest
 from PySide6.QtGui import QTextOption
 
-from gui.run_view.detail import Detail
-from scheduler.formats.source import Input
-from scheduler.masking import Masker
-from scheduler.run import details
-from scheduler.run.actions import Operator
-from scheduler.run.plan import Plan
-from scheduler.spec import JobSpec
+from gui.console.detail import Detail
+from scheduler.model.inputs import Input
+from scheduler.model.masking import Masker
+from scheduler.model.spec import JobSpec
+from scheduler.session import details
+from scheduler.session.actions import Operator
+from scheduler.session.plan import Plan
 from tests.support.programs import job_file
 from tests.support.server import Reply
 
@@ -34,9 +34,9 @@ def test_a_huge_job_is_shown_in_part_with_its_long_words_wrapped_anywhere(in_win
 
     async def scene(window):
         plan = Plan([Input.of(job_file(jobs))])
-        await window.desk.open_plan(plan)
-        await window.desk.add_planned(plan)
-        run = window.desk.run
+        await window.workspace.open_plan(plan)
+        await window.workspace.add_planned(plan)
+        run = window.workspace.run
         Operator(run).resume()
         await asyncio.wait_for(run.engine.until(lambda: not run.engine.core.unfinished), 60)
         pane, modes, fetched = Detail(run), [], []

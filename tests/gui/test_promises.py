@@ -10,14 +10,14 @@ from PySide6.QtCore import QUrl
 from PySide6.QtGui import QFileOpenEvent
 from PySide6.QtWidgets import QApplication, QMessageBox
 
-from gui.asking import spawn
-from gui.dialogs.add_jobs import AddJobs
-from gui.dialogs.export import ExportDialog
-from gui.dialogs.recent import RecentRuns
-from gui.widgets import choose
-from scheduler.clock import monotonic
-from scheduler.formats.source import Input, ReadOptions
-from scheduler.run.actions import Operator
+from gui.app.recent import RecentRuns
+from gui.batch.add_jobs import AddJobs
+from gui.common.async_dialogs import spawn
+from gui.common.widgets import choose
+from gui.console.export import ExportDialog
+from scheduler.model.inputs import Input, ReadOptions
+from scheduler.session.actions import Operator
+from scheduler.system.clock import monotonic
 from tests.gui.test_window import click, dialog, enter, finished, load, press_pause, until
 from tests.support.batch import JOBS, SLOTS, Batch
 from tests.support.programs import job_file, sluiceway
@@ -85,7 +85,7 @@ def test_a_removed_run_file_holds_the_run_which_then_goes_on_in_its_copy(in_wind
         press_pause(window)
         await until(lambda: len(server.log) > 3)
         view.run.file.path.unlink()
-        await until(lambda: view.banner.headline.text() == "HELD" and not view.run.engine.flights)
+        await until(lambda: view.banner.headline.text() == "HELD" and not view.run.engine.in_flight)
         assert "removed" in view.banner.text.text() and len(server.log) < 30
         click(view.banner.buttons[1])
         await finished(view)
@@ -109,14 +109,14 @@ def test_pause_and_resume_keep_the_servers_time_even_across_a_reopening(in_windo
         press_pause(window)
         await until(lambda: view.banner.headline.text() == "PAUSED")
         press_pause(window)
-        await until(lambda: not view.run.engine.core.gate.paused)
+        await until(lambda: not view.run.engine.core.limiter.paused)
         assert len(server.log) == 1 and 60 < wait_left(window) < 121
         path = view.run.file.path
-        await window.desk.close()
-        await window.desk.open(path)
+        await window.workspace.close()
+        await window.workspace.open(path)
         await until(lambda: window.view.banner.headline.text() == "PAUSED")
         click(window.view.banner.buttons[1])
-        await until(lambda: not window.view.run.engine.core.gate.paused)
+        await until(lambda: not window.view.run.engine.core.limiter.paused)
         assert len(server.log) == 1 and 60 < wait_left(window) < 121
         window.commands["resume"].trigger()
         await finished(window.view)
@@ -134,7 +134,7 @@ def test_a_mistyped_token_limit_fails_nothing(in_window, serve):
         press_pause(window)
         await until(lambda: "more than the whole limit of 90/min" in view.banner.text.text())
         path = view.run.file.path
-        await window.desk.close()
+        await window.workspace.close()
         assert (
             "Raise the limit" in (await asyncio.to_thread(sluiceway, "resume", path, status=3)).said
         )
@@ -163,9 +163,9 @@ def test_a_run_without_its_log_opens_only_after_a_warning(in_window, serve):
     sluiceway("run", batch.file, "--trial", SLOTS, "--run-file", "r", status=3)
 
     async def scene(window):
-        await window.desk.open(Path("r"))
+        await window.workspace.open(Path("r"))
         await asyncio.to_thread(subprocess.run, ["cp", "r", "copy"], check=True)
-        opening = spawn(window.desk.open(Path("copy")))
+        opening = spawn(window.workspace.open(Path("copy")))
         assert "copy-wal" in await answer(window, "Open it as it is")
         await opening
         await until(lambda: f"{JOBS - SLOTS} jobs" in window.view.banner.text.text())
@@ -180,7 +180,7 @@ def test_cancelling_the_dialog_during_its_commit_keeps_the_jobs_with_their_setti
     server = serve()
 
     async def scene(window):
-        writer = (run := await window.desk.need_run()).recorder.writer
+        writer = (run := await window.workspace.need_run()).recorder.writer
         adding, put_many = (
             await add_jobs_dialog(window, job_file([server.url] * 5)),
             writer.put_many,
@@ -250,7 +250,7 @@ def test_try_one_is_paid_from_the_budget(in_window, serve):
             await adding._trying
         assert "Held back by the budget" in adding.shown.toPlainText()
         adding.reject()
-        await window.desk.close()
+        await window.workspace.close()
         await asyncio.to_thread(sluiceway, "resume", run.file.path, status=3)
         assert len(server.log) == 2
 
@@ -259,10 +259,10 @@ def test_try_one_is_paid_from_the_budget(in_window, serve):
 
 def test_the_demos_file_is_kept_once_it_holds_the_users_jobs(in_window, serve):
     async def scene(window):
-        await window.desk.start_demo()
-        Operator(run := window.desk.run).pause()
+        await window.workspace.start_demo()
+        Operator(run := window.workspace.run).pause()
         await run.add([Input.of(job_file([serve().url]))], ReadOptions())
-        await window.desk.close(asking=False)
+        await window.workspace.close(asking=False)
         assert run.file.path.exists()
 
     in_window(scene)

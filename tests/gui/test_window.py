@@ -11,14 +11,14 @@ from PySide6.QtCore import QPoint, Qt
 from PySide6.QtTest import QAbstractItemModelTester, QTest
 from PySide6.QtWidgets import QApplication, QDialog, QMenu, QMessageBox
 
-from gui.asking import FormDialog
-from gui.dialogs.add_jobs import AddJobs
-from gui.dialogs.editing import EditJob, MendTemplate
-from gui.dialogs.export import ExportDialog
-from gui.run_view.job_model import JobModel
-from gui.widgets import choose
-from scheduler.formats.source import Input, ReadOptions, Recipe
-from scheduler.run.plan import Plan
+from gui.batch.add_jobs import AddJobs
+from gui.common.async_dialogs import FormDialog
+from gui.common.widgets import choose
+from gui.console.editing import EditJob, MendTemplate
+from gui.console.export import ExportDialog
+from gui.console.job_model import JobModel
+from scheduler.model.inputs import Input, ReadOptions, Recipe
+from scheduler.session.plan import Plan
 from tests.support.programs import ROOT, job_file, practice_server
 from tests.support.server import ARRIVAL_MARGIN, Reply, fullest
 
@@ -49,8 +49,8 @@ async def dialog(window, kind=QDialog):
 
 async def load(window, jobs, **settings):
     plan = Plan([Input.of(job_file(jobs))], settings=settings)
-    await window.desk.open_plan(plan)
-    await window.desk.add_planned(plan)
+    await window.workspace.open_plan(plan)
+    await window.workspace.add_planned(plan)
     window.activateWindow()
     await until(lambda: len(window.view.table.model.jobs) == len(jobs) and window.isActiveWindow())
     return window.view
@@ -81,7 +81,9 @@ def test_the_controls_reach_the_server(in_window, serve):
         press_pause(window)
         await until(lambda: len(server.log) >= 2)
         QTest.keyClick(window, Qt.Key.Key_P, CTRL)
-        await until(lambda: view.banner.headline.text() == "PAUSED" and not view.run.engine.flights)
+        await until(
+            lambda: view.banner.headline.text() == "PAUSED" and not view.run.engine.in_flight
+        )
         sent, card = len(server.log), view.limits.cards[None]
         enter(card.fields["rates"], "0/s")
         assert card.fields["rates"].property("bad") and not view.run.engine.settings.rates
@@ -287,11 +289,11 @@ def test_a_sweep_is_applied_to_the_lane_with_one_click(in_window):
         enter(view.form.target, url)
         await until(lambda: view.experiment)
         await until(lambda: view.testing is None)
-        [result] = window.desk.run.experiments
+        [result] = window.workspace.run.experiments
         assert f"knee is at {result['knee']:g}" in view.banner.text.text()
         click(view.banner.buttons[1])
         assert (
-            window.desk.run.engine.settings.lanes[url.removeprefix("http://")].slots
+            window.workspace.run.engine.settings.lanes[url.removeprefix("http://")].slots
             == result["knee"]
         )
 
@@ -310,7 +312,7 @@ async def main():
     async with sluiceway.Dispatcher(slots=2) as dispatcher:
         jobs = [dispatcher.submit(lambda: asyncio.sleep(0.05)) for _ in range(6)]
         sluiceway.open_window(dispatcher)
-        [window] = [w for w in QApplication.topLevelWidgets() if hasattr(w, "desk")]
+        [window] = [w for w in QApplication.topLevelWidgets() if hasattr(w, "workspace")]
         while not window.progress_text.text().startswith("6 of 6"):
             await asyncio.sleep(0.02)
         print(window.view.banner.headline.text())
@@ -328,7 +330,7 @@ def test_a_mended_template_reaches_the_queue_and_the_timeline_selects_jobs(in_wi
 
     async def scene(window):
         plan = Plan([Input.of("in.csv")], ReadOptions(recipe=Recipe(url=server.url + "/a/{{sku}}")))
-        await window.desk.add_planned(plan)
+        await window.workspace.add_planned(plan)
         view = window.view
         await until(lambda: len(view.table.model.jobs) == 2)
         select(view, 0)

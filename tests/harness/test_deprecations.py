@@ -9,7 +9,7 @@ CALLERS = pytest.mark.parametrize(
     [
         ("sluiceway", True),
         ("scheduler.store.file", True),
-        ("gui.loop", True),
+        ("gui.app.loop", True),
         ("distributed.scheduler", False),
         ("guidance", False),
     ],

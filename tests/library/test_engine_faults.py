@@ -5,10 +5,10 @@ from unittest.mock import Mock
 
 import pytest
 
-from scheduler import network
-from scheduler.clock import monotonic
-from scheduler.journal import Journal
-from scheduler.shared.link import Link
+from scheduler.engine import network
+from scheduler.engine.journal import Journal
+from scheduler.engine.shared.link import Link
+from scheduler.system.clock import monotonic
 from sluiceway import Dispatcher
 from tests.support.programs import redis
 from tests.support.server import free_port
@@ -37,8 +37,8 @@ async def dispatcher():
 
 def journal_of(dispatcher):
     journal = dispatcher._engine.journal = Mock(Journal)
-    journal.started.side_effect = lambda flight, then: then and then(flight)
-    journal.finished.side_effect = lambda flight, outcome, decision, then: then()
+    journal.started.side_effect = lambda live, then: then and then(live)
+    journal.finished.side_effect = lambda live, outcome, decision, then: then()
     return journal
 
 
@@ -122,7 +122,7 @@ async def test_a_fault_in_preparing_a_start_keeps_the_job(dispatcher, monkeypatc
 
 
 async def test_a_fault_in_judging_a_result_ends_its_job(dispatcher, monkeypatch):
-    monkeypatch.setattr(dispatcher._engine.core.judge, "decide", fail)
+    monkeypatch.setattr(dispatcher._engine.core.outcomes, "decide", fail)
     job, _ = dispatcher.submit(int), dispatcher.submit(int)
     assert "planted" in await held(dispatcher) and job.state == "unknown"
 
@@ -131,8 +131,8 @@ async def test_an_attempt_cancelled_before_its_first_step_goes_back_to_the_queue
     engine = dispatcher._engine
     job = dispatcher.submit(int)
     engine.pump()
-    [flight] = engine.flights.values()
-    flight.task.cancel()
+    [live] = engine.in_flight.values()
+    live.task.cancel()
     assert await asyncio.wait_for(job, PATIENCE) == 0 and dispatcher.stats().active == 0
 
 
@@ -140,7 +140,7 @@ async def test_work_goes_on_if_the_network_check_dies(dispatcher, caplog, monkey
     monkeypatch.setattr(network, "_accepts", fail)
     engine = dispatcher._engine
     engine.network.saw_answer_from("127.0.0.1", free_port())
-    engine.core.judge.network.saw_life()
+    engine.core.outcomes.network.saw_life()
     engine.network.woke(60)
     assert await all_run(dispatcher) and errors(caplog) == ["Checking the network failed"]
 

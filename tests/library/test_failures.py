@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from scheduler.runners.threads import DaemonThreads
+from scheduler.system.threads import DaemonThreads
 from sluiceway import BlockingDispatcher, Dispatcher, JobFailed
 
 PATIENCE = 10

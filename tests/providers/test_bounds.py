@@ -4,9 +4,9 @@ import pytest
 
 from scheduler.config.routing import Router
 from scheduler.config.secrets import Secrets
-from scheduler.config.settings import settings_from
+from scheduler.model.settings import settings_from
+from scheduler.model.spec import spec_from
 from scheduler.providers.usage import usage_of
-from scheduler.spec import spec_from
 
 CHAT = {"model": "m", "messages": [{"role": "user", "content": "Hi"}]}
 CAPPED = CHAT | {"max_tokens": 100}
@@ -16,8 +16,8 @@ BOTH = {"input_per_million": 1, "output_per_million": 1}
 def reserved(job, prices, url="http://a.test/v1/chat", **settings):
     """In millionths of a dollar, which at these prices is in tokens."""
     router = Router(settings_from({"budget": 5, "prices": prices, **settings}), Secrets(), {})
-    lane, demand = router.admit(spec_from(job if "command" in job else {"url": url, **job}))
-    return round(router.config(lane).rules.policy.tariff.bound(demand) * 1e6)
+    lane, job_size = router.admit(spec_from(job if "command" in job else {"url": url, **job}))
+    return round(router.config(lane).rules.policy.pricing.bound(job_size) * 1e6)
 
 
 def with_part(part):

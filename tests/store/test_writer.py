@@ -7,16 +7,16 @@ from pathlib import Path
 import pytest
 
 from scheduler.config.files import read_settings
-from scheduler.config.settings import settings_from
-from scheduler.errors import InputError
-from scheduler.formats.source import Input, ReadOptions
-from scheduler.run.run import Run
+from scheduler.model.errors import InputError
+from scheduler.model.inputs import Input, ReadOptions
+from scheduler.model.settings import settings_from
+from scheduler.session.session import Session
 from tests.support.programs import job_file
 
 
 @pytest.fixture
 async def run():
-    made = await Run.create(settings_from({}), Path("r"))
+    made = await Session.create(settings_from({}), Path("r"))
     made.engine.suspend("it is only being looked at")
     yield made
     await made.close()

@@ -6,10 +6,10 @@ from random import Random
 
 from scheduler.config.routing import Router
 from scheduler.config.secrets import Secrets
-from scheduler.config.settings import settings_from
 from scheduler.core.attempt import Finding, Health, Verdict
 from scheduler.core.scheduler import Scheduler
 from scheduler.core.tokens import PLAIN
+from scheduler.model.settings import settings_from
 
 
 def ok(**fields):
@@ -44,9 +44,9 @@ class Simulation:
         )
         self.core.budget.cap = self.settings.budget
 
-    def add(self, count=1, lane="a", priority=10, demand=PLAIN):
+    def add(self, count=1, lane="a", priority=10, job_size=PLAIN):
         lane = self.core.lane(lane, self.now)
-        return [self.core.add(lane, self.now, priority, demand) for _ in range(count)]
+        return [self.core.add(lane, self.now, priority, job_size) for _ in range(count)]
 
     def run(self, until=inf):
         core, ends = self.core, self._ends

@@ -1,0 +1,66 @@
+"""The empty window, which shows how to begin."""
+
+from collections.abc import Callable
+from functools import partial
+
+from PySide6.QtWidgets import QWidget
+
+from gui.app.preferences import Preferences
+from gui.app.recent import RecentRuns
+from gui.common.theme import app_picture
+from gui.common.widgets import button, column, holding, label, row
+
+_WAYS = (
+    (
+        "add",
+        "Add jobs…",
+        "Run a batch",
+        "Drop a spreadsheet, a URL list or a batch file here, or paste URLs or cURL commands.",
+    ),
+    (
+        "demo",
+        "Start the demo",
+        "See it work",
+        "A mixed batch against a practice server on this machine. It needs no key and no network.",
+    ),
+    (
+        "load",
+        "Load test",
+        "Measure a server",
+        "Turn a dial and watch, or let a sweep find how much the server can take.",
+    ),
+)
+
+
+class Welcome(QWidget):
+    def __init__(self, preferences: Preferences, do: Callable[[str], None]) -> None:
+        super().__init__()
+        self.recent = RecentRuns(preferences)
+        picture = label()
+        picture.setPixmap(app_picture(72))
+        words = column(
+            label("Sluiceway", "title"),
+            label("Runs your jobs at the limit, and never over it.", "faint"),
+            spacing=0,
+        )
+        cards = []
+        for command, action, title, text in _WAYS:
+            go = button(action, partial(do, command), primary=command == "add")
+            parts = column(
+                label(title, "heading"), label(text, "faint", wrap=True), None, go, margin=14
+            )
+            cards.append((holding(parts, "card"), 1))
+        middle = holding(
+            column(
+                row(picture, (words, 1), spacing=16),
+                row(*cards, spacing=12),
+                self.recent,
+                spacing=22,
+            )
+        )
+        middle.setMaximumWidth(900)
+        self.setLayout(column(None, (row(None, (middle, 20), None), 0), None, margin=24))
+
+    async def reload(self) -> None:
+        await self.recent.reload()
+        self.recent.setVisible(bool(self.recent.runs))

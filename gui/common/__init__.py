@@ -1,0 +1,1 @@
+"""What every screen uses: the theme, plots, fields, and dialogs that do not block."""

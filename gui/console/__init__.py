@@ -1,0 +1,1 @@
+"""The screen of a run: limits, plots, jobs, timeline, failures and diagnosis."""

@@ -1,1 +1,0 @@
-"""The view of a run: limits, plots, jobs, timeline, failures and diagnosis."""

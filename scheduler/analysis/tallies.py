@@ -1,0 +1,19 @@
+"""The running totals that a diagnosis rests on."""
+
+import msgspec
+
+
+class Tallies(msgspec.Struct):
+    """Kept in the run file. Seconds count from the first start, while work is unfinished."""
+
+    binding: dict[str, float] = {}
+    limit_names: dict[str, str] = {}  # the limit that last bound, for each binding
+    blocked: dict[str, float] = {}
+    cpu: float = 0.0  # of the dispatcher's thread
+    awaited_core: float = 0.0  # seconds that it could have run, but no core was free
+    starved: float = 0.0  # seconds by which its timers were late
+    succeeded: int = 0
+    failed: int = 0
+    throttled: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0

@@ -1,0 +1,1 @@
+"""Drives the core on an asyncio loop, and sees each attempt through."""

@@ -1,0 +1,71 @@
+"""Why work is waiting, in words."""
+
+from math import inf
+
+from scheduler.core.scheduler import Scheduler
+from scheduler.core.waits import Cause, Wait
+from scheduler.model.wording import counted, dollars, duration, spending
+
+
+def describe_wait(wait: Wait, core: Scheduler, now: float) -> str:
+    owner = f"{wait.lane}'s" if wait.lane else "the run's"
+    subject = wait.lane or "The run"
+    left = duration(max(wait.until - now, 0.1)) if wait.until < inf else None
+    next_start = f" Next start in {left}." if left else " Next start once a request has arrived."
+    match wait.cause:
+        case Cause.PAUSED:
+            return f"{subject} is paused. Nothing starts until you resume it."
+        case Cause.HELD:
+            return f"{subject} is held: {wait.detail.rstrip('.')}. Its jobs wait until you resume."
+        case Cause.THROTTLED:
+            return f"{subject} asked us to slow down. Next start in {left}."
+        case Cause.BREAKER:
+            probe = f"Next probe in {left}." if left else "A probe is in flight."
+            return f"{subject} is not answering ({wait.detail}). {probe}"
+        case Cause.OFFLINE:
+            return f"Waiting for the network: {wait.detail}. Work resumes when it is back."
+        case Cause.RAMP:
+            return f"Ramping back up after an outage. More slots open in {left}."
+        case Cause.SLOTS:
+            slots = "slot" if wait.detail.split()[0] == "1" else "slots"
+            return f"Held back by {owner} {wait.detail} {slots}. Next start when a job ends."
+        case Cause.RATE | Cause.TOKENS:
+            return f"Held back by {owner} {wait.detail}.{next_start}"
+        case Cause.BURST:
+            return f"Held back by {owner} {wait.detail}, spread evenly.{next_start}"
+        case Cause.OUTRANKED:
+            return f"A job of higher priority is waiting for room in {owner} limits."
+        case Cause.BACKOFF:
+            return f"Backing off after a failure. Next try in {left}."
+        case Cause.BUDGET:
+            budget = core.budget
+            return (
+                f"Held back by the budget of {dollars(budget.cap or 0)}: "
+                f"{spending(budget.charged)}, and the next job could cost up to "
+                f"{wait.detail}."
+            )
+        case Cause.UNBOUNDED:
+            return f"Held back by the budget, as the next job could cost anything: {wait.detail}."
+        case Cause.TOO_LARGE:
+            return (
+                f"Held back by {owner} changed limit: the next job {wait.detail}. "
+                "Raise the limit, or cancel the job."
+            )
+        case Cause.TRIAL:
+            return f"The trial of {counted(int(wait.detail), 'job')} waits for your go-ahead."
+        case Cause.SHARED:
+            return f"Held back by {wait.detail}." + (next_start if left else "")
+        case Cause.SUSPENDED:
+            return f"Nothing starts: {wait.detail}."
+
+
+def describe_run(core: Scheduler, now: float) -> str:
+    """One sentence on what holds the run back now."""
+    if not core.unfinished and not core.limiter.paused:
+        return "Nothing is waiting."
+    wait = core.run_wait(now)
+    if wait is not None:
+        return describe_wait(wait, core, now)
+    if core.waiting:
+        return "No limit binds: jobs are starting as fast as this machine can."
+    return f"Nothing is waiting. {counted(len(core.running), 'job')} still running."

@@ -1,0 +1,359 @@
+"""Permits from Redis. Local limits are checked first, and a permit not used at once goes back."""
+
+import asyncio
+import contextlib
+import heapq
+import itertools
+import logging
+import os
+import socket
+import uuid
+from collections import deque
+from math import inf
+from typing import Any, NamedTuple, Self
+
+from scheduler.core.attempt import Attempt
+from scheduler.core.lane import Lane
+from scheduler.core.limits import Cost, Unit
+from scheduler.core.waits import Cause, Wait
+from scheduler.engine.attempt import LiveAttempt
+from scheduler.engine.engine import Engine
+from scheduler.engine.shared import figures
+from scheduler.engine.shared.figures import RUN_GATE
+from scheduler.engine.shared.link import Link, LinkDown
+from scheduler.model.errors import InputError
+from scheduler.system.clock import monotonic
+
+LEASE = 5.0
+_HEARTBEAT = 0.5
+_GRACE = 2.0
+_WANTS_PER_CALL = 32
+_RATE_OVER = 5.0
+_SHORTEST_SHARED_HOLD = 0.04
+_NOTHING = Cost(0)
+_FAILED = "Sharing limits through Redis failed"
+
+
+class Ticket(NamedTuple):
+    name: str
+    limiters: list[str]
+    cost: Cost
+
+
+class Instance(NamedTuple):
+    name: str
+    active: int
+    queued: int
+    rate: float
+    is_this_one: bool
+
+
+class SharedLimits:
+    def __init__(self, engine: Engine, link: Link) -> None:
+        self.instances: list[Instance] = []
+        self._engine, self._link = engine, link
+        self._id = uuid.uuid4().hex[:12]
+        self._numbers = itertools.count()
+        self._wants: dict[Lane, tuple[int, int, Cost]] = {}  # rank, priority, cost
+        self._waits: dict[Lane, Wait] = {}
+        self._grants: dict[Lane, Ticket] = {}
+        self._taken: Ticket | None = None
+        self._held: dict[Attempt, Ticket] = {}
+        self._charges: dict[str, tuple[Ticket, float]] = {}  # to report, with their arrivals
+        self._releases: list[Ticket] = []
+        self._holds: dict[str, float] = {}
+        self._shared_holds: dict[Lane, float] = {}
+        self._starts: deque[float] = deque()
+        self._figures = figures.figures_of(engine.settings)
+        self._edited: dict[str, str] = {}
+        self._epoch = self._version = ""
+        self._offer_figures = True
+        self._renewed = self._ask_again = -inf
+        self._due = asyncio.Event()
+        self._lost: str | None = None
+        self._tasks: list[asyncio.Task[None]] = []
+
+    @classmethod
+    async def join(cls, engine: Engine) -> Self:
+        settings, mask = engine.settings, engine.secrets.masker.everything
+        try:
+            link = Link(engine.secrets.fill(settings.share or ""), settings.share_as or "default")
+        except ValueError as error:
+            raise InputError(f"share: {mask(str(error))}") from None
+        shared = cls(engine, link)
+        try:
+            await shared._exchange()
+        except LinkDown as error:
+            await link.close()
+            raise InputError(f"share: Redis cannot be used: {mask(str(error))}") from None
+        except BaseException:
+            await link.close()
+            raise
+        engine.core.permits = shared
+        engine.on_start.append(shared._started)
+        engine.on_release.append(shared._released)
+        engine.on_configure.append(shared._configured)
+        work = (shared._serve(), link.listen(shared._id, shared._on_news))
+        shared._tasks = [engine.loop.create_task(each) for each in work]
+        for task in shared._tasks:
+            task.add_done_callback(shared._task_ended)
+        return shared
+
+    async def leave(self) -> None:
+        engine = self._engine
+        engine.core.permits = None
+        engine.on_start.remove(self._started)
+        engine.on_release.remove(self._released)
+        engine.on_configure.remove(self._configured)
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.wait(self._tasks, timeout=_GRACE)
+        self._tasks = []
+        for lane in self._wants:
+            engine.core.reconsider(lane)
+        self._wants.clear()
+        try:
+            await self._exchange(leaving=True)
+        except LinkDown:
+            pass  # Its leases run out by themselves.
+        except Exception as error:
+            engine.faults.report(_FAILED, error)
+        finally:
+            self._set_lost(None)
+            await self._link.close()
+
+    def take(self, lane: Lane, cost: Cost, job: int) -> bool:
+        grant = self._grants.get(lane)
+        if grant is not None and all(a >= b for a, b in zip(grant.cost, cost, strict=True)):
+            self._taken = self._grants.pop(lane)
+            return True
+        jobs = self._engine.core.jobs
+        want = (jobs.rank(job), jobs.priority[job], cost)
+        if self._wants.get(lane) != want:
+            self._wants[lane] = want
+            self._due.set()
+        return False
+
+    def arrived(self, attempt: Attempt) -> None:
+        if (ticket := self._held.get(attempt)) and attempt.arrived is not None:
+            self._charges[ticket.name] = (ticket._replace(cost=attempt.cost), attempt.arrived)
+            self._due.set()
+
+    def wait(self, lane: Lane) -> Wait | None:
+        if lane not in self._wants:
+            return None
+        return self._waits.get(lane) or Wait(Cause.SHARED, detail="asking Redis for a start")
+
+    def _started(self, live: LiveAttempt) -> None:
+        assert self._taken is not None
+        self._held[live.attempt] = self._taken
+        self._starts.append(live.attempt.started)
+        self.arrived(live.attempt)
+
+    def _released(self, attempt: Attempt) -> None:
+        if (ticket := self._held.get(attempt)) is None:
+            return
+        if attempt.cost != ticket.cost:
+            self.arrived(attempt)
+        self._releases.append(self._held.pop(attempt))
+        until = attempt.lane.limiter.throttled_until
+        if until > max(
+            monotonic() + _SHORTEST_SHARED_HOLD, self._shared_holds.get(attempt.lane, 0)
+        ):
+            self._holds[attempt.lane.name] = self._shared_holds[attempt.lane] = until
+        self._due.set()
+
+    def _configured(self) -> None:
+        now = figures.figures_of(self._engine.settings)
+        self._edited |= {
+            limiter: text for limiter, text in now.items() if self._figures.get(limiter) != text
+        }
+        self._figures = now
+        self._due.set()
+
+    def _on_news(self) -> None:
+        if self._wants:
+            self._due.set()
+
+    async def _serve(self) -> None:
+        while self._engine.core.permits is self:
+            pause = max(min(self._ask_again - monotonic(), _HEARTBEAT), 0)
+            timer = self._engine.loop.call_later(pause, self._due.set)
+            await self._due.wait()
+            timer.cancel()
+            self._due.clear()
+            try:
+                await self._exchange()
+            except LinkDown as error:
+                self._set_lost(str(error))
+                self._ask_again = -inf
+                await asyncio.sleep(_HEARTBEAT / 2)
+            except Exception as error:
+                self._engine.faults.hold(_FAILED, error)
+                await asyncio.sleep(_HEARTBEAT)
+            else:
+                self._set_lost(None)
+
+    def _task_ended(self, task: asyncio.Task[None]) -> None:
+        """Without news the heartbeat still finds free room. Without `_serve`, nothing starts."""
+        faults = self._engine.faults
+        if self._engine.core.permits is not self or task.cancelled():
+            return
+        if (error := task.exception()) is not None and task is self._tasks[0]:
+            faults.hold(_FAILED, error)
+        elif error is not None:
+            faults.report("Listening for news from Redis failed", error)
+
+    def _set_lost(self, cause: str | None) -> None:
+        engine = self._engine
+        if cause is not None and self._lost is None:
+            cause = engine.secrets.masker.everything(cause).rstrip(".")
+            self._lost = f"Redis is lost ({cause}). Work resumes when it returns"
+            engine.suspend(self._lost)
+            engine.note("system", self._lost, logging.WARNING)
+        elif cause is None and self._lost is not None:
+            engine.unsuspend(self._lost)
+            self._lost = None
+            engine.note("system", "Redis is back")
+
+    async def _exchange(self, *, leaving: bool = False) -> None:
+        core, now = self._engine.core, monotonic()
+        lanes = heapq.nsmallest(_WANTS_PER_CALL, self._wants, key=self._wants.__getitem__)
+        tickets = [self._ticket(lane) for lane in lanes]
+        while self._starts and self._starts[0] < now - _RATE_OVER:
+            self._starts.popleft()
+        for lane, until in list(self._shared_holds.items()):
+            if (
+                until < now or lane.limiter.throttled_until == -inf
+            ):  # over, or lifted by the operator
+                self._holds |= {lane.name: 0.0} if self._shared_holds.pop(lane) > now else {}
+        renew = now - self._renewed > _HEARTBEAT
+        charges, releases, holds = dict(self._charges), list(self._releases), dict(self._holds)
+        edited = dict(self._edited)
+        ask = {
+            "id": self._id,
+            "name": f"{socket.gethostname()}, process {os.getpid()}",
+            "epoch": self._epoch,
+            "version": self._version,
+            "lease": LEASE,
+            "grace": _GRACE,
+            "leaving": leaving,
+            "active": core.limiter.active,
+            "queued": core.waiting,
+            "rate": len(self._starts) / _RATE_OVER,
+            "limits": edited or (self._figures if self._offer_figures else {}),
+            "overwrite": bool(edited),
+            "charges": [_fields(ticket) | {"age": now - at} for ticket, at in charges.values()],
+            "leases": list(map(_fields, self._held.values())) if renew else [],
+            "releases": list(map(_fields, releases)),
+            "holds": {limiter: until - now for limiter, until in holds.items()},
+            "wants": [
+                _fields(ticket) | {"priority": self._wants[lane][1]}
+                for lane, ticket in zip(lanes, tickets, strict=True)
+            ],
+        }
+        try:
+            reply = await self._link.call(ask)
+        except BaseException:
+            for ticket in tickets:  # They may have been granted without our hearing of it.
+                self._refund(ticket)
+            raise
+        self._renewed = now if renew else self._renewed
+        self._offer_figures = self._offer_figures and bool(edited)
+        del self._releases[: len(releases)]
+        _forget_sent(self._charges, charges)
+        _forget_sent(self._holds, holds)
+        _forget_sent(self._edited, edited)
+        self._take_news(reply)
+        self._take_answers(lanes, tickets, reply.get("answers", []))
+
+    def _ticket(self, lane: Lane) -> Ticket:
+        limiters = [*(limiter.name or RUN_GATE for limiter in lane.limiters), RUN_GATE]
+        return Ticket(f"{self._id}:{next(self._numbers)}", limiters, self._wants[lane][2])
+
+    def _refund(self, ticket: Ticket) -> None:
+        self._charges[ticket.name] = (ticket._replace(cost=_NOTHING), monotonic())
+        self._releases.append(ticket)
+        self._due.set()
+
+    def _take_news(self, reply: dict[str, Any]) -> None:
+        peers = sorted(reply["instances"].items())
+        self.instances = [Instance(**peer, is_this_one=id == self._id) for id, peer in peers]
+        if "limits" in reply and not self._edited:
+            self._adopt(reply["limits"] or {})
+            self._version = reply["version"]
+        if self._epoch and reply["epoch"] != self._epoch:
+            self._report_history(reply["forgotten"])
+        self._epoch = reply["epoch"]
+
+    def _adopt(self, in_force: dict[str, str]) -> None:
+        engine = self._engine
+        settings = engine.settings
+        for limiter, text in in_force.items():
+            if self._figures.get(limiter) != text:
+                settings = settings.changed(figures.changes_of(text), limiter or None)
+                shared = figures.describe_figures(text)
+                told = f"The shared limits of {limiter or 'the run'} are in force: {shared}"
+                if own := self._figures.get(limiter):
+                    told += f" (this instance had {figures.describe_figures(own)})"
+                engine.note("system", told, logging.WARNING)
+        if settings is not engine.settings:
+            self._figures = figures.figures_of(settings)
+            engine.configure(settings)
+
+    def _report_history(self, forgotten: float) -> None:
+        """Redis has restarted: give it back our figures, our leases and our recent charges."""
+        core, now = self._engine.core, monotonic()
+        self._offer_figures, self._renewed = True, -inf
+        for limiter in (core.limiter, *(lane.limiter for lane in core.lanes)):
+            for unit, sliding in limiter.sliding_by_unit.items():
+                longest = max((window.rate.period for window in sliding.windows), default=0)
+                for when, amount in sliding.since(now - min(forgotten, longest)):
+                    cost = Cost(*(amount * (each is unit) for each in Unit))
+                    name = f"{self._id}:{next(self._numbers)}"
+                    self._charges[name] = (Ticket(name, [limiter.name or RUN_GATE], cost), when)
+        self._due.set()
+
+    def _take_answers(self, lanes: list[Lane], tickets: list[Ticket], answers: list[Any]) -> None:
+        engine, now = self._engine, monotonic()
+        self._ask_again = inf
+        for lane, ticket, answer in zip(lanes, tickets, answers, strict=True):
+            if answer["lack"]:
+                until = now + answer["wait"] if answer["wait"] >= 0 else inf
+                self._ask_again = min(self._ask_again, until)
+                self._waits[lane] = Wait(Cause.SHARED, lane.name, until, self._describe(answer))
+                if lane.queue.size and not engine.core.limiter.paused and not lane.limiter.paused:
+                    continue
+            else:
+                self._grants[lane] = ticket
+            self._wants.pop(lane, None)
+            self._waits.pop(lane, None)
+            engine.core.reconsider(lane)
+        if self._grants:
+            engine.pump()
+            while self._grants:
+                self._refund(self._grants.popitem()[1])
+
+    def _describe(self, answer: dict[str, Any]) -> str:
+        limiter, lack = answer["gate"], answer["lack"]
+        owner = f"{limiter}'s" if limiter else "the run's"
+        if lack.isdecimal():
+            with contextlib.suppress(LookupError):
+                text = self._figures.get(limiter) or self._figures["*"]
+                return f"{owner} shared {figures.describe_window(text, int(lack))}"
+        return {
+            "restart": "a short wait after Redis has started, so that there is no burst",
+            "hold": f"a shared hold, since {limiter} asked an instance to slow down",
+            "slots": f"{owner} shared slots",
+            "turn": "another job's turn at the shared limits",
+        }.get(lack, f"{owner} shared rate")
+
+
+def _fields(ticket: Ticket) -> dict[str, Any]:
+    return {"ticket": ticket.name, "gates": ticket.limiters, "cost": ticket.cost}
+
+
+def _forget_sent(waiting: dict[str, Any], sent: dict[str, Any]) -> None:
+    for key, value in sent.items():
+        if waiting.get(key) == value:
+            del waiting[key]

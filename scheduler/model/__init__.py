@@ -1,0 +1,1 @@
+"""The plain data that every layer shares: jobs, settings, results, errors and masking."""

@@ -1,0 +1,26 @@
+"""What limits a run, with the evidence."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(slots=True)
+class Diagnosis:
+    """Its fields are the output of `explain --json`."""
+
+    limited_by: str = "unknown"
+    summary: str = "Too few attempts have ended to say what limits this run."
+    advice: str = "Let it run a little longer."
+    effective_parallelism: float = 0.0
+    mean_open: float = 0.0
+    most_open: int = 0
+    attempts: int = 0
+    seconds: float = 0.0
+    served_at_once: int | None = None
+    phase: str | None = None
+    blocking_line: str | None = None
+    held_back_by: dict[str, float] = field(default_factory=dict)  # seconds of the run
+    time_in_phases: dict[str, float] = field(default_factory=dict)  # seconds of all attempts
+
+    def say(self, cause: str, summary: str, advice: str) -> "Diagnosis":
+        self.limited_by, self.summary, self.advice = cause, summary, advice
+        return self

@@ -1,0 +1,50 @@
+"""Where jobs come from, and how that is to be read."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import msgspec
+
+
+class Recipe(msgspec.Struct, omit_defaults=True, kw_only=True):
+    """How rows of plain data become jobs. It is kept in the run file, so that it can be mended."""
+
+    url: str | None = None
+    method: str | None = None
+    body: str | None = None
+    headers: dict[str, str] = {}
+    command: str | None = None
+    handler: bool = False
+    lane: str | None = None
+    id_column: str | None = None
+    priority_column: str | None = None
+
+    @property
+    def is_set(self) -> bool:
+        return bool(self.url or self.body is not None or self.command or self.handler)
+
+
+@dataclass(slots=True)
+class ReadOptions:
+    format: str | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+    recipe: Recipe = field(default_factory=Recipe)
+    variables: dict[str, str] = field(default_factory=dict)  # for .http files
+    base_url: str | None = None
+    allow_commands: bool = False
+    allow_outside_files: bool = False
+    skip_bad_rows: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Input:
+    """A file, standard input, or pasted text."""
+
+    name: str
+    path: Path | None = None
+    data: bytes | None = None
+
+    @classmethod
+    def of(cls, name: str) -> "Input":
+        return cls("standard input") if name == "-" else cls(name, Path(name))

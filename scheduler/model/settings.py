@@ -1,0 +1,240 @@
+"""The settings of a run, as written in TOML and kept in the run file."""
+
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta
+
+from scheduler.core.limits import MAX_SLOTS, Limits, Rate, parse_duration, parse_rate
+from scheduler.core.tokens import Accounting
+from scheduler.model.credentials import is_credential
+from scheduler.model.json_fields import parse_path
+from scheduler.model.spec import check_header, explain_decode_error, origin_of
+
+SETTINGS_VERSION = 1
+DEFAULT_SLOTS = 10
+ADAPTIVE_SLOTS = 256
+EVERY_LANE = "*"
+RATE_FIELDS = ("rates", "tokens", "input_tokens", "output_tokens")
+LIMIT_FIELDS = ("slots", "burst", *RATE_FIELDS)
+
+Count = Annotated[int, Meta(ge=1, le=MAX_SLOTS)]
+Duration = float | str
+Dollars = Annotated[float, Meta(ge=0, le=10**9)]
+
+
+class SettingError(ValueError):
+    """`path` names the setting, as in `lanes.openai.rates`."""
+
+    def __init__(self, path: str, cause: str) -> None:
+        super().__init__(f"{path}: {cause}" if path else cause)
+        self.path = path
+        self.cause = cause
+
+
+class _Table(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True, kw_only=True):
+    pass
+
+
+class Success(_Table):
+    """What a reply must have to count as a success. Every part that is set must hold."""
+
+    statuses: list[Annotated[int, Meta(ge=0, le=999)]] | None = None
+    text: str | None = None
+    json_field: str | None = None
+    equals: str | int | float | bool | None = None
+
+
+class Prices(_Table):
+    input_per_million: Dollars = 0
+    output_per_million: Dollars = 0
+    per_request: Dollars = 0
+    per_slot_minute: Dollars = 0
+
+
+class Rules(_Table):
+    """Limits belong to the level that sets them. A lane inherits the rest from the run."""
+
+    slots: Count | None = None
+    rates: list[str] = []
+    burst: Annotated[int, Meta(ge=1, le=10**9)] | None = None
+    tokens: list[str] = []
+    input_tokens: list[str] = []
+    output_tokens: list[str] = []
+
+    retries: Annotated[int, Meta(ge=0, le=1000)] | None = None
+    timeout: Duration | None = None
+    repeatable: bool | None = None
+    breaker: bool | None = None
+    give_up_after: Duration | None = None
+    arrival_margin: Duration | None = None
+    success: Success | None = None
+
+    base_url: str | None = None
+    headers: dict[str, str] = {}
+    idempotency_key: bool | None = None
+    follow_redirects: bool | None = None
+    max_reply_bytes: Annotated[int, Meta(ge=1, le=900_000_000)] | None = None
+    transport: Literal["pyreqwest", "httpx"] | None = None
+    http2: bool | None = None
+    proxy: str | None = None
+    ca_file: str | None = None
+    client_cert: str | None = None
+    client_key: str | None = None
+
+    env: dict[str, str] = {}
+    retry_codes: list[int] | None = None
+    throttle_codes: list[int] | None = None
+    handler: str | None = None
+
+    provider: str | None = None
+    token_command: list[str] | None = None
+    accounting: Accounting | None = None
+    prices: Prices | None = None
+    max_job_tokens: Annotated[int, Meta(ge=0, le=10**9)] | None = None
+    learn_limits: bool | None = None
+    use_at_most: Annotated[int, Meta(ge=1, le=100)] | None = None
+    adaptive: bool | None = None
+
+    def limits(self) -> Limits:
+        def rates(texts: list[str]) -> tuple[Rate, ...]:
+            return tuple(dict.fromkeys(map(parse_rate, texts)))
+
+        return Limits(
+            self.slots,
+            rates(self.rates),
+            self.burst,
+            rates(self.tokens),
+            rates(self.input_tokens),
+            rates(self.output_tokens),
+        )
+
+
+class LaneSettings(Rules):
+    shares: list[str] = []
+
+
+class Settings(Rules):
+    version: int = SETTINGS_VERSION
+    aging: Duration | None = None
+    unattended: bool = False
+    budget: Dollars | None = None
+    share: str | None = None
+    share_as: str | None = None
+    workers: str | None = None
+    metrics: str | None = None
+    lanes: dict[str, LaneSettings] = {}
+
+    def as_dict(self) -> dict[str, Any]:
+        fields: dict[str, Any] = msgspec.to_builtins(self)
+        return {**fields, "version": SETTINGS_VERSION}
+
+    def changed(self, changes: Mapping[str, Any], lane: str | None = None) -> "Settings":
+        """A checked copy. None clears a setting."""
+        if lane is None:
+            return settings_from(overlay(self.as_dict(), changes))
+        # A lane's first own setting must not cost it what every lane is given.
+        base = lane_settings(self, lane)
+        if lane not in self.lanes and changes.get("base_url"):  # Its keys are for another address.
+            plain = {name: v for name, v in base.headers.items() if not is_credential(name, v)}
+            base = msgspec.structs.replace(base, headers=plain, token_command=None)
+        fields = self.as_dict()
+        fields.setdefault("lanes", {})[lane] = overlay(msgspec.to_builtins(base), changes)
+        return settings_from(fields)
+
+
+def lane_settings(settings: Settings, name: str) -> LaneSettings:
+    """The lane's own table, or else the one for every lane."""
+    return settings.lanes.get(name) or settings.lanes.get(EVERY_LANE) or LaneSettings()
+
+
+def with_default_slots(settings: Settings) -> Settings:
+    """The run's default never cuts below what its lanes were given."""
+    if settings.slots is not None:
+        return settings
+    lanes = settings.lanes.values()
+    adapts = settings.adaptive or any(lane.adaptive for lane in lanes)
+    asked = sum(lane.slots or 0 for lane in lanes)
+    slots = max(ADAPTIVE_SLOTS if adapts else DEFAULT_SLOTS, asked)
+    return settings.changed({"slots": min(slots, MAX_SLOTS)})
+
+
+def overlay(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Tables are merged, other values replaced, and None removes a key."""
+    merged = dict(base)
+    for key, value in changes.items():
+        if value is None:
+            merged.pop(key, None)
+        elif isinstance(value, Mapping):
+            below = merged.get(key)
+            below = below if isinstance(below, Mapping) else {}
+            if key == "headers":
+                replaced = {name.lower() for name in value}
+                below = {name: v for name, v in below.items() if name.lower() not in replaced}
+            merged[key] = overlay(below, value)
+        else:
+            merged[key] = [value] if key in RATE_FIELDS and isinstance(value, str) else value
+    return merged
+
+
+def settings_from(fields: Mapping[str, Any]) -> Settings:
+    version = fields.get("version", SETTINGS_VERSION)
+    if isinstance(version, int) and version > SETTINGS_VERSION:
+        raise SettingError("version", f"format {version} needs a newer Sluiceway")
+    fields = overlay({}, fields)
+    lanes = fields.get("lanes")
+    # Lanes are converted one by one, because msgspec's errors do not name a table's keys.
+    for name, lane in lanes.items() if isinstance(lanes, dict) else ():
+        _check_rules(_convert(lane, LaneSettings, f"lanes.{name}."), f"lanes.{name}.")
+    settings: Settings = _convert(fields, Settings, "")
+    _check_rules(settings, "")
+    _check("aging", parse_duration, settings.aging)
+    for name, lane in settings.lanes.items():
+        _check_shares(settings, name, lane.shares)
+    return settings
+
+
+def _convert(fields: object, kind: type[Rules], prefix: str) -> Any:
+    try:
+        return msgspec.convert(fields, kind)
+    except msgspec.ValidationError as error:
+        text = explain_decode_error(error)
+        path, _, cause = text.partition(": ") if " - at " in str(error) else ("", "", text)
+        if cause.startswith("unknown field"):
+            path = ".".join(filter(None, [path, cause.split("'")[1]]))
+            cause = "there is no such setting"
+        raise SettingError((prefix + path).rstrip("."), cause) from None
+
+
+def _check(path: str, parse: Callable[[Any], object], value: object) -> None:
+    try:
+        if value is not None:
+            parse(value)
+    except ValueError as error:
+        raise SettingError(path, str(error)) from None
+
+
+def _check_rules(rules: Rules, prefix: str) -> None:
+    for field in RATE_FIELDS:
+        for text in getattr(rules, field):
+            _check(prefix + field, parse_rate, text)
+    for field in ("timeout", "give_up_after", "arrival_margin"):
+        _check(prefix + field, parse_duration, getattr(rules, field))
+    for header in rules.headers.items():
+        _check(prefix + "headers", lambda pair: check_header(*pair), header)
+    _check(prefix + "base_url", origin_of, rules.base_url)
+    _check(prefix + "success.json_field", parse_path, rules.success and rules.success.json_field)
+    if rules.burst is not None and not rules.rates:
+        raise SettingError(prefix + "burst", "a burst needs a rate to spread")
+    if rules.client_key and not rules.client_cert:
+        raise SettingError(prefix + "client_key", "a key needs a client_cert")
+
+
+def _check_shares(settings: Settings, name: str, shares: list[str]) -> None:
+    path = f"lanes.{name}.shares"
+    if shares and name == EVERY_LANE:
+        raise SettingError(path, "limits common to every lane belong at the top of the settings")
+    for other in shares:
+        if other in (name, EVERY_LANE) or other not in settings.lanes:
+            raise SettingError(path, f"there is no other lane named {other!r}")

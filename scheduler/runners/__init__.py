@@ -1,1 +1,0 @@
-"""How one attempt is made and judged."""

@@ -1,0 +1,1 @@
+"""Commands, with all the processes that they start."""

@@ -1,0 +1,1 @@
+"""Python work: the library's callables, and the handlers that settings name."""

@@ -1,0 +1,146 @@
+"""Python handlers named in settings. None of them runs on the dispatcher's loop."""
+
+import asyncio
+import inspect
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future
+from contextvars import Context, copy_context
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from scheduler.core.attempt import Verdict
+from scheduler.engine.attempt import LiveAttempt
+from scheduler.model.errors import InputError
+from scheduler.model.spec import JobSpec
+from scheduler.model.work import Outcome, failure
+from scheduler.senders.python.callables import (
+    context_of,
+    in_named_thread,
+    is_cancellation,
+    mark_sent,
+    outcome_of_exception,
+)
+from scheduler.senders.python.context import running
+from scheduler.senders.python.loading import Handlers, as_body
+from scheduler.senders.python.watchdog import Watchdog
+from scheduler.system.loop_thread import LoopThread
+from scheduler.system.threads import DaemonThreads, outlast
+
+if TYPE_CHECKING:
+    from scheduler.engine.engine import Engine
+
+Handler = Callable[[Any], Any]
+
+
+class HandlerSender:
+    def __init__(self, engine: "Engine") -> None:
+        self._engine = engine
+        self.handlers = Handlers()
+        self.watchdog = Watchdog()
+        self._threads: dict[int, DaemonThreads] = {}
+        self._ready: dict[tuple[str, int], Handler] = {}
+        self._loop_thread: LoopThread | None = None
+
+    async def run(self, live: LiveAttempt, spec: JobSpec) -> Outcome:
+        engine, attempt, name = self._engine, live.attempt, live.config.options.handler
+        if name is None:
+            return failure("handler", "the lane has no handler", Verdict.BLOCKED)
+        # A slot keeps its thread, since a handler's connections may work on no other.
+        thread = self._threads.setdefault(attempt.slot, DaemonThreads())
+        running.set(partial(context_of, engine, live))
+        try:
+            handler = self._ready.get((name, attempt.slot)) or await self._prepare(
+                name, thread, live
+            )
+        except InputError as error:
+            return failure("handler", str(error), Verdict.BLOCKED)
+        if live.stop is not None:
+            raise asyncio.CancelledError
+        mark_sent(engine, live)
+        try:
+            call = partial(handler, msgspec.json.decode(spec.input))
+            future = thread.submit(copy_context().run, in_named_thread, live, call)
+            await outlast(future, lambda: None)
+            value = future.result()
+            if inspect.isawaitable(value):
+                live.worker = "the handlers' event loop"
+                value = await self._on_handler_loop(value, live)
+            body = as_body(value)
+        except BaseException as error:
+            if is_cancellation(error):
+                raise
+            return outcome_of_exception(error, live, engine.secrets.masker)
+        return Outcome(Verdict.SUCCEEDED, usage=live.usage, body=body, value=value)
+
+    async def _prepare(self, name: str, thread: DaemonThreads, live: LiveAttempt) -> Handler:
+        """An instance is made where it will run: on the handlers' loop, or on its slot's thread."""
+        make = partial(self.handlers.callable_for, name, live.attempt.slot)
+
+        async def in_thread(call: Callable[[], Any]) -> Any:
+            future = thread.submit(call)
+            await outlast(future, lambda: None)
+            return future.result()
+
+        async def on_loop() -> Handler:
+            return make()
+
+        target = await in_thread(partial(self.handlers.target, name))
+        if inspect.iscoroutinefunction(getattr(target, "run", target)):
+            handler: Handler = await self._on_handler_loop(on_loop(), live)
+        else:
+            handler = await in_thread(make)
+        self._ready[name, live.attempt.slot] = handler
+        return handler
+
+    def close(self) -> None:
+        for thread in self._threads.values():
+            thread.shutdown()
+        if self._loop_thread is not None:
+            self._loop_thread.stop()
+
+    async def _on_handler_loop(self, work: Awaitable[Any], live: LiveAttempt) -> Any:
+        loop, result = self._handler_loop(work), Future[Any]()
+        tasks: list[asyncio.Task[None]] = []
+
+        async def carry_out() -> None:
+            try:
+                result.set_result(await work)
+            except BaseException as error:
+                result.set_exception(error)
+
+        def begin(context: Context) -> None:
+            tasks.append(loop.create_task(carry_out(), context=context))
+            tasks[0].add_done_callback(report_if_never_begun)
+
+        def report_if_never_begun(_: object) -> None:
+            if not result.done():
+                _discard(work)
+                result.set_exception(asyncio.CancelledError())
+
+        def cancel() -> None:
+            # One turn later the task has begun, so that its `finally` blocks run.
+            loop.call_soon_threadsafe(loop.call_soon, lambda: tasks[0].cancel())
+
+        loop.call_soon_threadsafe(begin, copy_context())
+        if live.stop is not None:
+            cancel()
+        with self.watchdog.busy():
+            await outlast(result, cancel)
+        return result.result()
+
+    def _handler_loop(self, work: Awaitable[Any]) -> asyncio.AbstractEventLoop:
+        if self._loop_thread is None:
+            try:
+                self._loop_thread = LoopThread("sluiceway-handlers")
+            except BaseException:
+                _discard(work)
+                raise
+            self.watchdog.watch(self._loop_thread.loop, self._loop_thread.thread)
+        return self._loop_thread.loop
+
+
+def _discard(work: Awaitable[Any]) -> None:
+    if inspect.iscoroutine(work):
+        work.close()

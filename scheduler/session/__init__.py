@@ -1,0 +1,1 @@
+"""One run: an engine with its run file, and what carries out commands and queries on it."""

@@ -1,0 +1,151 @@
+"""Writing a run's results to a file. The format follows the extension."""
+
+import contextlib
+import json
+import os
+import sqlite3
+import tempfile
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import BinaryIO
+
+from scheduler.analysis.report import report
+from scheduler.analysis.study import study, study_file
+from scheduler.core.states import ENDED, FAILED, UNKNOWN
+from scheduler.formats.openai_batch import openai_output
+from scheduler.formats.result_lines import as_line, rerunnable_line, result_fields
+from scheduler.formats.result_tables import Layout, write_csv, write_xlsx
+from scheduler.model.errors import InputError, describe_os_error
+from scheduler.model.json_fields import parse_path
+from scheduler.model.masking import Masker
+from scheduler.store.file import RunFile, is_part_of_a_run
+from scheduler.store.results import Result, features_of, results
+
+STDOUT = Path("-")
+LINE_FORMATS = ("jsonl", "openai-batch")
+EXPORT_FORMATS = (*LINE_FORMATS, "csv", "tsv", "xlsx", "html", "failures")
+_BY_SUFFIX = {".csv": "csv", ".tsv": "tsv", ".xlsx": "xlsx", ".html": "html", ".htm": "html"}
+_LEFT_OUT = "Credentials typed into jobs are left out of this file."
+
+
+@dataclass(slots=True)
+class Export:
+    path: Path
+    format: str = ""
+    picks: list[str] = field(default_factory=list)
+    compare_with: Path | None = None
+
+    def __post_init__(self) -> None:
+        suffix = self.path.suffix.lower()
+        if suffix in (".xls", ".ods", ".pdf", ".parquet") and not self.format:
+            raise InputError(f"{self.path}: results can be .jsonl, .csv, .tsv, .xlsx or .html")
+        self.format = self.format or _BY_SUFFIX.get(suffix, "jsonl")
+        for path in self.picks:
+            try:
+                parse_path(path)
+            except ValueError as error:
+                raise InputError(str(error)) from None
+
+    def check(self, inputs: Iterable[Path]) -> None:
+        """Raises InputError unless the file can be written without harm."""
+        path = self.path
+        if path == STDOUT:
+            return
+        try:
+            if is_part_of_a_run(path):
+                raise InputError(f"{path}: results would overwrite a run file")
+            if path.is_file():
+                if any(p.exists() and path.samefile(p) for p in inputs):
+                    raise InputError(f"{path}: results would overwrite an input of the run")
+                path.open("ab").close()
+            elif path.is_dir():
+                raise InputError(f"{path}: it is a folder")
+            if not self.is_stream:
+                tempfile.TemporaryFile(dir=path.resolve().parent).close()
+        except OSError as error:
+            raise InputError(f"{path}: it cannot be written: {describe_os_error(error)}") from None
+
+    @property
+    def is_stream(self) -> bool:
+        """A device or a pipe, which must be written to and never replaced."""
+        named = str(self.path) in (os.devnull, "/dev/stdout", "/dev/stderr")
+        return named or (self.path.exists() and not self.path.is_file())
+
+    def line(self, result: Result) -> bytes:
+        is_batch = self.format == "openai-batch"
+        return as_line(openai_output(result) if is_batch else result_fields(result, self.picks))
+
+
+def inputs_of(file: RunFile) -> list[Path]:
+    return [file.path, *(Path(source.path) for source in file.sources() if source.path)]
+
+
+def write_export(run_path: Path, export: Export, masker: Masker | None = None) -> list[str]:
+    """May block. Gives back what the user should be told about the file."""
+    with contextlib.closing(RunFile.read(run_path, check=False, even_in_part=True)) as file:
+        export.check(inputs_of(file))
+        try:
+            with _replacing(export) as draft:
+                return _write(file, export, draft, masker or Masker())
+        except OSError as error:
+            raise InputError(f"{export.path}: {describe_os_error(error)}") from None
+        except sqlite3.Error as error:
+            raise InputError(f"{run_path}: the run file is damaged ({error})") from None
+
+
+def write_lines(file: RunFile, export: Export, out: BinaryIO) -> None:
+    out.writelines(map(export.line, results(file.db, file.meta("run_id", ""), ENDED)))
+
+
+@contextlib.contextmanager
+def _replacing(export: Export) -> Iterator[Path]:
+    if export.is_stream:
+        yield export.path
+        return
+    target = export.path.resolve()
+    draft = target.with_name(f".{target.name}.{os.getpid()}.part")
+    try:
+        yield draft
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _write(file: RunFile, export: Export, path: Path, masker: Masker) -> list[str]:
+    run_id = file.meta("run_id", "")
+    if export.format == "html":
+        studies = [study(file)]
+        if export.compare_with is not None:
+            studies.append(study_file(export.compare_with))
+        path.write_text(report(studies), "utf-8")
+        return []
+    if export.format in LINE_FORMATS:
+        with path.open("wb") as out:
+            write_lines(file, export, out)
+        return []
+    if export.format == "failures":
+        left_out = False
+        with path.open("wb") as out:
+            for result in results(file.db, run_id, frozenset({FAILED})):
+                line, stripped = rerunnable_line(result, masker)
+                out.write(line)
+                left_out |= stripped
+        unknown = file.db.execute("SELECT count(*) FROM states WHERE state = ?", (int(UNKNOWN),))
+        notes = [
+            f"{_LEFT_OUT} Give headers again with -H, and put back whatever is now ***."
+        ] * left_out
+        if count := unknown.fetchone()[0]:
+            notes.append(f"{count:,} unknown jobs are not included: they may have taken effect.")
+        return notes
+    columns = [json.loads(source.columns) or ["request"] for source in file.sources()]
+    inputs = list(dict.fromkeys(name for names in columns for name in names)) or ["request"]
+    layout = Layout(inputs, export.picks, features_of(file.db))
+    rows = layout.rows(results(file.db, run_id), masker)
+    if export.format == "xlsx":
+        notes = write_xlsx(path, layout.header, rows)
+    else:
+        notes = write_csv(path, layout.header, rows, "\t" if export.format == "tsv" else ",")
+    if skipped := file.meta("skipped_rows"):
+        notes.append(f"Rows that were skipped as bad ({skipped:,}) are not included.")
+    return notes + [_LEFT_OUT] * layout.left_out_credentials

@@ -1,0 +1,107 @@
+"""Where a run stands and where it is heading, worked out off the loop."""
+
+import asyncio
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from scheduler.analysis.diagnosis import diagnose
+from scheduler.analysis.forecast import Forecast, capture, simulate
+from scheduler.config.routing import Router
+from scheduler.core.states import BACKOFF, CANCELLED, FAILED, QUEUED, SUCCEEDED, UNKNOWN
+from scheduler.engine.reasons import describe_wait
+from scheduler.model.diagnosis import Diagnosis
+from scheduler.model.wording import clock, counted, dollars, duration, spending
+from scheduler.session.session import Session
+from scheduler.system.clock import monotonic
+
+_BINDS = {"rate": "the rate binds", "tokens": "the token budget binds", "slots": "the slots bind"}
+_ATTEMPTS_DIAGNOSED = 30_000
+_LANES_COUNTED = 300
+
+
+async def forecast(
+    run: Session, router: Router | None = None, job: int | None = None
+) -> Forecast | None:
+    engine, attempts = run.engine, run.recorder.observed.attempts.rows()
+    situation = capture(engine.core, router or engine.router, attempts, job)
+    return await asyncio.to_thread(simulate, situation) if situation else None
+
+
+async def effect_of(run: Session, changes: Mapping[str, Any], lane: str | None) -> str:
+    """What a change of limits would do to the finish, in words."""
+    engine = run.engine
+    proposed = Router(engine.settings.changed(changes, lane), engine.secrets, {})
+    before, after = await forecast(run), await forecast(run, proposed)
+    if before is None or after is None:
+        return ""
+    if abs(after.seconds - before.seconds) > max(0.03 * before.seconds, 1.0):
+        return f"Ends {clock(after.seconds)} instead of {clock(before.seconds)}."
+    edited = {"slots": "slots", "rates": "rate", "burst": "burst"}.get(
+        next(iter(changes)), "tokens"
+    )
+    if after.bound_by in _BINDS and after.bound_by != edited:
+        return f"No change: {_BINDS[after.bound_by]}, not the {edited}."
+    return "No change to the finish."
+
+
+async def diagnosis(run: Session) -> Diagnosis:
+    observed = run.recorder.observed
+    rows = observed.attempts.rows()[:_ATTEMPTS_DIAGNOSED].copy()
+    tallies = msgspec.structs.replace(observed.tallies, binding=dict(observed.tallies.binding))
+    return await asyncio.to_thread(diagnose, rows, dict(observed.attempts.phases), tallies)
+
+
+def projected_spend(run: Session) -> float | None:
+    core = run.engine.core
+    paid_for = core.jobs.counts[SUCCEEDED]
+    if not core.budget.charged.total or not paid_for:
+        return None
+    return core.budget.charged.total * (1 + core.unfinished / paid_for)
+
+
+def progress(run: Session) -> tuple[int, str]:
+    """How many jobs have ended, and a line that says so."""
+    counts = run.engine.core.jobs.counts
+    ended = counts[SUCCEEDED] + counts[FAILED] + counts[CANCELLED] + counts[UNKNOWN]
+    parts = [f"{ended:,} of {run.total:,}"]
+    parts += [f"{counts[s]:,} {s.label}" for s in (FAILED, CANCELLED, UNKNOWN) if counts[s]]
+    if (charged := run.engine.core.budget.charged).total:
+        total = projected_spend(run) if run.engine.core.unfinished else None
+        parts.append(spending(charged) + (f", of about {dollars(total)}" if total else ""))
+    return ended, " · ".join(parts)
+
+
+def jobs_ahead(run: Session, job: int) -> int:
+    """In every lane that competes with it."""
+    core = run.engine.core
+    lane, rank, run_wide = core.lane_of(job), core.jobs.rank(job), core.limiter.limits
+    competes = (run_wide.slots or any(run_wide.windows())) and len(core.lanes) <= _LANES_COUNTED
+    return sum(other.queue.count_before(rank) for other in (core.lanes if competes else [lane]))
+
+
+async def why_waiting(run: Session, job: int) -> str:
+    core = run.engine.core
+    ahead = await forecast(run, job=job) if core.jobs.state[job] == QUEUED else None
+    state, now = core.jobs.state[job], monotonic()
+    if state not in (QUEUED, BACKOFF):
+        return ""
+    wait = core.job_wait(job, now)
+    text = describe_wait(wait, core, now) if wait else ""
+    if state == QUEUED:
+        count = jobs_ahead(run, job)
+        text += f" {counted(count, 'job')} ahead of it." if count else " It is next in line."
+        stopped = core.limiter.paused or core.needs_operator(core.lane_of(job), now)
+        if ahead and ahead.job_starts_in is not None and count and not stopped:
+            seconds = ahead.job_starts_in
+            text += f" It should start in about {duration(seconds)}, at {clock(seconds)}."
+    return text.strip()
+
+
+async def trial_summary(run: Session) -> str:
+    core, total, ahead = run.engine.core, projected_spend(run), await forecast(run)
+    bill = f" The whole run should cost about {dollars(total)}." if total else ""
+    rest = f" The other {counted(core.waiting, 'job')} should take about " if ahead else ""
+    rest += f"{duration(ahead.seconds)}." if ahead else ""
+    return f"The trial is done: {progress(run)[1]}.{bill}{rest}"

@@ -1,0 +1,53 @@
+"""Looking at the first jobs of an input before they join a run."""
+
+import contextlib
+from dataclasses import dataclass, field, replace
+from itertools import islice
+
+from scheduler.config.routing import Router
+from scheduler.formats.reading import named_errors, open_source
+from scheduler.model.errors import InputError, WhichSheet
+from scheduler.model.inputs import Input, ReadOptions, Recipe
+from scheduler.model.spec import JobSpec
+from scheduler.session.checking import Problems, admitted
+
+_ROWS_READ = 2000
+_JOBS_SHOWN = 5
+
+
+@dataclass(slots=True)
+class Preview:
+    format: str = ""
+    columns: list[str] = field(default_factory=list)
+    sheets: list[str] = field(default_factory=list)
+    jobs: list[tuple[JobSpec, str]] = field(default_factory=list)  # with their lanes
+    good: int = 0
+    is_whole: bool = False
+    problems: Problems = field(default_factory=Problems)
+    error: str | None = None
+
+
+def preview(origin: Input, options: ReadOptions, router: Router) -> Preview:
+    """May block. It runs nothing, so it needs no consent to show commands."""
+    found, options = Preview(), replace(options, allow_commands=True)
+    try:
+        with contextlib.closing(open_source(origin, options)) as source, named_errors(origin):
+            found.format, found.columns, found.sheets = source.format, source.columns, source.sheets
+            items = admitted(source, 1, origin, options, router, found.problems)
+            for _, spec, lane, _, _ in filter(None, islice(items, _ROWS_READ)):
+                found.good += 1
+                if len(found.jobs) < _JOBS_SHOWN:
+                    found.jobs.append((spec, lane))
+            found.is_whole = found.good + found.problems.count < _ROWS_READ
+    except WhichSheet as error:
+        found.error, found.sheets = str(error), error.sheets
+    except InputError as error:
+        found.error = str(error)
+    if not found.columns and not found.good:
+        as_data = replace(options, recipe=Recipe(handler=True))
+        with (
+            contextlib.suppress(InputError),
+            contextlib.closing(open_source(origin, as_data)) as data,
+        ):
+            found.format, found.columns, found.sheets = data.format, data.columns, data.sheets
+    return found

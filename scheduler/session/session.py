@@ -1,0 +1,275 @@
+"""A dispatcher, its run file, and what is known about them."""
+
+import asyncio
+import contextlib
+import logging
+import sqlite3
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from itertools import compress
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from scheduler.config.key_changes import check_batch, moved_key
+from scheduler.config.routing import ANY_ORIGIN, Router
+from scheduler.config.secrets import Secrets, with_names_apart
+from scheduler.core.budget import Charge
+from scheduler.core.states import UNUSED
+from scheduler.engine.engine import Engine
+from scheduler.engine.remote_services import RemoteServices
+from scheduler.model.credentials import is_credential
+from scheduler.model.errors import InputError
+from scheduler.model.inputs import Input, ReadOptions
+from scheduler.model.settings import Settings, overlay, settings_from, with_default_slots
+from scheduler.model.spec import JobSpec
+from scheduler.model.wording import counted
+from scheduler.model.work import Work
+from scheduler.session.intake import Added, Intake, Progress
+from scheduler.session.metrics import MetricsServer
+from scheduler.session.recorder import Recorder
+from scheduler.session.restore import restore
+from scheduler.session.unfinished import Batch, fingerprint, title_of
+from scheduler.store.file import RunFile, remove_if_empty
+from scheduler.store.writer import storable
+from scheduler.system import logs
+from scheduler.system.awake import KeepAwake
+from scheduler.system.clock import monotonic
+from scheduler.system.folders import new_run_path
+
+CLOSING = "the run is closing"
+_OPENING = "the run is being opened"
+
+
+class Session:
+    def __init__(self, engine: Engine, file: RunFile) -> None:
+        self.engine = engine
+        self.file = file
+        self.recorder = Recorder(engine, file)
+        self.remote_services = RemoteServices(engine)
+        self.title: str = file.meta("title", "")
+        self.experiments: list[dict[str, Any]] = file.meta("experiments", [])
+        self.metrics: MetricsServer | None = None
+        self.awake = KeepAwake()
+        self._adding = asyncio.Lock()
+        self._owns_engine = True
+        self._is_new = False
+        self._tried = Charge(*file.meta("tried", ()))
+        self._metrics_address: str | None = None
+        engine.journal = self.recorder
+        logs.maskers.append(engine.secrets.masker)
+        self.recorder.observed.on_sample.append(self._stay_awake_if_busy)
+
+    @classmethod
+    async def create(
+        cls,
+        settings: Settings,
+        path: Path | None = None,
+        title: str = "",
+        secrets: Secrets | None = None,
+    ) -> Self:
+        secrets = secrets or Secrets()
+        settings = secrets.take_from(with_default_slots(settings))
+        await asyncio.to_thread(secrets.look_up, settings)
+        engine = Engine(settings, secrets)
+        run = cls(engine, RunFile.create(path or new_run_path(title)))
+        run._begin(title)
+        await run._start()
+        return run
+
+    @classmethod
+    def around(cls, engine: Engine) -> Self:
+        """Begin to record a library's dispatcher, so that a window can show it."""
+        run = cls(engine, RunFile.create(new_run_path("script")))
+        run._owns_engine = False
+        engine.core.jobs.stop_reusing()
+        run.recorder.facts.grow(len(engine.core.jobs))
+        for job, work in engine.works.items():
+            run.recorder.added(job, work)
+        run._begin("Python script")
+        engine.pump_soon()
+        return run
+
+    @classmethod
+    async def open(
+        cls,
+        path: Path,
+        changes: Mapping[str, Any] | None = None,
+        secrets: Secrets | None = None,
+        *,
+        even_in_part: bool = False,
+    ) -> Self:
+        """Nothing starts before the caller next awaits, so it can still pause the run.
+
+        `changes` are stored only once the settings are next recorded, so a refusal leaves none.
+        """
+        file = await asyncio.to_thread(RunFile.own, path, even_in_part=even_in_part)
+        secrets = secrets or Secrets()
+        try:
+            saved, pins = with_names_apart(file.meta("settings", {})), file.meta("pins", {})
+            before = settings_from(saved)
+            settings = secrets.take_from(settings_from(overlay(saved, changes or {})))
+            if problem := moved_key(before, settings, pins):
+                raise InputError(f"{problem}, as do its jobs: a new base URL cannot move them")
+            await asyncio.to_thread(secrets.look_up, settings)
+            engine = Engine(with_default_slots(settings), secrets)
+        except BaseException:
+            file.close()
+            raise
+        engine.run_id = file.meta("run_id", engine.run_id)
+        # A header that was stored as it stands was not then a credential, and went to any host.
+        if any(is_credential(*each) and "${" not in each[1] for each in before.headers.items()):
+            engine.router.pins[""] = ANY_ORIGIN
+        engine.suspend(_OPENING)
+        run = cls(engine, file)
+        try:
+            await restore(engine, file, run.recorder)
+        except (sqlite3.Error, ValueError, LookupError, TypeError) as error:
+            await run._shut()
+            if isinstance(error, InputError):
+                raise
+            raise InputError(f"{path}: the run file is damaged ({error})") from None
+        await run._start()
+        engine.unsuspend(_OPENING)
+        return run
+
+    @property
+    def total(self) -> int:
+        jobs = self.engine.core.jobs
+        return len(jobs) - jobs.counts[UNUSED]
+
+    def require_secrets(self, also: Iterable[int] = ()) -> None:
+        """Raises MissingSecrets for those that unfinished jobs need, and the jobs in `also`."""
+        core = self.engine.core
+        lanes = [*(lane for lane in core.lanes if lane.queue.size), *map(core.lane_of, also)]
+        self.engine.router.require_secrets([lane.name for lane in lanes])
+
+    def check_batch(self, settings: Settings, secrets: Secrets) -> None:
+        """Raises InputError if a new batch's settings would send a key astray."""
+        core = self.engine.core
+        in_use = {
+            core.lanes[number].name for number in set(compress(core.jobs.lane, core.jobs.state))
+        }
+        check_batch(self.engine.router, Router(settings, secrets, {}), list(in_use))
+
+    async def add(
+        self, inputs: Sequence[Input], options: ReadOptions, progress: Progress = lambda *_: None
+    ) -> Added:
+        """All of them or none. Once they are being committed, it is too late to cancel."""
+        async with self._adding:
+            if not self.total:
+                digest = await asyncio.to_thread(
+                    fingerprint, Batch(inputs, options, self.engine.settings)
+                )
+                self.recorder.writer.set_meta("fingerprint", digest)
+            added = await Intake(self.engine, self.file, self.recorder).add(
+                inputs, options, progress
+            )
+        names = title_of(inputs)
+        if added.skipped.count:
+            before = self.file.meta("skipped_rows", 0)
+            self.recorder.writer.set_meta("skipped_rows", before + added.skipped.count)
+        if not self.title:
+            self.set_title(names)
+        skipped = f", skipping {counted(added.skipped.count, 'bad row')}" * bool(
+            added.skipped.count
+        )
+        self.engine.note("operator", f"Added {counted(added.jobs, 'job')} from {names}{skipped}")
+        return added
+
+    def add_one(self, spec: JobSpec) -> int:
+        engine = self.engine
+        lane, job_size = engine.router.admit(spec)
+        engine.router.require_secrets([lane])
+        if spec.id is None:
+            spec.id = f"0:{len(engine.core.jobs) + 1}"
+        elif hash(spec.id) in np.frombuffer(self.recorder.facts.id_hash.tobytes(), np.int64):
+            raise InputError(f"the id {spec.id!r} is already used")
+        work = Work(str(spec.id), spec, timeout=float(spec.timeout) if spec.timeout else None)
+        job = engine.add(work, lane, spec.priority, job_size)
+        self.recorder.writer.then(partial(engine.works.pop, job, None))
+        return job
+
+    def record_tried(self, charge: Charge) -> None:
+        """Add to the stored cost of jobs that were tried outside the run. It can be negative."""
+        self._tried = self._tried.plus(charge)
+        self.recorder.writer.set_meta("tried", self._tried)
+
+    def set_title(self, title: str) -> None:
+        self.title = storable(title[:200])
+        self.recorder.writer.set_meta("title", self.title)
+
+    async def reconnect(self) -> None:
+        """Bring the Redis, Dask and Prometheus connections into line with the settings."""
+        if self._owns_engine:
+            await self.remote_services.connect()
+        address = self.engine.settings.metrics
+        if address != self._metrics_address:
+            if self.metrics is not None:
+                await self.metrics.close()
+            self.metrics = self._metrics_address = None
+            if address:
+                self.metrics = MetricsServer(address, self.engine, self.recorder.observed)
+                self._metrics_address = address
+                self.engine.note("system", f"Metrics are at {self.metrics.url}")
+
+    async def drain(self) -> None:
+        """Start nothing more, and wait for what is in flight."""
+        self.engine.suspend(CLOSING)
+        await self.engine.until(lambda: not self.engine.in_flight)
+
+    async def close(self) -> None:
+        """Anything still in flight is stopped. A new run that never had a job leaves no file."""
+        engine, recorder = self.engine, self.recorder
+        if self._owns_engine:
+            engine.suspend(CLOSING)
+            engine.abort()
+            await engine.until(lambda: not engine.in_flight or recorder.writer.problem is not None)
+        recorder.observed.close()
+        recorder.save_plots()
+        recorder.save_state()
+        await self._shut()
+        if self._is_new and not self.total:
+            with contextlib.suppress(InputError, OSError, sqlite3.Error):
+                remove_if_empty(self.file.path)
+
+    def _begin(self, title: str) -> None:
+        self._is_new = True
+        self.set_title(title)
+        self.recorder.writer.set_meta("run_id", self.engine.run_id)
+        self.recorder.writer.set_meta("created", time.time())
+        self.recorder.settings_changed()
+
+    async def _start(self) -> None:
+        self.engine.follow_up = self._follow_up
+        try:
+            await self.reconnect()
+        except BaseException:
+            await self.close()
+            raise
+
+    def _follow_up(self, spec: JobSpec) -> None:
+        try:
+            self.add_one(spec)
+        except ValueError as error:
+            self.engine.note("system", f"A follow-up job was left out: {error}", logging.WARNING)
+
+    def _stay_awake_if_busy(self) -> None:
+        core = self.engine.core
+        working = core.running or (core.waiting and not core.limiter.paused)
+        self.awake.set(bool(working) and not core.is_stuck(monotonic()))
+
+    async def _shut(self) -> None:
+        self.awake.set(False)
+        self.recorder.observed.close()
+        self.engine.journal = None
+        if self.metrics is not None:
+            await self.metrics.close()
+        if self._owns_engine:
+            await self.remote_services.close()
+            await self.engine.close()
+        await self.recorder.writer.close()
+        self.file.close()
+        logs.maskers.remove(self.engine.secrets.masker)

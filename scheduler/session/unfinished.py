@@ -1,0 +1,124 @@
+"""Recognising an input whose run was left unfinished, before its jobs are sent a second time."""
+
+import contextlib
+import hashlib
+import os
+import sqlite3
+from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from scheduler.model.credentials import is_credential
+from scheduler.model.errors import InputError
+from scheduler.model.inputs import Input, ReadOptions
+from scheduler.model.settings import Settings, settings_from
+from scheduler.store.file import RunFile
+from scheduler.store.parts import refuse_if_owned
+from scheduler.store.results import count_jobs
+from scheduler.store.writer import storable
+from scheduler.system.folders import runs_like
+
+
+class Batch(NamedTuple):
+    """All that decides which jobs a run begins with, and where they go."""
+
+    inputs: Sequence[Input]
+    options: ReadOptions
+    settings: Settings
+
+
+class EarlierRun(NamedTuple):
+    """A run of the same files. `is_same` is false if they, or how they are read, have changed."""
+
+    path: Path
+    created: float
+    is_same: bool
+    total: int
+    left: int  # waiting, in flight or unknown
+
+    def describe(self) -> str:
+        of = "this input" if self.is_same else "an earlier version of this input"
+        return f"A run of {of} is unfinished, with {self.left:,} of {self.total:,} jobs left"
+
+
+def title_of(inputs: Sequence[Input]) -> str:
+    return ", ".join(origin.path.name if origin.path else origin.name for origin in inputs)
+
+
+def fingerprint(batch: Batch) -> str | None:
+    """None for a pipe, which can be read only once. May block."""
+    inputs, options, settings = batch
+    digests = []
+    for origin in inputs:
+        if origin.data is not None:
+            digests.append(hashlib.sha256(origin.data).hexdigest())
+            continue
+        try:
+            if origin.path is None or not origin.path.is_file():
+                return None
+            stat = origin.path.stat()
+            digests.append(_digest(origin.path.resolve(), stat.st_size, stat.st_ctime_ns))
+        except OSError:
+            return None  # Reading it will say what is wrong.
+    recipe = msgspec.to_builtins(options.recipe)
+    reading = (recipe, options.format, options.encoding, options.sheet, options.variables)
+    folder = os.getcwd() if options.recipe.command else None
+    return hashlib.sha256(
+        ascii((digests, reading, folder, _destinations(settings))).encode()
+    ).hexdigest()
+
+
+def find_unfinished(batch: Batch) -> EarlierRun | None:
+    """Among the user's runs. A later run of the input that did finish settles it. May block."""
+    looked_at = (earlier_run(path, batch) for path in runs_like(title_of(batch.inputs)))
+    latest = max(filter(None, looked_at), key=lambda run: (run.is_same, run.created), default=None)
+    return latest if latest and latest.left else None
+
+
+def earlier_run(path: Path, batch: Batch) -> EarlierRun | None:
+    """The run at `path`, if it began with these files. May block."""
+    inputs, options, settings = batch
+    paths = [storable(str(origin.path.resolve())) if origin.path else None for origin in inputs]
+    with (
+        contextlib.suppress(InputError, OSError, sqlite3.Error, ValueError),
+        contextlib.closing(RunFile.read(path, check=False, even_in_part=True)) as file,
+    ):
+        sources, created = file.sources()[: len(inputs)], file.meta("created", 0.0)
+        has_same_paths = [source.path for source in sources] == paths
+        if saved := file.meta("fingerprint"):
+            is_same = saved == fingerprint(batch)
+        else:  # Format 1 kept none.
+            recipe = msgspec.json.encode(options.recipe).decode()
+            then = settings_from(file.meta("settings", {}))
+            is_same = (
+                has_same_paths
+                and _destinations(then) == _destinations(settings)
+                and all(
+                    source.recipe in ("", recipe) and Path(source.path).stat().st_mtime < created
+                    for source in sources
+                )
+            )
+        if sources and (is_same or has_same_paths):
+            return EarlierRun(path, created, is_same, *count_jobs(file.db))
+    return None
+
+
+def _destinations(settings: Settings) -> list[object]:
+    """The settings that make a job another job. Limits and keys can change within one run."""
+    found: list[object] = []
+    for name, rules in [("", settings), *sorted(settings.lanes.items())]:
+        pairs = (*rules.headers.items(), *rules.env.items())
+        plain = sorted(pair for pair in pairs if not is_credential(*pair))
+        if any(stated := (rules.base_url, rules.provider, rules.handler, plain)):
+            found.append((name, stated))
+    return found
+
+
+@lru_cache(maxsize=16)
+def _digest(path: Path, size: int, changed: int) -> str:
+    refuse_if_owned(path)
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,1 @@
+"""This machine: its clock, threads, folders, log and limits."""
