@@ -18,9 +18,8 @@ from gui.app.preferences import Preferences
 from gui.app.window import MainWindow
 from gui.common.async_dialogs import ask, report_unexpected, sentence, spawn
 from gui.common.theme import theme
-from scheduler.load import experiment
-from scheduler.load.profile import profile_from
 from scheduler.model.errors import InputError
+from scheduler.model.load_profile import profile_from
 from scheduler.session.exports import STDOUT, Export, inputs_of, write_export, write_lines
 from scheduler.session.plan import INTERRUPTED, Plan, carry_on, exit_status, has_stopped
 from scheduler.session.session import Session
@@ -157,7 +156,7 @@ class Launch:
         view.form.target.setText(plan.load_target or "")
         view.form.show_profile(profile_from(plan.load_profile))
         if result := await view.begin(plan.options, confirm=not plan.quit_when_done):
-            self._status = experiment.exit_status(result)
+            self._status = result.exit_status()
             if plan.on_load_result is not None:
                 plan.on_load_result(result)
 

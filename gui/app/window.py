@@ -228,7 +228,7 @@ class MainWindow(QMainWindow):
             ):
                 text += f" · ends {clock(max(view.ends_at - monotonic(), 0))}"
         if test is not None:
-            fraction, paused, verb = test.fraction_done, test.paused, "Resume"
+            fraction, paused, verb = test.progress().fraction_done, test.paused, "Resume"
             text = f"{fraction:.0%} of the test"
         self.progress.setValue(int(fraction * 1000))
         self.progress.setVisible(bool(text))

@@ -23,16 +23,9 @@ from gui.common.widgets import (
     say,
     text_area,
 )
-from scheduler.load.profile import (
-    PARSERS,
-    SHAPES,
-    Profile,
-    parse_fields,
-    profile_from,
-    read_profile,
-)
-from scheduler.model.errors import InputError, describe_os_error
-from scheduler.store.parts import refuse_if_owned
+from scheduler.config.files import read_profile, save_profile
+from scheduler.model.errors import InputError
+from scheduler.model.load_profile import PARSERS, SHAPES, Profile, parse_fields, profile_from
 
 _MODELS = {
     "open": "Arrivals at a rate",
@@ -195,8 +188,4 @@ class LoadForm(QWidget):
         for path in await pick_files(
             self, "Save the profile", str(Path.home() / "profile.toml"), save=True
         ):
-            try:
-                refuse_if_owned(path)
-                path.write_text(profile.as_toml(), "utf-8")
-            except OSError as error:
-                raise InputError(f"{path}: {describe_os_error(error)}") from None
+            save_profile(path, profile)

@@ -1,16 +1,15 @@
 """The results of experiments, laid over each other."""
 
 from itertools import cycle
-from typing import Any
 
 from PySide6.QtWidgets import QAbstractItemView, QWidget
 
 from gui.common.graphs import Legend, make_plot, pen, pg, style_plot
 from gui.common.theme import theme
 from gui.common.widgets import Listing, column, holding, row
+from scheduler.model.load_result import LoadResult
 from scheduler.model.wording import duration
 
-Result = dict[str, Any]
 _COLOURS = ("blue", "purple", "green", "amber", "teal", "red")
 _SYMBOLS = "ostd"
 
@@ -18,7 +17,7 @@ _SYMBOLS = "ostd"
 class Results(QWidget):
     def __init__(self) -> None:
         super().__init__()
-        self._results: list[Result] = []
+        self._results: list[LoadResult] = []
         self.listing = Listing(
             "Experiments", ("#", "Per second", "p95", "Failed", "Test (select several to overlay)")
         )
@@ -35,16 +34,16 @@ class Results(QWidget):
         theme.changed.connect(self._draw)
         self._draw()
 
-    def show_results(self, results: list[Result]) -> None:
+    def show_results(self, results: list[LoadResult]) -> None:
         is_new, self._results = len(results) != len(self._results), list(results)
         self.listing.set_rows(
             [
                 (
                     str(n),
-                    f"{r['throughput']:,.1f}",
-                    duration(r["latency"]["p95"] or 0),
-                    f"{r['failed']:,}",
-                    r["title"],
+                    f"{r.throughput:,.1f}",
+                    duration(r.latency.p95 or 0),
+                    f"{r.failed:,}",
+                    r.title,
                 )
                 for n, r in enumerate(results, 1)
             ]
@@ -60,20 +59,17 @@ class Results(QWidget):
             style_plot(plot)
             entries, right, top, units = [], 1.0, 1e-3, set()
             for number, colour, symbol in zip(chosen, cycle(_COLOURS), cycle(_SYMBOLS)):
-                result, profile = self._results[number], self._results[number]["profile"]
+                result, profile = self._results[number], self._results[number].profile
                 units.add(
                     "slots"
-                    if profile["sweep"] == "slots" or not (profile["sweep"] or profile["rate"])
+                    if profile.sweep == "slots" or not (profile.sweep or profile.rate)
                     else "offered per second"
                 )
-                steps = result.get("steps") or [
-                    result | {"setting": result["rate"] if profile["rate"] else profile["slots"]}
-                ]
-                x = [step["setting"] for step in steps]
-                y = [
-                    (step["latency"]["p95"] or 0) if which else step["throughput"] for step in steps
-                ]
-                symbols = [symbol if step["valid"] else "x" for step in steps]
+                steps = result.steps or [result]
+                only_setting = result.rate if profile.rate else profile.slots or 0
+                x = [step.setting or only_setting for step in steps]
+                y = [(step.latency.p95 or 0) if which else step.throughput for step in steps]
+                symbols = [symbol if step.valid else "x" for step in steps]
                 plot.plot(
                     x,
                     y,
@@ -84,7 +80,7 @@ class Results(QWidget):
                     symbolPen=None,
                     antialias=True,
                 )
-                if knee := result.get("knee"):
+                if knee := result.knee:
                     mark = {"color": theme[colour], "position": 0.12}
                     plot.addItem(
                         pg.InfiniteLine(

@@ -16,13 +16,14 @@ from gui.load.form import LoadForm
 from gui.load.results import Results
 from scheduler.config.routing import Router
 from scheduler.formats.template import split_headers
-from scheduler.load import sweep
-from scheduler.load.experiment import Experiment, verdict
+from scheduler.load.experiment import Experiment
 from scheduler.load.targets import read_targets
 from scheduler.model.errors import InputError
 from scheduler.model.history import History
 from scheduler.model.inputs import ReadOptions
+from scheduler.model.load_result import LoadResult
 from scheduler.session.actions import Operator
+from scheduler.session.experiments import SessionExperimentHost
 from scheduler.session.session import Session
 
 _NOTCHES_PER_DECADE = 20
@@ -71,7 +72,6 @@ class LoadView(QWidget):
 
     def refresh(self) -> None:
         test, result = self.experiment, self._chosen()
-        engine = test and test.engine
         self.start.setText("Stop" if self.testing else "Start the test")
         self.form.setEnabled(self.testing is None)
         self.dial.setEnabled(bool(test and not test.profile.sweep))
@@ -81,35 +81,26 @@ class LoadView(QWidget):
             self._steps_shown = len(test.steps)
             if test.steps:
                 self.results.show_results([*self._run.experiments, test.result()])
-        if test is not None and engine:
-            load = (
-                engine.schedule.rate_at(engine.seconds)
-                if engine.schedule
-                else engine.settings.slots or 1
-            )
-            setting = f"{load:,.0f}{'/s' if engine.schedule else ' slots'}"
+        if test is not None:
+            now = test.progress()
+            setting = f"{now.load:,.0f}{now.unit}"
             if not self.dial.isSliderDown():
                 self.dial.blockSignals(True)
-                self.dial.setValue(round(log10(max(load, 1)) * _NOTCHES_PER_DECADE))
+                self.dial.setValue(round(log10(max(now.load, 1)) * _NOTCHES_PER_DECADE))
                 self.dial.blockSignals(False)
             self._dial_text.setText(f"Live dial: {setting}")
-            doing = (
-                "Warming up"
-                if engine.seconds < 0
-                else "Offering"
-                if engine.offering
-                else "Draining"
+            text = (
+                f"{now.phase.capitalize()} at {setting}: {now.sent:,} sent, {now.failed:,} failed."
             )
-            text = f"{doing} at {setting}: {test.tally.sent:,} sent, {test.tally.failed:,} failed."
             paused = Standing("stopped", "PAUSED", text, (("resume", "Resume"),))
             self.banner.show_standing(paused if test.paused else Standing("calm", "", text))
         elif result is not None:
-            can_apply = sweep.limit_for(result) and self._applied is not result
+            can_apply = result.suggested_limit() and self._applied is not result
             offers = (("apply", "Apply it to the lane"),) * bool(can_apply)
-            text = verdict(result) + f" Applied to {result['lane']}." * (self._applied is result)
+            text = result.verdict() + f" Applied to {result.lane}." * (self._applied is result)
             self.banner.show_standing(
                 Standing(
-                    "trouble" if result["aborted"] or result["breaches"] else "done",
+                    "trouble" if result.aborted or result.breaches else "done",
                     "",
                     text,
                     offers,
@@ -125,7 +116,7 @@ class LoadView(QWidget):
         self.testing = spawn(self._test(options, confirm))
         return self.testing
 
-    async def _test(self, options: ReadOptions, confirm: bool) -> dict[str, Any] | None:
+    async def _test(self, options: ReadOptions, confirm: bool) -> LoadResult | None:
         try:
             profile, target = self.form.profile(), self.form.target.text().strip()
             if not target:
@@ -153,7 +144,7 @@ class LoadView(QWidget):
                     != "Start"
                 ):
                     return None
-            self.experiment = Experiment(run, targets, profile, router)
+            self.experiment = Experiment(SessionExperimentHost(run), targets, profile, router)
             result = await self.experiment.run()
             self._history = self.experiment.history
             self.results.show_results(run.experiments)
@@ -172,7 +163,7 @@ class LoadView(QWidget):
         if self.experiment is not None:
             self.experiment.take_over(round(10 ** (notch / _NOTCHES_PER_DECADE)))
 
-    def _chosen(self) -> dict[str, Any] | None:
+    def _chosen(self) -> LoadResult | None:
         chosen, results = self.results.listing.chosen(), self._run.experiments if self._run else []
         return results[chosen[-1]] if chosen and chosen[-1] < len(results) else None
 
@@ -189,9 +180,9 @@ class LoadView(QWidget):
     def _on_offer(self, command: str) -> None:
         if command == "resume" and self.experiment is not None:
             self.experiment.set_paused(False)
-        elif self._run and (result := self._chosen()) and (limit := sweep.limit_for(result)):
+        elif self._run and (result := self._chosen()) and (limit := result.suggested_limit()):
             operator = Operator(self._run)
-            operator.change(limit, result["lane"])
+            operator.change(limit, result.lane)
             if limit.get("slots", 0) > (self._run.engine.settings.slots or 0):
                 operator.change(limit)
             self._applied = result

@@ -88,8 +88,8 @@ def _run(study: Study) -> str:
     ]
     tests = [
         (
-            *(each["title"], f"{each['sent']:,}", f"{each['failed']:,}", f"{each['rate']:,.1f}"),
-            *(duration(each["latency"][name] or 0) for name in ("p50", "p95", "p99")),
+            *(each.title, f"{each.sent:,}", f"{each.failed:,}", f"{each.rate:,.1f}"),
+            *(duration(s or 0) for s in (each.latency.p50, each.latency.p95, each.latency.p99)),
         )
         for each in study.experiments
     ]

@@ -21,6 +21,7 @@ from scheduler.model.diagnosis import Diagnosis
 from scheduler.model.errors import InputError
 from scheduler.model.events import Event
 from scheduler.model.history import History
+from scheduler.model.load_result import LoadResult, stored_results
 from scheduler.store.file import RunFile
 from scheduler.store.results import error_of_job, total_charge
 
@@ -37,7 +38,7 @@ class Study:
     events: list[Event]
     audit: list[AuditLine]
     history: History
-    experiments: list[dict[str, Any]]
+    experiments: list[LoadResult]
 
     @property
     def throughput(self) -> float:
@@ -110,5 +111,5 @@ def study(file: RunFile) -> Study:
         events=[Event(*row) for row in db.execute("SELECT time, kind, text FROM events")],
         audit=audit(db),
         history=history,
-        experiments=file.meta("experiments", []),
+        experiments=stored_results(file.meta("experiments", [])),
     )

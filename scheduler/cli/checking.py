@@ -8,6 +8,7 @@ import tempfile
 import msgspec
 
 from scheduler.cli.console import say
+from scheduler.config.job_checks import Problems, admitted
 from scheduler.config.routing import Router
 from scheduler.config.secrets import Secrets
 from scheduler.formats.detect import TITLES
@@ -16,7 +17,6 @@ from scheduler.formats.result_lines import as_line
 from scheduler.model.errors import BadRows, InputError, MissingSecrets
 from scheduler.model.settings import settings_from
 from scheduler.model.wording import counted
-from scheduler.session.checking import Problems, admitted
 from scheduler.session.plan import Plan
 
 

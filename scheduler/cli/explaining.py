@@ -6,7 +6,6 @@ from pathlib import Path
 
 from scheduler.analysis.report import comparison
 from scheduler.analysis.study import speed_up, study_file
-from scheduler.load.experiment import verdict
 from scheduler.model.masking import printable
 from scheduler.model.wording import duration
 
@@ -19,7 +18,7 @@ def explain(path: Path, other: Path | None, as_json: bool) -> None:
         print(json.dumps(first.as_json() | compared))
         return
     found = first.diagnosis
-    lines = [textwrap.fill(verdict(each), 100) for each in first.experiments]
+    lines = [textwrap.fill(each.verdict(), 100) for each in first.experiments]
     if first.counts or not lines:
         lines += [textwrap.fill(found.summary, 100), textwrap.fill(found.advice, 100), ""]
         lines += [

@@ -1,4 +1,4 @@
-"""Settings files and the built-in presets."""
+"""Settings files, load profiles and the built-in presets."""
 
 import re
 import tomllib
@@ -10,11 +10,13 @@ from typing import Any
 
 from scheduler.formats.text import decode_all
 from scheduler.model.errors import InputError, describe_os_error
+from scheduler.model.load_profile import Profile, profile_from
 from scheduler.model.settings import SettingError, overlay, settings_from
 from scheduler.providers.presets import provider_presets
 from scheduler.store.parts import refuse_if_owned
 
 MAX_SETTINGS_BYTES = 5_000_000
+_MAX_PROFILE_BYTES = 1_000_000
 _PATH_FIELDS = ("ca_file", "client_cert", "client_key", "handler")
 
 
@@ -68,6 +70,29 @@ def _line_of(setting: str, text: str) -> str:
         if re.search(rf"(^|[\s{{,.\[]){re.escape(key)}\s*[=\].]", lines[number]):
             return f":{number + 1}"
     return ""
+
+
+def read_profile(path: Path) -> dict[str, Any]:
+    """The fields that a load profile's file states, checked. Raises InputError."""
+    try:
+        refuse_if_owned(path)
+        with path.open("rb") as file:
+            fields = tomllib.loads(decode_all(file.read(_MAX_PROFILE_BYTES)))
+        profile_from(fields)
+    except OSError as error:
+        raise InputError(f"{path}: {describe_os_error(error)}") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: {error}") from None
+    return fields
+
+
+def save_profile(path: Path, profile: Profile) -> None:
+    """Raises InputError."""
+    try:
+        refuse_if_owned(path)
+        path.write_text(profile.as_toml(), "utf-8")
+    except OSError as error:
+        raise InputError(f"{path}: {describe_os_error(error)}") from None
 
 
 def combine(*layers: Mapping[str, Any]) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from scheduler.core.attempt import Attempt, Decision, Finding, Health, Verdict
 from scheduler.core.breaker import FAILED_CONNECTS_TO_OPEN, FAILED_JOBS_TO_OPEN
 from scheduler.core.jobs import JobTable
 from scheduler.core.lane import Lane
-from scheduler.core.network import NetworkWatch
+from scheduler.core.network_watch import NetworkWatch
 from scheduler.core.states import BACKOFF, CANCELLED, FAILED, QUEUED, SUCCEEDED, UNKNOWN
 
 REFUSALS_TO_HOLD = 3

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from scheduler.core import spending
 from scheduler.core.adaptive import Adaptive
-from scheduler.core.admission import Permits, Trial
 from scheduler.core.attempt import Attempt, Decision, Finding, Verdict
 from scheduler.core.backlog import Backlog
 from scheduler.core.budget import Budget, Pricing
+from scheduler.core.feedback import learn_from_reply
 from scheduler.core.jobs import DEFAULT_PRIORITY, JOB_MASK, JobTable
 from scheduler.core.lane import Lane
 from scheduler.core.limiter import Limiter
@@ -20,7 +20,7 @@ from scheduler.core.limits import NO_LIMITS, ONE_REQUEST, Cost, Limits
 from scheduler.core.outcome_policy import OutcomePolicy
 from scheduler.core.queue import RankedQueue
 from scheduler.core.retry import Policy
-from scheduler.core.settlement import settle
+from scheduler.core.start_conditions import Permits, Trial
 from scheduler.core.states import BACKOFF, FAILED, QUEUED, RUNNING
 from scheduler.core.tokens import PLAIN, JobSize
 from scheduler.core.waits import Cause, Wait
@@ -193,7 +193,7 @@ class Scheduler:
             if not lane.overrun:
                 self.outcomes.notices.append((lane.name, _OVERRUN))
             spending.allow_for_overrun(self.budget, lane, excess, self.running.values())
-        settle(attempt, job_size, finding, now)
+        learn_from_reply(attempt, job_size, finding, now)
         decision = self.outcomes.decide(attempt, finding, now)
         if finding.verdict in (Verdict.REDIRECTED, Verdict.WITHDRAWN):
             self.jobs.tries[attempt.job] -= 1

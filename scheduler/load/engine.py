@@ -11,9 +11,10 @@ from scheduler.core import steering
 from scheduler.core.attempt import Attempt, Decision
 from scheduler.core.states import SUCCEEDED
 from scheduler.engine.engine import Engine
-from scheduler.load.profile import Profile, Schedule
+from scheduler.load.arrivals import Schedule
 from scheduler.load.tally import BROKEN, STOPPED, TIMED_OUT, UNREACHABLE
 from scheduler.load.targets import Mix
+from scheduler.model.load_profile import Profile
 from scheduler.model.settings import Settings
 from scheduler.system.clock import monotonic
 
@@ -42,6 +43,11 @@ class LoadEngine(Engine):
     @property
     def seconds(self) -> float:
         return (self._paused_at or monotonic()) - self.zero
+
+    @property
+    def load(self) -> float:
+        """What is offered now: a rate in an open model, and slots in a closed one."""
+        return self.schedule.rate_at(self.seconds) if self.schedule else self.settings.slots or 1
 
     @property
     def finished(self) -> bool:

@@ -5,22 +5,21 @@ import contextlib
 import time
 from collections import deque
 from math import nan
-from typing import Any
+from typing import Literal, Protocol
 
-import msgspec
 import numpy as np
+from msgspec.structs import asdict, replace
 
 from scheduler.config.routing import Router
-from scheduler.load import sweep
 from scheduler.load.engine import LoadEngine
-from scheduler.load.profile import Profile
 from scheduler.load.tally import Tally, succeeded
 from scheduler.load.targets import Mix, Targets
 from scheduler.model.arrays import Floats
 from scheduler.model.errors import InputError
 from scheduler.model.history import SAMPLE_EVERY, History, Sample
+from scheduler.model.load_profile import Profile
+from scheduler.model.load_result import LoadProgress, LoadResult, LoadStep, find_capacity, find_knee
 from scheduler.model.wording import duration
-from scheduler.session.session import Session
 from scheduler.system.clock import monotonic
 from scheduler.system.open_files import fit_open_files
 
@@ -29,8 +28,34 @@ _ERROR_WINDOW = 5.0
 _FEWEST_TO_JUDGE = 100
 
 
+class ExperimentHost(Protocol):
+    """What a load test needs from the run that it is part of. No method may block."""
+
+    def note(self, kind: Literal["operator", "system"], text: str) -> None:
+        """Add an event to the run's log."""
+
+    def wall_time(self) -> float:
+        """Now, in seconds since the epoch, on the same clock as the run's events."""
+
+    def keep_awake(self, awake: bool) -> None:
+        """Keep the computer from sleeping, or let it."""
+
+    def store_samples(self, samples: bytes) -> None:
+        """Four little-endian doubles for each request: due, sent, ended and status."""
+
+    def store_result(self, result: LoadResult, history: History) -> None:
+        """Called once, after the last samples."""
+
+
 class Experiment:
-    def __init__(self, run: Session, targets: Targets, profile: Profile, router: Router) -> None:
+    """One load test or sweep. It runs once, and can be steered while it does.
+
+    Raises InputError, before anything is sent, if the test cannot be made as it is asked for.
+    """
+
+    def __init__(
+        self, host: ExperimentHost, targets: Targets, profile: Profile, router: Router
+    ) -> None:
         if router.settings.budget is not None:
             raise InputError(
                 "a load test cannot keep to a budget: clear the budget, and bound the test by its "
@@ -40,12 +65,12 @@ class Experiment:
         self.targets = targets
         self.title = f"{targets.title}: {profile.describe()}"
         self.history = History()
-        self.steps: list[dict[str, Any]] = []
+        self.steps: list[LoadStep] = []
         self.tally = Tally()
         self.engine: LoadEngine | None = None
         self.paused = False
         self.aborted: str | None = None
-        self._run = run
+        self._host = host
         self._mix = Mix(targets, profile, router)
         self._stopping = False
         self._totals = np.zeros(3)
@@ -54,23 +79,43 @@ class Experiment:
         self._began = monotonic()
         self._last_end = 0.0
 
-    @property
-    def fraction_done(self) -> float:
-        within = min(max(self.engine.seconds / self.profile.duration, 0), 1) if self.engine else 0
-        return min((len(self.steps) + within) / (len(self.profile.sweep_values) or 1), 1)
+    def progress(self) -> LoadProgress:
+        profile, engine = self.profile, self.engine
+        stage = _stage_of(profile, profile.sweep_values[0] if profile.sweep else None)
+        load, seconds = stage.rate or stage.slots or 1, -profile.warm_up
+        if engine is not None:
+            load, seconds = engine.load, engine.seconds
+        phase: Literal["warming up", "offering", "draining"] = "offering"
+        if self._stopping or (not engine.offering if engine else self.steps):
+            phase = "draining"
+        elif seconds < 0:
+            phase = "warming up"
+        steps_done = len(self.steps) + min(max(seconds / profile.duration, 0), 1)
+        return LoadProgress(
+            title=self.title,
+            profile=profile,
+            phase=phase,
+            paused=self.paused,
+            load=load,
+            unit="/s" if stage.rate else " slots",
+            sent=self.tally.sent,
+            failed=self.tally.failed,
+            steps_done=len(self.steps),
+            fraction_done=min(steps_done / (len(profile.sweep_values) or 1), 1),
+        )
 
     def set_paused(self, paused: bool) -> None:
         self.paused = paused
         if self.engine:
             self.engine.set_paused(paused)
-        self._run.engine.note("operator", f"{'Paused' if paused else 'Resumed'} the load test")
+        self._host.note("operator", f"{'Paused' if paused else 'Resumed'} the load test")
 
     def take_over(self, value: float) -> None:
         if self.engine:
             self.engine.take_over(value)
             unit = "/s" if self.engine.schedule else " slots"
             self.title = f"{self.targets.title}: by the dial, ending at {value:g}{unit}"
-            self._run.engine.note("operator", f"Turned the load to {value:g}{unit}")
+            self._host.note("operator", f"Turned the load to {value:g}{unit}")
 
     def stop(self) -> None:
         """The first call lets open requests finish, and the second does not."""
@@ -78,30 +123,26 @@ class Experiment:
             (self.engine.abort if self._stopping else self.engine.stop_offering)()
         self._stopping = True
 
-    async def run(self) -> dict[str, Any]:
-        profile, run = self.profile, self._run
+    async def run(self) -> LoadResult:
+        profile = self.profile
         fit_open_files(profile.max_open)
-        run.engine.note("operator", f"Began a load test of {self.title}")
+        self._host.note("operator", f"Began a load test of {self.title}")
         self._sample(None)
         try:
             for setting in profile.sweep_values if profile.sweep else [None]:
                 step = await self._stage(_stage_of(profile, setting))
-                self.steps.append(step | {"setting": setting})
+                self.steps.append(replace(step, setting=setting))
                 if self._stopping or (profile.sweep and self._is_well_past_bounds()):
                     break
         finally:
-            run.awake.set(False)
+            self._host.keep_awake(False)
             await self._mix.close()
         result = self.result()
-        run.experiments.append(result)
-        run.recorder.writer.set_meta("experiments", run.experiments)
-        run.recorder.writer.set_meta(
-            f"experiment_history_{len(run.experiments)}", self.history.to_bytes()
-        )
-        run.engine.note("system", f"The load test ended. {verdict(result)}")
+        self._host.store_result(result, self.history)
+        self._host.note("system", f"The load test ended. {result.verdict()}")
         return result
 
-    async def _stage(self, stage: Profile) -> dict[str, Any]:
+    async def _stage(self, stage: Profile) -> LoadStep:
         engine = self.engine = LoadEngine(stage, self._mix)
         engine.set_paused(self.paused)
         tally = self.tally = Tally()
@@ -114,7 +155,7 @@ class Experiment:
                     async with asyncio.timeout(SAMPLE_EVERY):
                         await engine.until(lambda: engine.finished)
                 tally.cpu += (time.thread_time() - cpu) * (engine.seconds > 0)
-                self._run.awake.set(not self.paused)
+                self._host.keep_awake(not self.paused)
                 self._collect(engine, tally)
                 self._abort_if_past_bounds(engine)
         finally:
@@ -126,7 +167,7 @@ class Experiment:
         tally.seconds = max(offered_for, drained_for)
         result = tally.summary(waits_for_slots=bool(stage.rate and stage.slots))
         if stage.rate and not stage.slots:
-            result["rate"] = round(tally.sent / max(offered_for, 1e-6), 3)
+            result = replace(result, rate=round(tally.sent / max(offered_for, 1e-6), 3))
         self.engine = None
         return result
 
@@ -141,15 +182,12 @@ class Experiment:
             tally.add(counted)
             self._last_end = float(counted[:, 2].max()) - engine.zero
             stored = (counted - (self._began, self._began, self._began, 0)).astype("<f8").tobytes()
-            number = len(self._run.experiments) + 1
-            self._run.recorder.writer.execute(
-                "INSERT INTO samples VALUES (NULL, ?, ?)", number, stored
-            )
+            self._host.store_samples(stored)
         tally.dropped = engine.dropped
         self._sample(engine)
 
     def _sample(self, engine: LoadEngine | None) -> None:
-        now = self._run.engine.wall(monotonic())
+        now = self._host.wall_time()
         if engine is None:
             self.history.append(Sample(now))
             return
@@ -177,64 +215,34 @@ class Experiment:
             engine.abort()
 
     def _is_well_past_bounds(self) -> bool:
-        last_two = [step for step in self.steps if step["valid"]][-2:]
-        return len(last_two) == 2 and all(sweep.breaches(step, self.profile) for step in last_two)
+        last_two = [step for step in self.steps if step.valid][-2:]
+        return len(last_two) == 2 and all(s.broken_thresholds(self.profile) for s in last_two)
 
-    def result(self) -> dict[str, Any]:
-        profile = self.profile
-        about = {"title": self.title, "lane": self.targets.jobs[0][1], "aborted": self.aborted}
-        about_profile = {"profile": msgspec.to_builtins(profile)}
-        if not profile.sweep:
-            [step] = self.steps
-            if self._stopping:
-                about["title"] = f"{self.title}, stopped after {duration(step['seconds'])}"
-            return step | about | about_profile | {"breaches": sweep.breaches(step, profile)}
-        knee, capacity = sweep.knee(self.steps), sweep.capacity(self.steps, profile)
-        chosen = next((s for s in self.steps if s["setting"] == (capacity or knee)), self.steps[-1])
-        breaches = sweep.breaches(self.steps[0], profile) if capacity is None else []
-        found = {"steps": self.steps, "knee": knee, "capacity": capacity, "breaches": breaches}
-        return chosen | about | about_profile | found
+    def result(self) -> LoadResult:
+        """Of the steps that have ended. There must be at least one."""
+        profile, steps, title = self.profile, self.steps, self.title
+        knee = capacity = None
+        if profile.sweep:
+            knee, capacity = find_knee(steps), find_capacity(steps, profile)
+        elif self._stopping:
+            title = f"{title}, stopped after {duration(steps[0].seconds)}"
+        shown = next((step for step in steps if step.setting == (capacity or knee)), steps[-1])
+        return LoadResult(
+            **asdict(shown),
+            title=title,
+            lane=self.targets.jobs[0][1],
+            aborted=self.aborted,
+            profile=profile,
+            steps=list(steps) if profile.sweep else [],
+            knee=knee,
+            capacity=capacity,
+            breaches=steps[0].broken_thresholds(profile) if capacity is None else [],
+        )
 
 
 def _stage_of(profile: Profile, setting: float | None) -> Profile:
     if setting is None:
         return profile
     if profile.sweep == "slots":
-        return msgspec.structs.replace(profile, slots=int(setting), rate=None)
-    return msgspec.structs.replace(profile, rate=setting, shape="constant")
-
-
-def verdict(result: dict[str, Any]) -> str:
-    """A result in a few sentences."""
-    latency, unit = result["latency"], "/s" if result["profile"]["sweep"] == "rate" else " slots"
-    said = []
-    if "steps" in result:
-        knee = result["knee"]
-        said.append(f"The knee is at {knee:g}{unit}." if knee else "No knee within these steps.")
-        if result["capacity"]:
-            said.append(f"The most it takes within the bounds is {result['capacity']:g}{unit}.")
-        if spoiled := sum(not step["valid"] for step in result["steps"]):
-            said.append(f"{spoiled} steps are invalid: the server refused the credentials.")
-    else:
-        said.append(
-            f"{result['sent']:,} sent at {result['rate']:,.1f}/s: {result['succeeded']:,} "
-            f"succeeded, {result['failed']:,} failed, {result['dropped']:,} dropped."
-        )
-        if latency["p50"] is not None:
-            said.append(
-                ", ".join(f"{k} {duration(latency[k])}" for k in ("p50", "p95", "p99")) + "."
-            )
-    said += [f"Out of bounds: {breach}." for breach in result["breaches"]]
-    if result["aborted"]:
-        said.append(f"It was aborted: {result['aborted']}.")
-    if result["client_bound"]:
-        said.append("This machine was the bottleneck, so the server may take more.")
-    return " ".join(said)
-
-
-def exit_status(result: dict[str, Any]) -> int:
-    """With thresholds they alone decide; without, any failure counts."""
-    profile = result["profile"]
-    if profile["p95_under"] is not None or profile["errors_under"] is not None:
-        return int(bool(result["breaches"] or (result["aborted"] and not profile["sweep"])))
-    return int(bool(result["failed"] or result["dropped"] or result["aborted"]))
+        return replace(profile, slots=int(setting), rate=None)
+    return replace(profile, rate=setting, shape="constant")

@@ -1,12 +1,12 @@
 """The figures of one stage of an experiment, gathered in batches."""
 
 from collections import Counter
-from typing import Any
 
 import numpy as np
 
 from scheduler.analysis.percentiles import Percentiles
 from scheduler.model.arrays import Floats
+from scheduler.model.load_result import LatencySummary, LoadStep
 
 # In place of a status, for a request that got no reply.
 TIMED_OUT, UNREACHABLE, BROKEN, STOPPED = -1, -2, -3, -4
@@ -46,24 +46,24 @@ class Tally:
         values, counts = np.unique(status, return_counts=True)
         self.statuses.update(dict(zip(values.astype(int).tolist(), counts.tolist(), strict=True)))
 
-    def summary(self, waits_for_slots: bool) -> dict[str, Any]:
+    def summary(self, waits_for_slots: bool) -> LoadStep:
         seconds = max(self.seconds, 1e-6)
         late = not waits_for_slots and self.lateness.quantile(0.95) > _LATE_SENDS
-        return {
-            "sent": self.sent,
-            "succeeded": self.latency.count,
-            "failed": self.failed,
-            "dropped": self.dropped,
-            "rate": round(self.sent / seconds, 3),
-            "throughput": round(self.latency.count / seconds, 3),
-            "seconds": round(seconds, 3),
-            "latency": self.latency.summary(),
-            "service": self.service.summary(),
-            "failure_latency": self.failure_latency.summary(),
-            "statuses": {_WORDS.get(s, str(s)): n for s, n in sorted(self.statuses.items())},
-            "client_bound": bool(late or self.cpu / seconds > _BUSY_CPU),
-            "valid": self.statuses[401] + self.statuses[403] <= _SPOILED_BY_AUTH * self.sent,
-        }
+        return LoadStep(
+            sent=self.sent,
+            succeeded=self.latency.count,
+            failed=self.failed,
+            dropped=self.dropped,
+            rate=round(self.sent / seconds, 3),
+            throughput=round(self.latency.count / seconds, 3),
+            seconds=round(seconds, 3),
+            latency=LatencySummary(**self.latency.summary()),
+            service=LatencySummary(**self.service.summary()),
+            failure_latency=LatencySummary(**self.failure_latency.summary()),
+            statuses={_WORDS.get(s, str(s)): n for s, n in sorted(self.statuses.items())},
+            client_bound=bool(late or self.cpu / seconds > _BUSY_CPU),
+            valid=self.statuses[401] + self.statuses[403] <= _SPOILED_BY_AUTH * self.sent,
+        )
 
 
 def succeeded(status: Floats) -> np.ndarray:

@@ -8,18 +8,18 @@ from itertools import accumulate
 from math import isfinite
 from random import Random
 
+from scheduler.config.job_checks import Problems, admitted
 from scheduler.config.routing import Router
 from scheduler.formats.reading import named_errors, open_source
 from scheduler.formats.template import Template, column_key
-from scheduler.load.profile import Profile
 from scheduler.model.errors import BadRows, InputError
 from scheduler.model.inputs import Input, ReadOptions
 from scheduler.model.json_fields import json_or_none
+from scheduler.model.load_profile import Profile
 from scheduler.model.spec import JobSpec, origin_of
 from scheduler.senders.http.options import ConnectionOptions, system_proxy
 from scheduler.senders.http.pyreqwest_transport import PyreqwestTransport
 from scheduler.senders.http.requests import build_request, headers_for
-from scheduler.session.checking import Problems, admitted
 
 MAX_TARGETS = 50_000
 Send = Callable[[], Awaitable[int]]

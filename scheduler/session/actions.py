@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from scheduler.core import steering
-from scheduler.core.admission import Trial
+from scheduler.core.start_conditions import Trial
 from scheduler.core.states import FAILED, RUNNING, SUCCEEDED, WAITING
 from scheduler.formats.template import Template
 from scheduler.model.errors import InputError

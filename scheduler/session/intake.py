@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from scheduler.config.job_checks import Admitted, Problems, admitted
 from scheduler.engine.engine import Engine
 from scheduler.formats.reading import named_errors, open_source
 from scheduler.formats.source import Source
 from scheduler.model.errors import BadRows, InputError
 from scheduler.model.inputs import Input, ReadOptions
 from scheduler.model.spec import encode_spec
-from scheduler.session.checking import Admitted, Problems, admitted
 from scheduler.session.recorder import Recorder, as_json
 from scheduler.session.slices import Slices
 from scheduler.store.file import RunFile

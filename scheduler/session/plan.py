@@ -9,6 +9,7 @@ from typing import Any
 from scheduler.core import steering
 from scheduler.core.states import CANCELLED, FAILED, UNKNOWN
 from scheduler.model.inputs import Input, ReadOptions
+from scheduler.model.load_result import LoadResult
 from scheduler.model.settings import settings_from
 from scheduler.session.actions import Operator
 from scheduler.session.exports import Export
@@ -38,7 +39,7 @@ class Plan:
     load_target: str | None = None
     load_profile: dict[str, Any] = field(default_factory=dict)
     print_json: bool = False
-    on_load_result: Callable[[dict[str, Any]], None] | None = None
+    on_load_result: Callable[[LoadResult], None] | None = None
 
     @property
     def batch(self) -> Batch:

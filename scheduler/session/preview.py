@@ -4,12 +4,12 @@ import contextlib
 from dataclasses import dataclass, field, replace
 from itertools import islice
 
+from scheduler.config.job_checks import Problems, admitted
 from scheduler.config.routing import Router
 from scheduler.formats.reading import named_errors, open_source
 from scheduler.model.errors import InputError, WhichSheet
 from scheduler.model.inputs import Input, ReadOptions, Recipe
 from scheduler.model.spec import JobSpec
-from scheduler.session.checking import Problems, admitted
 
 _ROWS_READ = 2000
 _JOBS_SHOWN = 5

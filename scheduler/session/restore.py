@@ -5,8 +5,8 @@ import time
 from functools import lru_cache
 
 from scheduler.analysis.study import saved_history, successful_latencies
-from scheduler.core.admission import Trial
 from scheduler.core.limits import ONE_REQUEST, Cost
+from scheduler.core.start_conditions import Trial
 from scheduler.core.states import ENDED, QUEUED, RUNNING, SUCCEEDED, UNKNOWN, State
 from scheduler.core.tokens import PLAIN, JobSize
 from scheduler.engine.engine import Engine

@@ -23,6 +23,7 @@ from scheduler.engine.remote_services import RemoteServices
 from scheduler.model.credentials import is_credential
 from scheduler.model.errors import InputError
 from scheduler.model.inputs import Input, ReadOptions
+from scheduler.model.load_result import stored_results
 from scheduler.model.settings import Settings, overlay, settings_from, with_default_slots
 from scheduler.model.spec import JobSpec
 from scheduler.model.wording import counted
@@ -50,7 +51,7 @@ class Session:
         self.recorder = Recorder(engine, file)
         self.remote_services = RemoteServices(engine)
         self.title: str = file.meta("title", "")
-        self.experiments: list[dict[str, Any]] = file.meta("experiments", [])
+        self.experiments = stored_results(file.meta("experiments", []))
         self.metrics: MetricsServer | None = None
         self.awake = KeepAwake()
         self._adding = asyncio.Lock()

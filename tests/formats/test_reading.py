@@ -11,6 +11,7 @@ import xlsxwriter
 from hypothesis import given
 from hypothesis import strategies as st
 
+from scheduler.config.job_checks import Problems, admitted
 from scheduler.config.routing import Router
 from scheduler.config.secrets import Secrets
 from scheduler.formats.detect import TITLES
@@ -20,7 +21,6 @@ from scheduler.model.errors import InputError, NeedsConsent
 from scheduler.model.inputs import Input, ReadOptions, Recipe
 from scheduler.model.settings import settings_from
 from scheduler.model.spec import decode_spec, encode_spec
-from scheduler.session.checking import Problems, admitted
 from tests.support.programs import SAMPLES
 
 URL = "http://localhost/"

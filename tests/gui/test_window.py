@@ -290,11 +290,11 @@ def test_a_sweep_is_applied_to_the_lane_with_one_click(in_window):
         await until(lambda: view.experiment)
         await until(lambda: view.testing is None)
         [result] = window.workspace.run.experiments
-        assert f"knee is at {result['knee']:g}" in view.banner.text.text()
+        assert f"knee is at {result.knee:g}" in view.banner.text.text()
         click(view.banner.buttons[1])
         assert (
             window.workspace.run.engine.settings.lanes[url.removeprefix("http://")].slots
-            == result["knee"]
+            == result.knee
         )
 
     # Slow replies, so that a busy machine's delays do not move the knee.

@@ -5,7 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from scheduler.load.profile import Schedule, profile_from, read_profile
+from scheduler.config.files import read_profile
+from scheduler.load.arrivals import Schedule
+from scheduler.model.load_profile import profile_from
 from tests.support.programs import job_file, sluiceway
 from tests.support.server import Reply
 

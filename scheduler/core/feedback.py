@@ -6,7 +6,7 @@ from scheduler.core.attempt import Attempt, Finding, Health, Verdict
 from scheduler.core.tokens import JobSize
 
 
-def settle(attempt: Attempt, job_size: JobSize, finding: Finding, now: float) -> None:
+def learn_from_reply(attempt: Attempt, job_size: JobSize, finding: Finding, now: float) -> None:
     lane, limiter = attempt.lane, attempt.lane.limiter
     assert attempt.arrived is not None
     if finding.usage is not None:

@@ -1,26 +1,20 @@
 """What load to offer, and when."""
 
-import tomllib
 from collections.abc import Callable
 from math import floor, isfinite
-from pathlib import Path
-from random import Random
 from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta
 
 from scheduler.core.limits import MAX_SECONDS, MAX_SLOTS, parse_duration, parse_rate
-from scheduler.formats.text import decode_all
-from scheduler.model.errors import InputError, describe_os_error
+from scheduler.model.errors import InputError
 from scheduler.model.spec import explain_decode_error
-from scheduler.store.parts import refuse_if_owned
 
 PROFILE_VERSION = 1
 MAX_RATE = 1_000_000
 SHAPES = ("constant", "ramp", "steps", "spike")
 _SPIKE = (0.4, 0.6)  # of the duration
-_INTEGRATION_STEP = 0.02
 
 Seconds = Annotated[float, Meta(gt=0, le=MAX_SECONDS)]
 PerSecond = Annotated[float, Meta(gt=0, le=MAX_RATE)]
@@ -59,6 +53,10 @@ class Profile(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
         if self.shape == "steps":
             return base + rise * floor(done * self.steps) / (self.steps - 1)
         return base + rise * (self.shape == "spike" and _SPIKE[0] <= done < _SPIKE[1])
+
+    @property
+    def has_thresholds(self) -> bool:
+        return self.p95_under is not None or self.errors_under is not None
 
     @property
     def peak_rate(self) -> float | None:
@@ -100,19 +98,6 @@ def profile_from(fields: dict[str, Any]) -> Profile:
     elif profile.shape != "constant" and not (profile.peak and profile.rate):
         raise InputError(f"the shape {profile.shape} needs a rate and a peak")
     return profile
-
-
-def read_profile(path: Path) -> dict[str, Any]:
-    try:
-        refuse_if_owned(path)
-        with path.open("rb") as file:
-            fields = tomllib.loads(decode_all(file.read(10**6)))
-        profile_from(fields)
-    except OSError as error:
-        raise InputError(f"{path}: {describe_os_error(error)}") from None
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path}: {error}") from None
-    return fields
 
 
 def per_second(text: str) -> float:
@@ -165,28 +150,3 @@ def parse_fields(typed: dict[str, Any]) -> dict[str, Any]:
         if name in fields:
             fields |= {"sweep": kind, "sweep_values": fields.pop(name)}
     return fields
-
-
-class Schedule:
-    """When each arrival is due, in seconds from the end of the warm-up."""
-
-    def __init__(self, profile: Profile) -> None:
-        self.due = -profile.warm_up
-        self._profile = profile
-        self._random = Random(profile.seed)
-        self._dial: float | None = None
-
-    def take_over(self, rate: float, seconds: float) -> None:
-        self._dial, self.due = rate, min(self.due, seconds + 1 / rate)
-
-    def rate_at(self, seconds: float) -> float:
-        return self._dial or self._profile.rate_at(seconds)
-
-    def advance(self) -> None:
-        owed = self._random.expovariate(1) if self._profile.poisson else 1.0
-        varies = self._dial is None and self._profile.shape != "constant"
-        while varies and owed > (step := self.rate_at(self.due) * _INTEGRATION_STEP):
-            owed -= step
-            self.due += _INTEGRATION_STEP
-            varies = self.due < self._profile.duration
-        self.due += owed / self.rate_at(self.due)
