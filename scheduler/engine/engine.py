@@ -65,8 +65,13 @@ class Engine:
         self.on_pump: list[Callable[[], None]] = []
         self.follow_up: Callable[[JobSpec], None] | None = None
         self.faults = Faults(self)
-        self.senders = Senders(self)
         self.network = NetworkGuard(self)
+        self.senders = Senders(
+            self.secrets.masker,
+            submit_job=self.submit_follow_up,
+            on_interrupt=self.faults.pass_on_exit,
+            on_host_answered=self.network.saw_answer_from,
+        )
         self._wall_offset = time.time() - monotonic()
         self._tasks = AttemptTasks(self, self._returned)
         self._waiters = Waiters(self.faults)
@@ -128,6 +133,12 @@ class Engine:
             self.faults.record(self.journal.added, job, work)
         self.pump_soon()
         return job
+
+    def submit_follow_up(self, spec: JobSpec) -> None:
+        """Any thread may call it. A bad job raises there, in the code that made it."""
+        assert self.follow_up is not None
+        self.router.admit(spec)
+        self.loop.call_soon_threadsafe(self.follow_up, spec)
 
     def cancel(self, job: int) -> bool:
         """The caller tells the journal, unless the job is running."""
@@ -285,6 +296,8 @@ class Engine:
         if live.recorded:
             self._release(live)
         elif not live.settled:
+            if live.is_done and live.stop and live.stop.verdict is not Verdict.CANCELLED:
+                live.stop = None  # The timeout or abort came when the outcome was already known.
             if live.stop is not None:
                 live.stop.body, live.stop.stderr = outcome.body, outcome.stderr
             self._settle(live, live.stop or outcome)
@@ -301,7 +314,7 @@ class Engine:
         live.ended = now = monotonic()
         try:
             if live.attempt.pricing:
-                outcome.billing = billing_of(live, outcome)
+                outcome.billing = billing_of(live.work, outcome, was_sent=live.sent is not None)
             decision = self.core.decide(live.attempt, outcome, now)
         except Exception as error:
             decision = Decision(UNKNOWN, note=self.faults.hold("Judging a result failed", error))

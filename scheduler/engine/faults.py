@@ -4,6 +4,8 @@ import logging
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
+from scheduler.senders.exceptions import describe
+
 if TYPE_CHECKING:
     from scheduler.engine.engine import Engine
 
@@ -67,17 +69,6 @@ class Faults:
         if exits := self.should_exit(error):
             self._engine.loop.call_soon(_raise, error)
         return exits
-
-
-def text_of(error: BaseException) -> str:
-    try:
-        return str(error)
-    except BaseException:
-        return "(its message cannot be read)"
-
-
-def describe(error: BaseException) -> str:
-    return f"{type(error).__name__}: {text_of(error)}".removesuffix(": ")
 
 
 def _raise(error: BaseException) -> None:

@@ -8,6 +8,8 @@ from scheduler.core.attempt import Attempt
 from scheduler.engine.attempt import LiveAttempt
 from scheduler.model.settings import Settings
 from scheduler.model.work import Work
+from scheduler.senders.credentials import NO_CREDENTIALS, credentials_for
+from scheduler.senders.sender import Prepared
 
 if TYPE_CHECKING:
     from scheduler.engine.engine import Engine
@@ -30,7 +32,7 @@ def prepare_attempt(engine: "Engine", attempt: Attempt) -> LiveAttempt:
     job = attempt.job
     work = engine.works.get(job) or stored_work(engine, job)
     config = engine.router.config(attempt.lane.name)
-    live = LiveAttempt(attempt, work, config, engine.run_id)
+    live = LiveAttempt(attempt, work, config, engine.run_id, engine)
     live.queued = engine.core.jobs.since[job]
     spec, usual = work.spec, DEFAULT_TIMEOUT
     if spec is None:
@@ -45,6 +47,28 @@ def prepare_attempt(engine: "Engine", attempt: Attempt) -> LiveAttempt:
         live.hop = hop
         attempt.repeatable = attempt.repeatable or hop.method == "GET"
     return live
+
+
+def prepared_for(engine: "Engine", live: LiveAttempt) -> Prepared:
+    """Raises MissingSecrets."""
+    attempt, work, config, hop = live.attempt, live.work, live.config, live.hop
+    lane, credentials = attempt.lane.name, NO_CREDENTIALS
+    if work.spec is not None:
+        credentials = credentials_for(engine.router, lane, config, work.spec, hop)
+    tries, tokens = engine.core.jobs.tries[attempt.job], bool(attempt.cost.tokens)
+    return Prepared(
+        work,
+        config,
+        credentials,
+        hop,
+        live.timeout,
+        lane,
+        attempt.slot,
+        tries,
+        tokens,
+        live.run_id,
+        attempt.serial,
+    )
 
 
 def stored_work(engine: "Engine", job: int) -> Work:

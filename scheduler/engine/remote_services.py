@@ -1,5 +1,6 @@
 """The optional connections of a dispatcher: limits shared through Redis, and workers on Dask."""
 
+import logging
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
@@ -37,9 +38,17 @@ class RemoteServices:
             await self._leave_workers()
             if settings.workers:
                 _require("distributed", "dask")
-                from scheduler.senders.dask.cluster import Cluster
+                from scheduler.senders.dask.cluster import DaskSender
 
-                engine.senders.remote = await Cluster.join(engine, settings.workers)
+                sender = DaskSender(
+                    settings.workers,
+                    engine.secrets.masker,
+                    submit_job=engine.submit_follow_up,
+                    is_suspended=lambda: bool(engine.core.suspensions),
+                    warn=lambda text: engine.note("system", text, logging.WARNING),
+                )
+                await sender.connect()
+                engine.senders.remote = sender
             self._workers = settings.workers
 
     async def close(self) -> None:

@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING
 
 from scheduler.core.attempt import Verdict
 from scheduler.engine.attempt import LiveAttempt
-from scheduler.engine.faults import describe
+from scheduler.engine.launching import prepared_for
+from scheduler.model.errors import MissingSecrets
 from scheduler.model.work import Outcome, failure
+from scheduler.senders.exceptions import describe
 from scheduler.system.threads import NoThread
 
 if TYPE_CHECKING:
@@ -44,9 +46,10 @@ class AttemptTasks:
         task = live.task
         if task is None or not live.in_runner:
             return
-        if _is_request(live):
-            if not live.winds_down:  # By then only judging and masking are left.
-                self._insist(task)
+        if live.is_done:
+            return
+        if live.may_miss_cancel:
+            self._insist(task)
         elif not (live.winds_down and task.cancelling()):  # Twice would end the wait for it.
             task.cancel()
 
@@ -60,10 +63,14 @@ class AttemptTasks:
             return
         live.in_runner = True
         try:
-            outcome = await self._engine.senders.run(live)
+            sender = self._engine.senders.sender_for(live.work)
+            live.may_miss_cancel = sender.may_miss_cancel
+            outcome = await sender.send(prepared_for(self._engine, live), live)
             self._engine.late_replies += live.settled
         except asyncio.CancelledError:
             outcome = failure("cancelled", "cancelled", Verdict.CANCELLED)
+        except MissingSecrets as error:
+            outcome = failure("auth", str(error), Verdict.BLOCKED)
         except NoThread as error:
             has_left = _is_request(live) and live.sent is not None
             verdict = Verdict.CUT_OFF if has_left else Verdict.RETRY

@@ -17,6 +17,7 @@ from scheduler.model.inputs import Input, ReadOptions
 from scheduler.model.json_fields import json_or_none
 from scheduler.model.load_profile import Profile
 from scheduler.model.spec import JobSpec, origin_of
+from scheduler.senders.credentials import credentials_for
 from scheduler.senders.http.options import ConnectionOptions, system_proxy
 from scheduler.senders.http.pyreqwest_transport import PyreqwestTransport
 from scheduler.senders.http.requests import build_request, headers_for
@@ -141,5 +142,5 @@ class Mix:
             self._transports[connection_options] = PyreqwestTransport(
                 connection_options, inflates=True
             )
-        headers = headers_for(router, lane, config, spec, origin, None)
+        headers = headers_for(config, credentials_for(router, lane, config, spec, None), spec, None)
         return self._transports[connection_options].repeater(build_request(spec, headers, None))

@@ -48,6 +48,7 @@ class Outcome(Finding):
     headers: dict[str, str] | None = None
     flag: str | None = None
     hop: Hop | None = None
+    url: str | None = None  # the address that finally answered, only after a redirect
     value: Any = None
     exception: BaseException | None = None
 

@@ -2,8 +2,7 @@
 
 from scheduler.core.attempt import Verdict
 from scheduler.core.budget import Billing
-from scheduler.engine.attempt import LiveAttempt
-from scheduler.model.work import Outcome
+from scheduler.model.work import Outcome, Work
 
 _NEVER_LEFT = ("connect", "tls", "request")
 _REFUSALS = (401, 402, 407, 429)
@@ -11,10 +10,10 @@ _REFUSALS = (401, 402, 407, 429)
 _BEFORE_ANY_WORK = (307, 308, 403, 404, 405, 410, 413, 414, 415, 431, 503, 529)
 
 
-def billing_of(live: LiveAttempt, outcome: Outcome) -> Billing:
-    if live.sent is None:
+def billing_of(work: Work, outcome: Outcome, *, was_sent: bool) -> Billing:
+    if not was_sent:
         return Billing.UNSENT
-    spec = live.work.spec
+    spec = work.spec
     if spec is not None and spec.url is not None:
         return _of_request(outcome)
     if outcome.verdict is Verdict.SUCCEEDED:

@@ -1,52 +1,61 @@
-"""Hands each attempt to the sender for its kind of work."""
+"""Which sender does which kind of work."""
 
-from collections.abc import Awaitable
+from collections.abc import Callable
 from concurrent.futures import Executor
-from typing import TYPE_CHECKING, Protocol
 
-from scheduler.engine.attempt import LiveAttempt
-from scheduler.model.work import Outcome
+from scheduler.model.masking import Masker
+from scheduler.model.work import Work
 from scheduler.senders.command.sender import CommandSender
 from scheduler.senders.http.sender import HttpSender
-from scheduler.senders.python.callables import CallableSender
+from scheduler.senders.python.callables import CallableSender, SubmitJob
 from scheduler.senders.python.handlers import HandlerSender
+from scheduler.senders.sender import Sender
 from scheduler.system.threads import DaemonThreads
-
-if TYPE_CHECKING:
-    from scheduler.engine.engine import Engine
-
-
-class Remote(Protocol):
-    """Runs commands and handlers on other machines."""
-
-    async def run(self, live: LiveAttempt) -> Outcome: ...
-
-    async def close(self) -> None: ...
 
 
 class Senders:
-    def __init__(self, engine: "Engine") -> None:
-        self.threads = DaemonThreads()
-        self.executor: Executor = self.threads  # for the library's plain callables
-        self.remote: Remote | None = None
-        self.callables = CallableSender(engine)
-        self.http = HttpSender(engine)
-        self.commands = CommandSender(engine)
-        self.handlers = HandlerSender(engine)
+    """One sender of each kind, for one run.
 
-    def run(self, live: LiveAttempt) -> Awaitable[Outcome]:
-        spec = live.work.spec
+    `submit_job` takes the jobs that Python work adds, `on_interrupt` a Ctrl+C that lands in such
+    work, and `on_host_answered` the host and port of each new connection that brought a reply.
+    """
+
+    def __init__(
+        self,
+        masker: Masker,
+        *,
+        submit_job: SubmitJob,
+        on_interrupt: Callable[[KeyboardInterrupt], object],
+        on_host_answered: Callable[[str, int], None],
+    ) -> None:
+        self.threads = DaemonThreads()
+        self.remote: Sender | None = None  # runs commands and handlers on other machines
+        self.callables = CallableSender(masker, self.threads, submit_job, on_interrupt)
+        self.http = HttpSender(masker, self.threads, on_host_answered)
+        self.commands = CommandSender(masker, self.threads)
+        self.handlers = HandlerSender(masker, submit_job)
+
+    @property
+    def executor(self) -> Executor:
+        """Where the library's plain callables run."""
+        return self.callables.executor
+
+    @executor.setter
+    def executor(self, executor: Executor) -> None:
+        self.callables.executor = executor
+
+    def sender_for(self, work: Work) -> Sender:
+        spec = work.spec
         if spec is None:
-            return self.callables.run(live)
+            return self.callables
         if spec.url is not None:
-            return self.http.run(live, spec)
+            return self.http
         if self.remote is not None:
-            return self.remote.run(live)
-        if spec.command is not None:
-            return self.commands.run(live, spec)
-        return self.handlers.run(live, spec)
+            return self.remote
+        return self.handlers if spec.command is None else self.commands
 
     async def close(self) -> None:
-        self.handlers.close()
+        """Whoever set `remote` closes it."""
         self.threads.shutdown()
-        await self.http.close()
+        for sender in (self.callables, self.commands, self.handlers, self.http):
+            await sender.close()

@@ -9,7 +9,6 @@ import httpx
 import msgspec
 
 from scheduler.core.attempt import Health, Verdict
-from scheduler.engine.attempt import LiveAttempt
 from scheduler.model.masking import Masker
 from scheduler.model.spec import origin_of
 from scheduler.model.work import Hop, Outcome, failure
@@ -18,7 +17,7 @@ from scheduler.providers.streams import Assembler
 from scheduler.providers.usage import flag_of, usage_of
 from scheduler.senders.http.large_json import abridged
 from scheduler.senders.http.success import contains, unmet_condition
-from scheduler.system.clock import monotonic
+from scheduler.senders.sender import Prepared, Progress
 
 MAX_REDIRECTS = 10
 _KEPT_OF_AN_ERROR = 256 * 1024
@@ -30,7 +29,8 @@ _PHRASES = {status.value: status.phrase for status in HTTPStatus}
 
 
 def judge_reply(
-    live: LiveAttempt,
+    prepared: Prepared,
+    progress: Progress,
     request: httpx.Request,
     status: int,
     headers: dict[str, str],
@@ -38,13 +38,13 @@ def judge_reply(
     stream: Assembler | None,
 ) -> Outcome:
     """Any thread may call it. The message and body of a failure are not yet masked."""
-    config, document = live.config, None
+    config, document = prepared.config, None
     success = config.options.success
     stated = success.statuses if success else None
     good = status in stated if stated else 200 <= status < 300
     if not good and status in _REDIRECTS and "location" in headers:
         if config.options.follow_redirects is not False:
-            return _redirect(live, request, status, headers["location"])
+            return _redirect(prepared, progress, request, status, headers["location"])
         good = not stated
     if stream is not None and stream.recognised:
         document = stream.document()
@@ -53,9 +53,9 @@ def judge_reply(
         document = abridged(body)
 
     trouble = (stream and stream.error) or document
-    is_model_call = bool(config.provider or live.attempt.cost.tokens or stream)
+    is_model_call = bool(config.provider or prepared.counts_tokens or stream)
     if not good or (status < 300 and _holds_error(trouble, is_model_call, success is not None)):
-        outcome = _error(live, status, headers, trouble, body)
+        outcome = _error(prepared, status, headers, trouble, body)
     elif stream is not None and stream.recognised and not stream.complete:
         outcome = failure("cut_short", "the stream ended before its answer did", Verdict.CUT_OFF)
     elif problem := unmet_condition(success, body):
@@ -95,9 +95,9 @@ def _holds_error(document: Any, is_model_call: bool, has_own_rule: bool) -> bool
 
 
 def _error(
-    live: LiveAttempt, status: int, headers: dict[str, str], document: Any, body: bytes
+    prepared: Prepared, status: int, headers: dict[str, str], document: Any, body: bytes
 ) -> Outcome:
-    provider = live.config.provider
+    provider = prepared.config.provider
     safe_statuses = provider.retry_statuses if provider else []
     meaning = meaning_of(status, headers, document, safe_statuses, time.time())
     said = message_of(document) or _MARKUP.sub(" ", body[:16_000].decode(errors="replace"))
@@ -110,8 +110,10 @@ def _error(
     return Outcome(verdict, meaning.health, message, meaning.retry_after, kind=meaning.kind)
 
 
-def _redirect(live: LiveAttempt, request: httpx.Request, status: int, location: str) -> Outcome:
-    before = live.hop
+def _redirect(
+    prepared: Prepared, progress: Progress, request: httpx.Request, status: int, location: str
+) -> Outcome:
+    before = prepared.hop
     hops = before.hops + 1 if before else 1
     try:
         here = request.url.join(request.extensions.get("target", b"").decode())
@@ -124,8 +126,8 @@ def _redirect(live: LiveAttempt, request: httpx.Request, status: int, location: 
     method = request.method
     if (status == 303 and method != "HEAD") or (status in (301, 302) and method == "POST"):
         method = "GET"
-    if not left_origin and live.work.spec and not (before and before.left_origin):
-        userinfo = httpx.URL(live.work.spec.url or "").userinfo
+    if not left_origin and prepared.work.spec and not (before and before.left_origin):
+        userinfo = httpx.URL(prepared.work.spec.url or "").userinfo
         target = str(httpx.URL(target).copy_with(userinfo=userinfo)) if userinfo else target
     outcome = Outcome(Verdict.REDIRECTED, Health.ALIVE, f"{status} to {target}", kind="redirect")
     outcome.hop = Hop(
@@ -134,7 +136,7 @@ def _redirect(live: LiveAttempt, request: httpx.Request, status: int, location: 
         keeps_body=method == request.method and (before is None or before.keeps_body),
         hops=hops,
         left_origin=left_origin or bool(before and before.left_origin),
-        home_lane=before.home_lane if before else live.attempt.lane.name,
-        seconds_left=max(live.attempt.deadline - monotonic(), 0.001),
+        home_lane=before.home_lane if before else prepared.lane,
+        seconds_left=max(progress.seconds_left(), 0.001),
     )
     return outcome

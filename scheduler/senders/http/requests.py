@@ -11,10 +11,10 @@ import httpx
 
 from scheduler import __version__
 from scheduler.config.lanes import LaneConfig
-from scheduler.config.routing import Router
 from scheduler.model.credentials import is_credential
-from scheduler.model.spec import JobSpec, Origin
+from scheduler.model.spec import JobSpec
 from scheduler.model.work import Hop
+from scheduler.senders.credentials import Credentials
 
 _PLAIN_URL = re.compile(r"(https?://[\w.:-]+)(/[\w./?&=,+~-]*)", re.ASCII)
 _parsed = lru_cache(maxsize=1024)(httpx.URL)
@@ -23,7 +23,7 @@ _SET_BY_TRANSPORT = ("content-length", "transfer-encoding", "accept-encoding")
 
 
 def headers_for(
-    router: Router, lane: str, config: LaneConfig, spec: JobSpec, origin: Origin, hop: Hop | None
+    config: LaneConfig, credentials: Credentials, spec: JobSpec, hop: Hop | None
 ) -> dict[str, str]:
     """With lower-case names. The job's own win over the lane's."""
     headers = {"user-agent": _USER_AGENT, "accept": "*/*"}
@@ -32,10 +32,7 @@ def headers_for(
     for name, value in config.plain_headers.items():
         headers[name.lower()] = value
     trusted = not (hop and hop.left_origin)
-    for owner, credentials in config.credentials.items():
-        if trusted and router.may_have_credentials(owner, lane, origin):
-            for name, value in credentials.items():
-                headers[name.lower()] = router.secrets.fill(value)
+    headers.update(credentials.headers)
     if spec.headers:
         for name, value in spec.headers.items():
             if trusted or not (is_credential(name, value) or name.lower() == "host"):

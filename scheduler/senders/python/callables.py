@@ -6,43 +6,57 @@ import inspect
 import threading
 import traceback
 from collections.abc import Callable
+from concurrent.futures import Executor
 from contextvars import copy_context
 from functools import partial
 from types import FunctionType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from scheduler.core.attempt import Verdict
 from scheduler.core.limits import MAX_SECONDS
-from scheduler.engine.attempt import LiveAttempt
-from scheduler.engine.faults import text_of
 from scheduler.model.masking import Masker
-from scheduler.model.spec import spec_from
+from scheduler.model.spec import JobSpec, spec_from
 from scheduler.model.work import Outcome, failure
+from scheduler.senders.exceptions import text_of
 from scheduler.senders.python.context import JobContext, Retry, Throttled, running
-from scheduler.system.clock import monotonic
-from scheduler.system.threads import NoThread, outlast
-
-if TYPE_CHECKING:
-    from scheduler.engine.engine import Engine
+from scheduler.senders.sender import Prepared, Progress
+from scheduler.system.threads import DaemonThreads, NoThread, outlast
 
 # We cannot see when such work reaches its server, so its charge ages from this much later.
 WORK_ARRIVAL_MARGIN = 0.25
 
+# Adds a follow-up job to the run. Any thread may call it, and a bad job raises ValueError there.
+SubmitJob = Callable[[JobSpec], None]
+
 
 class CallableSender:
-    def __init__(self, engine: "Engine") -> None:
-        self._engine = engine
+    """Runs the library's callables. A thread cannot be stopped, so `send` waits for it to end."""
 
-    async def run(self, live: LiveAttempt) -> Outcome:
-        call = live.work.call
+    may_miss_cancel = False
+
+    def __init__(
+        self,
+        masker: Masker,
+        threads: DaemonThreads,
+        submit_job: SubmitJob,
+        on_interrupt: Callable[[KeyboardInterrupt], object],
+    ) -> None:
+        self.executor: Executor = threads
+        self._masker = masker
+        self._threads = threads
+        self._submit_job = submit_job
+        self._on_interrupt = on_interrupt
+
+    async def send(self, prepared: Prepared, progress: Progress) -> Outcome:
+        call = prepared.work.call
         assert call is not None
-        mark_sent(self._engine, live)
-        running.set(partial(context_of, self._engine, live))
+        progress.report_sent(WORK_ARRIVAL_MARGIN)
+        running.set(partial(context_of, prepared, progress, self._submit_job))
         on_loop = is_async(call)
         try:
-            value = call() if on_loop else await self._in_executor(live, call)
+            value = call() if on_loop else await self._in_executor(progress, call)
             if hasattr(value, "__await__"):
-                if live.stop is not None and inspect.iscoroutine(value):
+                if progress.is_stopping and inspect.iscoroutine(value):
                     value.close()
                     raise asyncio.CancelledError
                 on_loop = True
@@ -51,16 +65,18 @@ class CallableSender:
             if is_cancellation(error):
                 raise
             if on_loop and isinstance(error, KeyboardInterrupt):  # It may be a real Ctrl+C.
-                self._engine.faults.pass_on_exit(error)
-            return outcome_of_exception(error, live, self._engine.secrets.masker)
-        return Outcome(Verdict.SUCCEEDED, usage=live.usage, value=value)
+                self._on_interrupt(error)
+            return outcome_of_exception(error, progress, self._masker)
+        return Outcome(Verdict.SUCCEEDED, usage=progress.usage, value=value)
 
-    async def _in_executor(self, live: LiveAttempt, call: Callable[[], Any]) -> Any:
-        senders = self._engine.senders
-        if senders.executor is senders.threads:
-            future = senders.threads.submit(copy_context().run, in_named_thread, live, call)
+    async def close(self) -> None:
+        """Its threads and its executor belong to whoever gave them."""
+
+    async def _in_executor(self, progress: Progress, call: Callable[[], Any]) -> Any:
+        if self.executor is self._threads:
+            future = self._threads.submit(copy_context().run, in_named_thread, progress, call)
         else:
-            future = senders.executor.submit(call)
+            future = self.executor.submit(call)
         await outlast(future, future.cancel)
         if future.cancelled():
             raise asyncio.CancelledError("the executor cancelled it before it ran")
@@ -81,37 +97,25 @@ def is_cancellation(error: BaseException) -> bool:
     return task is not None and task.cancelling() > 0
 
 
-def in_named_thread(live: LiveAttempt, call: Callable[[], Any]) -> Any:
-    live.worker = f"thread {threading.current_thread().name}"
+def in_named_thread(progress: Progress, call: Callable[[], Any]) -> Any:
+    progress.worker = f"thread {threading.current_thread().name}"
     return call()
 
 
-def mark_sent(engine: "Engine", live: LiveAttempt) -> None:
-    live.sent = monotonic()
-    if live.attempt.arrived is None:
-        arrived_by = live.sent + (live.config.arrival_margin or WORK_ARRIVAL_MARGIN)
-        engine.core.sent(live.attempt, arrived_by)
-        engine.wake_at(arrived_by)
+def context_of(prepared: Prepared, progress: Progress, submit_job: SubmitJob) -> JobContext:
+    identity = (prepared.work.id, prepared.correlation_id, prepared.slot, prepared.tries)
+    return JobContext(*identity, progress, partial(submit_follow_up, submit_job, prepared.lane))
 
 
-def context_of(engine: "Engine", live: LiveAttempt) -> JobContext:
-    attempt = live.attempt
-    tries = engine.core.jobs.tries[attempt.job]
-    follow_up = partial(submit_follow_up, engine, live)
-    return JobContext(live.work.id, live.correlation_id, attempt.slot, tries, live, follow_up)
-
-
-def submit_follow_up(engine: "Engine", live: LiveAttempt, fields: dict[str, Any]) -> None:
-    """Any thread may call it. A bad job raises there, in the code that made it."""
-    assert engine.follow_up is not None
+def submit_follow_up(submit_job: SubmitJob, lane: str, fields: dict[str, Any]) -> None:
+    """A row for a handler stays in the lane of the job that made it, unless it names another."""
     spec = spec_from(fields)
     if spec.input and spec.lane is None:
-        spec.lane = live.attempt.lane.name
-    engine.router.admit(spec)
-    engine.loop.call_soon_threadsafe(engine.follow_up, spec)
+        spec.lane = lane
+    submit_job(spec)
 
 
-def outcome_of_exception(error: BaseException, live: LiveAttempt, masker: Masker) -> Outcome:
+def outcome_of_exception(error: BaseException, progress: Progress, masker: Masker) -> Outcome:
     message = masker.everything(text_of(error)[:2000])
     if isinstance(error, Throttled):
         outcome = failure("throttled", message, Verdict.THROTTLED)
@@ -127,5 +131,5 @@ def outcome_of_exception(error: BaseException, live: LiveAttempt, masker: Masker
         with contextlib.suppress(Exception):  # The exception's own attributes may raise.
             trace = "".join(traceback.format_exception(error))
             outcome.stderr = masker.everything(trace).encode(errors="replace")
-    outcome.exception, outcome.usage = error, live.usage
+    outcome.exception, outcome.usage = error, progress.usage
     return outcome

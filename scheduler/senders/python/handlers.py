@@ -6,77 +6,79 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from contextvars import Context, copy_context
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 
 from scheduler.core.attempt import Verdict
-from scheduler.engine.attempt import LiveAttempt
 from scheduler.model.errors import InputError
-from scheduler.model.spec import JobSpec
+from scheduler.model.masking import Masker
 from scheduler.model.work import Outcome, failure
 from scheduler.senders.python.callables import (
+    WORK_ARRIVAL_MARGIN,
+    SubmitJob,
     context_of,
     in_named_thread,
     is_cancellation,
-    mark_sent,
     outcome_of_exception,
 )
 from scheduler.senders.python.context import running
 from scheduler.senders.python.loading import Handlers, as_body
 from scheduler.senders.python.watchdog import Watchdog
+from scheduler.senders.sender import Prepared, Progress
 from scheduler.system.loop_thread import LoopThread
 from scheduler.system.threads import DaemonThreads, outlast
-
-if TYPE_CHECKING:
-    from scheduler.engine.engine import Engine
 
 Handler = Callable[[Any], Any]
 
 
 class HandlerSender:
-    def __init__(self, engine: "Engine") -> None:
-        self._engine = engine
+    """Runs a lane's handler: on its slot's thread, or on one loop that all coroutines share."""
+
+    may_miss_cancel = False
+
+    def __init__(self, masker: Masker, submit_job: SubmitJob) -> None:
+        self._masker = masker
+        self._submit_job = submit_job
         self.handlers = Handlers()
         self.watchdog = Watchdog()
         self._threads: dict[int, DaemonThreads] = {}
         self._ready: dict[tuple[str, int], Handler] = {}
         self._loop_thread: LoopThread | None = None
 
-    async def run(self, live: LiveAttempt, spec: JobSpec) -> Outcome:
-        engine, attempt, name = self._engine, live.attempt, live.config.options.handler
+    async def send(self, prepared: Prepared, progress: Progress) -> Outcome:
+        name, slot = prepared.config.options.handler, prepared.slot
         if name is None:
             return failure("handler", "the lane has no handler", Verdict.BLOCKED)
         # A slot keeps its thread, since a handler's connections may work on no other.
-        thread = self._threads.setdefault(attempt.slot, DaemonThreads())
-        running.set(partial(context_of, engine, live))
+        thread = self._threads.setdefault(slot, DaemonThreads())
+        running.set(partial(context_of, prepared, progress, self._submit_job))
         try:
-            handler = self._ready.get((name, attempt.slot)) or await self._prepare(
-                name, thread, live
-            )
+            handler = self._ready.get((name, slot)) or await self._prepare(name, slot, progress)
         except InputError as error:
             return failure("handler", str(error), Verdict.BLOCKED)
-        if live.stop is not None:
+        if progress.is_stopping:
             raise asyncio.CancelledError
-        mark_sent(engine, live)
+        progress.report_sent(WORK_ARRIVAL_MARGIN)
         try:
-            call = partial(handler, msgspec.json.decode(spec.input))
-            future = thread.submit(copy_context().run, in_named_thread, live, call)
+            call = partial(handler, msgspec.json.decode(prepared.spec.input))
+            future = thread.submit(copy_context().run, in_named_thread, progress, call)
             await outlast(future, lambda: None)
             value = future.result()
             if inspect.isawaitable(value):
-                live.worker = "the handlers' event loop"
-                value = await self._on_handler_loop(value, live)
+                progress.worker = "the handlers' event loop"
+                value = await self._on_handler_loop(value, progress)
             body = as_body(value)
         except BaseException as error:
             if is_cancellation(error):
                 raise
-            return outcome_of_exception(error, live, engine.secrets.masker)
-        return Outcome(Verdict.SUCCEEDED, usage=live.usage, body=body, value=value)
+            return outcome_of_exception(error, progress, self._masker)
+        return Outcome(Verdict.SUCCEEDED, usage=progress.usage, body=body, value=value)
 
-    async def _prepare(self, name: str, thread: DaemonThreads, live: LiveAttempt) -> Handler:
+    async def _prepare(self, name: str, slot: int, progress: Progress) -> Handler:
         """An instance is made where it will run: on the handlers' loop, or on its slot's thread."""
-        make = partial(self.handlers.callable_for, name, live.attempt.slot)
+        thread = self._threads[slot]
+        make = partial(self.handlers.callable_for, name, slot)
 
         async def in_thread(call: Callable[[], Any]) -> Any:
             future = thread.submit(call)
@@ -88,19 +90,19 @@ class HandlerSender:
 
         target = await in_thread(partial(self.handlers.target, name))
         if inspect.iscoroutinefunction(getattr(target, "run", target)):
-            handler: Handler = await self._on_handler_loop(on_loop(), live)
+            handler: Handler = await self._on_handler_loop(on_loop(), progress)
         else:
             handler = await in_thread(make)
-        self._ready[name, live.attempt.slot] = handler
+        self._ready[name, slot] = handler
         return handler
 
-    def close(self) -> None:
+    async def close(self) -> None:
         for thread in self._threads.values():
             thread.shutdown()
         if self._loop_thread is not None:
             self._loop_thread.stop()
 
-    async def _on_handler_loop(self, work: Awaitable[Any], live: LiveAttempt) -> Any:
+    async def _on_handler_loop(self, work: Awaitable[Any], progress: Progress) -> Any:
         loop, result = self._handler_loop(work), Future[Any]()
         tasks: list[asyncio.Task[None]] = []
 
@@ -124,7 +126,7 @@ class HandlerSender:
             loop.call_soon_threadsafe(loop.call_soon, lambda: tasks[0].cancel())
 
         loop.call_soon_threadsafe(begin, copy_context())
-        if live.stop is not None:
+        if progress.is_stopping:
             cancel()
         with self.watchdog.busy():
             await outlast(result, cancel)

@@ -13,8 +13,8 @@ from typing import Any
 
 import msgspec
 
-from scheduler.engine.faults import describe
 from scheduler.model.errors import InputError
+from scheduler.senders.exceptions import describe
 
 
 def split_handler(name: str) -> tuple[Path, str]:
