@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 from scheduler.model.errors import InputError
 from scheduler.store.file import RunFile
-from scheduler.store.schema import SUFFIX
-from scheduler.system.folders import user_folder
+from scheduler.system.folders import RUN_SUFFIX, user_folder
 
 
 class RecentRun(NamedTuple):
@@ -24,7 +23,7 @@ class RecentRun(NamedTuple):
 def recent_runs(also: list[Path], most: int = 200) -> list[RecentRun]:
     """Newest first. May block."""
     dated = []
-    for path in {*user_folder("runs").glob(f"*{SUFFIX}"), *also}:
+    for path in {*user_folder("runs").glob(f"*{RUN_SUFFIX}"), *also}:
         with contextlib.suppress(OSError):
             parts = [part.stat() for part in (path, Path(f"{path}-wal")) if part.exists()]
             dated += (

@@ -8,7 +8,6 @@ from scheduler.core.tokens import PLAIN, JobSize
 
 FORMAT = 2
 APPLICATION_ID = 0x534C5545
-SUFFIX = ".sluice"
 
 # The part of an ended attempt's `spend` that is an upper bound, where there is such a part.
 ESTIMATES = "CREATE TABLE estimates (serial INTEGER PRIMARY KEY, dollars REAL)"

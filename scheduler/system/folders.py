@@ -9,8 +9,8 @@ from pathlib import Path
 import platformdirs
 
 from scheduler.model.errors import InputError, describe_os_error
-from scheduler.store.schema import SUFFIX
 
+RUN_SUFFIX = ".sluice"
 _LATEST = 25
 
 
@@ -36,12 +36,12 @@ def runs_folder() -> Path:
 
 def new_run_path(title: str) -> Path:
     started = time.strftime("%Y%m%d-%H%M%S")
-    return runs_folder() / f"{started}-{_stem(title)}-{uuid.uuid4().hex[:4]}{SUFFIX}"
+    return runs_folder() / f"{started}-{_stem(title)}-{uuid.uuid4().hex[:4]}{RUN_SUFFIX}"
 
 
 def runs_like(title: str) -> set[Path]:
     """The latest of the user's runs, and the latest that were named after `title`."""
-    newest = sorted(user_folder("runs").glob(f"*{SUFFIX}"), key=str, reverse=True)
+    newest = sorted(user_folder("runs").glob(f"*{RUN_SUFFIX}"), key=str, reverse=True)
     named = f"-{_stem(title)}-"
     return {*newest[:_LATEST], *[path for path in newest if named in path.name][:_LATEST]}
 
