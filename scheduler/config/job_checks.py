@@ -1,6 +1,7 @@
 """Checking each job that a reader gives, and gathering what is wrong."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from scheduler.config.routing import Router
 from scheduler.core.tokens import JobSize
@@ -12,10 +13,20 @@ from scheduler.model.spec import JobSpec
 MAX_JOBS = 20_000_000
 _COMMANDS_SHOWN = 20
 
-Admitted = tuple[int, JobSpec, str, JobSize, str]  # line, job, lane, demand, cells
+
+class Admitted(NamedTuple):
+    """A job that has passed every check, with its lane and its size."""
+
+    line: int
+    spec: JobSpec
+    lane: str
+    job_size: JobSize
+    cells: str  # the row that it was made from
 
 
 class Problems:
+    """The bad rows of some input: how many there are, and the first few in words."""
+
     def __init__(self) -> None:
         self.shown: list[str] = []
         self.count = 0
@@ -34,7 +45,12 @@ def admitted(
     router: Router,
     problems: Problems,
 ) -> Iterator[Admitted | None]:
-    """None stands for a bad row, so that a caller can give way even in a file of nothing else."""
+    """The jobs of one input that can run. The others are added to `problems`.
+
+    None stands for a bad row, so that a caller can give way even in a file of nothing else.
+    `number` counts the input among those of the run, and goes into default ids. Raises
+    NeedsConsent if there are commands that the user has not allowed.
+    """
     commands: list[str] = []
     may_run_commands = options.allow_commands or bool(options.recipe.command)
     headers = options.recipe.headers if not source.templated else None
@@ -61,7 +77,7 @@ def admitted(
             if len(commands) == _COMMANDS_SHOWN:
                 break
         else:
-            yield line, spec, lane, job_size, cells
+            yield Admitted(line, spec, lane, job_size, cells)
     if commands:
         message = f"{origin.name} holds commands, which would run on this machine"
         raise NeedsConsent(message, "--allow-commands", commands)

@@ -33,6 +33,13 @@ _INHERITED = frozenset(Rules.__struct_fields__) - frozenset(LIMIT_FIELDS)
 
 @dataclass(frozen=True, slots=True, eq=False)
 class LaneConfig:
+    """Everything in force for one lane. It never changes: new settings give a new one.
+
+    `options` is the lane's table laid over the run's and the provider's, and `rules` is the part
+    that the core needs. Headers still hold their `${NAME}` references. They are split into plain
+    ones, which go with every request, and credentials, which go only where the `Router` allows.
+    """
+
     options: LaneSettings
     rules: LaneRules
     provider: Provider | None
@@ -41,6 +48,7 @@ class LaneConfig:
     max_reply_bytes: int
     plain_headers: dict[str, str]
     # By owner: None for the run's own, else the name of the lane's table.
+    # The owner of a `token_command` is here even if it has no header.
     credentials: dict[str | None, dict[str, str]]
 
 
@@ -58,31 +66,12 @@ def lane_config(settings: Settings, name: str, guess: Provider | None = None) ->
     options = msgspec.convert(fields, LaneSettings)
     timeout = parse_duration(options.timeout) if options.timeout else None
 
-    # A lane's first own setting copies the table for every lane. Its keys keep their owner.
-    for_all = settings.lanes.get(EVERY_LANE, LaneSettings())
-    stands_in = (own.base_url, own.provider) == (for_all.base_url, for_all.provider)
-    credentials: dict[str | None, dict[str, str]] = {}
-    plain_headers = {}
-    for header, value in options.headers.items():
-        if is_credential(header, value):
-            from_run = header not in own.headers and (
-                header in settings.headers or not own.provider
-            )
-            is_copy = stands_in and for_all.headers.get(header) == value
-            owner = None if from_run else EVERY_LANE if is_copy else table
-            credentials.setdefault(owner, {})[header] = value
-        else:
-            plain_headers[header] = value
-    if options.token_command:
-        is_copy = stands_in and own.token_command == for_all.token_command
-        owner = None if not own.token_command else EVERY_LANE if is_copy else table
-        credentials.setdefault(owner, {})
-
-    patience = parse_duration(options.give_up_after or _DEFAULT_POLICY.give_up_after)
+    credentials = _credentials_by_owner(settings, table, own, options)
+    give_up_after = parse_duration(options.give_up_after or _DEFAULT_POLICY.give_up_after)
     policy = Policy(
         retries=_DEFAULT_POLICY.retries if options.retries is None else options.retries,
         breaker=options.breaker is not False,
-        give_up_after=inf if settings.unattended else patience,
+        give_up_after=inf if settings.unattended else give_up_after,
         has_credentials=bool(credentials),
         accounting=options.accounting or (provider.accounting if provider else "used"),
         pricing=_pricing(options, timeout),
@@ -96,9 +85,35 @@ def lane_config(settings: Settings, name: str, guess: Provider | None = None) ->
         timeout=timeout,
         arrival_margin=parse_duration(options.arrival_margin) if options.arrival_margin else None,
         max_reply_bytes=options.max_reply_bytes or DEFAULT_MAX_REPLY_BYTES,
-        plain_headers=plain_headers,
+        plain_headers={k: v for k, v in options.headers.items() if not is_credential(k, v)},
         credentials=credentials,
     )
+
+
+def _credentials_by_owner(
+    settings: Settings, table: str, own: LaneSettings, options: LaneSettings
+) -> dict[str | None, dict[str, str]]:
+    """`own` is the lane's table, and `options` is that with all that it inherits."""
+    # A lane's first own setting copies the table for every lane. Its keys keep their owner.
+    for_all = settings.lanes.get(EVERY_LANE, LaneSettings())
+    same_address = (own.base_url, own.provider) == (for_all.base_url, for_all.provider)
+
+    def owner(from_run: bool, same_as_for_all: bool) -> str | None:
+        if from_run:
+            return None
+        return EVERY_LANE if same_address and same_as_for_all else table
+
+    credentials: dict[str | None, dict[str, str]] = {}
+    for header, value in options.headers.items():
+        if is_credential(header, value):
+            from_own_provider = bool(own.provider) and header not in settings.headers
+            from_run = header not in own.headers and not from_own_provider
+            whose = owner(from_run, for_all.headers.get(header) == value)
+            credentials.setdefault(whose, {})[header] = value
+    if options.token_command:
+        whose = owner(not own.token_command, own.token_command == for_all.token_command)
+        credentials.setdefault(whose, {})
+    return credentials
 
 
 def _pricing(options: LaneSettings, timeout: float | None) -> Pricing | None:

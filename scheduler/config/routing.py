@@ -1,4 +1,22 @@
-"""Which lane a job belongs to, and which origin each credential may go to."""
+"""Which lane a job belongs to, and which origin each credential may go to.
+
+A job goes to the lane that it names, or else to the lane whose `base_url` has the job's origin, or
+else to a lane named after its host.
+
+A job file may come from anyone and name any URL, so a key from the settings is tied to one origin:
+a scheme, a host and a port. Each key has an *owner*, the table of settings that states it. That is
+the run (None), the table for every lane (`*`), or one lane. The owner decides the origin:
+
+- With a `base_url`, its own or its provider's, it is the origin of that URL.
+- A lane that is named after a host keeps its keys for that host.
+- Otherwise the first job that needs the key *pins* it to that job's origin. Pins are stored with
+  the run, so that they hold after a resume.
+
+When a lane's `base_url` or name rules an origin out, the request goes without the key. When the
+run's `base_url` or a pin does, the job is refused as it is added, since the user may have meant
+the key for either origin. A sender asks again for each request, with `may_have_credentials`, so a
+redirect cannot take a key elsewhere.
+"""
 
 from scheduler.config.lanes import LaneConfig, lane_config
 from scheduler.config.secrets import Secrets, purposes, references
@@ -11,10 +29,16 @@ from scheduler.providers.estimate import job_size_of, without_tokens_if_bodiless
 from scheduler.providers.presets import provider_presets
 
 DEFAULT_LANE = "default"
-ANY_ORIGIN = "*"
+ANY_ORIGIN = "*"  # a pin, for runs stored before one of their headers counted as a credential
 
 
 class Router:
+    """One version of the settings, worked out for each lane and each job.
+
+    When the settings change, a new router is made with the same `pins`. It adds to those as jobs
+    are admitted.
+    """
+
     def __init__(self, settings: Settings, secrets: Secrets, pins: dict[str, str]) -> None:
         """`pins` maps each owner of credentials to the one origin that may have them."""
         self.settings = settings
@@ -27,14 +51,14 @@ class Router:
                 host = origin_of(provider.base_url).authority
                 self._configs[host] = lane_config(settings, host, provider)
         self._lane_of_origin: dict[Origin, str] = {}
-        self._accounts: dict[Origin, tuple[str, str]] = {}  # where two lanes each have a key
+        self._rival_lanes: dict[Origin, tuple[str, str]] = {}  # where two lanes each have a key
         for name, lane in settings.lanes.items():
             base_url = self._configs[name].options.base_url
             if base_url and (lane.base_url or lane.provider) and name != EVERY_LANE:
                 first = self._lane_of_origin.setdefault(origin := origin_of(base_url), name)
                 ours, theirs = (self._configs[n].credentials.get(n) for n in (name, first))
                 if ours and theirs and ours != theirs:
-                    self._accounts[origin] = (first, name)
+                    self._rival_lanes[origin] = (first, name)
 
     def config(self, lane: str) -> LaneConfig:
         return self._configs.get(lane, self._other_lanes)
@@ -55,7 +79,7 @@ class Router:
             if spec.url.startswith("/"):
                 spec.url = self._absolute(spec.url, spec.lane)
             origin = origin_of(spec.url)
-            if not spec.lane and (both := self._accounts.get(origin)):
+            if not spec.lane and (both := self._rival_lanes.get(origin)):
                 raise ValueError(
                     f"the lanes {both[0]!r} and {both[1]!r} each have a key for {origin}: "
                     "say which lane the job is for"
@@ -71,6 +95,7 @@ class Router:
         return lane, job_size
 
     def require_secrets(self, lanes: list[str]) -> None:
+        """Raises MissingSecrets for the references of these lanes that have no value."""
         configs = dict.fromkeys(map(self.config, lanes))
         names = dict.fromkeys(name for config in configs for name in references(config.options))
         if absent := self.secrets.missing(names):
@@ -84,6 +109,7 @@ class Router:
         return spec.url is not None and spec.http_method in IDEMPOTENT_METHODS
 
     def may_have_credentials(self, owner: str | None, lane: str, origin: Origin) -> bool:
+        """Whether a request of `lane` to `origin` gets the owner's credentials."""
         try:
             return self._pin(owner, lane, origin)
         except ValueError:
@@ -114,19 +140,20 @@ class Router:
         return base_url + path
 
     def _pin(self, owner: str | None, lane: str, origin: Origin) -> bool:
-        """Whether `origin` gets the owner's credentials. The first origin to ask decides."""
+        """As `may_have_credentials`, but raises ValueError where the job should be refused."""
         table = self.settings.lanes[owner] if owner is not None else self.settings
+        base_url = None
         if table.base_url or table.provider:
             base_url = self.config(EVERY_LANE if owner is None else lane).options.base_url
-            if base_url and origin_of(base_url) == origin:
+        if base_url:
+            if origin_of(base_url) == origin:
                 return True
-            if base_url and owner is not None:
+            if owner is not None:
                 return False
-            home = str(origin_of(base_url)) if base_url else None
+            home = str(origin_of(base_url))
         else:
-            home = None
-        if home is None:
-            if owner and ("." in owner or ":" in owner) and origin.authority != owner:
+            is_named_after_a_host = owner is not None and ("." in owner or ":" in owner)
+            if is_named_after_a_host and origin.authority != owner:
                 return False
             home = self.pins.setdefault(owner or "", str(origin))
         if home not in (str(origin), ANY_ORIGIN):

@@ -1,4 +1,10 @@
-"""Values of `${NAME}`. They live in the environment, the keyring or memory, never in a file."""
+"""Values of `${NAME}`. They live in the environment, the keyring or memory, never in a file.
+
+Settings are stored in the run file, so they hold only references. When a user types a key out,
+`take_from` moves it into memory under a made-up name and leaves a reference in its place. A
+resumed run therefore needs the value again. References are filled in as a request or a command is
+made, and only in settings: a job file cannot name a variable.
+"""
 
 import contextlib
 import hashlib
@@ -23,6 +29,7 @@ _REFERENCE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 
 
 def references(rules: Rules) -> list[str]:
+    """The names of the `${NAME}`s in one table of settings."""
     texts = [*rules.headers.values(), *rules.env.values(), rules.proxy or ""]
     if isinstance(rules, Settings):
         texts.append(rules.share or "")
@@ -85,6 +92,7 @@ class Secrets:
                         self.set(name, value)
 
     def missing(self, names: Iterable[str]) -> list[str]:
+        """Those that have no value in memory or the environment. The keyring is not asked."""
         absent = []
         for name in names:
             if name not in self._values:
@@ -95,6 +103,7 @@ class Secrets:
         return absent
 
     def fill(self, text: str) -> str:
+        """Put values in place of references. Raises MissingSecrets."""
         if "${" not in text:
             return text
         if absent := self.missing(_REFERENCE.findall(text)):
@@ -110,16 +119,16 @@ class Secrets:
         fields: dict[str, Any] = msgspec.to_builtins(settings)
         places = list(_places(fields))
         typed = [place for place in places if place.holds_a_credential]
-        taken = {name for place in places for name in _REFERENCE.findall(place.value)}
+        names_in_use = {name for place in places for name in _REFERENCE.findall(place.value)}
         claims = Counter(place.usual_name for place in typed)
         for place in typed:
             value, name = place.value.strip(), place.usual_name
-            if claims[name] > 1 or name in taken:
+            if claims[name] > 1 or name in names_in_use:
                 name = place.distinct_name
             for candidate in chain([name], (f"{name}_{n}" for n in count(2))):
-                if candidate not in taken and self._values.get(candidate, value) == value:
+                if candidate not in names_in_use and self._values.get(candidate, value) == value:
                     break
-            taken.add(candidate)
+            names_in_use.add(candidate)
             self.set(candidate, value)
             place.table[place.key] = f"${{{candidate}}}"
         return settings_from(fields)

@@ -2,8 +2,14 @@
 
 Servers count in buckets, fixed windows or sliding ones, and do not say which. Two readings hold
 for all three: `remaining` more may follow the request that was told so, and once `reset` has
-passed, everything up to that request is forgotten. Both are kept as a ceiling on the running
-total of what was charged, which makes requests in flight and replies out of order harmless.
+passed, everything up to that request is forgotten. Both are kept as a ceiling on the running total
+of what was charged, which makes requests in flight and replies out of order harmless.
+
+A request's place in that total is its `Mark`. It is a range, because requests in flight can arrive
+in any order. A reply raises the ceiling now to the low end of its mark plus `remaining`, and books
+a refill for `reset`: the high end plus the whole limit. A reply also lowers the ceiling if less
+remains than our own requests explain, as when others use the same key. With no room and nothing in
+flight no news can come, so once the last reset has passed, one request goes to ask.
 """
 
 from collections import deque
@@ -20,11 +26,13 @@ _MOST_REFILLS = 20_000
 
 
 class Advertised(NamedTuple):
-    name: str
+    """What one reply's headers say about one limit."""
+
+    name: str  # tells apart the limits of one server
     unit: Unit
     limit: int | None
     remaining: int
-    reset: float | None
+    reset: float | None  # seconds
     period: float | None = None
     from_receipt: bool = False  # whether `reset` was a moment, and so counts from the reply
 
@@ -32,25 +40,40 @@ class Advertised(NamedTuple):
 class Mark(NamedTuple):
     """Where one request stands in the running total."""
 
-    sure: int  # counting it and what had surely arrived before it
-    full: int  # counting everything started before it
+    at_least: int  # counting it and what had surely arrived before it
+    at_most: int  # counting everything started before it
     time: float
 
 
+class _Refill(NamedTuple):
+    when: float
+    ceiling: int
+
+
+class _Reading(NamedTuple):
+    used: int
+    reset: float
+
+
 class AdvertisedLimit:
+    """One limit that a server advertises, followed from reply to reply.
+
+    It only ever adds a wait to those of the limits that the user has set.
+    """
+
     def __init__(self, unit: Unit) -> None:
         self.unit = unit
         self.limit = 1
         self.remaining = 0
         self.period: float | None = None
         self._ceiling = -inf
-        self._refills: list[tuple[float, int]] = []
-        self._gains: deque[tuple[float, float]] = deque(maxlen=512)
+        self._refills: list[_Refill] = []  # a heap
+        self._past_refills: deque[tuple[float, float]] = deque(maxlen=512)  # when, and the gain
         self._probe_at = -inf
-        self._cautious = False
+        self._distrusts_resets = False
         self._longest_reset = 0.0
-        self._emptiest: tuple[int, float] | None = None
-        self._fullest: tuple[int, float] | None = None
+        self._emptiest: _Reading | None = None
+        self._fullest: _Reading | None = None
 
     @property
     def rate(self) -> Rate | None:
@@ -59,34 +82,39 @@ class AdvertisedLimit:
     def used(self, now: float) -> int:
         return max(self.limit - self.remaining, 0) if now < self._probe_at else 0
 
-    def learn(self, said: Advertised, mark: Mark, total: int, arrived: float, now: float) -> None:
-        if said.limit is not None and said.limit != self.limit:
+    def learn(
+        self, advertised: Advertised, mark: Mark, total: int, arrived: float, now: float
+    ) -> None:
+        """`total` is all that has been charged so far, and `arrived` is when the request did."""
+        if advertised.limit is not None and advertised.limit != self.limit:
             self._refills.clear()
             self._emptiest = self._fullest = None
-        self.limit = said.limit or max(self.limit, said.remaining + 1)
-        self.remaining = said.remaining
+        self.limit = advertised.limit or max(self.limit, advertised.remaining + 1)
+        self.remaining = advertised.remaining
         self._refill(now)
         # The upper clamp is what notices other users of the same key.
-        most = total + said.remaining + self._refilled_since(mark.time)
-        self._ceiling = min(max(self._ceiling, mark.sure + said.remaining), most)
-        if said.reset is None:
+        most = total + advertised.remaining + self._refilled_since(mark.time)
+        self._ceiling = min(max(self._ceiling, mark.at_least + advertised.remaining), most)
+        if advertised.reset is None:
             self._probe_at = now + _PROBE_WITHOUT_RESET
-            self.period = said.period
+            self.period = advertised.period
             return
-        self._probe_at = now + said.reset
-        self._longest_reset = max(self._longest_reset, said.reset)
-        self.period = said.period or self._guess_period(self.limit - said.remaining, said.reset)
-        if self._cautious:
+        self._probe_at = now + advertised.reset
+        self._longest_reset = max(self._longest_reset, advertised.reset)
+        self.period = advertised.period or self._guess_period(
+            self.limit - advertised.remaining, advertised.reset
+        )
+        if self._distrusts_resets:
             when = now + self._longest_reset
         else:
-            when = (now if said.from_receipt else arrived) + said.reset
+            when = (now if advertised.from_receipt else arrived) + advertised.reset
         if len(self._refills) < _MOST_REFILLS:
-            heappush(self._refills, (when, mark.full + self.limit))
+            heappush(self._refills, _Refill(when, mark.at_most + self.limit))
 
     def distrust_resets(self) -> None:
         """We kept to the headers and were refused, so `reset` is not a full refill here."""
-        if not self._cautious:
-            self._cautious = True
+        if not self._distrusts_resets:
+            self._distrusts_resets = True
             self._refills.clear()
 
     def room_at(self, amount: int, total: int, idle: bool, now: float) -> float | None:
@@ -94,30 +122,34 @@ class AdvertisedLimit:
         self._refill(now)
         if total + min(amount, self.limit) <= self._ceiling:
             return None
-        when = self._refills[0][0] if self._refills else inf
+        when = self._refills[0].when if self._refills else inf
         if idle:
             # With nothing in flight only a request can bring news.
             return None if now >= self._probe_at else min(when, self._probe_at)
         return when
 
     def _refill(self, now: float) -> None:
-        while self._refills and self._refills[0][0] <= now:
+        while self._refills and self._refills[0].when <= now:
             when, ceiling = heappop(self._refills)
             if ceiling > self._ceiling:
-                self._gains.append((when, ceiling - self._ceiling))
+                self._past_refills.append((when, ceiling - self._ceiling))
                 self._ceiling = ceiling
 
     def _refilled_since(self, moment: float) -> float:
         """A reply knows nothing of what was freed while its request was being served."""
-        return sum(gain for _, gain in takewhile(lambda g: g[0] > moment, reversed(self._gains)))
+        recent = takewhile(lambda refill: refill[0] > moment, reversed(self._past_refills))
+        return sum(gain for _, gain in recent)
 
     def _guess_period(self, used: int, reset: float) -> float | None:
         """The reset that a fully used limit would have. It grows with use only in a bucket."""
-        low = self._emptiest = min(self._emptiest or (used, reset), (used, reset))
-        high = self._fullest = max(self._fullest or (used, reset), (used, reset))
-        slope = (high[1] - low[1]) / (high[0] - low[0]) if high[0] > low[0] else 0.0
-        grows = high[1] > 1.5 * low[1]
-        guess = max(high[1] + grows * slope * (self.limit - high[0]), self._longest_reset)
+        reading = _Reading(used, reset)
+        low = self._emptiest = min(self._emptiest or reading, reading)
+        high = self._fullest = max(self._fullest or reading, reading)
+        guess = high.reset
+        if high.used > low.used and high.reset > 1.5 * low.reset:
+            slope = (high.reset - low.reset) / (high.used - low.used)
+            guess += slope * (self.limit - high.used)
+        guess = max(guess, self._longest_reset)
         if guess <= 0:
             return None
         usual = min(_USUAL_PERIODS, key=lambda period: abs(log(period / guess)))

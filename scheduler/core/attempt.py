@@ -15,6 +15,8 @@ from scheduler.core.tokens import Usage
 
 
 class Verdict(Enum):
+    """How an attempt went, as far as that can be told from the attempt alone."""
+
     SUCCEEDED = auto()
     FAILED = auto()  # trying again cannot help
     RETRY = auto()  # it surely had no effect
@@ -54,6 +56,8 @@ class Finding:
 
 
 class Decision(NamedTuple):
+    """What is to become of a job after an attempt. The note is for the user."""
+
     state: State
     until: float = 0.0  # the end of the backoff
     note: str = ""
@@ -61,7 +65,13 @@ class Decision(NamedTuple):
 
 @dataclass(slots=True, eq=False)
 class Attempt:
-    serial: int
+    """One try at a job, from its start until its slot is released.
+
+    It holds what it was charged and by which limiters, so that the same is given back even if the
+    settings change meanwhile.
+    """
+
+    serial: int  # counts the starts of the whole run
     job: int
     lane: Lane
     limiters: tuple[Limiter, ...]
@@ -74,6 +84,6 @@ class Attempt:
     marks: dict[Unit, Mark] | None = None
     pricing: Pricing | None = None  # as it was at the start
     reserved: float = 0.0  # dollars
-    charge: Charge | None = None  # once it is settled
-    is_probe: bool = False
+    charge: Charge | None = None  # once its outcome is known
+    is_probe: bool = False  # of an open breaker
     is_leader: bool = False  # the first start after a throttle

@@ -1,7 +1,16 @@
 """The waiting jobs of every lane, kept so that finding the best one never scans the lanes.
 
-A lane with queued jobs is either *listed* in one heap, under the rank of its next job, or
-*parked* on the limiter that blocked it. Parked lanes cost nothing until that limiter wakes them.
+A lane with queued jobs is either *listed* in one heap, under the rank of its next job, or *parked*
+on the limiter that blocked it. Parked lanes cost nothing until that limiter wakes them: when it
+frees a slot, when a charge arrives, when its alarm falls due, or when one of those lanes changes.
+Waking promises no room. It only lists the lanes again, for the scheduler to try.
+
+A job that lacks room at a limiter leaves a *claim* there, which keeps worse-ranked jobs of other
+lanes off it. Without that, small jobs would take each bit of room as it came, and starve a large
+one. Waking the limiter clears the claim, and the best job is then tried first.
+
+A job in backoff is in no lane's queue, but in a heap by time. No heap is ever searched: a stale
+entry stays until it reaches the top, and is skipped there.
 """
 
 from collections import Counter, defaultdict
@@ -17,18 +26,19 @@ from scheduler.core.tokens import JobSize
 
 
 class Backlog:
+    """Every job that is queued or in backoff. It keeps their states and queues in step."""
+
     def __init__(self, jobs: JobTable, lanes: list[Lane]) -> None:
         self._jobs = jobs
         self._lanes = lanes
-        self._listed: list[tuple[int, int]] = []
+        self._listed: list[tuple[int, int]] = []  # a heap of rank and lane number
         self.parked: dict[Limiter, list[Lane]] = {}
-        # The best job that lacks room at a limiter; it keeps lower-ranked ones off that limiter.
-        self.claims: dict[Limiter, int] = {}
+        self.claims: dict[Limiter, int] = {}  # the rank of the best job that lacks room there
         self._alarms: list[tuple[float, int, Limiter]] = []
         self._alarm_of: dict[Limiter, float] = {}
-        self._backoffs: list[tuple[float, int]] = []
+        self._backoffs: list[tuple[float, int]] = []  # a heap of time and job
         self.backoff_until: dict[int, float] = {}
-        self.by_priority: defaultdict[int, int] = defaultdict(int)
+        self.by_priority: defaultdict[int, int] = defaultdict(int)  # how many wait
 
     def enqueue(self, job: int) -> None:
         jobs = self._jobs
@@ -52,6 +62,7 @@ class Backlog:
             self.refresh(self._lanes[number])
 
     def delay(self, job: int, until: float) -> None:
+        """Put a job in backoff. It keeps its rank for when it is queued again."""
         self._jobs.move(job, BACKOFF)
         self.by_priority[self._jobs.priority[job]] += 1
         self.backoff_until[job] = until
@@ -91,6 +102,7 @@ class Backlog:
             self._insert(job)
 
     def best_lane(self) -> Lane | None:
+        """The listed lane whose next job has the best rank."""
         listed = self._listed
         while listed:
             rank, number = listed[0]
@@ -101,6 +113,7 @@ class Backlog:
         return None
 
     def park(self, lane: Lane, limiter: Limiter, until: float) -> None:
+        """Unlist a lane until `limiter` is woken, which will be at `until` if not before."""
         lane.listed_as = None
         lane.parked_on = limiter
         self.parked.setdefault(limiter, []).append(lane)

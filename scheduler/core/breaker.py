@@ -9,6 +9,12 @@ _GOLDEN_STEP = 0.6180339887
 
 
 class Breaker:
+    """The state of one lane's breaker, and when and which job to probe with.
+
+    `OutcomePolicy` decides when it opens and closes. While it is open only probes start, one at a
+    time.
+    """
+
     def __init__(self) -> None:
         self.close()
 

@@ -1,7 +1,14 @@
 """Money: what attempts cost, and a cap that no start may put at risk.
 
-Each start reserves the most that it can cost. When it ends, the reservation becomes a charge:
-what the reply shows was used, plus an estimate for whatever else the server may have billed.
+What an attempt costs is known only when it ends, and by then others have started. So each start
+reserves the most that it can cost, and is allowed only if the charges, the reservations and its
+own bound fit under the cap together. When it ends, the reservation becomes a charge: what the
+reply shows was used, plus an estimate for whatever else the server may have billed.
+
+That needs a bound for every job. Input is bounded by the bytes of the body and what the server
+adds, output by the request's own cap, and time by the lane's timeout. Under a cap, a job with no
+bound does not start. If a bill passes its bound all the same, the lane reserves that much more
+from then on. `spending` applies these rules to an attempt.
 """
 
 from enum import Enum, auto
@@ -57,6 +64,7 @@ class Pricing(NamedTuple):
         return self.fixed(job_size) + self.token_bound(job_size)
 
     def fixed(self, job_size: JobSize) -> float:
+        """The part of the bound that does not depend on tokens."""
         return job_size.requests * self.per_request + self.longest * self.per_second
 
     def token_bound(self, job_size: JobSize) -> float:
@@ -72,7 +80,7 @@ class Pricing(NamedTuple):
         return self.of_tokens(Usage(max(in_body, stated), job_size.output_cap))
 
     def why_unbounded(self, job_size: JobSize) -> str | None:
-        """With the way to bound it."""
+        """Why the cost has no bound, and how to give it one. None if it has one."""
         is_stated = self._stated(job_size) != NOT_STATED
         if not job_size.text_bytes:
             if not is_stated and (self.per_input_token or self.per_output_token):
@@ -104,5 +112,6 @@ class Budget:
         return self.cap is None or self.charged.total + self.reserved + bound <= self.cap + ROUNDING
 
     def settle(self, reserved: float, charge: Charge) -> None:
+        """Give back a reservation, and add the charge that takes its place."""
         self.reserved = max(self.reserved - reserved, 0.0)
         self.charged = self.charged.plus(charge)

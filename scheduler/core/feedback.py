@@ -1,4 +1,4 @@
-"""Squaring an attempt's charges with what its reply says: tokens and learned limits."""
+"""What a reply teaches the limits: the tokens really used, and what the server allows."""
 
 from math import inf
 
@@ -10,12 +10,13 @@ def learn_from_reply(attempt: Attempt, job_size: JobSize, finding: Finding, now:
     lane, limiter = attempt.lane, attempt.lane.limiter
     assert attempt.arrived is not None
     if finding.usage is not None:
-        actual = lane.estimator.settle(job_size, finding.usage)
+        actual = lane.estimator.actual_cost(job_size, finding.usage)
         for each in attempt.limiters:
             each.correct(attempt.cost, actual, attempt.arrived)
         attempt.cost = actual
     throttled = finding.verdict is Verdict.THROTTLED
-    if throttled and attempt.started >= lane.throttled_at > -inf and not attempt.is_leader:
+    waited_out_a_throttle = attempt.started >= lane.throttled_at > -inf
+    if throttled and waited_out_a_throttle and not attempt.is_leader:
         for advertised_limit in limiter.advertised_limits.values():
             advertised_limit.distrust_resets()
     if finding.advertised or finding.verdict is Verdict.SUCCEEDED:

@@ -15,7 +15,11 @@ _POSITION_ZERO = 2**47
 
 
 class JobTable:
-    """Jobs are numbered from 0; each attribute below is indexed by that number."""
+    """Every job's state, lane and place in the order.
+
+    Jobs are numbered from 0, and each column is indexed by that number. `move` refuses a change of
+    state that `TRANSITIONS` does not allow, and `counts` has the number of jobs in each state.
+    """
 
     def __init__(self) -> None:
         self.state = array("B")

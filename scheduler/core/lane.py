@@ -11,9 +11,17 @@ from scheduler.core.waits import Cause, Wait
 
 
 class Lane:
+    """One lane's queue, its limiters, and what it has learned about the far side.
+
+    `Backlog` keeps the queue and the listing up to date, and `OutcomePolicy` the record of health
+    and throttles. Its module explains rounds, leaders and overtakes.
+    """
+
     __slots__ = (
+        "auth_refusals",
         "breaker",
         "estimator",
+        "last_sign_of_life",
         "last_success",
         "limiter",
         "limiters",
@@ -23,17 +31,15 @@ class Lane:
         "overrun",
         "overtaken",
         "parked_on",
-        "passed_rank",
         "policy",
         "queue",
-        "refusals",
         "retry_budget",
-        "sign_of_life",
         "throttle_rounds",
         "throttled_at",
         "throttled_since",
         "wants_leader",
         "worked",
+        "worst_rank_served",
     )
 
     def __init__(self, name: str, number: int, policy: Policy) -> None:
@@ -50,19 +56,20 @@ class Lane:
 
         self.breaker = Breaker()
         self.retry_budget = RetryBudget()
-        self.worked = False
-        self.sign_of_life = -inf
-        self.refusals = 0
+        self.worked = False  # whether the far side has ever shown a sign of life
+        self.last_sign_of_life = -inf
+        self.auth_refusals = 0  # since the last success
 
         self.last_success = -1  # the serial number of the latest attempt that succeeded
-        self.passed_rank: int | None = None  # the lowest-ranked success since the last throttle
+        self.worst_rank_served: int | None = None  # since a leader was last refused
         self.overtaken: set[int] = set()  # throttled jobs that others got past
-        self.throttle_rounds = 0
-        self.throttled_at = -inf
-        self.throttled_since: float | None = None
-        self.wants_leader = False
+        self.throttle_rounds = 0  # in a row
+        self.throttled_at = -inf  # when the latest round began
+        self.throttled_since: float | None = None  # the first refusal since the last success
+        self.wants_leader = False  # whether the next start is to be a leader
 
     def next_rank(self) -> int:
+        """Of the job to start next: the best, or the probe while the breaker is open."""
         if self.breaker.opened_at is None:
             return self.queue.first()
         return self.queue.at(self.breaker.probe_position(self.queue.size))

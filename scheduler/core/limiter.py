@@ -1,4 +1,20 @@
-"""One set of limits, a lane's or the run's, and how much of each is in use."""
+"""One set of limits, a lane's or the run's, and how much of each is in use.
+
+A start asks two questions. `stop` is whether anything may start at all: a pause, a hold or a
+throttle says no. `shortage` is whether there is room for this cost, under the sliding windows, the
+limits that the server has advertised, the pacer of a `burst`, the slots, the ramp and the adaptive
+limits. Neither charges anything, so the scheduler can ask several limiters and then charge all of
+them or none.
+
+A charge has two halves. `charge` takes the slot and the pace at once. The windows hold the cost as
+pending (`add_pending`) until the request has surely arrived, and from then it ages (`record`). An
+attempt with no `metered` limiter skips the wait, but is still recorded, so that a rate which is
+set later knows the past. When a reply tells the true number of tokens, `correct` changes the
+charge where it stands.
+
+An advertised limit is followed by what each reply says remains. To use only a share of it, that
+share is also kept as an ordinary sliding window.
+"""
 
 from math import inf
 
@@ -12,12 +28,18 @@ from scheduler.core.waits import Cause, Wait
 _UNITS = tuple(Unit)
 _RAMP_STEP = 0.5
 _RAMP_STEPS = 10
-_MOST_ALLOWANCES = 16
+_MOST_ADVERTISED_LIMITS = 16
 
 
 class Limiter:
+    """The limits of one lane, or of the whole run if `name` is None.
+
+    Whenever it refuses, it gives a `Wait` that names the cause. New limits apply to the next
+    start, and past charges count against them.
+    """
+
     __slots__ = (
-        "_listening",
+        "_awaits_first_reply",
         "_pacer",
         "_ramp_from",
         "_share",
@@ -47,7 +69,7 @@ class Limiter:
         self.sliding_by_unit = {Unit.REQUESTS: SlidingWindows()}
         self.advertised_limits: dict[str, AdvertisedLimit] = {}
         self.adaptive: Adaptive | None = None
-        self._listening = False  # for a first reply, which may advertise limits
+        self._awaits_first_reply = False  # which may advertise limits
         self._share: float | None = None
         self._share_rates: tuple[tuple[Unit, Rate], ...] = ()
         self._pacer: Pacer | None = None
@@ -67,7 +89,7 @@ class Limiter:
     def set_learning(self, share: float | None) -> None:
         """`share` is the part of an advertised limit to use, or None to ignore them."""
         if share != self._share:
-            self._share, self._listening = share, share is not None
+            self._share, self._awaits_first_reply = share, share is not None
             if share is None:
                 self.advertised_limits.clear()
             self._share_rates = self._wanted_share_rates()
@@ -111,6 +133,7 @@ class Limiter:
         return None
 
     def never_fits(self, cost: Cost) -> str | None:
+        """Why no wait could make room for `cost`, if that is so."""
         for unit, rates in zip(_UNITS, self.limits.windows(), strict=True):
             for rate in rates:
                 if cost[unit] > rate.amount:
@@ -125,6 +148,7 @@ class Limiter:
             self.adaptive.charge(cost.requests, now)
 
     def add_pending(self, cost: Cost, sign: int) -> None:
+        """Count a cost that has yet to arrive (`sign` 1), or cease to (-1)."""
         if cost is ONE_REQUEST:
             self.sliding_by_unit[Unit.REQUESTS].pending += sign
             return
@@ -133,6 +157,7 @@ class Limiter:
                 self.sliding(unit).pending += sign * cost[unit]
 
     def record(self, cost: Cost, when: float) -> None:
+        """Let a cost age from `when`."""
         if cost is ONE_REQUEST:
             self.sliding_by_unit[Unit.REQUESTS].record(1, when)
             return
@@ -141,6 +166,7 @@ class Limiter:
                 self.sliding(unit).record(cost[unit], when)
 
     def correct(self, charged: Cost, actual: Cost, when: float) -> None:
+        """Replace a charge that was recorded at `when` with what was really used."""
         for unit in _UNITS:
             if not charged[unit]:
                 if actual[unit]:
@@ -149,8 +175,8 @@ class Limiter:
                 self.sliding(unit).correct(actual[unit] - charged[unit], when)
 
     def marks(self, cost: Cost, now: float) -> dict[Unit, Mark] | None:
-        """Call it just after charging `cost`."""
-        if not (self._listening or self.advertised_limits):
+        """Where a request stands in the running totals. Call it just after charging `cost`."""
+        if not (self._awaits_first_reply or self.advertised_limits):
             return None
         return {
             unit: Mark(
@@ -160,15 +186,20 @@ class Limiter:
         }
 
     def learn(
-        self, said: list[Advertised], marks: dict[Unit, Mark] | None, arrived: float, now: float
+        self,
+        advertised: list[Advertised],
+        marks: dict[Unit, Mark] | None,
+        arrived: float,
+        now: float,
     ) -> None:
-        if self._share is None or not (said or self._listening):
+        """Take in the limits that one reply advertised. `marks` are those of its request."""
+        if self._share is None or not (advertised or self._awaits_first_reply):
             return
         known = len(self.advertised_limits)
-        for each in said:
+        for each in advertised:
             if (
                 each.name not in self.advertised_limits
-                and len(self.advertised_limits) >= _MOST_ALLOWANCES
+                and len(self.advertised_limits) >= _MOST_ADVERTISED_LIMITS
             ):
                 continue
             sliding = self.sliding(each.unit)
@@ -179,8 +210,12 @@ class Limiter:
                 self.advertised_limits[each.name] = AdvertisedLimit(each.unit)
             self.advertised_limits[each.name].learn(each, mark, total, arrived, now)
         rates = self._wanted_share_rates()
-        if self._listening or known != len(self.advertised_limits) or rates != self._share_rates:
-            self._listening, self._share_rates = False, rates
+        if (
+            self._awaits_first_reply
+            or known != len(self.advertised_limits)
+            or rates != self._share_rates
+        ):
+            self._awaits_first_reply, self._share_rates = False, rates
             self._set_windows()
 
     def learned_rates(self) -> tuple[tuple[Unit, Rate], ...]:
@@ -202,14 +237,16 @@ class Limiter:
             rates += tuple(rate for counted, rate in self._share_rates if counted is unit)
             if rates or unit in self.sliding_by_unit:
                 self.sliding(unit).set_rates(rates)
-        self.metered = any(self.limits.windows()) or self._listening or bool(self.advertised_limits)
+        self.metered = (
+            any(self.limits.windows()) or self._awaits_first_reply or bool(self.advertised_limits)
+        )
 
     def _window_shortage(self, cost: Cost, now: float) -> Wait | None:
         latest = None
         for unit, sliding in self.sliding_by_unit.items():
             room = sliding.room_at(cost[unit], now) if cost[unit] else None
-            if room and (latest is None or room[0] > latest.until):
-                latest = self._lack_of(unit, room[0], str(room[1]))
+            if room and (latest is None or room.when > latest.until):
+                latest = self._lack_of(unit, room.when, str(room.rate))
         for advertised_limit in self.advertised_limits.values():
             unit, sliding = advertised_limit.unit, self.sliding_by_unit[advertised_limit.unit]
             total = sliding.arrived_total + sliding.pending

@@ -36,6 +36,8 @@ class Unit(IntEnum):
 
 
 class Cost(NamedTuple):
+    """What one attempt is charged, in each `Unit`."""
+
     requests: int = 1
     tokens: int = 0
     input_tokens: int = 0
@@ -61,6 +63,8 @@ class Rate(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Limits:
+    """The limits that the user has set on a lane or on the run. All of them apply at once."""
+
     slots: int | None = None
     rates: tuple[Rate, ...] = ()
     burst: int | None = None

@@ -6,7 +6,10 @@ _LANES_TO_SUSPECT = 4
 
 
 class NetworkWatch:
-    """Only suspects. The dispatcher settles it, by connecting to a host that answered before."""
+    """Whether this machine's network seems to be down. Nothing starts while it does.
+
+    It only suspects. The engine finds out, by connecting to a host that answered before.
+    """
 
     def __init__(self) -> None:
         self.down_since: float | None = None

@@ -1,4 +1,37 @@
-"""What an attempt's outcome means for its job and for its lane."""
+"""What an attempt's outcome means for its job and for its lane.
+
+The question is always whose fault it was. A job's own fault spends one of its retries. The
+server's fault stops the lane for a while, and the job keeps its place and its retries. A reply
+seldom says which it is, so the rules below weigh what happened to the lane's other jobs.
+
+Throttles. A refusal such as a 429 stops the whole lane, for the time that the server asks or else
+for a backoff that doubles with each *round*. Requests that were already in flight when a round
+began belong to it, so ten refusals at once count as one. A lane that is throttled for longer than
+`give_up_after`, with no success, is held.
+
+The leader. If every slot fired when a throttle ended, the best job could lose the race for the
+server's little room time after time. So the first start after a throttle, the *leader*, goes a
+moment ahead of the rest. An adaptive lane spaces its starts anyway, and has a leader only from its
+third round.
+
+Overtakes. Some jobs are refused whatever the load, and such a job at the head would stop its lane
+for ever. A job has been *overtaken* if it is refused again although an attempt that started after
+its last refused one has succeeded, and so has a job ranked behind it. Two overtakes are put down
+to chance. Each later one spends a retry, and the job fails when it has none left. Three further
+rules make that evidence come, and keep it fair:
+
+- A leader that has been refused four times steps aside one time in three, so that another job
+  leads and has the chance to overtake it.
+- When a leader is refused, the lane forgets which ranks have succeeded. The server may be refusing
+  everything by now, so only a new success counts against a job.
+- When only overtaken jobs are left, nothing can overtake them again. From a job's eighth refusal,
+  each one then spends a retry.
+
+Outages. The breaker opens when three connects fail on a lane that has worked, or when five jobs
+fail for the first time with no good answer since they started. The five count only if the server
+has worked and now looks down, or if many jobs are queued. The jobs that opened it get a retry
+back, and while it is open a failure spends none.
+"""
 
 from dataclasses import dataclass
 from random import Random
@@ -10,7 +43,7 @@ from scheduler.core.lane import Lane
 from scheduler.core.network_watch import NetworkWatch
 from scheduler.core.states import BACKOFF, CANCELLED, FAILED, QUEUED, SUCCEEDED, UNKNOWN
 
-REFUSALS_TO_HOLD = 3
+_AUTH_REFUSALS_TO_HOLD = 3
 # Weak evidence of an outage only counts when this many jobs stand to be burned.
 _DEEP_QUEUE = 20
 # Requests sent together race each other, so being overtaken a few times proves nothing.
@@ -18,29 +51,35 @@ _FREE_OVERTAKES = 2
 _THROTTLES_TO_STEP_ASIDE = 4
 _THROTTLES_AT_THE_TAIL = 8
 _STEP_ASIDE_FOR = 0.05
-_ADAPTIVE_DOUBLINGS = 5
+_ADAPTIVE_HALVINGS = 5
 
 _SUCCEED, _FAIL, _REQUEUE = Decision(SUCCEEDED), Decision(FAILED), Decision(QUEUED)
 
 
 @dataclass(slots=True)
-class Record:
-    """The troubles of one unfinished job. Most jobs never have one."""
+class Troubles:
+    """The troubles of one unfinished job. Most jobs never have any."""
 
     retries_spent: int = 0
-    failures: int = 0
+    failures: int = 0  # that could have come of an outage
     throttles: int = 0
-    last_throttled: int = -1
+    last_throttled_serial: int = -1
     overtakes: int = 0
 
 
 class OutcomePolicy:
+    """Decides each job's next state, and throttles, holds or opens the breaker of its lane.
+
+    It does not move the job: the scheduler does. An attempt that may have taken effect is repeated
+    only if it is `repeatable`.
+    """
+
     def __init__(self, jobs: JobTable, random: Random) -> None:
         self._jobs = jobs
         self._random = random
-        self.records: dict[int, Record] = {}
+        self.records: dict[int, Troubles] = {}  # by job
         self.network = NetworkWatch()
-        self.notices: list[tuple[str, str]] = []  # lane, and what happened to it
+        self.notices: list[tuple[str, str]] = []  # lane and event; the caller drains it
 
     def decide(self, attempt: Attempt, finding: Finding, now: float) -> Decision:
         verdict, lane = finding.verdict, attempt.lane
@@ -62,14 +101,14 @@ class OutcomePolicy:
             return Decision(BACKOFF, now + lane.policy.delay(0, self._random))
         if verdict in (Verdict.RETRY, Verdict.RETRY_IF_SAFE, Verdict.CUT_OFF):
             return _REQUEUE if in_outage else self._retry(attempt, now)
-        if verdict is Verdict.FAILED or not lane.policy.holds:
+        if verdict is Verdict.FAILED:
             return _FAIL
         if verdict is Verdict.THROTTLED:
             return self._throttled(attempt, finding, now)
         if verdict is Verdict.UNAUTHORIZED:
-            lane.refusals += 1
+            lane.auth_refusals += 1
             key_never_worked = lane.policy.has_credentials and lane.last_success < 0
-            if lane.refusals < REFUSALS_TO_HOLD and not key_never_worked:
+            if lane.auth_refusals < _AUTH_REFUSALS_TO_HOLD and not key_never_worked:
                 return _FAIL
             self.hold(lane, f"the server refuses its credentials ({finding.message})")
         else:
@@ -77,66 +116,68 @@ class OutcomePolicy:
         return _REQUEUE
 
     def hold(self, lane: Lane, reason: str) -> None:
+        """Stop the lane until the operator lifts the hold. The first reason stands."""
         if lane.limiter.hold is None:
             lane.limiter.hold = reason
             self.notices.append((lane.name, f"Held: {reason}"))
 
     def forget(self, job: int, lane: Lane) -> None:
+        """Drop what is known of a job that has ended."""
         if self.records.pop(job, None) is not None:
             lane.overtaken.discard(job)
             lane.breaker.suspects.discard(job)
 
-    def record_of(self, job: int) -> Record:
-        return self.records.setdefault(job, Record())
+    def _troubles_of(self, job: int) -> Troubles:
+        return self.records.setdefault(job, Troubles())
 
     def _succeeded(self, attempt: Attempt) -> None:
         lane = attempt.lane
         lane.retry_budget.earn()
-        lane.refusals = 0
+        lane.auth_refusals = 0
         lane.last_success = max(lane.last_success, attempt.serial)
         lane.throttled_since = None
         if attempt.started >= lane.throttled_at:
             lane.throttle_rounds = 0
         if self.records or lane.limiter.active > 1:
             rank = self._jobs.rank(attempt.job)
-            if lane.passed_rank is None or rank > lane.passed_rank:
-                lane.passed_rank = rank
+            if lane.worst_rank_served is None or rank > lane.worst_rank_served:
+                lane.worst_rank_served = rank
 
     def _retry(self, attempt: Attempt, now: float) -> Decision:
-        lane, record = attempt.lane, self.record_of(attempt.job)
-        if record.retries_spent >= lane.policy.retries:
+        lane, troubles = attempt.lane, self._troubles_of(attempt.job)
+        if troubles.retries_spent >= lane.policy.retries:
             return _FAIL
         if not lane.worked and lane.retry_budget.is_spent(now):
             return Decision(FAILED, note="the lane has never worked and its retry budget is spent")
-        record.retries_spent += 1
-        backoff = lane.policy.delay(record.retries_spent, self._random)
+        troubles.retries_spent += 1
+        backoff = lane.policy.delay(troubles.retries_spent, self._random)
         return Decision(BACKOFF, now + max(backoff, lane.retry_budget.spend(now)))
 
     def _throttled(self, attempt: Attempt, finding: Finding, now: float) -> Decision:
         lane, job = attempt.lane, attempt.job
         self._hold_for_throttle(attempt, finding, now)
-        record = self.record_of(job)
+        troubles = self._troubles_of(job)
         overtaken = (
-            0 <= record.last_throttled < lane.last_success
-            and lane.passed_rank is not None
-            and lane.passed_rank > self._jobs.rank(job)
+            0 <= troubles.last_throttled_serial < lane.last_success
+            and lane.worst_rank_served is not None
+            and lane.worst_rank_served > self._jobs.rank(job)
         )
-        record.throttles += 1
-        record.last_throttled = attempt.serial
+        troubles.throttles += 1
+        troubles.last_throttled_serial = attempt.serial
         if overtaken:
-            record.overtakes += 1
+            troubles.overtakes += 1
             lane.overtaken.add(job)
         if attempt.is_leader:
-            lane.passed_rank = None
+            lane.worst_rank_served = None
         only_overtaken_left = lane.queue.size + lane.limiter.active <= len(lane.overtaken)
-        if (overtaken and record.overtakes > _FREE_OVERTAKES) or (
-            record.overtakes and record.throttles >= _THROTTLES_AT_THE_TAIL and only_overtaken_left
-        ):
-            if record.retries_spent >= lane.policy.retries:
+        often_overtaken = overtaken and troubles.overtakes > _FREE_OVERTAKES
+        often_refused = troubles.overtakes and troubles.throttles >= _THROTTLES_AT_THE_TAIL
+        if often_overtaken or (often_refused and only_overtaken_left):
+            if troubles.retries_spent >= lane.policy.retries:
                 return Decision(FAILED, note="it kept being refused while other jobs succeeded")
-            record.retries_spent += 1
+            troubles.retries_spent += 1
         # Now and then another job goes first, which shows whether the fault is this job's own.
-        stuck = record.throttles >= _THROTTLES_TO_STEP_ASIDE and attempt.is_leader
+        stuck = troubles.throttles >= _THROTTLES_TO_STEP_ASIDE and attempt.is_leader
         if stuck and lane.queue.size and self._random.random() < 1 / 3:
             return Decision(BACKOFF, lane.limiter.throttled_until + _STEP_ASIDE_FOR)
         return _REQUEUE
@@ -151,8 +192,8 @@ class OutcomePolicy:
         wait = finding.retry_after
         if wait is None:
             # Adaptive pacing already answers a refusal, so its holds begin much shorter.
-            head_start = _ADAPTIVE_DOUBLINGS if limiter.adaptive else 0
-            wait = lane.policy.delay(max(lane.throttle_rounds, 1) - head_start, self._random)
+            halvings = _ADAPTIVE_HALVINGS if limiter.adaptive else 0
+            wait = lane.policy.delay(max(lane.throttle_rounds, 1) - halvings, self._random)
         limiter.throttled_until = max(limiter.throttled_until, now + wait)
         lane.wants_leader = limiter.adaptive is None or lane.throttle_rounds > 2
         if new_round and (limiter.adaptive is None or wait > 1):
@@ -173,7 +214,7 @@ class OutcomePolicy:
         if health is Health.ALIVE:
             self.network.saw_life()
             lane.worked = True
-            lane.sign_of_life = now
+            lane.last_sign_of_life = now
             # A slow reply to a request from before the outage says nothing about the present.
             if breaker.opened_at is not None and attempt.started >= breaker.opened_at:
                 self.notices.append((lane.name, "Answering again: the breaker has closed"))
@@ -187,10 +228,10 @@ class OutcomePolicy:
             self.network.saw_unreachable(lane.number, now)
         if self.network.excuses(attempt.started):
             return True
-        record = self.record_of(attempt.job)
-        record.failures += 1
+        troubles = self._troubles_of(attempt.job)
+        troubles.failures += 1
         if breaker.opened_at is None:
-            if self._shows_outage(attempt, health, record):
+            if self._shows_outage(attempt, health, troubles):
                 self._open_breaker(lane, finding.message, now)
         elif attempt.is_probe:
             breaker.probe_failed(now)
@@ -198,7 +239,7 @@ class OutcomePolicy:
                 self.hold(lane, f"no good answer for {seconds:.0f} s ({finding.message})")
         return breaker.opened_at is not None
 
-    def _shows_outage(self, attempt: Attempt, health: Health, record: Record) -> bool:
+    def _shows_outage(self, attempt: Attempt, health: Health, troubles: Troubles) -> bool:
         lane, breaker = attempt.lane, attempt.lane.breaker
         if health is Health.UNREACHABLE:
             if not lane.worked:
@@ -207,7 +248,7 @@ class OutcomePolicy:
             breaker.connects += 1
             return breaker.connects >= FAILED_CONNECTS_TO_OPEN
         # A job that failed before, or that others outlived, may simply be a bad job.
-        if record.failures > 1 or attempt.started < lane.sign_of_life:
+        if troubles.failures > 1 or attempt.started < lane.last_sign_of_life:
             return False
         breaker.suspects.add(attempt.job)
         breaker.failures += 1
@@ -218,6 +259,6 @@ class OutcomePolicy:
     def _open_breaker(self, lane: Lane, reason: str, now: float) -> None:
         lane.breaker.open(reason, now)
         for job in lane.breaker.suspects:
-            if (record := self.records.get(job)) and record.retries_spent:
-                record.retries_spent -= 1
+            if (troubles := self.records.get(job)) and troubles.retries_spent:
+                troubles.retries_spent -= 1
         self.notices.append((lane.name, f"Not answering, so the breaker has opened: {reason}"))

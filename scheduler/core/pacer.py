@@ -10,6 +10,12 @@ _MOST_SLACK = 0.010
 
 
 class Pacer:
+    """Lets `burst` requests go at once, and after them one every `period / amount`.
+
+    It keeps the moment until which past starts have used the rate up. One that replaces a
+    `previous` pacer takes over the starts that are still owed.
+    """
+
     __slots__ = ("_burst", "_interval", "_paid_until", "_slack", "rate")
 
     def __init__(self, rate: Rate, burst: int, previous: "Pacer | None", now: float) -> None:

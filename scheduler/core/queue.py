@@ -10,6 +10,8 @@ _SPLIT_AT = 1024
 
 
 class RankedQueue:
+    """The ranks of one lane's queued jobs, best first, as a list of short sorted blocks."""
+
     __slots__ = ("_blocks", "_lasts", "size")
 
     def __init__(self) -> None:

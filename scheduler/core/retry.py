@@ -10,11 +10,12 @@ from scheduler.core.tokens import Accounting
 
 @dataclass(frozen=True, slots=True)
 class Policy:
+    """How a lane treats failures, tokens and prices: its settings, other than its limits."""
+
     retries: int = 2
-    backoff: float = 0.5
+    backoff: float = 0.5  # before the first retry; it doubles with each
     max_backoff: float = 30.0
     breaker: bool = True
-    holds: bool = True  # off in load experiments, which must not hide what the server does
     give_up_after: float = 300.0
     has_credentials: bool = False
     accounting: Accounting = "used"
@@ -29,7 +30,11 @@ class Policy:
 
 
 class RetryBudget:
-    """Successes pay for retries. With the balance spent, retries trickle instead of piling on."""
+    """Keeps a lane's retries from piling onto a server that is failing.
+
+    A retry costs one. Each success earns one, and time earns a few a second. With the balance
+    spent, retries wait their turn.
+    """
 
     __slots__ = ("_balance", "_updated")
 

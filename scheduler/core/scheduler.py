@@ -1,4 +1,23 @@
-"""Chooses what starts, charges the limits and carries out decisions."""
+"""Chooses what starts, charges the limits and carries out decisions.
+
+A job is chosen at the moment that a start is possible, and nothing is set aside for it before. So
+a change of priority or of a limit bears on the very next start. `start_next` takes the lane whose
+next job has the best rank, and checks the lane's own limiter, those that it shares, and then the
+run's. If one of the first two kinds blocks it, the lane is parked and the next best is tried, so
+that one lane's limits never delay another. If the run's limits or the budget block it, nothing
+starts: a smaller job that went ahead could starve it. Only when every check has passed is every
+limiter charged.
+
+The caller owns the clock and does the work. It takes each attempt through these steps:
+
+- `start_next` charges the limits, and gives the attempt a slot.
+- `sent` or `arrived` says from when the charge may age. Until then it counts in every window.
+- `decide` learns from the outcome, and says what is to become of the job.
+- `end` does that to the job. It is a step of its own so that the decision can be stored first.
+- `release` frees the slot, once the work has really stopped.
+
+When nothing can start, `next_wake` says when to ask again, and `run_wait` says why.
+"""
 
 from collections.abc import Callable, Iterable
 from heapq import heapify, heappop, heappush
@@ -25,29 +44,45 @@ from scheduler.core.states import BACKOFF, FAILED, QUEUED, RUNNING
 from scheduler.core.tokens import PLAIN, JobSize
 from scheduler.core.waits import Cause, Wait
 
-# After a throttle the best job goes a moment ahead, so that it cannot lose the race to the rest.
-_LEADER_HEAD_START = 0.03
+_LEADER_HEAD_START = 0.03  # seconds; `outcome_policy` says what a leader is
 _LANES_TO_SAMPLE = 200
 _OVERRUN = "Billed more than a request's own limits allow, so each now reserves that much more"
 
 
 class LaneRules(NamedTuple):
+    """All that the settings say about scheduling one lane. `shares` names other lanes."""
+
     limits: Limits = NO_LIMITS
     policy: Policy = Policy()
     shares: tuple[str, ...] = ()
 
 
+class _Block(NamedTuple):
+    limiter: Limiter
+    wait: Wait
+    lacks_room: bool = False  # rather than being paused, held, throttled or outranked
+
+
+class _Misfit(NamedTuple):
+    limiter: Limiter
+    reason: str
+
+
 class Scheduler:
-    """The caller drives each attempt through `start_next`, `sent`, `decide`, `end`, `release`."""
+    """The queue and the limits of one run.
+
+    It starts an attempt only if every limit on it has room, and starts the best-ranked such job.
+    It is for one thread, and the `now` that it is given must not go back.
+    """
 
     def __init__(self, random: Random | None = None) -> None:
         self.jobs = JobTable()
         self.lanes: list[Lane] = []
         self.lane_named: dict[str, Lane] = {}
-        self.limiter = Limiter(None)
+        self.limiter = Limiter(None)  # the whole run's
         self.backlog = Backlog(self.jobs, self.lanes)
         self.outcomes = OutcomePolicy(self.jobs, random or Random())
-        self.running: dict[int, Attempt] = {}
+        self.running: dict[int, Attempt] = {}  # by serial number
         self.refused: list[tuple[int, str]] = []  # jobs that can never fit; the caller drains it
         self.suspensions: list[str] = []  # the program's own reasons to start nothing
         self.next_serial = 0
@@ -56,13 +91,15 @@ class Scheduler:
         self.trial: Trial | None = None
         self.permits: Permits | None = None
         self._rules_for: Callable[[str], LaneRules] = lambda _: LaneRules()
-        self._sharers: dict[Limiter, list[Lane]] = {}
-        self._free_slots: list[int] = []
+        self._sharers: dict[Limiter, list[Lane]] = {}  # the other lanes that each one binds
+        self._free_slots: list[int] = []  # a heap, so that the lowest number is used again
+        # Heaps by time and serial number. A stale entry is skipped when it reaches the top.
         self._arrivals: list[tuple[float, int, Attempt]] = []
         self._deadlines: list[tuple[float, int, Attempt]] = []
         self._run_blocked_until = inf
 
     def configure(self, limits: Limits, rules_for: Callable[[str], LaneRules], now: float) -> None:
+        """Put new limits and rules in force. What is running goes on, and past charges count."""
         before = {
             limiter: limiter.limits
             for limiter in (self.limiter, *(lane.limiter for lane in self.lanes))
@@ -78,12 +115,16 @@ class Scheduler:
                 limiter for limiter, old in before.items() if limiter.limits.fits_less_than(old)
             ]
             joined = [
-                g for lane, old in shared_before.items() for g in lane.limiters if g not in old
+                limiter
+                for lane, old in shared_before.items()
+                for limiter in lane.limiters
+                if limiter not in old
             ]
             for limiter in lowered + joined:
                 limiter.lowered_at = now
 
     def set_aging(self, seconds: float | None) -> None:
+        """Let a waiting job gain a step of priority every `seconds`. None turns that off."""
         if seconds == self.jobs.aging:
             return
         self.jobs.aging = seconds
@@ -95,6 +136,7 @@ class Scheduler:
             self.backlog.refresh(lane)
 
     def lane(self, name: str, now: float) -> Lane:
+        """The lane of that name, which is made if it is new."""
         lane = self.lane_named.get(name)
         if lane is None:
             lane = self.lane_named[name] = Lane(name, len(self.lanes), Policy())
@@ -108,6 +150,7 @@ class Scheduler:
     def add(
         self, lane: Lane, now: float, priority: int = DEFAULT_PRIORITY, job_size: JobSize = PLAIN
     ) -> int:
+        """Queue a new job, and return its number."""
         job = self.jobs.add(lane.number, priority, job_size, now)
         self.backlog.enqueue(job)
         return job
@@ -173,10 +216,12 @@ class Scheduler:
         return due
 
     def sent(self, attempt: Attempt, surely_arrived_by: float) -> None:
+        """Let the charge age from `surely_arrived_by`, unless `arrived` is called sooner."""
         if attempt.arrived is None:
             heappush(self._arrivals, (surely_arrived_by, attempt.serial, attempt))
 
     def arrived(self, attempt: Attempt, now: float) -> None:
+        """The far side has the request, so its charge ages from now."""
         if attempt.arrived is None:
             self.advance(now)
             self._age(attempt, now)
@@ -188,7 +233,7 @@ class Scheduler:
         was_open = lane.breaker.opened_at is not None
         job_size = self.jobs.job_size(attempt.job)
         if attempt.pricing and (
-            excess := spending.settle(self.budget, attempt, job_size, finding, now)
+            excess := spending.charge(self.budget, attempt, job_size, finding, now)
         ):
             if not lane.overrun:
                 self.outcomes.notices.append((lane.name, _OVERRUN))
@@ -202,6 +247,7 @@ class Scheduler:
         return decision
 
     def end(self, attempt: Attempt, decision: Decision) -> None:
+        """Move the job to the state that `decide` gave."""
         job = attempt.job
         del self.running[attempt.serial]
         if decision.state is QUEUED:
@@ -228,6 +274,7 @@ class Scheduler:
             self.backlog.refresh(sharer)
 
     def advance(self, now: float) -> None:
+        """Age the charges, wake the lanes and end the backoffs that have fallen due."""
         arrivals = self._arrivals
         while arrivals and arrivals[0][0] <= now:
             when, _, attempt = heappop(arrivals)
@@ -257,10 +304,10 @@ class Scheduler:
             return Wait(Cause.BACKOFF, lane.name, self.backlog.backoff_until[job])
         cost = self.cost_of(job, lane)
         blocked = self._lane_block(lane, lane.next_rank(), cost, now)
-        if not (blocked and blocked[1].cause is Cause.PAUSED) and (wait := self._too_large(lane)):
+        if not (blocked and blocked.wait.cause is Cause.PAUSED) and (wait := self._too_large(lane)):
             return wait
         if blocked:
-            return blocked[1]
+            return blocked.wait
         shortage = self._run_shortage(job, lane, cost, now)
         return shortage or (self.permits.wait(lane) if self.permits else None)
 
@@ -286,6 +333,7 @@ class Scheduler:
         return None
 
     def needs_operator(self, lane: Lane, now: float) -> bool:
+        """Whether the lane is stopped for good, or for longer than its `give_up_after`."""
         patience = lane.policy.give_up_after
         return self._too_large(lane) is not None or any(
             limiter.paused or limiter.hold is not None or limiter.throttled_until - now > patience
@@ -323,31 +371,29 @@ class Scheduler:
                 return wait
         return self.limiter.shortage(cost, now)
 
-    def _lane_block(
-        self, lane: Lane, rank: int, cost: Cost, now: float
-    ) -> tuple[Limiter, Wait, bool] | None:
-        """The limiter that blocks the lane's next job, why, and whether it only lacks room."""
+    def _lane_block(self, lane: Lane, rank: int, cost: Cost, now: float) -> _Block | None:
+        """What keeps the lane's next job from starting, other than the run's own limits."""
         for limiter in lane.limiters:
             if wait := limiter.stop(now):
-                return limiter, wait, False
+                return _Block(limiter, wait)
         if lane.breaker.opened_at is not None and (wait := lane.breaker_wait(now)):
-            return lane.limiter, wait, False
+            return _Block(lane.limiter, wait)
         claims = self.backlog.claims
         for limiter in lane.limiters:
             if wait := limiter.shortage(cost, now):
-                return limiter, wait, True
+                return _Block(limiter, wait, lacks_room=True)
             if claims and claims.get(limiter, rank) < rank:
-                return limiter, Wait(Cause.OUTRANKED, limiter.name), False
+                return _Block(limiter, Wait(Cause.OUTRANKED, limiter.name))
         return None
 
-    def _misfit(self, job: int, lane: Lane) -> tuple[Limiter, str] | None:
-        """A limiter that the job can never pass, and why."""
+    def _misfit(self, job: int, lane: Lane) -> _Misfit | None:
+        """A limiter that the job can never pass, if there is one."""
         if (job_size := self.jobs.job_size(job)) is PLAIN:
             return None
         cost = lane.estimator.least(job_size)
         for limiter in (*lane.limiters, self.limiter):
             if reason := limiter.never_fits(cost):
-                return limiter, reason
+                return _Misfit(limiter, reason)
         return None
 
     def _too_large(self, lane: Lane) -> Wait | None:
@@ -359,6 +405,7 @@ class Scheduler:
         return None
 
     def _set_aside(self, job: int, lane: Lane, limiter: Limiter, reason: str) -> None:
+        """Park a job that an edit has made too large, and fail one that came too large."""
         if self.jobs.since[job] <= limiter.lowered_at:
             self.backlog.park(lane, lane.limiter, inf)
         else:

@@ -1,17 +1,37 @@
-"""Sliding windows over what has been charged to a limit."""
+"""Sliding windows over what has been charged to a limit.
+
+`N/period` means at most N in any span of that length, as the server sees it. A token bucket or a
+window with fixed edges lets up to twice that through, so a log of charges is kept instead: a time
+and an amount for each. Every rate is a window on the same log, with a running total and the index
+of its oldest charge. A check only moves that index forward.
+
+The server counts a request when it arrives, which is some unknown time after it is sent. If a
+charge aged from its sending, a slow request and a later fast one could arrive less than a period
+apart. So a charge is *pending*, and counts in every window, until the request has surely arrived.
+Only then does it enter the log.
+
+The log outlives the rates, so that changing a rate or setting it again grants nothing. To bound
+its size, old charges are merged into later ones, which can only make a wait longer.
+"""
 
 from array import array
 from bisect import bisect_left
 from math import inf
+from typing import NamedTuple
 
 from scheduler.core.limits import Rate
 
-# History outlives the rates that are set, so that changing or re-adding one grants nothing.
 _KEEP_AT_LEAST = 86400.0
-# Old charges merge into a later neighbour within this share of their age, which bounds the
-# memory and can only make a wait longer, by at most the same share.
+# A charge merges into a later one within this share of its age, so a wait grows by no more.
 _RESOLUTION = 1 / 500
 _THIN_FROM = 2048
+
+
+class Room(NamedTuple):
+    """When an amount will fit, and the rate that decides that."""
+
+    when: float  # infinite while it depends on charges that are still pending
+    rate: Rate
 
 
 class _Window:
@@ -19,12 +39,12 @@ class _Window:
 
     def __init__(self, rate: Rate, total: int) -> None:
         self.rate = rate
-        self.first = 0
+        self.first = 0  # the index of the oldest charge that `total` still counts
         self.total = total
 
 
 class SlidingWindows:
-    """A charge is `pending`, and counts in every window, until it has surely arrived."""
+    """The charges in one unit, such as requests or tokens, and the rates that bound them."""
 
     __slots__ = ("_amounts", "_thin_at", "_times", "arrived_total", "pending", "windows")
 
@@ -64,23 +84,25 @@ class SlidingWindows:
             if index >= window.first:
                 window.total += change
 
-    def room_at(self, amount: int, now: float) -> tuple[float, Rate] | None:
-        """None if `amount` fits now, else when it will and the rate that decides that."""
-        latest = None
+    def room_at(self, amount: int, now: float) -> Room | None:
+        """None if `amount` fits now, else when it will."""
+        latest: Room | None = None
         for window in self.windows:
             # An estimate above the whole limit waits for an empty window, not for ever.
             limit = window.rate.amount
             excess = self._used(window, now) + min(amount, limit) - limit
             if excess > 0:
                 when = self._freed_at(window, excess)
-                if latest is None or when > latest[0]:
-                    latest = (when, window.rate)
+                if latest is None or when > latest.when:
+                    latest = Room(when, window.rate)
         return latest
 
     def usage(self, now: float) -> list[tuple[Rate, int]]:
+        """Each rate, and how much of it is in use."""
         return [(window.rate, self._used(window, now)) for window in self.windows]
 
     def since(self, when: float) -> list[tuple[float, int]]:
+        """The time and the amount of each charge from `when` on."""
         first = bisect_left(self._times, when)
         return list(zip(self._times[first:], self._amounts[first:], strict=True))
 
@@ -100,6 +122,7 @@ class SlidingWindows:
         return inf
 
     def _thin(self, now: float) -> None:
+        """Merge old charges, and drop those that no window could need."""
         oldest = now - max([_KEEP_AT_LEAST, *(window.rate.period for window in self.windows)])
         times, amounts = array("d"), array("q")
         merge_until = -inf

@@ -28,12 +28,12 @@ def reserve(budget: Budget, pricing: Pricing, attempt: Attempt, job_size: JobSiz
     budget.reserved += attempt.reserved
 
 
-def settle(
+def charge(
     budget: Budget, attempt: Attempt, job_size: JobSize, finding: Finding, now: float
 ) -> float:
     """Turn the reservation into a charge. Returns by how much that passed a cap's reservation."""
     assert attempt.pricing is not None
-    attempt.charge = _charge(attempt.pricing, attempt, job_size, finding, now)
+    attempt.charge = _billed(attempt.pricing, attempt, job_size, finding, now)
     budget.settle(attempt.reserved, attempt.charge)
     excess = attempt.charge.total - attempt.reserved
     return excess if budget.cap is not None and excess > ROUNDING else 0.0
@@ -58,7 +58,7 @@ def _most_for_tokens(pricing: Pricing, attempt: Attempt, job_size: JobSize) -> f
     return bound + attempt.lane.overrun
 
 
-def _charge(
+def _billed(
     pricing: Pricing, attempt: Attempt, job_size: JobSize, finding: Finding, now: float
 ) -> Charge:
     billing, usage = finding.billing, finding.usage

@@ -4,7 +4,7 @@ from enum import IntEnum
 
 
 class State(IntEnum):
-    """The numbers are stored in run files and must never change."""
+    """Where a job stands. The numbers are stored in run files and must never change."""
 
     UNUSED = 0
     QUEUED = 1
@@ -37,11 +37,13 @@ TRANSITIONS: dict[int, frozenset[State]] = {
     SUCCEEDED: frozenset({UNUSED}),
     FAILED: frozenset({QUEUED, UNUSED}),
     CANCELLED: frozenset({QUEUED, UNUSED}),
-    # The operator settles an unknown job by resending it or by giving it up.
+    # The operator resolves an unknown job by resending it or by giving it up.
     UNKNOWN: frozenset({QUEUED, CANCELLED, UNUSED}),
 }
 
 
 class IllegalTransition(RuntimeError):
+    """A move that is not in `TRANSITIONS`. It is a bug, and the job is left as it was."""
+
     def __init__(self, job: int, old: int, new: State) -> None:
         super().__init__(f"job {job} cannot go from {State(old).label} to {new.label}")

@@ -27,6 +27,7 @@ def reprioritize(core: Scheduler, job: int, priority: int) -> bool:
 
 
 def front(core: Scheduler, count: int, now: float) -> Place:
+    """Reserve `count` places ahead of every waiting job, for `move`."""
     heads = [lane.queue.first() for lane in core.lanes if lane.queue.size]
     since = core.jobs.since[min(heads) & JOB_MASK] if heads else now
     priority = min(core.backlog.by_priority, default=DEFAULT_PRIORITY)
@@ -34,6 +35,7 @@ def front(core: Scheduler, count: int, now: float) -> Place:
 
 
 def back(core: Scheduler, count: int, now: float) -> Place:
+    """Reserve `count` places behind every waiting job, for `move`."""
     priority = max(core.backlog.by_priority, default=DEFAULT_PRIORITY)
     return Place(priority, core.jobs.reserve_back(count), now)
 
@@ -97,6 +99,6 @@ def lift_holds(core: Scheduler, lane: Lane | None, *, keep_throttles: bool = Fal
         if not keep_throttles:
             each.limiter.throttled_until = -inf
         each.throttled_since = None
-        each.throttle_rounds = each.refusals = 0
+        each.throttle_rounds = each.auth_refusals = 0
         each.breaker.close()
         core.reconsider(each)

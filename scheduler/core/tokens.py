@@ -40,7 +40,11 @@ class Usage(NamedTuple):
 
 
 class Estimator:
-    """Guesses high, from the densest recent request: a guess that is too low breaks the limit."""
+    """Guesses the tokens of one lane's jobs from their size, and learns from the replies.
+
+    It guesses high, by the densest recent request, because a guess that is too low breaks the
+    limit.
+    """
 
     __slots__ = ("_densest", "_largest", "_longest_output", "_recent", "accounting")
 
@@ -52,37 +56,39 @@ class Estimator:
         self._longest_output: int | None = None
 
     def cost(self, job_size: JobSize) -> Cost:
+        """What to charge at the start."""
         requests, tokens, size, cap, _ = job_size
         if tokens != NOT_STATED:
-            taken = min(max(cap, 0), tokens)
-            return Cost(requests, tokens, tokens - taken, taken)
+            output_tokens = min(max(cap, 0), tokens)
+            return Cost(requests, tokens, tokens - output_tokens, output_tokens)
         if not size:
             return Cost(requests)
         familiar = min(size, self._largest)
         beyond = (size - familiar) * max(self._densest, _CAUTIOUS_TOKENS_PER_BYTE)
-        given = ceil(familiar * self._densest + beyond)
-        taken = cap
+        input_tokens = ceil(familiar * self._densest + beyond)
+        output_tokens = cap
         if cap == NOT_STATED:
-            taken = self._longest_output or _UNCAPPED_OUTPUT_GUESS
+            output_tokens = self._longest_output or _UNCAPPED_OUTPUT_GUESS
         elif self.accounting == "produced" and self._longest_output is not None:
-            taken = min(cap, self._longest_output)
-        return Cost(requests, given + taken, given, taken)
+            output_tokens = min(cap, self._longest_output)
+        return Cost(requests, input_tokens + output_tokens, input_tokens, output_tokens)
 
     def least(self, job_size: JobSize) -> Cost:
         """The charge below which a job cannot be, for refusing one that would never fit."""
         if job_size.tokens != NOT_STATED or not job_size.text_bytes:
             return self.cost(job_size)
-        given = int(job_size.text_bytes * min(self._densest, _USUAL_TOKENS_PER_BYTE))
-        taken = 0 if self.accounting == "produced" else max(job_size.output_cap, 0)
-        return Cost(job_size.requests, given + taken, given, taken)
+        input_tokens = int(job_size.text_bytes * min(self._densest, _USUAL_TOKENS_PER_BYTE))
+        output_tokens = 0 if self.accounting == "produced" else max(job_size.output_cap, 0)
+        return Cost(job_size.requests, input_tokens + output_tokens, input_tokens, output_tokens)
 
-    def settle(self, job_size: JobSize, usage: Usage) -> Cost:
+    def actual_cost(self, job_size: JobSize, usage: Usage) -> Cost:
+        """What stays charged once the usage is known. Later guesses learn from it."""
         if job_size.text_bytes:
             self._learn(job_size.text_bytes, usage)
-        given, taken = usage.input - usage.unmetered, usage.output
+        input_tokens, output_tokens = usage.input - usage.unmetered, usage.output
         if self.accounting == "cap_stays":
-            taken = max(taken, job_size.output_cap)
-        return Cost(job_size.requests, given + taken, given, taken)
+            output_tokens = max(output_tokens, job_size.output_cap)
+        return Cost(job_size.requests, input_tokens + output_tokens, input_tokens, output_tokens)
 
     def _learn(self, size: int, usage: Usage) -> None:
         if self._recent is None:

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 
 class Curve(NamedTuple):
+    """One line of a chart. `field` names a series of `History`."""
+
     field: str
     label: str
     colour: str  # a name in each theme's palette
@@ -12,6 +14,8 @@ class Curve(NamedTuple):
 
 
 class Chart(NamedTuple):
+    """One plot: curves that share an axis."""
+
     title: str
     unit: str
     curves: tuple[Curve, ...]
@@ -63,7 +67,8 @@ def round_up(value: float) -> float:
 
 
 def short_number(value: float) -> str:
-    for size, letter in ((1e6, "M"), (1e4, "k")):
-        if abs(value) >= size:
-            return f"{value / (1e6 if letter == 'M' else 1e3):.3g}{letter}"
+    if abs(value) >= 1e6:
+        return f"{value / 1e6:.3g}M"
+    if abs(value) >= 1e4:
+        return f"{value / 1e3:.3g}k"
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"

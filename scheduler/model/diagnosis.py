@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 @dataclass(slots=True)
 class Diagnosis:
-    """Its fields are the output of `explain --json`."""
+    """What limited a run, in words and in figures. Its fields are those of `explain --json`."""
 
     limited_by: str = "unknown"
     summary: str = "Too few attempts have ended to say what limits this run."

@@ -23,6 +23,8 @@ class BadRows(InputError):
 
 
 class MissingSecrets(InputError):
+    """References in the settings have no value. A face can ask for `names`, by their `labels`."""
+
     def __init__(self, names: Sequence[str], purposes: Mapping[str, str] | None = None) -> None:
         known = purposes or {}
         self.labels = {name: f"{name} ({known[name]})" if name in known else name for name in names}
@@ -52,12 +54,16 @@ class NeedsConsent(InputError):
 
 
 class WhichSheet(InputError):
+    """A workbook needs the user to choose one of its `sheets`."""
+
     def __init__(self, message: str, sheets: Sequence[str]) -> None:
         super().__init__(message)
         self.sheets = list(sheets)
 
 
 class NoDisplay(InputError):
+    """The window cannot be opened on this machine."""
+
     def __init__(self, cause: str) -> None:
         super().__init__(f"{cause}. `sluiceway run FILE` needs no window")
         self.cause = cause

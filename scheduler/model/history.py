@@ -14,12 +14,16 @@ BINDINGS = ("none", "slots", "rate", "tokens", "throttled", "retries", "paused",
 
 
 class Sample(NamedTuple):
-    """Counts are running totals, so that samples can be dropped. New fields go at the end."""
+    """A run at one moment.
+
+    Counts are running totals, so that samples can be dropped. It is stored by position, so new
+    fields go at the end.
+    """
 
     time: float
     active: float = 0
     limit: float = np.nan
-    urgent: float = 0
+    urgent: float = 0  # this and the next two are waiting jobs, by priority
     normal: float = 0
     low: float = 0
     succeeded: float = 0
@@ -29,7 +33,7 @@ class Sample(NamedTuple):
     p95: float = np.nan
     tokens: float = 0
     spend: float = 0
-    binding: float = 0
+    binding: float = 0  # an index into BINDINGS
 
 
 COLUMN = {name: index for index, name in enumerate(Sample._fields)}
@@ -37,6 +41,13 @@ _PEAKS = [COLUMN["active"], COLUMN["p95"]]
 
 
 class History:
+    """The samples of a run, in bounded memory.
+
+    Recent ones are kept as they are. Older ones are merged, in a way that keeps the peaks of
+    active slots and of p95. `version` rises with each new sample, so that a plot can tell when to
+    redraw.
+    """
+
     def __init__(self) -> None:
         self.version = 0
         self._recent = np.empty((2 * _KEPT, len(COLUMN)))

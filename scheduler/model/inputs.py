@@ -26,6 +26,8 @@ class Recipe(msgspec.Struct, omit_defaults=True, kw_only=True):
 
 @dataclass(slots=True)
 class ReadOptions:
+    """How to read an input, and what it is allowed to do. What is None is worked out."""
+
     format: str | None = None
     encoding: str | None = None
     sheet: str | None = None

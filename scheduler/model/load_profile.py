@@ -1,4 +1,4 @@
-"""What load to offer, and when."""
+"""A load profile: what load to offer, for how long, and how people write that."""
 
 from collections.abc import Callable
 from math import floor, isfinite
@@ -14,7 +14,7 @@ from scheduler.model.spec import explain_decode_error
 PROFILE_VERSION = 1
 MAX_RATE = 1_000_000
 SHAPES = ("constant", "ramp", "steps", "spike")
-_SPIKE = (0.4, 0.6)  # of the duration
+_SPIKE_START, _SPIKE_END = 0.4, 0.6  # of the duration
 
 Seconds = Annotated[float, Meta(gt=0, le=MAX_SECONDS)]
 PerSecond = Annotated[float, Meta(gt=0, le=MAX_RATE)]
@@ -22,7 +22,12 @@ Share = Annotated[float, Meta(ge=0, le=1)]
 
 
 class Profile(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
-    """With a `rate` the model is open; without one, `slots` requests are always in flight."""
+    """What load a test offers, and the thresholds that judge it. `profile_from` checks one.
+
+    With a `rate` the model is open: requests fall due whatever the server does, and `slots` only
+    caps how many are in flight. Without one it is closed: `slots` requests are always in flight. A
+    `sweep` repeats the test for each of its values.
+    """
 
     version: Annotated[int, Meta(le=PROFILE_VERSION)] = PROFILE_VERSION
     duration: Seconds = 30.0
@@ -52,7 +57,9 @@ class Profile(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
             return base + rise * done
         if self.shape == "steps":
             return base + rise * floor(done * self.steps) / (self.steps - 1)
-        return base + rise * (self.shape == "spike" and _SPIKE[0] <= done < _SPIKE[1])
+        if self.shape == "spike" and _SPIKE_START <= done < _SPIKE_END:
+            return base + rise
+        return base
 
     @property
     def has_thresholds(self) -> bool:
@@ -62,7 +69,9 @@ class Profile(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
     def peak_rate(self) -> float | None:
         if self.sweep:
             return max(self.sweep_values) if self.sweep == "rate" else None
-        return self.rate and max(self.rate, self.peak or 0 if self.shape != "constant" else 0)
+        if self.rate is None or self.shape == "constant":
+            return self.rate
+        return max(self.rate, self.peak or 0)
 
     def describe(self) -> str:
         if self.sweep:
@@ -73,7 +82,9 @@ class Profile(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
         rates = f"{self.rate:g}/s"
         if self.shape != "constant":
             rates = f"{self.shape} from {rates} to {self.peak:g}/s"
-        return f"{'Poisson ' * self.poisson}{rates} for {self.duration:g} s"
+        if self.poisson:
+            rates = f"Poisson {rates}"
+        return f"{rates} for {self.duration:g} s"
 
     def as_toml(self) -> str:
         fields = msgspec.to_builtins(self).items()
@@ -82,6 +93,7 @@ class Profile(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
 
 
 def profile_from(fields: dict[str, Any]) -> Profile:
+    """A checked profile. None stands for the default. Raises InputError."""
     try:
         profile = msgspec.convert({k: v for k, v in fields.items() if v is not None}, Profile)
     except msgspec.ValidationError as error:
@@ -125,15 +137,16 @@ def _whole(text: str | int) -> int:
     return int(text)
 
 
-def _settings(text: str) -> list[float]:
+def _sweep_values(text: str) -> list[float]:
     return [per_second(part) for part in text.replace(",", " ").split()]
 
 
+# How each field is read from what was typed for it.
 PARSERS: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(("duration", "timeout", "warm_up", "p95_under"), parse_duration),
     **dict.fromkeys(("rate", "peak"), per_second),
     **dict.fromkeys(("max_errors", "errors_under"), _share),
-    **dict.fromkeys(("sweep_slots", "sweep_rates"), _settings),
+    **dict.fromkeys(("sweep_slots", "sweep_rates"), _sweep_values),
     **dict.fromkeys(("slots", "steps", "seed", "max_open"), _whole),
 }
 

@@ -1,4 +1,21 @@
-"""Hiding credentials and personal data in whatever is shown, logged or exported."""
+"""Hiding credentials and personal data in whatever is shown, logged or exported.
+
+A secret is found in two ways. One that we were told is looked for in each spelling that a server
+may echo: whole or in part, percent-encoded, escaped for HTML or JSON, or in base64. Any other is
+found by its shape or by its label, such as a bearer token or a `password` field.
+
+Masking can also damage what the user came for, so how much is masked depends on whose text it is:
+
+- A successful reply is the user's data. `known_in_data` replaces only our own secrets, and only
+  those that could not be an ordinary word, number or address.
+- A job is the user's own text. `credentials` replaces known secrets and whatever looks like one,
+  and leaves personal data readable.
+- Errors, logs and reports get passed around. `everything` also replaces anything labelled as a
+  secret, e-mail addresses, and telephone, card and social security numbers.
+
+The shapes are guesses. A secret that we were not told, and that has no telling shape or label, is
+not found.
+"""
 
 import base64
 import contextlib
@@ -97,6 +114,7 @@ class Masker:
         self._in_data: list[bytes] = []
 
     def learn(self, secret: str, *, may_be_data: bool = False) -> None:
+        """With `may_be_data`, it is left alone in successful replies."""
         secret = secret.encode(errors="replace").decode()
         forms = _spellings(_parts(secret))
         self._known = sorted({*self._known, *forms}, key=len, reverse=True)
@@ -149,12 +167,14 @@ class Masker:
         return self.everything(text).encode("utf-8", "surrogateescape")
 
     def words(self, command: list[str]) -> list[str]:
+        """A command's words, without the values of options such as `--password`."""
         return [
             word.removesuffix(value) + MASK if value else self.credentials(word)
             for word, value in credential_words(command)
         ]
 
     def pairs(self, pairs: Mapping[str, str]) -> dict[str, str]:
+        """Headers or variables, without the values of those that are credentials."""
         return {
             name: MASK if is_credential(name, value) else self.credentials(value)
             for name, value in pairs.items()

@@ -25,7 +25,7 @@ Dollars = Annotated[float, Meta(ge=0, le=10**9)]
 
 
 class SettingError(ValueError):
-    """`path` names the setting, as in `lanes.openai.rates`."""
+    """A setting is wrong. `path` names it, as in `lanes.openai.rates`."""
 
     def __init__(self, path: str, cause: str) -> None:
         super().__init__(f"{path}: {cause}" if path else cause)
@@ -47,6 +47,8 @@ class Success(_Table):
 
 
 class Prices(_Table):
+    """What the far side charges, in dollars."""
+
     input_per_million: Dollars = 0
     output_per_million: Dollars = 0
     per_request: Dollars = 0
@@ -54,7 +56,10 @@ class Prices(_Table):
 
 
 class Rules(_Table):
-    """Limits belong to the level that sets them. A lane inherits the rest from the run."""
+    """The settings that both the run and a lane can have. None or empty means not set.
+
+    Limits belong to the level that sets them. A lane inherits the rest from the run.
+    """
 
     slots: Count | None = None
     rates: list[str] = []
@@ -112,10 +117,17 @@ class Rules(_Table):
 
 
 class LaneSettings(Rules):
+    """One lane's table of settings. It is also bound by the limits of the lanes it `shares`."""
+
     shares: list[str] = []
 
 
 class Settings(Rules):
+    """All the settings of a run: its own, and a table for each lane.
+
+    `settings_from` and `changed` give checked ones. Treat them as fixed, since they are shared.
+    """
+
     version: int = SETTINGS_VERSION
     aging: Duration | None = None
     unattended: bool = False
@@ -179,6 +191,7 @@ def overlay(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, An
 
 
 def settings_from(fields: Mapping[str, Any]) -> Settings:
+    """Checked settings, from plain values. Raises SettingError."""
     version = fields.get("version", SETTINGS_VERSION)
     if isinstance(version, int) and version > SETTINGS_VERSION:
         raise SettingError("version", f"format {version} needs a newer Sluiceway")

@@ -36,6 +36,12 @@ NO_JSON = Raw()  # Only this very object is left out when a job is encoded.
 
 
 class JobSpec(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):
+    """One job: a request (`url`), a `command`, or the `input` of a Python handler.
+
+    Its fields are those of a job line. It holds credentials as they were typed, so show only its
+    `masked` copy. `normalize` checks it.
+    """
+
     id: str | int | None = None
     url: str | None = None
     method: str | None = None
@@ -127,6 +133,8 @@ class JobSpec(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True, gc
 
 
 class Origin(NamedTuple):
+    """Where a request goes, in one spelling, so that two origins can be compared."""
+
     scheme: str
     host: str
     port: int

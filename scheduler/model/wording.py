@@ -1,4 +1,4 @@
-"""Times, money and reasons for waiting, in the words that every face of the program uses."""
+"""Times, money and counts, in the words that every face of the program uses."""
 
 import time
 

@@ -9,15 +9,25 @@ from scheduler.core.limits import Rate
 
 @dataclass(slots=True)
 class Conduct:
-    latency: tuple[float, float] = (0.05, 0.15)
+    """The practice server's speed, limits and faults. A limit that is None does not apply."""
+
+    latency: tuple[float, float] = (0.05, 0.15)  # the least and the most
     rate: Rate | None = None
     tokens: Rate | None = None
     capacity: int | None = None  # workers; further requests wait
     max_open: int | None = None  # further requests are refused
-    failures: float = 0.0
+    failures: float = 0.0  # the share of requests that get a 503
     advertise: bool = True
     key: str | None = None
     seed: int = 1
+
+
+@dataclass(slots=True)
+class WindowEntry:
+    """One charge. Its amount can be corrected once the answer is known."""
+
+    time: float
+    amount: int
 
 
 class Window:
@@ -25,29 +35,28 @@ class Window:
 
     def __init__(self, rate: Rate) -> None:
         self.rate = rate
-        self._charges: deque[list[float]] = deque()
+        self._charges: deque[WindowEntry] = deque()
 
     def used(self, now: float) -> float:
-        while self._charges and self._charges[0][0] <= now - self.rate.period:
+        while self._charges and self._charges[0].time <= now - self.rate.period:
             self._charges.popleft()
-        return sum(amount for _, amount in self._charges)
+        return sum(entry.amount for entry in self._charges)
 
     def wait_for(self, amount: int, now: float) -> float:
         excess, wait = self.used(now) + amount - self.rate.amount, 0.0
-        for when, charged in self._charges:
+        for entry in self._charges:
             if excess <= 0:
                 break
-            excess, wait = excess - charged, when + self.rate.period - now
+            excess, wait = excess - entry.amount, entry.time + self.rate.period - now
         return wait
 
-    def charge(self, amount: int, now: float) -> list[float]:
-        """The entry's second item can be corrected later."""
-        self._charges.append([now, amount])
+    def charge(self, amount: int, now: float) -> WindowEntry:
+        self._charges.append(WindowEntry(now, amount))
         return self._charges[-1]
 
     def headers(self, unit: str, anthropic: bool, now: float) -> dict[str, str]:
         remaining = max(int(self.rate.amount - self.used(now)), 0)
-        reset = self._charges[-1][0] + self.rate.period - now if self._charges else 0
+        reset = self._charges[-1].time + self.rate.period - now if self._charges else 0
         figures = {
             "limit": self.rate.amount,
             "remaining": remaining,

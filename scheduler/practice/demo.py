@@ -28,7 +28,10 @@ SETTINGS: dict[str, Any] = {
 
 
 class DemoServer:
-    """The child ends when our end of its standard input closes, even if we are killed."""
+    """A practice server in a child process, which answers at `url` once this has been made.
+
+    The child ends when our end of its standard input closes, even if we are killed.
+    """
 
     def __init__(self, options: tuple[str, ...] = _SERVER_OPTIONS) -> None:
         command = [sys.executable]
@@ -70,7 +73,7 @@ def demo_batch(url: str, size: int = 900) -> Input:
             job = {"id": f"question-{number}", "lane": "assistant", "json": body}
             job["url"] = f"{url}/v1/chat/completions?latency={random.uniform(0.7, 1.6):.1f}"
         else:
-            missing = "?status=404" * (number % 173 == 0)
+            missing = "?status=404" if number % 173 == 0 else ""
             job = {"id": f"item-{number}", "url": f"{url}/items/{number}{missing}"}
             job |= {"lane": "catalogue", "priority": 1 if number % 11 == 0 else 10}
         jobs.append(json.dumps(job))

@@ -12,6 +12,8 @@ _LONGEST_ANSWER = 40
 
 @dataclass(slots=True)
 class Completion:
+    """A made-up answer to one chat request, which echoes it. It can be sent whole or streamed."""
+
     anthropic: bool
     model: str
     streams: bool
@@ -37,7 +39,8 @@ class Completion:
         return cls(anthropic, model, streams, size // 4 + 1, cap, words, len(words) < whole)
 
     def document(self) -> dict[str, Any]:
-        text, given, taken = "".join(self.words).strip(), self.input_tokens, len(self.words)
+        text = "".join(self.words).strip()
+        input_tokens, output_tokens = self.input_tokens, len(self.words)
         if self.anthropic:
             return {
                 "type": "message",
@@ -45,7 +48,7 @@ class Completion:
                 "model": self.model,
                 "content": [{"type": "text", "text": text}],
                 "stop_reason": "max_tokens" if self.cut_short else "end_turn",
-                "usage": {"input_tokens": given, "output_tokens": taken},
+                "usage": {"input_tokens": input_tokens, "output_tokens": output_tokens},
             }
         message = {"role": "assistant", "content": text}
         reason = "length" if self.cut_short else "stop"
@@ -54,18 +57,17 @@ class Completion:
             "model": self.model,
             "choices": [{"index": 0, "message": message, "finish_reason": reason}],
             "usage": {
-                "prompt_tokens": given,
-                "completion_tokens": taken,
-                "total_tokens": given + taken,
+                "prompt_tokens": input_tokens,
+                "completion_tokens": output_tokens,
+                "total_tokens": input_tokens + output_tokens,
             },
         }
 
     def events(self) -> Iterator[bytes]:
         words = [*self.words[:-1], self.words[-1].strip()]
         whole = self.document()
-        for event in (self._anthropic_events if self.anthropic else self._openai_events)(
-            words, whole
-        ):
+        events_of = self._anthropic_events if self.anthropic else self._openai_events
+        for event in events_of(words, whole):
             name = f"event: {event['type']}\n" if self.anthropic else ""
             yield f"{name}data: {json.dumps(event)}\n\n".encode()
         if not self.anthropic:

@@ -21,7 +21,10 @@ _MODEL_PATHS = {"/v1/chat/completions": False, "/v1/messages": True}  # whether 
 
 
 class PracticeServer:
-    """Any path answers. `?status=503` and `?latency=2` override the conduct for one request."""
+    """Answers any path, within the limits of its conduct, and logs each request as a JSON line.
+
+    `?status=503` and `?latency=2` override the conduct for one request.
+    """
 
     def __init__(self, conduct: Conduct, log: TextIO | None = None) -> None:
         self._conduct, self._log = conduct, log
@@ -94,7 +97,7 @@ class PracticeServer:
         if completion and status == 200:
             entry["tokens"] = completion.input_tokens + len(completion.words)
         if charge is not None:
-            charge[1] = entry.get("tokens", 0)
+            charge.amount = entry.get("tokens", 0)
         return response
 
     def _refusal(self, completion: Completion | None) -> web.Response | None:

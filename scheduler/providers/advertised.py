@@ -67,7 +67,12 @@ def _family(pattern: str, unit: Unit, headers: Mapping[str, str], wall: float) -
     remaining = decimal(headers[pattern.format("remaining")])
     if limit is None and limit_text:
         return None
-    if remaining and unit and pattern.startswith("anthropic") and remaining % 1000 == 0:
+    if (
+        remaining
+        and unit is not Unit.REQUESTS
+        and pattern.startswith("anthropic")
+        and remaining % 1000 == 0
+    ):
         remaining -= 500  # It is rounded to the nearest thousand.
     text = headers.get(pattern.format("reset-after")) or headers.get(pattern.format("reset"), "")
     reset, moment = decimal(text), None

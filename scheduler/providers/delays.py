@@ -21,6 +21,7 @@ def decimal(text: str | None) -> float | None:
 
 
 def go_duration(text: str) -> float | None:
+    """Seconds, from text such as `6m0s` or `20ms`."""
     if not _GO_DURATION.fullmatch(text.strip()):
         return None
     return sum(float(count) * _UNIT_SECONDS[unit] for count, unit in re.findall(_GO_PART, text))
@@ -38,6 +39,7 @@ def timestamp(text: str) -> float | None:
 
 
 def server_time(headers: Mapping[str, str], wall: float) -> float:
+    """Now by the server's clock, against which the moments in its headers are read."""
     stated = timestamp(headers.get("date", ""))
     return stated if stated is not None and abs(stated - wall) > _TOLERATED_SKEW else wall
 

@@ -7,7 +7,7 @@ as not stated.
 import re
 from collections.abc import Iterator
 from math import ceil
-from typing import Any
+from typing import Any, NamedTuple
 
 from scheduler.core.tokens import NOT_STATED, PLAIN, JobSize
 from scheduler.model.json_fields import json_or_none
@@ -42,6 +42,12 @@ _MAY_BE_A_MODEL_CALL = re.compile(
 Fields = list[tuple[str, Any]]
 
 
+class _BodySize(NamedTuple):
+    text_bytes: int
+    output_cap: int
+    hidden_input: int
+
+
 def job_size_of(spec: JobSpec) -> JobSize:
     size = _size_of(spec) if spec.url is not None else None
     if size is None and spec.tokens is None and spec.requests == 1:
@@ -55,8 +61,8 @@ def without_tokens_if_bodiless(spec: JobSpec, job_size: JobSize) -> JobSize:
     return job_size._replace(tokens=0) if is_bodiless and spec.tokens is None else job_size
 
 
-def _size_of(spec: JobSpec) -> tuple[int, int, int] | None:
-    """Its bytes, output cap and hidden input, if it looks like a request to a language model."""
+def _size_of(spec: JobSpec) -> _BodySize | None:
+    """None unless it looks like a request to a language model."""
     data = spec.content()
     body = json_or_none(data) if _MAY_BE_A_MODEL_CALL.search(data) else None
     if not isinstance(body, dict):
@@ -69,7 +75,7 @@ def _size_of(spec: JobSpec) -> tuple[int, int, int] | None:
     endpoint = (spec.url or "").partition("?")[0].rpartition("/")[2]
     embeds = not (is_chat or caps) and "embed" in f"{endpoint} {body.get('model')}".lower()
     cap = 0 if embeds else _output_cap(body, fields, caps)
-    return len(data), cap, _hidden_input(body, fields, data)
+    return _BodySize(len(data), cap, _hidden_input(body, fields, data))
 
 
 def _plain(name: object) -> str:

@@ -25,6 +25,8 @@ _GATEWAY_STATUSES = (502, 503, 504, 529)
 
 
 class Meaning(NamedTuple):
+    """How to take an error reply. `kind` is stored with it, and `prefix` opens its message."""
+
     verdict: Verdict
     kind: str
     health: Health = Health.ALIVE
@@ -91,7 +93,11 @@ def meaning_of(
         return Meaning(Verdict.THROTTLED, "throttled", retry_after=wait)
 
     overloaded = status in _GATEWAY_STATUSES or codes & _OVERLOAD_CODES
-    health = Health.DOWN if overloaded else Health.ERRORING if status >= 500 else Health.ALIVE
+    health = Health.ALIVE
+    if overloaded:
+        health = Health.DOWN
+    elif status >= 500:
+        health = Health.ERRORING
     kind = "status" if status >= 300 else "error_reply"
     surely_safe = status in (408, 503, 529, *safe_statuses) or codes & _OVERLOAD_CODES
     if surely_safe or should_retry == "true":

@@ -12,6 +12,8 @@ from scheduler.model.credentials import is_credential
 
 
 class Provider(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """One API's address, way of passing a key, and habits. It names a key, and never holds one."""
+
     title: str
     name: str = ""
     base_url: str | None = None
@@ -34,15 +36,17 @@ class Provider(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     def fill_in(self, fields: dict[str, Any]) -> dict[str, Any]:
         """A lane's settings, with this provider's wherever the user gave none."""
-        given = fields.get("headers", {})
+        user_headers = fields.get("headers", {})
         headers = dict(self.headers)
-        has_key = "token_command" in fields or any(is_credential(*pair) for pair in given.items())
+        has_key = "token_command" in fields or any(
+            is_credential(*pair) for pair in user_headers.items()
+        )
         if self.key_name and not has_key:
             headers[self.auth_header] = f"{self.auth_prefix}${{{self.key_name}}}"
-        taken = {name.lower() for name in given}
-        headers = {name: value for name, value in headers.items() if name.lower() not in taken}
+        user_names = {name.lower() for name in user_headers}
+        headers = {name: value for name, value in headers.items() if name.lower() not in user_names}
         defaults = {"base_url": self.base_url, "timeout": self.timeout}
-        return {**defaults, **fields, "headers": headers | given}
+        return {**defaults, **fields, "headers": headers | user_headers}
 
 
 @cache

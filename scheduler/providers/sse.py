@@ -4,12 +4,17 @@ import codecs
 import re
 from collections.abc import Iterator
 
+from scheduler.model.reply_text import reply_text
+
 _LINE_END = re.compile(rb"\r\n|\n|\r")
 _FIELD = re.compile(rb"(data|event)(?:: ?|$)")
 
 
 class EventParser:
-    """Edits each line in place, since every copy of a huge one would stall the loop."""
+    """Finds the events in a stream, wherever its chunks are cut.
+
+    It edits each line in place, since every copy of a huge one would stall the loop.
+    """
 
     def __init__(self) -> None:
         self._partial = bytearray()
@@ -48,7 +53,7 @@ class EventParser:
         is_data = field[1] == b"data"
         del line[: field.end()]
         if not is_data:
-            self._name = line.decode(errors="replace")
+            self._name = reply_text(bytes(line))
         elif self._data is None:
             self._data = line
         else:

@@ -43,7 +43,11 @@ def _finished(value: Any) -> Any:
 
 
 class Assembler:
-    """Understands OpenAI's chat, completion and response streams, and Anthropic's."""
+    """Joins the events of one streamed answer. It passes over those that it does not know.
+
+    It understands OpenAI's chat, completion and response streams, and Anthropic's. `recognised`
+    says that the stream is one of these, and `complete` that its ending has come.
+    """
 
     def __init__(self) -> None:
         self.recognised = False

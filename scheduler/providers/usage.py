@@ -21,30 +21,31 @@ def _count(table: dict[str, Any], *names: str) -> int | None:
 
 
 def usage_of(document: Any) -> Usage | None:
+    """The tokens that a reply says it used, in any provider's words. None if it does not say."""
     usage = pick(document, "usage") or pick(document, "usageMetadata")
     if not isinstance(usage, dict):
         return None
-    given = _count(usage, "prompt_tokens", "input_tokens", "promptTokenCount")
-    taken = _count(usage, "completion_tokens", "output_tokens", "candidatesTokenCount")
+    input_tokens = _count(usage, "prompt_tokens", "input_tokens", "promptTokenCount")
+    output_tokens = _count(usage, "completion_tokens", "output_tokens", "candidatesTokenCount")
     total = _count(usage, "total_tokens", "totalTokenCount")
-    if given is None:
-        if taken is None:
+    if input_tokens is None:
+        if output_tokens is None:
             return Usage(total, 0, is_partial=True) if total else None
         if total is None:
-            return Usage(0, taken, is_partial=True)
-        given = max(total - taken, 0)
+            return Usage(0, output_tokens, is_partial=True)
+        input_tokens = max(total - output_tokens, 0)
     cache_reads = _count(usage, "cache_read_input_tokens") or 0
     cache_writes = _count(usage, "cache_creation_input_tokens") or 0
-    all_input = given + cache_reads + cache_writes
+    all_input = input_tokens + cache_reads + cache_writes
     # Hidden thinking is billed as output, and may show only in the total.
-    unlisted = (total or 0) - (all_input if "input_tokens" in usage else given)
-    output = max((taken or 0) + (_count(usage, "thoughtsTokenCount") or 0), unlisted)
+    unlisted = (total or 0) - (all_input if "input_tokens" in usage else input_tokens)
+    output = max((output_tokens or 0) + (_count(usage, "thoughtsTokenCount") or 0), unlisted)
     if not all_input and not output:
         return None  # Some proxies send zeros for what they did not count.
     lifetimes = usage.get("cache_creation")
     for_an_hour = isinstance(lifetimes, dict) and _count(lifetimes, "ephemeral_1h_input_tokens")
     surcharge = 0.25 * cache_writes + 0.75 * (for_an_hour or 0)
-    is_partial = not all_input or (taken is None and total is None)
+    is_partial = not all_input or (output_tokens is None and total is None)
     return Usage(all_input, output, cache_reads, surcharge, is_partial)
 
 
@@ -71,6 +72,7 @@ def answer_of(document: Any) -> str | None:
 
 
 def flag_of(document: Any) -> str | None:
+    """EMPTY or TRUNCATED, for an answer that succeeded but may be of no use."""
     answer = answer_of(document)
     if answer is None:
         return None

@@ -9,6 +9,8 @@ _AFTER_SECONDS = 5.0
 
 
 class KeepAwake:
+    """Asks the system not to sleep while it is set. It does not block, and failure is logged."""
+
     def __init__(self) -> None:
         self._release: threading.Event | None = None
 

@@ -35,7 +35,7 @@ def three(pattern, *values):
             }.items()
         ),
         (three("x-ratelimit-{}-project-tokens", 900, 5, "1.5s"), [(1, 900, 5, 1.5)]),
-        (three("x-ratelimit-{}-tokens", -1, -1, 0), []),  # scenario 15
+        (three("x-ratelimit-{}-tokens", -1, -1, 0), []),
         (three("x-ratelimit-{}-tokens", -1, 5, 0), []),
         (
             three("anthropic-ratelimit-requests-{}", 50, 49, "2026-09-27T00:00:32Z"),
