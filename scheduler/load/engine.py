@@ -127,7 +127,7 @@ class LoadEngine(Engine):
     async def _send(self, attempt: Attempt) -> None:
         core, sent = self.core, monotonic()
         try:
-            status = await self._mix.next()()
+            status = (await self._mix.next()()).status
         except httpx.ConnectError:
             status = UNREACHABLE
         except (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError):

@@ -2,7 +2,6 @@
 
 import contextlib
 import ipaddress
-from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from itertools import accumulate
 from math import isfinite
@@ -17,13 +16,9 @@ from scheduler.model.inputs import Input, ReadOptions
 from scheduler.model.json_fields import json_or_none
 from scheduler.model.load_profile import Profile
 from scheduler.model.spec import JobSpec, origin_of
-from scheduler.senders.credentials import credentials_for
-from scheduler.senders.http.options import ConnectionOptions, system_proxy
-from scheduler.senders.http.pyreqwest_transport import PyreqwestTransport
-from scheduler.senders.http.requests import build_request, headers_for
+from scheduler.senders.http.repeating import Repeater, Send
 
 MAX_TARGETS = 50_000
-Send = Callable[[], Awaitable[int]]
 
 
 @dataclass(slots=True)
@@ -100,47 +95,31 @@ class Mix:
     """Each request is built once, and then only copied."""
 
     def __init__(self, targets: Targets, profile: Profile, router: Router) -> None:
-        self._targets, self._profile, self._router = targets, profile, router
-        self._transports: dict[ConnectionOptions, PyreqwestTransport] = {}
+        self._targets = targets
+        self._repeater = Repeater(
+            router,
+            http2=profile.http != "1.1",
+            http2_without_tls=profile.http == "2",
+            reuse=profile.reuse,
+        )
         self._random = Random(profile.seed)
         self._cumulative = list(accumulate(targets.weights))
         self._senders: list[Send | None] = [None] * len(targets.jobs)
         try:
-            self._senders[0] = self._sender(*targets.jobs[0])
+            self._senders[0] = self._repeater.prepare(*targets.jobs[0])
         except (OSError, ValueError) as error:
             raise InputError(f"the request cannot be made: {error}") from None
 
     def next(self) -> Send:
         targets, index = self._targets, 0
         if targets.template is not None:
-            return self._sender(targets.template.apply({}), targets.jobs[0][1])
+            return self._repeater.prepare(targets.template.apply({}), targets.jobs[0][1])
         if len(self._senders) > 1:
             [index] = self._random.choices(range(len(self._senders)), cum_weights=self._cumulative)
         sender = self._senders[index]
         if sender is None:
-            sender = self._senders[index] = self._sender(*targets.jobs[index])
+            sender = self._senders[index] = self._repeater.prepare(*targets.jobs[index])
         return sender
 
     async def close(self) -> None:
-        for transport in self._transports.values():
-            await transport.aclose()
-
-    def _sender(self, spec: JobSpec, lane: str) -> Send:
-        router, profile, origin = self._router, self._profile, origin_of(spec.url or "")
-        config = router.config(lane)
-        options = config.options
-        connection_options = ConnectionOptions(
-            system_proxy(origin) if options.proxy is None else router.secrets.fill(options.proxy),
-            options.ca_file,
-            options.client_cert,
-            options.client_key,
-            http2=profile.http != "1.1",
-            http2_without_tls=profile.http == "2",
-            reuse=profile.reuse,
-        )
-        if connection_options not in self._transports:
-            self._transports[connection_options] = PyreqwestTransport(
-                connection_options, inflates=True
-            )
-        headers = headers_for(config, credentials_for(router, lane, config, spec, None), spec, None)
-        return self._transports[connection_options].repeater(build_request(spec, headers, None))
+        await self._repeater.close()

@@ -4,10 +4,12 @@ import gzip
 import random
 import zlib
 
+import httpx
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from scheduler.senders.http.bodies import read_body
 from sluiceway import Dispatcher, JobFailed
 from tests.senders.raw_servers import certificates, http2_server, replying
 
@@ -106,15 +108,15 @@ async def test_a_reply_whose_body_is_no_good_keeps_its_status(dispatcher):
 
 @given(st.lists(st.integers(0, 200_000), min_size=1, max_size=3), st.integers(20, 2000))
 async def test_inflating_does_not_depend_on_where_chunks_end(sizes, step):
-    from scheduler.senders.http.inflating import inflated
-
     data = b"".join(gzip.compress(bytes(size)) for size in sizes)
 
     async def chunks():
         for start in range(0, len(data), step):
             yield data[start : start + step]
 
-    assert sum([len(part) async for part in inflated(chunks(), may_be_empty=False)]) == sum(sizes)
+    headers, request = {"content-encoding": "gzip"}, httpx.Request("GET", "http://localhost/")
+    response = httpx.Response(200, headers=headers, content=chunks(), request=request)
+    assert sum(map(len, await read_body(response, headers, 10**6))) == sum(sizes)
 
 
 @pytest.mark.parametrize("framing", FRAMINGS)

@@ -16,6 +16,7 @@ import httpx
 
 from scheduler.model.settings import LaneSettings
 from scheduler.model.spec import Origin
+from scheduler.senders.http.client import Client
 from scheduler.senders.http.httpx_transport import HttpxTransport
 from scheduler.senders.http.options import IDLE_TIMEOUT, ConnectionOptions, system_proxy
 from scheduler.senders.http.pyreqwest_transport import PyreqwestTransport
@@ -55,7 +56,7 @@ class Lease:
     """One request's use of a connection. The borrower fills in what the reply shows."""
 
     route: Route
-    transport: httpx.AsyncBaseTransport
+    client: Client
     keeps: bool = True  # the connection may stay open afterwards
     is_warm: bool = False  # it is surely open already
     is_shared: bool = False  # it carries other requests too, so it takes no descriptor
@@ -63,13 +64,19 @@ class Lease:
     answered: bool = False  # a whole reply came
     is_http2: bool = False
 
+    def note_reply(self, http_version: str, headers: dict[str, str]) -> None:
+        self.is_http2 = http_version == "HTTP/2"
+        connection = headers.get("connection", "").lower()
+        if connection == "close" or (http_version == "HTTP/1.0" and connection != "keep-alive"):
+            self.keeps = False
+
 
 @dataclass(slots=True, eq=False)
 class _Idle:
     """A connection that may still be open, and when it was last used."""
 
     route: Route
-    transport: httpx.AsyncBaseTransport
+    client: Client
     since: float
     is_sure: bool  # it was open then
     is_multiplexed: bool
@@ -79,7 +86,7 @@ class Connections:
     """Lends connections, and keeps their number within the limit on open files."""
 
     def __init__(self) -> None:
-        self._pools: dict[ConnectionOptions, PyreqwestTransport] = {}
+        self._pools: dict[ConnectionOptions, Client] = {}
         self._idle: OrderedDict[_Idle, None] = OrderedDict()  # oldest first
         self._idle_on: dict[Route, deque[_Idle]] = {}
         self._busy = 0
@@ -102,6 +109,10 @@ class Connections:
             self._idle_next[route] += 1
         return lease
 
+    def check(self, route: Route) -> None:
+        """Raises OSError or ValueError for bad TLS or proxy settings. It opens no connection."""
+        self._client_for(route, route.connection_options.reuse)
+
     def give_back(self, lease: Lease) -> None:
         self._busy -= not lease.is_shared
         self._returned.set()
@@ -117,7 +128,7 @@ class Connections:
             # Even a request that failed may leave a connection in pyreqwest's pool.
             self._keep(lease)
         else:
-            self._discard(lease.transport)
+            self._discard(lease.client.transport)
 
     async def close(self) -> None:
         while self._idle:
@@ -147,12 +158,12 @@ class Connections:
         idle = self._idle_on[route][-1]
         if not idle.is_multiplexed:
             self._take_newest(route)
-        transport = idle.transport
+        transport = idle.client.transport
         if isinstance(transport, HttpxTransport) and transport.is_closing:
             self._discard(transport)
             return None
         is_warm = idle.is_sure and monotonic() - idle.since < _SURELY_OPEN_FOR
-        return Lease(route, transport, is_warm=is_warm, is_shared=idle.is_multiplexed)
+        return Lease(route, idle.client, is_warm=is_warm, is_shared=idle.is_multiplexed)
 
     def _open(self, route: Route) -> Lease:
         room = room_for_connections()
@@ -161,17 +172,22 @@ class Connections:
         # A busy host will reuse its own, so it counts once, and is not held back by the others.
         idle_next = 0 if route in self._idle_next else len(self._idle_next)
         keeps = has_spare and len(self._idle) + idle_next < min(room // 4, _MOST_IDLE)
+        keeps = keeps and route.connection_options.reuse
+        return Lease(route, self._client_for(route, keeps), keeps)
+
+    def _client_for(self, route: Route, keeps: bool) -> Client:
         if route.uses_httpx:
-            return Lease(route, HttpxTransport(route.connection_options), keeps)
-        connection_options = route.connection_options._replace(reuse=keeps)
-        if connection_options not in self._pools:
-            self._pools[connection_options] = PyreqwestTransport(connection_options)
-        return Lease(route, self._pools[connection_options], keeps)
+            return Client(HttpxTransport(route.connection_options), "gzip, deflate")
+        options = route.connection_options._replace(reuse=keeps)
+        if options not in self._pools:
+            transport = PyreqwestTransport(options, decompress=("br", "zstd"))
+            self._pools[options] = Client(transport, "gzip, deflate, br, zstd")
+        return self._pools[options]
 
     def _keep(self, lease: Lease) -> None:
         route = lease.route
         is_multiplexed = lease.is_http2 and not route.uses_httpx
-        idle = _Idle(route, lease.transport, monotonic(), lease.answered, is_multiplexed)
+        idle = _Idle(route, lease.client, monotonic(), lease.answered, is_multiplexed)
         while idle.is_multiplexed and route in self._idle_on:
             self._take_newest(route)
         self._idle[idle] = None
@@ -187,7 +203,7 @@ class Connections:
         self._idle_on[idle.route].popleft()
         if not self._idle_on[idle.route]:
             del self._idle_on[idle.route]
-        self._discard(idle.transport)
+        self._discard(idle.client.transport)
 
     def _discard(self, transport: httpx.AsyncBaseTransport) -> None:
         """In a task of its own, which the cancelling of a request cannot cut short."""

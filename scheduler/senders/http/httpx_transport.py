@@ -1,4 +1,8 @@
-"""httpx's own transport, held to one connection so that we know how far each request got."""
+"""httpx's own transport, held to one connection so that we know how far each request got.
+
+httpx's errors do not say whether a request was written, which decides whether it may be sent
+again. With one request at a time, httpcore's `trace` events do.
+"""
 
 import select
 import sys
@@ -7,17 +11,17 @@ from typing import Any
 
 import httpx
 
+from scheduler.senders.http.extensions import Trace
 from scheduler.senders.http.http2_refusals import RefusalFilter
 from scheduler.senders.http.options import (
-    CONNECT_TIMEOUT,
     IDLE_TIMEOUT,
     ConnectionOptions,
+    ConnectTimedOut,
     Unprocessed,
     tls_context,
 )
 from scheduler.system.open_files import require_spare_files
 
-_TIMEOUTS = {"connect": CONNECT_TIMEOUT}
 _ONE_CONNECTION = httpx.Limits(max_connections=1, keepalive_expiry=IDLE_TIMEOUT)
 
 
@@ -31,6 +35,7 @@ class HttpxTransport(httpx.AsyncBaseTransport):
         try:
             self._inner = httpx.AsyncHTTPTransport(
                 verify=tls_context(connection_options),
+                http1=not connection_options.http2_without_tls,
                 http2=connection_options.http2,
                 proxy=connection_options.proxy,
                 limits=_ONE_CONNECTION,
@@ -39,6 +44,7 @@ class HttpxTransport(httpx.AsyncBaseTransport):
             raise ValueError("the httpx transport needs the socksio package for SOCKS") from None
         self._http2: RefusalFilter | None = None
         self._socket: Any = None
+        self._callers_trace: Trace | None = None
         self._began_writing = False
         self._wrote_head = False
 
@@ -51,14 +57,17 @@ class HttpxTransport(httpx.AsyncBaseTransport):
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         self._began_writing = self._wrote_head = False
-        request.headers["accept-encoding"] = "gzip, deflate"
-        request.extensions |= {"timeout": _TIMEOUTS, "trace": self._trace}
+        extensions = request.extensions
+        self._callers_trace = extensions.get("trace")
+        request.extensions = {**extensions, "trace": self._trace}
         try:
             response = await self._inner.handle_async_request(request)
         except Unprocessed:
             raise
         except Exception as error:  # httpx lets those of h2, ssl and its own late imports through.
             raise self._translate(error) from error
+        finally:
+            request.extensions = extensions
         assert isinstance(response.stream, httpx.AsyncByteStream)
         response.stream = _Body(response.stream)
         return response
@@ -71,19 +80,21 @@ class HttpxTransport(httpx.AsyncBaseTransport):
         is_invalid = isinstance(error, httpx.LocalProtocolError | httpx.UnsupportedProtocol)
         if is_invalid and not self._wrote_head:
             return httpx.LocalProtocolError(cause)
-        return httpx.ReadError(cause) if self._began_writing else httpx.ConnectError(cause)
+        if self._began_writing:
+            return _broken(error)
+        if isinstance(error, httpx.TimeoutException):
+            return ConnectTimedOut(cause)
+        return httpx.ConnectError(cause)
 
     async def _trace(self, event: str, details: dict[str, Any]) -> None:
+        if self._callers_trace is not None:
+            await self._callers_trace(event, details)
         if event.endswith("connect_tcp.started"):
             require_spare_files()  # Or the trusted certificates would silently go unread.
         elif event.endswith("start_tls.complete"):
             self._on_tls(details["return_value"])
         elif event.endswith("send_request_headers.started"):
-            # A CONNECT is the proxy's tunnel, not yet the request.
-            is_request = details["request"].method != b"CONNECT"
-            if is_request and (tell := details["request"].extensions.get("before_writing")):
-                tell()
-            self._began_writing = is_request
+            self._began_writing = begins_writing(event, details)
             if self._http2 is not None:
                 self._http2.stream = details.get("stream_id", 0)
         elif event.endswith("send_request_headers.complete"):
@@ -94,6 +105,23 @@ class HttpxTransport(httpx.AsyncBaseTransport):
         if stream.get_extra_info("ssl_object").selected_alpn_protocol() == "h2":
             self._http2, self._socket = RefusalFilter(stream.read), stream.get_extra_info("socket")
             stream.read = self._http2.read
+
+
+def begins_writing(event: str, details: dict[str, Any]) -> bool:
+    """Whether a `trace` event comes just before a request's first byte is written."""
+    # A CONNECT is the proxy's tunnel, not yet the request.
+    return (
+        event.endswith("send_request_headers.started") and details["request"].method != b"CONNECT"
+    )
+
+
+def _broken(error: Exception) -> httpx.TransportError:
+    """For a request that may have taken effect, whatever httpx made of the failure."""
+    cause = str(error) or type(error).__name__
+    for kind in (httpx.ReadTimeout, httpx.WriteTimeout, httpx.RemoteProtocolError):
+        if isinstance(error, kind):
+            return kind(cause)
+    return httpx.ReadError(cause)
 
 
 def _is_readable(descriptor: int) -> bool:
@@ -117,7 +145,7 @@ class _Body(httpx.AsyncByteStream):
             async for chunk in self._inner:
                 yield chunk
         except Exception as error:
-            raise httpx.ReadError(str(error) or type(error).__name__) from error
+            raise _broken(error) from error
 
     async def aclose(self) -> None:
         await self._inner.aclose()

@@ -20,18 +20,28 @@ CONNECT_TIMEOUT = 10.0
 IDLE_TIMEOUT = 4.0
 
 
-class Unprocessed(httpx.TransportError):
+class ConnectTimedOut(httpx.ConnectTimeout, httpx.ConnectError):
+    """httpx's `ConnectTimeout`, made a `ConnectError` too since nothing was written."""
+
+
+class Unprocessed(httpx.RemoteProtocolError):
     """An HTTP/2 server's word that it did nothing with a request (RFC 9113, section 8.7)."""
 
 
+class CutShort(httpx.DecodingError):
+    """Compressed data that was sound as far as it went, but did not reach its end."""
+
+
 class ConnectionOptions(NamedTuple):
+    """How connections are made. Requests share one only if these are equal."""
+
     proxy: str | None = None
     ca_file: str | None = None
     client_cert: str | None = None
     client_key: str | None = None
     http2: bool = True
     http2_without_tls: bool = False
-    reuse: bool = True
+    reuse: bool = True  # a connection stays open for the next request
 
 
 @lru_cache(maxsize=32_768)

@@ -1,28 +1,37 @@
-"""An httpx transport on pyreqwest, whose I/O runs off the loop. No other module imports it."""
+"""An httpx transport on pyreqwest, whose I/O runs off the loop. No other module imports pyreqwest.
 
-from collections.abc import AsyncIterator, Awaitable, Callable
+It is the default because httpx's own pool takes time in the square of its size, on the loop.
+pyreqwest has an httpx transport too, but that one raises `ConnectError` for a request that was
+written, adds the timeouts up into one, and lets reqwest resend unseen what a server declined.
+"""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 from datetime import timedelta
+from functools import partial
+from http import HTTPStatus
 from math import inf
 from pathlib import Path
-from typing import Any
 
 import httpx
 from pyreqwest import exceptions
-from pyreqwest.client import ClientBuilder
+from pyreqwest.client import Client, ClientBuilder
 from pyreqwest.proxy import ProxyBuilder
-from pyreqwest.request import RequestBuilder
+from pyreqwest.request import RequestBuilder, StreamRequest
 from pyreqwest.response import Response
 
-from scheduler.senders.http.inflating import CutShort
+from scheduler.senders.http.extensions import SendTimer, Timeouts, read_within, traced
 from scheduler.senders.http.options import (
     CONNECT_TIMEOUT,
     IDLE_TIMEOUT,
     ConnectionOptions,
+    ConnectTimedOut,
+    CutShort,
     Unprocessed,
 )
 from scheduler.system.open_files import require_spare_files
 
-_ENCODINGS = ("accept-encoding", "gzip, deflate, br, zstd")
+_USUAL_OPTIONS = ConnectionOptions()
+_PHRASES = {status.value: status.phrase.encode() for status in HTTPStatus}
 # CloudFront and LiteSpeed refuse these over HTTP/2 if they have a body, even an empty one.
 _WITHOUT_BODY = ("GET", "HEAD", "OPTIONS")
 _NEVER_WRITTEN = ("client error (Connect)", "client error (Canceled)")
@@ -32,63 +41,33 @@ _ENDED_EARLY = ("reached unexpected EOF", "zstd stream did not finish")
 
 
 class PyreqwestTransport(httpx.AsyncBaseTransport):
-    """A pool of connections to any hosts. It follows no redirect and keeps no cookie.
+    """A pool of connections to any hosts, for any `httpx.AsyncClient`.
 
-    It decompresses brotli and zstd. It leaves gzip and deflate to the caller unless `inflates`
-    is set, since it reads only the first member of a gzip.
+    Like httpx's own, it follows no redirect, keeps no cookie and passes bodies on as they came,
+    except for the encodings named in `decompress`. It differs where pyreqwest hides something:
+    `reason_phrase` is the standard one for the status, a reply's header that is not ASCII is left
+    out, and `trace` sees connecting and writing as one step. The pool has no bound to wait for.
+
+    Raises OSError or ValueError for a bad proxy or certificate file.
     """
 
-    def __init__(self, connection_options: ConnectionOptions, *, inflates: bool = False) -> None:
-        require_spare_files()  # If its runtime fails to start once, it never tries again.
-        self._http2 = connection_options.http2
-        builder = ClientBuilder().no_proxy().follow_redirects(False).referer(False)
-        builder = builder.gzip(inflates).deflate(inflates)
-        builder = builder.connect_timeout(timedelta(seconds=CONNECT_TIMEOUT))
-        builder = builder.pool_idle_timeout(timedelta(seconds=IDLE_TIMEOUT))
-        builder = builder.http2(True) if connection_options.http2 else builder.http1_only()
-        if connection_options.http2_without_tls:
-            builder = builder.http2_prior_knowledge()
-        if not connection_options.reuse:
-            builder = builder.pool_max_idle_per_host(0)
-        try:
-            if connection_options.proxy:
-                builder = builder.proxy(ProxyBuilder.all(connection_options.proxy))
-            if connection_options.ca_file:
-                for certificate in _certificates(Path(connection_options.ca_file).read_bytes()):
-                    builder = builder.add_root_certificate_pem(certificate)
-            if connection_options.client_cert:
-                files = filter(
-                    None, (connection_options.client_cert, connection_options.client_key)
-                )
-                builder = builder.identity_pem(b"\n".join(Path(f).read_bytes() for f in files))
-            self._client = builder.build()
-        except exceptions.PyreqwestError as error:
-            raise ValueError(_root_cause(error)) from None
+    def __init__(
+        self, options: ConnectionOptions = _USUAL_OPTIONS, *, decompress: Collection[str] = ()
+    ) -> None:
+        self._options = options
+        self._decompress = decompress
+        # By connect timeout, which pyreqwest takes for a pool and not for a request.
+        self._pools: dict[float | None, Client] = {}
+        self._pool(CONNECT_TIMEOUT)
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
-        try:
-            url = str(request.url) + request.extensions.get("target", b"").decode()
-            headers = [*_sendable(request), _ENCODINGS]
-            builder = self._client.request(request.method, url).headers(headers)
-            builder = self._with_body(builder, request)
-            exchange = builder.streamed_read_buffer_limit(0).build_streamed()
-        except (exceptions.PyreqwestError, ValueError) as error:
-            raise httpx.LocalProtocolError(_root_cause(error)) from None
-        try:
-            response = await exchange.__aenter__()
-        except exceptions.PyreqwestError as error:
-            raise _send_error(error) from None
-        return httpx.Response(
-            response.status,
-            headers=_headers(response),
-            stream=_Body(exchange, response),
-            extensions={"http_version": response.version.encode()},
-        )
+        if trace := request.extensions.get("trace"):
+            return await traced(trace, request, self._send)
+        return await self._send(request)
 
     def repeater(self, request: httpx.Request) -> Callable[[], Awaitable[int]]:
         """For load tests: build a request once, then send it many times for just its status."""
-        builder = self._client.request(request.method, str(request.url))
-        builder = builder.headers(_sendable(request))
+        builder = self._builder(request, CONNECT_TIMEOUT)
         if request.content:
             builder = builder.body_bytes(request.content)
         copy = builder.build().copy
@@ -102,23 +81,80 @@ class PyreqwestTransport(httpx.AsyncBaseTransport):
         return send
 
     async def aclose(self) -> None:
-        await self._client.close()
+        for pool in self._pools.values():
+            await pool.close()
 
-    def _with_body(self, builder: RequestBuilder, request: httpx.Request) -> RequestBuilder:
-        """reqwest resends what an HTTP/2 server declines, unless the body is a stream."""
-        content = request.content
-        may_be_http2 = self._http2 and request.url.scheme == "https"
+    async def _send(self, request: httpx.Request) -> httpx.Response:
+        if request.url.scheme not in ("http", "https"):
+            raise httpx.UnsupportedProtocol("the URL must start with http:// or https://")
+        timeouts: Timeouts = request.extensions.get("timeout", {})
+        read_timeout, timer = timeouts.get("read"), None
+        if read_timeout is not None or timeouts.get("write") is not None:
+            timer = SendTimer(timeouts)
+        try:
+            builder = self._builder(request, timeouts.get("connect"))
+            builder = self._with_body(builder, request, timer)
+            exchange = builder.streamed_read_buffer_limit(0).build_streamed()
+        except (exceptions.PyreqwestError, ValueError) as error:
+            raise httpx.LocalProtocolError(_causes(error)[-1]) from None
+        try:
+            head = exchange.__aenter__()
+            response = await (timer.wait_for(head) if timer else head)
+        except exceptions.PyreqwestError as error:
+            raise _send_error(error) from None
+        status, version = response.status, response.version
+        if version == "HTTP/2.0":
+            extensions = {"http_version": b"HTTP/2"}
+        else:
+            phrase = _PHRASES.get(status, b"")
+            extensions = {"http_version": version.encode(), "reason_phrase": phrase}
+        body = _Body(exchange, response, read_timeout)
+        return httpx.Response(
+            status, headers=_headers(response), stream=body, extensions=extensions
+        )
+
+    def _builder(self, request: httpx.Request, connect_timeout: float | None) -> RequestBuilder:
+        url = request.url
+        if url.userinfo:  # It is the client's to turn into auth. reqwest would add a second header.
+            url = url.copy_with(userinfo=b"")
+        # HTTP/2 carries the host in a header of its own, and some servers refuse to get both.
+        usual_host = ("host", url.netloc.decode())
+        headers = [pair for pair in request.headers.multi_items() if pair != usual_host]
+        return self._pool(connect_timeout).request(request.method, str(url)).headers(headers)
+
+    def _with_body(
+        self, builder: RequestBuilder, request: httpx.Request, timer: SendTimer | None
+    ) -> RequestBuilder:
+        assert isinstance(request.stream, httpx.AsyncByteStream)
+        if not isinstance(request.stream, httpx.ByteStream):
+            return builder.body_stream(timer.watch(request) if timer else aiter(request.stream))
+        content = request.read()
+        if content and timer:
+            return builder.body_stream(timer.watch(request))
+        # reqwest resends what an HTTP/2 server declines, unless the body is a stream.
+        may_be_http2 = self._options.http2 and request.url.scheme == "https"
         if may_be_http2 and (content or request.method not in _WITHOUT_BODY):
             if "content-length" not in request.headers:
-                builder = builder.header("content-length", "0")
+                builder = builder.header("content-length", str(len(content)))
             return builder.body_stream([content])
         return builder.body_bytes(content) if content else builder
 
+    def _pool(self, connect_timeout: float | None) -> Client:
+        if connect_timeout not in self._pools:
+            require_spare_files()  # If its runtime fails to start once, it never tries again.
+            try:
+                pool = _new_pool(self._options, self._decompress, connect_timeout)
+            except exceptions.PyreqwestError as error:
+                raise ValueError(_causes(error)[-1]) from None
+            self._pools[connect_timeout] = pool
+        return self._pools[connect_timeout]
+
 
 class _Body(httpx.AsyncByteStream):
-    def __init__(self, exchange: Any, response: Response) -> None:
+    def __init__(self, exchange: StreamRequest, response: Response, timeout: float | None) -> None:
         self._exchange = exchange
-        self._read = response.body_reader.read_chunk
+        read = response.body_reader.read_chunk
+        self._read = read if timeout is None else partial(read_within, timeout, read)
         length = response.headers.get("content-length") or ""  # absent if it decompresses
         self._left = int(length) if length.isdecimal() else inf
 
@@ -135,10 +171,29 @@ class _Body(httpx.AsyncByteStream):
         await self._exchange.__aexit__(None, None, None)
 
 
-def _sendable(request: httpx.Request) -> list[tuple[str, str]]:
-    """HTTP/2 carries the host in a header of its own, and some servers refuse to get both."""
-    usual_host = ("host", request.url.netloc.decode())
-    return [pair for pair in request.headers.multi_items() if pair != usual_host]
+def _new_pool(
+    options: ConnectionOptions, decompress: Collection[str], connect_timeout: float | None
+) -> Client:
+    builder = ClientBuilder().no_proxy().follow_redirects(False).referer(False)
+    builder = builder.gzip("gzip" in decompress).deflate("deflate" in decompress)
+    builder = builder.brotli("br" in decompress).zstd("zstd" in decompress)
+    builder = builder.pool_idle_timeout(timedelta(seconds=IDLE_TIMEOUT))
+    builder = builder.http2(True) if options.http2 else builder.http1_only()
+    if connect_timeout is not None:
+        builder = builder.connect_timeout(timedelta(seconds=connect_timeout))
+    if options.http2_without_tls:
+        builder = builder.http2_prior_knowledge()
+    if not options.reuse:
+        builder = builder.pool_max_idle_per_host(0)
+    if options.proxy:
+        builder = builder.proxy(ProxyBuilder.all(options.proxy))
+    if options.ca_file:
+        for certificate in _certificates(Path(options.ca_file).read_bytes()):
+            builder = builder.add_root_certificate_pem(certificate)
+    if options.client_cert:
+        files = filter(None, (options.client_cert, options.client_key))
+        builder = builder.identity_pem(b"\n".join(Path(file).read_bytes() for file in files))
+    return builder.build()
 
 
 def _certificates(pem: bytes) -> list[bytes]:
@@ -162,24 +217,23 @@ def _headers(response: Response) -> list[tuple[str, str]]:
 
 
 def _causes(error: Exception) -> list[str]:
+    """The outermost first."""
     causes = (getattr(error, "details", None) or {}).get("causes")
     return [str(cause["message"]) for cause in causes] if causes else [str(error)]
-
-
-def _root_cause(error: Exception) -> str:
-    return _causes(error)[-1]
 
 
 def _send_error(error: Exception) -> httpx.TransportError:
     """Its own classes do not tell: ConnectError covers a connection that closed after sending."""
     causes = _causes(error)
     if any(cause in _NEVER_WRITTEN for cause in causes):
+        if isinstance(error, exceptions.ConnectTimeoutError):
+            return ConnectTimedOut(causes[-1])
         return httpx.ConnectError(causes[-1])
     if "client error (SendRequest)" in causes and causes[-1].startswith(_DECLINED):
         return Unprocessed(causes[-1])
     if isinstance(error, exceptions.BuilderError):
         return httpx.LocalProtocolError(causes[-1])
-    return httpx.ReadError(causes[-1])
+    return _broken(causes[-1])
 
 
 def _body_error(error: Exception) -> httpx.RequestError:
@@ -187,5 +241,10 @@ def _body_error(error: Exception) -> httpx.RequestError:
     if causes[-1] in _ENDED_EARLY:
         return CutShort(causes[-1])
     if not isinstance(error, exceptions.DecodeError) or "connection" in " ".join(causes):
-        return httpx.ReadError(causes[-1])
+        return _broken(causes[-1])
     return httpx.DecodingError(causes[-1])
+
+
+def _broken(cause: str) -> httpx.TransportError:
+    """As httpx parts them: the system failed to read, or what was read is not HTTP."""
+    return httpx.ReadError(cause) if "(os error" in cause else httpx.RemoteProtocolError(cause)

@@ -1,56 +1,59 @@
-"""Judging a whole HTTP reply."""
+"""Judging a whole HTTP reply: a success, a redirect, or an error and what kind.
+
+The status is not enough. A 200 may hold a provider's error, a stream that stopped early, or a
+login page that the lane's `success` rule is there to catch.
+"""
 
 import re
 import time
 from http import HTTPStatus
-from typing import Any
+from typing import Any, NamedTuple
 
 import httpx
 import msgspec
 
 from scheduler.core.attempt import Health, Verdict
-from scheduler.model.masking import Masker
-from scheduler.model.spec import origin_of
-from scheduler.model.work import Hop, Outcome, failure
+from scheduler.model.reply_text import reply_text
+from scheduler.model.work import Outcome, failure
 from scheduler.providers.meanings import error_of, meaning_of, message_of
 from scheduler.providers.streams import Assembler
 from scheduler.providers.usage import flag_of, usage_of
 from scheduler.senders.http.large_json import abridged
-from scheduler.senders.http.success import contains, unmet_condition
+from scheduler.senders.http.redirects import redirected
+from scheduler.senders.http.success import as_utf8, contains, has_good_status, unmet_condition
 from scheduler.senders.sender import Prepared, Progress
 
-MAX_REDIRECTS = 10
-_KEPT_OF_AN_ERROR = 256 * 1024
-_LONGEST_SECRET = 64 * 1024
-_REDIRECTS = (301, 302, 303, 307, 308)
 _WORTH_PARSING = re.compile(rb'"(?:error|usage|usageMetadata|choices|candidates)"')
 _MARKUP = re.compile(r"<[^<>]{0,500}>")
 _PHRASES = {status.value: status.phrase for status in HTTPStatus}
 
 
-def judge_reply(
-    prepared: Prepared,
-    progress: Progress,
-    request: httpx.Request,
-    status: int,
-    headers: dict[str, str],
-    body: bytes,
-    stream: Assembler | None,
-) -> Outcome:
+class Reply(NamedTuple):
+    """A reply that has been read to its end."""
+
+    response: httpx.Response
+    headers: dict[str, str]  # with lower-case names, describing `body` as it is now
+    body: bytes
+    stream: Assembler | None  # its events, if it came as a stream of them
+
+
+def judge_reply(prepared: Prepared, progress: Progress, reply: Reply) -> Outcome:
     """Any thread may call it. The message and body of a failure are not yet masked."""
-    config, document = prepared.config, None
+    response, headers, body, stream = reply
+    config, status, document = prepared.config, response.status_code, None
     success = config.options.success
-    stated = success.statuses if success else None
-    good = status in stated if stated else 200 <= status < 300
-    if not good and status in _REDIRECTS and "location" in headers:
+    good = has_good_status(success, status)
+    if not good and response.has_redirect_location:
         if config.options.follow_redirects is not False:
-            return _redirect(prepared, progress, request, status, headers["location"])
-        good = not stated
+            return redirected(prepared, response, progress.seconds_left())
+        good = not (success and success.statuses)
     if stream is not None and stream.recognised:
         document = stream.document()
-        body = msgspec.json.encode(stream.error or document)
-    elif not good or contains(body, _WORTH_PARSING):
-        document = abridged(body)
+        body = utf8 = msgspec.json.encode(stream.error or document)
+    else:
+        utf8 = as_utf8(body, headers)
+        if not good or contains(utf8, _WORTH_PARSING):
+            document = abridged(utf8)
 
     trouble = (stream and stream.error) or document
     is_model_call = bool(config.provider or prepared.counts_tokens or stream)
@@ -58,7 +61,7 @@ def judge_reply(
         outcome = _error(prepared, status, headers, trouble, body)
     elif stream is not None and stream.recognised and not stream.complete:
         outcome = failure("cut_short", "the stream ended before its answer did", Verdict.CUT_OFF)
-    elif problem := unmet_condition(success, body):
+    elif problem := unmet_condition(success, utf8):
         outcome = failure("not_success", f"{status}, but {problem}")
         outcome.health = Health.ALIVE
     else:
@@ -70,20 +73,6 @@ def judge_reply(
             outcome.usage = usage_of(document)
     outcome.body = body
     return outcome
-
-
-def mask_failure(outcome: Outcome, masker: Masker) -> None:
-    outcome.message = masker.everything(outcome.message)[:500]
-    body = masker.known_in(outcome.body[:_KEPT_OF_AN_ERROR])
-    if len(outcome.body) > _KEPT_OF_AN_ERROR:
-        # If the cut fell inside a secret, a longer cut differs from where that secret starts.
-        longer = masker.known_in(outcome.body[: _KEPT_OF_AN_ERROR + _LONGEST_SECRET])
-        if not longer.startswith(body):
-            pairs = enumerate(zip(body, longer, strict=False))
-            body = body[: next((at for at, (a, b) in pairs if a != b), len(longer))]
-    outcome.body = masker.everything_in(body)
-    if outcome.headers:
-        outcome.headers = {k: masker.everything(v) for k, v in outcome.headers.items()}
 
 
 def _holds_error(document: Any, is_model_call: bool, has_own_rule: bool) -> bool:
@@ -100,7 +89,7 @@ def _error(
     provider = prepared.config.provider
     safe_statuses = provider.retry_statuses if provider else []
     meaning = meaning_of(status, headers, document, safe_statuses, time.time())
-    said = message_of(document) or _MARKUP.sub(" ", body[:16_000].decode(errors="replace"))
+    said = message_of(document) or _MARKUP.sub(" ", reply_text(body[:16_000], headers))
     heading = f"{status} {_PHRASES.get(status, '')}".strip()
     if 200 <= status < 300:
         heading += " with an error inside" if error_of(document) else " is not a success here"
@@ -108,35 +97,3 @@ def _error(
     message = meaning.prefix + (f"{heading}: {said}" if said else heading)
     verdict = meaning.verdict if status >= 300 or error_of(document) else Verdict.FAILED
     return Outcome(verdict, meaning.health, message, meaning.retry_after, kind=meaning.kind)
-
-
-def _redirect(
-    prepared: Prepared, progress: Progress, request: httpx.Request, status: int, location: str
-) -> Outcome:
-    before = prepared.hop
-    hops = before.hops + 1 if before else 1
-    try:
-        here = request.url.join(request.extensions.get("target", b"").decode())
-        target = str(here.join(location))
-        left_origin = origin_of(target) != origin_of(str(request.url))
-    except (httpx.InvalidURL, ValueError):
-        return failure("redirect", f"{status} to {location[:200]!r}, which is not an HTTP URL")
-    if hops > MAX_REDIRECTS:
-        return failure("redirect", f"more than {MAX_REDIRECTS} redirects")
-    method = request.method
-    if (status == 303 and method != "HEAD") or (status in (301, 302) and method == "POST"):
-        method = "GET"
-    if not left_origin and prepared.work.spec and not (before and before.left_origin):
-        userinfo = httpx.URL(prepared.work.spec.url or "").userinfo
-        target = str(httpx.URL(target).copy_with(userinfo=userinfo)) if userinfo else target
-    outcome = Outcome(Verdict.REDIRECTED, Health.ALIVE, f"{status} to {target}", kind="redirect")
-    outcome.hop = Hop(
-        url=target,
-        method=method,
-        keeps_body=method == request.method and (before is None or before.keeps_body),
-        hops=hops,
-        left_origin=left_origin or bool(before and before.left_origin),
-        home_lane=before.home_lane if before else prepared.lane,
-        seconds_left=max(progress.seconds_left(), 0.001),
-    )
-    return outcome

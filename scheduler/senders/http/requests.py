@@ -1,11 +1,7 @@
 """Turning a job into the request that is sent, with only the credentials its origin may have."""
 
-import base64
 import hashlib
-import re
 import uuid
-from functools import lru_cache
-from urllib.parse import unquote
 
 import httpx
 
@@ -15,9 +11,9 @@ from scheduler.model.credentials import is_credential
 from scheduler.model.spec import JobSpec
 from scheduler.model.work import Hop
 from scheduler.senders.credentials import Credentials
+from scheduler.senders.http.redirects import cookies_of
 
-_PLAIN_URL = re.compile(r"(https?://[\w.:-]+)(/[\w./?&=,+~-]*)", re.ASCII)
-_parsed = lru_cache(maxsize=1024)(httpx.URL)
+_NO_AUTH = httpx.Auth()
 _USER_AGENT = f"sluiceway/{__version__}"
 _SET_BY_TRANSPORT = ("content-length", "transfer-encoding", "accept-encoding")
 
@@ -50,24 +46,39 @@ def idempotency_key(run_id: str, job_id: str, spec: JobSpec) -> str:
     return str(uuid.UUID(bytes=digest.digest()[:16], version=4))
 
 
-def build_request(
-    spec: JobSpec, headers: dict[str, str], hop: Hop | None, *, with_target: bool = False
-) -> httpx.Request:
-    """`with_target` lets a path that needs no escaping skip httpx's slow parser.
-
-    The request's URL is then only the origin, and its `target` extension has the rest.
-    """
-    text, extensions = (hop.url if hop else spec.url) or "", {}
-    if with_target and (plain := _PLAIN_URL.fullmatch(text)) and "/." not in plain[2]:
-        url, extensions["target"] = _parsed(plain[1]), plain[2].encode()
-    elif (url := httpx.URL(text)).userinfo:
-        pair = unquote(url.userinfo.decode())
-        pair += "" if ":" in pair else ":"
-        headers.setdefault("authorization", f"Basic {base64.b64encode(pair.encode()).decode()}")
+def request_for(
+    client: httpx.AsyncClient, spec: JobSpec, headers: dict[str, str], hop: Hop | None
+) -> tuple[httpx.Request, httpx.Auth]:
+    """The request, and the auth that the user info in its URL asks for."""
+    url = httpx.URL(hop.url if hop else spec.url or "")
+    login = url
+    if hop and not hop.left_origin and (first := httpx.URL(spec.url or "")).userinfo:
+        login = first
+    auth = _NO_AUTH
+    if login.userinfo:
         url = url.copy_with(userinfo=b"")
+        if "authorization" not in headers:  # httpx would let the URL win over the header.
+            auth = httpx.BasicAuth(login.username, login.password)
+    # JSON goes as `content`, since httpx's `json` would write the user's numbers anew.
     content = spec.content() if hop is None or hop.keeps_body else b""
-    method = hop.method if hop else spec.http_method
-    raw_headers = [(name.encode(), value.encode()) for name, value in headers.items()]
-    return httpx.Request(
-        method, url, headers=raw_headers, content=content or None, extensions=extensions
+    request = client.build_request(
+        hop.method if hop else spec.http_method,
+        url,
+        headers=[(name.encode(), value.encode()) for name, value in headers.items()],
+        content=content or None,
     )
+    if cookies := cookies_of(hop):
+        _add_cookies(request, cookies)
+    return request, auth
+
+
+def _add_cookies(request: httpx.Request, cookies: httpx.Cookies) -> None:
+    """httpx's jar adds nothing to a request that has a `Cookie` header, so the two are joined."""
+    own = request.headers.pop("cookie", "")
+    cookies.set_cookie_header(request)
+    if own:
+        given = [pair for pair in request.headers.get("cookie", "").split("; ") if pair]
+        renewed = {pair.partition("=")[0] for pair in given}
+        pairs = (pair.strip() for pair in own.split(";"))
+        kept = [pair for pair in pairs if pair and pair.partition("=")[0] not in renewed]
+        request.headers["cookie"] = "; ".join(kept + given)

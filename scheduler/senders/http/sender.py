@@ -1,8 +1,16 @@
-"""One HTTP attempt: build, send, read within the cap, judge."""
+"""One HTTP attempt: borrow a connection, send, read within the cap, judge.
+
+An attempt is exactly one request. Whatever needs another (a redirect, a fresh token, a retry) ends
+the attempt and goes back to the queue, so that the limits count every request a server sees.
+
+When an exchange fails, what matters is how far it got. A request that was never written, or that
+the server declined, is safe to send again. Any other may have taken effect, and is `CUT_OFF`.
+"""
 
 import asyncio
+import contextlib
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable
 from functools import partial
 from typing import TypeVar
 
@@ -15,12 +23,13 @@ from scheduler.model.spec import Origin, origin_of
 from scheduler.model.work import Outcome, failure
 from scheduler.providers.advertised import advertised
 from scheduler.providers.streams import Assembler
+from scheduler.senders.http.bodies import TooLarge, read_body
 from scheduler.senders.http.connections import Connections, Lease, route_of
-from scheduler.senders.http.inflating import INFLATED_ENCODINGS, CutShort, inflated
-from scheduler.senders.http.options import Unprocessed
-from scheduler.senders.http.replies import judge_reply, mask_failure
-from scheduler.senders.http.requests import build_request, headers_for, idempotency_key
-from scheduler.senders.http.short_tokens import ShortTokens, Token
+from scheduler.senders.http.masking import mask_failure
+from scheduler.senders.http.options import CutShort, Unprocessed
+from scheduler.senders.http.replies import Reply, judge_reply
+from scheduler.senders.http.requests import headers_for, idempotency_key, request_for
+from scheduler.senders.http.short_tokens import ShortTokens
 from scheduler.senders.http.timeouts import connecting, timeout_paused
 from scheduler.senders.sender import Prepared, Progress
 from scheduler.system.clock import monotonic
@@ -30,8 +39,6 @@ from scheduler.system.threads import DaemonThreads, NoThread
 # How long after it is sent a request has surely arrived, unless its first byte comes sooner.
 WARM_MARGIN = 0.022
 COLD_MARGIN = 1.0
-_CHUNKS_PER_TURN = 32
-_BYTES_PER_TURN = 2**16
 # Larger bodies take more than a few milliseconds, and so go to a thread.
 _JUDGED_ON_THE_LOOP = 2**18
 _MASKED_ON_THE_LOOP = 2**13
@@ -39,12 +46,11 @@ _MASKED_ON_THE_LOOP = 2**13
 T = TypeVar("T")
 
 
-class _TooLarge(Exception):
-    pass
-
-
 class HttpSender:
-    """Runs the jobs that are HTTP requests, on either transport."""
+    """Runs the jobs that are HTTP requests, through httpx's client on either transport.
+
+    `on_host_answered` gets the host and port of each new connection that brought a reply.
+    """
 
     may_miss_cancel = True  # Both transports can lose one that lands just as data does.
 
@@ -64,10 +70,7 @@ class HttpSender:
         outcome = await self._attempt(prepared, progress)
         progress.report_done()
         if outcome.verdict is not Verdict.SUCCEEDED:
-
-            def mask() -> None:
-                mask_failure(outcome, self._masker.knowing(spec.typed_secrets()))
-
+            mask = partial(mask_failure, outcome, prepared, self._masker)
             # The request is searched too, for secrets that the reply may echo.
             if len(outcome.body) + len(spec.body or spec.json) > _MASKED_ON_THE_LOOP:
                 await self._in_thread(mask)
@@ -84,10 +87,8 @@ class HttpSender:
         credentials, token = prepared.credentials, None
         origin = origin_of(hop.url if hop else spec.url or "")
         try:
-            headers = headers_for(prepared.config, credentials, spec, hop)
             if credentials.token_command:
                 token = await self._tokens.get(credentials.token_command)
-                headers["authorization"] = f"Bearer {token.text}"
             route = route_of(options, credentials.proxy, origin)
             lease = await self._connections.borrow(route, partial(timeout_paused, progress))
         except InputError as error:
@@ -98,79 +99,71 @@ class HttpSender:
             cause = describe_os_error(error) if isinstance(error, OSError) else str(error)
             return failure("setup", f"its TLS or proxy settings fail: {cause}", Verdict.BLOCKED)
         try:
-            headers.setdefault("x-request-id", prepared.correlation_id)
-            if options.idempotency_key:
-                key = idempotency_key(prepared.run_id, prepared.work.id, spec)
-                headers.setdefault("idempotency-key", key)
-            request = build_request(spec, headers, hop, with_target=not lease.route.uses_httpx)
-            outcome = await self._exchange(prepared, progress, request, lease)
+            request, auth = request_for(lease.client, spec, _headers_of(prepared), hop)
+            outcome = await self._exchange(prepared, progress, lease, request, token or auth)
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             if isinstance(error, httpx.ConnectError):
                 lease.keeps = False
             return self._outcome_of_error(prepared, progress, error, origin)
         finally:
             self._connections.give_back(lease)
-        if token is not None:
-            _review_token(token, outcome)
+        if token and outcome.status == 401 and token.is_worth_replacing:
+            outcome.verdict = (
+                Verdict.WITHDRAWN
+            )  # It goes again with a new one, and spends no retry.
+        if hop and outcome.hop is None:
+            outcome.url = str(request.url)
         return outcome
 
     async def _exchange(
-        self, prepared: Prepared, progress: Progress, request: httpx.Request, lease: Lease
+        self,
+        prepared: Prepared,
+        progress: Progress,
+        lease: Lease,
+        request: httpx.Request,
+        auth: httpx.Auth,
     ) -> Outcome:
         """Raises only if no reply began."""
         progress.report_sent(WARM_MARGIN if lease.is_warm else COLD_MARGIN)
         if lease.route.uses_httpx:
-            async with connecting(progress) as before_writing:
-                request.extensions["before_writing"] = before_writing
-                response = await lease.transport.handle_async_request(request)
+            async with connecting(progress) as trace:
+                request.extensions = {**request.extensions, "trace": trace}
+                response = await lease.client.start(request, auth)
         else:  # pyreqwest does not say when it has connected.
-            response = await lease.transport.handle_async_request(request)
-        status, headers = response.status_code, dict(response.headers.items())
-        said = advertised(headers, time.time())
+            response = await lease.client.start(request, auth)
+        headers = dict(response.headers.items())
+        limits = advertised(headers, time.time())
         stream = Assembler() if _is_event_stream(headers) else None
+        on_part = partial(_show_events, stream, progress) if stream else None
         try:
-            try:
-                self._saw_reply_begin(progress, lease, response, headers)
-                parts = await _read(
-                    prepared, progress, _chunks_of(request, response, headers), stream
-                )
+            async with contextlib.aclosing(response):
+                progress.report_first_byte()
+                self._note_reply(lease, response, headers)
+                parts = await read_body(response, headers, prepared.config.max_reply_bytes, on_part)
                 progress.report_done()  # The reply is whole, so a stop now waits for it.
-            finally:
-                await response.aclose()
-        except (_TooLarge, httpx.HTTPError) as error:
-            outcome = _outcome_of_bad_body(prepared, error)
+        except httpx.HTTPError as error:
+            outcome = _outcome_of_bad_body(error)
         else:
             lease.answered = True
 
             def judge() -> Outcome:
-                body = b"".join(parts)
+                reply = Reply(response, headers, b"".join(parts), stream)
                 parts.clear()
-                return judge_reply(prepared, progress, request, status, headers, body, stream)
+                return judge_reply(prepared, progress, reply)
 
             is_large = sum(map(len, parts)) > _JUDGED_ON_THE_LOOP
             outcome = await self._in_thread(judge) if is_large else judge()
         headers.pop("set-cookie", None)
-        outcome.status, outcome.headers, outcome.advertised = status, headers, said
+        outcome.status, outcome.headers, outcome.advertised = response.status_code, headers, limits
         return outcome
 
-    def _saw_reply_begin(
-        self, progress: Progress, lease: Lease, response: httpx.Response, headers: dict[str, str]
-    ) -> None:
-        connection_options, origin, _ = lease.route
-        progress.report_first_byte()
+    def _note_reply(self, lease: Lease, response: httpx.Response, headers: dict[str, str]) -> None:
+        lease.note_reply(response.http_version, headers)
+        origin, proxy = lease.route.origin, lease.route.connection_options.proxy
         if self._unanswered_since:
             self._unanswered_since.pop(origin, None)
-        version = response.extensions.get("http_version", b"")
-        lease.is_http2 = version.startswith(b"HTTP/2")
-        connection = headers.get("connection", "").lower()
-        if connection == "close" or (version == b"HTTP/1.0" and connection != "keep-alive"):
-            lease.keeps = False
         if not lease.is_warm:
-            nearest = (
-                origin_of("http://" + connection_options.proxy.split("://")[-1])
-                if connection_options.proxy
-                else origin
-            )
+            nearest = origin_of("http://" + proxy.split("://")[-1]) if proxy else origin
             self._on_host_answered(nearest.host, nearest.port)
 
     async def _in_thread(self, work: Callable[[], T]) -> T:
@@ -215,46 +208,23 @@ def _is_event_stream(headers: dict[str, str]) -> bool:
     return headers.get("content-type", "").startswith("text/event-stream")
 
 
-def _chunks_of(
-    request: httpx.Request, response: httpx.Response, headers: dict[str, str]
-) -> AsyncIterator[bytes]:
-    """The body, decompressed. What described the compressed form is taken out of `headers`."""
-    assert isinstance(response.stream, httpx.AsyncByteStream)
-    chunks = aiter(response.stream)
-    if headers.get("content-encoding", "").lower() not in INFLATED_ENCODINGS:
-        return chunks
-    del headers["content-encoding"]
-    length, status = headers.pop("content-length", None), response.status_code
-    has_content = request.method != "HEAD" and status < 300 and status not in (204, 205)
-    # These mark their own end, so the transport would have noticed a cut.
-    is_chunked = "chunked" in headers.get("transfer-encoding", "").lower()
-    is_framed = is_chunked or response.extensions.get("http_version", b"").startswith(b"HTTP/2")
-    return inflated(chunks, may_be_empty=length == "0" or is_framed or not has_content)
+def _headers_of(prepared: Prepared) -> dict[str, str]:
+    headers = headers_for(prepared.config, prepared.credentials, prepared.spec, prepared.hop)
+    headers.setdefault("x-request-id", prepared.correlation_id)
+    if prepared.config.options.idempotency_key:
+        key = idempotency_key(prepared.run_id, prepared.work.id, prepared.spec)
+        headers.setdefault("idempotency-key", key)
+    return headers
 
 
-async def _read(
-    prepared: Prepared, progress: Progress, chunks: AsyncIterator[bytes], stream: Assembler | None
-) -> list[bytes]:
-    parts: list[bytes] = []
-    size = size_at_last_turn = 0
-    async for chunk in chunks:
-        for start in range(0, len(chunk) or 1, _BYTES_PER_TURN):
-            parts.append(part := chunk[start : start + _BYTES_PER_TURN])
-            size += len(part)
-            if size > prepared.config.max_reply_bytes:
-                raise _TooLarge
-            if stream is not None and (text := stream.feed(part)):
-                progress.report_chunk(text, is_token=True)
-            if len(parts) % _CHUNKS_PER_TURN == 0 or size - size_at_last_turn >= _BYTES_PER_TURN:
-                size_at_last_turn = size
-                await asyncio.sleep(0)  # A fast body never has to wait, so it must give way.
-    return parts
+def _show_events(stream: Assembler, progress: Progress, part: bytes) -> None:
+    if text := stream.feed(part):
+        progress.report_chunk(text, is_token=True)
 
 
-def _outcome_of_bad_body(prepared: Prepared, error: Exception) -> Outcome:
-    if isinstance(error, _TooLarge):
-        most = prepared.config.max_reply_bytes
-        return failure("too_large", f"the reply is larger than {most:,} bytes")
+def _outcome_of_bad_body(error: httpx.HTTPError) -> Outcome:
+    if isinstance(error, TooLarge):
+        return failure("too_large", str(error))
     if isinstance(error, CutShort):
         return failure("cut_short", "the compressed reply stops before its end", Verdict.CUT_OFF)
     if isinstance(error, httpx.DecodingError):
@@ -264,12 +234,3 @@ def _outcome_of_bad_body(prepared: Prepared, error: Exception) -> Outcome:
 
 def _broken(cause: str) -> Outcome:
     return Outcome(Verdict.CUT_OFF, Health.DOWN, f"the connection broke: {cause}", kind="reset")
-
-
-def _review_token(token: Token, outcome: Outcome) -> None:
-    if outcome.status != 401:
-        token.worked = True
-        return
-    token.refused = True
-    if token.worked or not token.replaces_refused:
-        outcome.verdict = Verdict.WITHDRAWN  # It goes again with a new token, and spends no retry.

@@ -5,8 +5,11 @@ import base64
 import contextlib
 import threading
 import time
-from dataclasses import dataclass
+from collections.abc import Generator
+from dataclasses import dataclass, field
 from math import inf
+
+import httpx
 
 from scheduler.model.errors import InputError, describe_os_error
 from scheduler.model.json_fields import json_or_none, pick
@@ -24,15 +27,31 @@ _MOST_BYTES = 2**20
 _RENEW_AT = 0.9  # of its life
 
 
-@dataclass(slots=True)
-class Token:
-    """What a token command printed, and how the server has taken it."""
+@dataclass(eq=False)
+class Token(httpx.Auth):
+    """What a token command printed. As auth, it signs a request and notes how the server took it.
 
-    text: str
-    renew_at: float
+    It never sends a request again by itself, as that one would go uncounted by the limits.
+    """
+
+    text: str = field(repr=False)
+    renew_at: float  # on the wall clock, which runs on while the machine sleeps
     worked: bool = False
-    replaces_refused: bool = False
+    replaces_refused: bool = False  # the one before it never worked
     refused: bool = False
+
+    @property
+    def is_worth_replacing(self) -> bool:
+        """After a 401. Two new tokens refused in a row show that the command gives bad ones."""
+        return self.worked or not self.replaces_refused
+
+    def auth_flow(self, request: httpx.Request) -> Generator[httpx.Request, httpx.Response, None]:
+        request.headers["authorization"] = f"Bearer {self.text}"
+        response = yield request
+        if response.status_code == 401:
+            self.refused = True
+        else:
+            self.worked = True
 
 
 class _Fetch:

@@ -1,23 +1,30 @@
-"""A lane's own conditions on the body of a reply."""
+"""A lane's `success` rule: its own conditions on the status and the body of a reply."""
 
+import codecs
 import json
 import re
+from collections.abc import Mapping
 
+from scheduler.model.reply_text import charset_of, reply_text
 from scheduler.model.settings import Success
 from scheduler.senders.http.large_json import field_of
 
 _SEARCH_STEP = 2**18
 
 
-def contains(body: bytes, pattern: re.Pattern[bytes]) -> bool:
-    """In steps, between which other threads can run. No match may be longer than the pattern."""
-    reach = _SEARCH_STEP + len(pattern.pattern)
-    return any(pattern.search(body, at, at + reach) for at in range(0, len(body), _SEARCH_STEP))
+def has_good_status(success: Success | None, status: int) -> bool:
+    if success and success.statuses:
+        return status in success.statuses
+    return 200 <= status < 300
 
 
-def unmet_condition(success: Success | None, body: bytes) -> str | None:
+def unmet_condition(
+    success: Success | None, body: bytes, headers: Mapping[str, str] | None = None
+) -> str | None:
+    """What the body lacks, in words for the user. `headers` say which charset it is in."""
     if success is None:
         return None
+    body = as_utf8(body, headers)
     if success.text and not contains(body, re.compile(re.escape(success.text.encode()))):
         return f"the reply lacks the text {success.text!r}"
     if success.json_field is not None:
@@ -28,3 +35,16 @@ def unmet_condition(success: Success | None, body: bytes) -> str | None:
             found, wanted = json.dumps(value)[:100], json.dumps(success.equals)
             return f"the reply's {success.json_field} is {found}, not {wanted}"
     return None
+
+
+def as_utf8(body: bytes, headers: Mapping[str, str] | None) -> bytes:
+    """For the searches and parsers that work on bytes. The same object, if it is UTF-8 already."""
+    if codecs.lookup(charset_of(headers)).name == "utf-8":
+        return body
+    return reply_text(body, headers).encode(errors="replace")
+
+
+def contains(body: bytes, pattern: re.Pattern[bytes]) -> bool:
+    """In steps, between which other threads can run. No match may be longer than the pattern."""
+    reach = _SEARCH_STEP + len(pattern.pattern)
+    return any(pattern.search(body, at, at + reach) for at in range(0, len(body), _SEARCH_STEP))

@@ -1,12 +1,15 @@
 """The timeout of an HTTP attempt, at the steps where the engine's own would misjudge it."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from math import inf
+from typing import Any
 
 import httpx
 
+from scheduler.senders.http.extensions import Trace
+from scheduler.senders.http.httpx_transport import begins_writing
 from scheduler.senders.sender import Progress
 from scheduler.system.clock import monotonic
 
@@ -15,6 +18,7 @@ _TOO_SLOW = "the timeout passed before the connection was ready"
 
 @contextmanager
 def timeout_paused(progress: Progress) -> Iterator[None]:
+    """For a wait that is ours and not the server's."""
     left = progress.seconds_left()
     progress.set_timeout(inf)
     try:
@@ -24,12 +28,14 @@ def timeout_paused(progress: Progress) -> Iterator[None]:
 
 
 @asynccontextmanager
-async def connecting(progress: Progress) -> AsyncIterator[Callable[[], None]]:
-    """Until what it yields is called, running out of time raises `httpx.ConnectError`."""
+async def connecting(progress: Progress) -> AsyncIterator[Trace]:
+    """Yields a request's `trace`. Until that sees it leave, a timeout is `httpx.ConnectError`."""
     deadline = monotonic() + progress.seconds_left()
     progress.set_timeout(inf)
 
-    def before_writing() -> None:
+    async def trace(event: str, details: dict[str, Any]) -> None:
+        if not begins_writing(event, details):
+            return
         # A cancellation can be lost, and a request that was given up must not leave.
         if limit.expired() or monotonic() >= deadline:
             raise httpx.ConnectError(_TOO_SLOW)
@@ -38,6 +44,6 @@ async def connecting(progress: Progress) -> AsyncIterator[Callable[[], None]]:
 
     try:
         async with asyncio.timeout(deadline - monotonic()) as limit:
-            yield before_writing
+            yield trace
     except TimeoutError:
         raise httpx.ConnectError(_TOO_SLOW) from None

@@ -1,0 +1,83 @@
+"""The httpx client, set up for jobs that share connections and nothing else.
+
+httpx builds each request, applies its auth and works out where a redirect leads. It never follows
+one here, since every request must be an attempt that the limits count. An httpx client is made
+for one user's conversation with a server, so three of its habits are guarded against: it shares
+cookies between requests, logs each URL, and loses a reply whose `Location` it cannot parse.
+"""
+
+import logging
+from typing import Any
+
+import httpx
+
+from scheduler.senders.http.options import CONNECT_TIMEOUT
+
+
+class _ClosedJar(httpx.Cookies):
+    """Takes no cookie. That also spares httpx's search for them, the dearest part of `send`."""
+
+    def extract_cookies(self, response: httpx.Response) -> None:
+        pass
+
+
+class _UnloggedUrl(httpx.URL):
+    """A job's URL, whose query may hold a key."""
+
+
+def _is_not_about_a_job(record: logging.LogRecord) -> bool:
+    return not any(isinstance(argument, _UnloggedUrl) for argument in record.args or ())
+
+
+logging.getLogger("httpx").addFilter(_is_not_about_a_job)
+
+
+class Client(httpx.AsyncClient):
+    """Sends the requests of any jobs through one transport, and remembers nothing between them.
+
+    It adds no header of its own but `Accept-Encoding`, and limits only the time to connect.
+    """
+
+    cookies: Any = _ClosedJar()  # In place of httpx's property, whose setter would copy it.
+
+    def __init__(self, transport: httpx.AsyncBaseTransport, accept_encoding: str) -> None:
+        super().__init__(
+            transport=transport,
+            timeout=httpx.Timeout(None, connect=CONNECT_TIMEOUT),
+            trust_env=False,
+            event_hooks={"response": [self._set_redirect_aside]},
+        )
+        self.headers.clear()
+        self.transport = transport
+        self._accept_encoding = accept_encoding
+        self._redirects: dict[httpx.Request, httpx.Response] = {}
+
+    async def start(self, request: httpx.Request, auth: httpx.Auth) -> httpx.Response:
+        """Send one request. The caller reads the reply's body, and closes it.
+
+        A redirect has no `next_request` if its `Location` is not a URL.
+        """
+        request.url = _UnloggedUrl(request.url)
+        request.headers["accept-encoding"] = self._accept_encoding
+        try:
+            response = await self.send(request, auth=auth, stream=True)
+        except Exception:
+            if request not in self._redirects:
+                raise
+            return self._redirects.pop(request)
+        if redirect := self._redirects.pop(request, None):
+            redirect.next_request = response.next_request
+            return redirect
+        return response
+
+    async def _set_redirect_aside(self, response: httpx.Response) -> None:
+        """At a bad `Location` httpx closes the reply and raises, as if nothing had answered."""
+        if response.has_redirect_location:
+            self._redirects[response.request] = httpx.Response(
+                response.status_code,
+                headers=response.headers,
+                stream=response.stream,
+                request=response.request,
+                extensions=response.extensions,
+            )
+            response.stream = httpx.ByteStream(b"")

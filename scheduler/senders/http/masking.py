@@ -1,0 +1,54 @@
+"""Making a failed reply safe to store and show. A server may echo any secret that it was sent."""
+
+from scheduler.model.masking import Masker
+from scheduler.model.reply_text import charset_of
+from scheduler.model.work import Outcome
+from scheduler.senders.http.redirects import cookies_of
+from scheduler.senders.http.success import as_utf8
+from scheduler.senders.sender import Prepared
+
+_KEPT_OF_A_MESSAGE = 500
+_KEPT_OF_A_BODY = 256 * 1024
+_LONGEST_SECRET = 64 * 1024
+
+
+def mask_failure(outcome: Outcome, prepared: Prepared, masker: Masker) -> None:
+    """In place. Besides the run's secrets it hides the job's own, and its cookies."""
+    secrets = prepared.spec.typed_secrets()
+    for hop in (prepared.hop, outcome.hop):
+        if cookies := cookies_of(hop):
+            for cookie in cookies.jar:
+                secrets[f"cookie {len(secrets)}"] = cookie.value or ""
+    masker = masker.knowing(secrets)
+    outcome.message = masker.everything(outcome.message)[:_KEPT_OF_A_MESSAGE]
+    outcome.body = _masked_body(outcome.body, outcome.headers, masker)
+    if outcome.headers:
+        outcome.headers = {k: masker.everything(v) for k, v in outcome.headers.items()}
+
+
+def _masked_body(body: bytes, headers: dict[str, str] | None, masker: Masker) -> bytes:
+    """Cut short, and still in the charset that its headers declare."""
+    body = body[: _KEPT_OF_A_BODY + _LONGEST_SECRET]
+    if as_utf8(body, headers) is body:
+        return _masked_start(body, masker, _KEPT_OF_A_BODY)
+    # A server may echo a secret's bytes as they came, whatever charset it declares.
+    kept, body = len(as_utf8(body[:_KEPT_OF_A_BODY], headers)), masker.known_in(body)
+    utf8 = as_utf8(body, headers)
+    masked = _masked_start(utf8, masker, kept)
+    if masked == utf8:
+        return body
+    try:
+        return masked.decode(errors="ignore").encode(charset_of(headers))
+    except UnicodeError:  # It was not in that charset after all.
+        return masked
+
+
+def _masked_start(body: bytes, masker: Masker, kept: int) -> bytes:
+    start = masker.known_in(body[:kept])
+    if len(body) > kept:
+        # If the cut fell inside a secret, a longer cut differs from where that secret starts.
+        longer = masker.known_in(body)
+        if not longer.startswith(start):
+            pairs = enumerate(zip(start, longer, strict=False))
+            start = start[: next((at for at, (a, b) in pairs if a != b), len(longer))]
+    return masker.everything_in(start)
