@@ -11,9 +11,10 @@ from gui.app.preferences import Preferences
 from gui.common.async_dialogs import FormDialog, ask, shown, spawn
 from gui.common.widgets import Listing, button, column, label, row
 from scheduler.analysis.report import comparison
-from scheduler.analysis.study import speed_up, study_file
+from scheduler.analysis.study import speed_up
 from scheduler.model.errors import InputError, describe_os_error
 from scheduler.model.wording import counted
+from scheduler.session.studies import study_file
 from scheduler.store.file import remove_run
 from scheduler.store.recent import RecentRun, recent_runs
 

@@ -29,7 +29,7 @@ from scheduler.session.trying import Tries
 from scheduler.session.unfinished import Batch, find_unfinished
 from scheduler.store.file import is_run_file, remove_run
 from scheduler.store.lock import RunInUse
-from scheduler.store.writer import storable
+from scheduler.store.schema import storable
 
 if TYPE_CHECKING:
     from gui.app.window import MainWindow

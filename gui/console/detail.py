@@ -63,13 +63,11 @@ class Detail(QTextEdit):
                 if monotonic() - self._asked_why_at > _WHY_EVERY:
                     self._asked_why_at = monotonic()
                     self._asking = spawn(self._ask_why(job))
-            elif state in (State.FAILED, State.UNKNOWN):
-                facts = run.recorder.facts
-                if (group := facts.failures.groups[facts.failure[job]]).kind in (
-                    "interrupted",
-                    "too_large",
-                ):
-                    sections.append(("Problem", group.example))
+            elif (failure := run.recorder.failure_of(job)) and failure.kind in (
+                "interrupted",
+                "too_large",
+            ):
+                sections.append(("Problem", failure.message))
             sections += [each for each in job_sections(run, job) if each[0] not in dict(sections)]
         if sections != self._shown:
             self._shown = sections

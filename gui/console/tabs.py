@@ -38,17 +38,20 @@ class Failures(QWidget):
         )
 
     def refresh(self) -> None:
-        sizes, groups = dict(self._finder.failure_sizes()), self._run.recorder.facts.failures.groups
+        groups = {group.cause: group for group in self._run.recorder.failure_groups()}
         # A row keeps its place, so that a selection goes on meaning the same group.
-        self._groups = [g for g in dict.fromkeys([*self._groups, *sizes]) if g in sizes]
+        self._groups = [g for g in dict.fromkeys([*self._groups, *groups]) if g in groups]
         self.listing.set_rows(
-            [(f"{sizes[g]:,}", groups[g].kind, groups[g].example) for g in self._groups]
+            [
+                (f"{groups[g].count:,}", groups[g].example.kind, groups[g].example.message)
+                for g in self._groups
+            ]
         )
         if self._groups and not self.listing.chosen() and (first := self.listing.topLevelItem(0)):
             self.listing.setCurrentItem(first)
-        self.retry.setEnabled(bool(sizes))
-        self._show.setEnabled(bool(sizes))
-        self._hint.setText("" if sizes else "No job has failed.")
+        self.retry.setEnabled(bool(groups))
+        self._show.setEnabled(bool(groups))
+        self._hint.setText("" if groups else "No job has failed.")
 
     def _chosen(self) -> int:
         return self._groups[next(iter(self.listing.chosen()), 0)]

@@ -25,6 +25,7 @@ from scheduler.model.load_result import LoadResult
 from scheduler.session.actions import Operator
 from scheduler.session.experiments import SessionExperimentHost
 from scheduler.session.session import Session
+from scheduler.store import meta
 
 _NOTCHES_PER_DECADE = 20
 _INVITATION = "Enter a target and choose a profile. A sweep finds how much the server can take."
@@ -172,7 +173,7 @@ class LoadView(QWidget):
         if (
             self._run
             and chosen
-            and (data := self._run.file.meta(f"experiment_history_{chosen[-1] + 1}"))
+            and (data := self._run.file.meta(meta.experiment_history(chosen[-1] + 1)))
         ):
             self._history = History.from_bytes(data)
         self.refresh()

@@ -1,14 +1,14 @@
 """The latest attempts as columns, for the timeline, the diagnosis and the forecast."""
 
 import json
-import sqlite3
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from scheduler.model.arrays import ATTEMPT, BAD, GOOD, OTHER, THROTTLED, Attempts
 from scheduler.model.work import Phase
+from scheduler.store.attempts import Timing
 
 KEPT = 131_072
 RESULT_OF_VERDICT = {"SUCCEEDED": GOOD, "THROTTLED": THROTTLED} | dict.fromkeys(
@@ -46,14 +46,10 @@ class AttemptLog:
             self._fresh = []
         return self._kept[: self._count]
 
-    def load(self, db: sqlite3.Connection, lane_number: Callable[[str], int]) -> None:
-        rows = db.execute(
-            "SELECT * FROM (SELECT serial, job, lane, slot, started, started - queued,"
-            " coalesce(first_byte - started, -1), ended - started, backoff,"
-            " charged_input + charged_output, verdict, phases FROM attempts"
-            " WHERE ended IS NOT NULL ORDER BY serial DESC LIMIT ?) ORDER BY 5",
-            (KEPT,),
-        )
-        for serial, job, lane, *figures, verdict, phases in rows:
-            row = (serial, job, lane_number(lane), *figures, RESULT_OF_VERDICT.get(verdict, BAD))
-            self.add(row, [Phase(*phase) for phase in json.loads(phases)] if phases else ())
+    def load(self, timings: Iterable[Timing], lane_number: Callable[[str], int]) -> None:
+        for each in timings:
+            place = (each.serial, each.job, lane_number(each.lane), each.slot)
+            times = (each.started, each.waited, each.first_byte, each.took, each.backoff)
+            result = RESULT_OF_VERDICT.get(each.verdict, BAD)
+            phases = [Phase(*phase) for phase in json.loads(each.phases)] if each.phases else ()
+            self.add((*place, *times, each.tokens, result), phases)

@@ -1,8 +1,7 @@
 """Checking each limit against the recorded attempts, without the scheduler's own counters."""
 
-import json
-import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -12,34 +11,35 @@ from scheduler.config.routing import Router
 from scheduler.config.secrets import Secrets
 from scheduler.core.limits import Limits, Unit
 from scheduler.model.arrays import Floats
-from scheduler.model.settings import settings_from
+from scheduler.store.attempts import LimitUse, SettingsChange
 
-_COLUMNS = [("lane", "i4"), *((name, "f8") for name in ("started", "ended", "n", "given", "taken"))]
+_FIGURES = ("started", "ended", "requests", "input_tokens", "output_tokens")
+_COLUMNS = [("lane", "i4"), *((name, "f8") for name in _FIGURES)]
 _MOST_LANES = 200
 
 
 class AuditLine(NamedTuple):
+    """One limit of the run or of a lane, and the most that was ever used of it at once."""
+
     owner: str
     limit: str
     allowed: int
     most: int
 
 
-def audit(db: sqlite3.Connection) -> list[AuditLine]:
+def audit(uses: Iterable[LimitUse], changes: Sequence[SettingsChange]) -> list[AuditLine]:
     """Each limit is judged on the attempts that started while it was in force."""
     lanes: dict[str, int] = {}
-    rows = db.execute(
-        "SELECT lane, started, coalesce(ended, started), requests, charged_input, charged_output"
-        " FROM attempts WHERE verdict != 'WITHDRAWN' ORDER BY started"
-    )
-    table = np.fromiter(((lanes.setdefault(r[0], len(lanes)), *r[1:]) for r in rows), _COLUMNS)
-    changes = db.execute("SELECT time, settings FROM limits ORDER BY time").fetchall()
+    figures = attrgetter(*_FIGURES)
+    rows = ((lanes.setdefault(use.lane, len(lanes)), *figures(use)) for use in uses)
+    table = np.fromiter(rows, _COLUMNS)
+    ends = [*(change.time for change in changes[1:]), np.inf]
     fullest: dict[tuple[str, str, int], int] = {}
-    for (since, text), until in zip(changes, [t for t, _ in changes[1:]] + [np.inf], strict=False):
+    for (since, settings), until in zip(changes, ends, strict=False):
         part = table[(table["started"] >= since) & (table["started"] < until)]
         if not len(part):
             continue
-        router = Router(settings_from(json.loads(text)), Secrets(), {})
+        router = Router(settings, Secrets(), {})
         owners = [("the run", router.settings.limits(), part)]
         for name in list(dict.fromkeys([*router.settings.lanes, *lanes]))[:_MOST_LANES]:
             bound = [n for k, n in lanes.items() if name in (k, *router.config(k).rules.shares)]
@@ -55,7 +55,8 @@ def audit(db: sqlite3.Connection) -> list[AuditLine]:
 def _measure(limits: Limits, rows: np.ndarray) -> Iterator[tuple[str, int, int]]:
     if limits.slots:
         yield f"{limits.slots} slots", limits.slots, most_open(rows["started"], rows["ended"])
-    amounts = (rows["n"], rows["given"] + rows["taken"], rows["given"], rows["taken"])
+    inputs, outputs = rows["input_tokens"], rows["output_tokens"]
+    amounts = (rows["requests"], inputs + outputs, inputs, outputs)
     for unit, rates in zip(Unit, limits.windows(), strict=True):
         for rate in rates:
             most = fullest_window(rows["started"], amounts[unit], rate.period)

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from scheduler.analysis.staircase import Staircase, find_staircase, most_open, open_time
-from scheduler.analysis.tallies import Tallies
 from scheduler.model.arrays import BAD, GOOD, OTHER, THROTTLED, Attempts, Floats
 from scheduler.model.diagnosis import Diagnosis
+from scheduler.model.tallies import Tallies
 from scheduler.model.wording import duration
 from scheduler.model.work import Phase
 

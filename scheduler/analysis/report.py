@@ -93,7 +93,10 @@ def _run(study: Study) -> str:
         )
         for each in study.experiments
     ]
-    failures = [(f"{size:,}", group.kind, id, group.example) for size, id, group in study.failures]
+    failures = [
+        (f"{group.count:,}", group.example.kind, group.example.id, group.example.message)
+        for group in study.failures
+    ]
     held = [(name, duration(seconds)) for name, seconds in found.held_back_by.items()]
     phases = [(name, duration(seconds)) for name, seconds in found.time_in_phases.items()]
     return "".join(

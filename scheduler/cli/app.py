@@ -195,13 +195,16 @@ def resume(open_window: OpenWindow, /, **given: Any) -> int:
     from contextlib import closing
 
     from scheduler.cli.planning import export_of, plan_of
+    from scheduler.store import meta
     from scheduler.store.file import RunFile
 
     _start()
     with closing(RunFile.read(given["run_file"], check=False, even_in_part=True)) as file:
-        plan = plan_of((), given, saved=file.meta("settings", {}))
-        if given["out"] is None and (saved := file.meta("export")):
-            plan.export = export_of(saved | {"out": Path(saved["out"])})
+        plan = plan_of((), given, saved=file.meta(meta.SETTINGS))
+        if given["out"] is None and (saved := file.meta(meta.EXPORT)):
+            plan.export = export_of(
+                {"out": Path(saved.out), "out_format": saved.out_format, "picks": saved.picks}
+            )
     plan.reopen, plan.resend_unknown = True, bool(given["resend_unknown"])
     plan.even_in_part = bool(given["without_wal"])
     return _carry_out(open_window, plan, given["window"])
@@ -219,7 +222,7 @@ def export(run_file: Path, compare: Path | None, **given: Any) -> int:
     from scheduler.cli.planning import export_of
     from scheduler.session.exports import STDOUT, Export, write_export, write_lines
     from scheduler.store.file import RunFile
-    from scheduler.store.results import count_jobs
+    from scheduler.store.status import count_jobs
 
     _start()
     wanted = export_of(given) or Export(STDOUT)
@@ -227,7 +230,7 @@ def export(run_file: Path, compare: Path | None, **given: Any) -> int:
         raise InputError("--compare goes with a report: --out report.html")
     wanted.compare_with = compare
     with closing(RunFile.read(run_file, even_in_part=True)) as file:
-        total, left = count_jobs(file.db)
+        total, left = count_jobs(file)
         if (lacks_log := file.lacks_log()) and total == left:
             raise MissingLog(run_file)
         if wanted.path == STDOUT:

@@ -8,23 +8,24 @@ import tempfile
 import msgspec
 
 from scheduler.cli.console import say
-from scheduler.config.job_checks import Problems, admitted
+from scheduler.config.job_checks import JobChecker, Problems
+from scheduler.config.job_ids import UsedIds
 from scheduler.config.routing import Router
 from scheduler.config.secrets import Secrets
 from scheduler.formats.detect import TITLES
 from scheduler.formats.reading import named_errors, open_source
 from scheduler.formats.result_lines import as_line
-from scheduler.model.errors import BadRows, InputError, MissingSecrets
+from scheduler.model.errors import BadRows, MissingSecrets
 from scheduler.model.settings import settings_from
 from scheduler.model.wording import counted
 from scheduler.session.plan import Plan
 
 
 def check(plan: Plan) -> None:
-    secrets, problems = Secrets(), Problems()
+    secrets = Secrets()
     router = Router(secrets.take_from(settings_from(plan.settings)), secrets, {})
     secrets.look_up(router.settings)
-    places: dict[str | int | None, tuple[str, int]] = {}
+    checker = JobChecker(plan.inputs, plan.options, router, UsedIds())
     lanes, formats = set(), []
     with tempfile.SpooledTemporaryFile(2**24) as lines:
         for number, origin in enumerate(plan.inputs, 1):
@@ -33,13 +34,8 @@ def check(plan: Plan) -> None:
                 named_errors(origin),
             ):
                 formats.append(TITLES[source.format])
-                jobs = admitted(source, number, origin, plan.options, router, problems)
-                for line, spec, lane, _, _ in filter(None, jobs):
-                    if first := places.get(spec.id):
-                        cause = f"the id {spec.id!r} is already used at {first[0]}:{first[1]}"
-                        problems.add(f"{origin.name}:{line}", cause)
-                        continue
-                    places[spec.id] = (origin.name, line)
+                for job in filter(None, checker.jobs(source, number, origin)):
+                    spec, lane = job.spec, job.lane
                     lanes.add(lane)
                     shown = spec.masked(secrets.masker)
                     shown.method, shown.lane = spec.url and spec.http_method, lane
@@ -47,21 +43,16 @@ def check(plan: Plan) -> None:
                         msgspec.json.encode(shown), type=dict[str, msgspec.Raw]
                     )
                     lines.write(as_line({**fields, "priority": spec.priority}))
-        if problems.count and not (plan.options.skip_bad_rows and places):
-            raise BadRows(problems.shown, problems.count, len(places))
-        if not places:
-            raise InputError(
-                f"{', '.join(origin.name for origin in plan.inputs)}: it holds no jobs"
-            )
+        checker.conclude()
         lines.seek(0)
         shutil.copyfileobj(lines, sys.stdout.buffer)
         sys.stdout.flush()
-    report_skipped(problems)
+    report_skipped(checker.problems)
     try:
         router.require_secrets(list(lanes))
     except MissingSecrets as error:
         say(f"Before it can run: {error}")
-    found = f"{counted(len(places), 'job')} in {counted(len(lanes), 'lane')}"
+    found = f"{counted(checker.good, 'job')} in {counted(len(lanes), 'lane')}"
     say(f"{found} ({', '.join(dict.fromkeys(formats))}). Nothing was sent.")
 
 

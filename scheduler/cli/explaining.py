@@ -5,9 +5,10 @@ import textwrap
 from pathlib import Path
 
 from scheduler.analysis.report import comparison
-from scheduler.analysis.study import speed_up, study_file
+from scheduler.analysis.study import speed_up
 from scheduler.model.masking import printable
 from scheduler.model.wording import duration
+from scheduler.session.studies import study_file
 
 
 def explain(path: Path, other: Path | None, as_json: bool) -> None:

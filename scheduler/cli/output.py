@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import logging
-import sqlite3
 import sys
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -16,6 +15,8 @@ from scheduler.model.errors import InputError, describe_os_error
 from scheduler.model.work import Outcome
 from scheduler.session.exports import LINE_FORMATS, STDOUT, Export, write_export
 from scheduler.session.session import Session
+from scheduler.store import meta
+from scheduler.store.errors import DamagedRunFile
 from scheduler.store.file import RunFile
 from scheduler.store.results import result_of
 from scheduler.system.threads import DaemonThreads
@@ -23,7 +24,7 @@ from scheduler.system.threads import DaemonThreads
 log = logging.getLogger("sluiceway")
 _SMALL_RESULT = 2**16
 _MOST_WAITING = 16
-_Ended = tuple[sqlite3.Connection, int]  # a job, and where to read it
+_Ended = tuple[RunFile, int]  # a job, and where to read it
 
 
 class Output:
@@ -41,15 +42,15 @@ class Output:
         self._stdout = sys.stdout
         self._thread = DaemonThreads()
         self._ended: SimpleQueue[bytes | _Ended | None] = SimpleQueue()
-        self._readers: dict[sqlite3.Connection, sqlite3.Connection] = {}  # ours, by the run's
+        self._readers: dict[int, RunFile] = {}  # by the count of the run's rescues
         self._small: list[int] = []
         self._streaming: asyncio.Future[None] | None = None
 
     async def begin(self) -> None:
         run, export = self._run, self._export
         if export.path != STDOUT and not export.is_stream:
-            choices = {"out_format": export.format, "picks": export.picks}
-            run.recorder.writer.set_meta("export", {"out": str(export.path.absolute()), **choices})
+            saved = meta.SavedExport(str(export.path.absolute()), export.format, export.picks)
+            run.recorder.writer.set_meta(meta.EXPORT, saved)
         if export.format not in LINE_FORMATS:
             return
         await run.recorder.writer.flush()
@@ -58,8 +59,8 @@ class Output:
             file = await asyncio.wrap_future(self._thread.submit(self._open))
         except OSError as error:
             raise InputError(f"{export.path}: {describe_os_error(error)}") from None
-        db, states = self._reader(), bytes(run.engine.core.jobs.state)
-        earlier = ((db, job) for job, state in enumerate(states) if state in ENDED)
+        reader, states = self._reader(), bytes(run.engine.core.jobs.state)
+        earlier = ((reader, job) for job, state in enumerate(states) if state in ENDED)
         self._streaming = asyncio.wrap_future(self._thread.submit(self._stream, file, earlier))
         self._streaming.add_done_callback(self._stopped)
         run.engine.on_end.append(self._on_end)
@@ -77,18 +78,18 @@ class Output:
             await asyncio.wait([self._streaming])
         except InputError as error:
             self.problem = str(error)
-        for db in self._readers.values():
-            db.close()
+        for reader in self._readers.values():
+            reader.close()
         # A reader that outlasts the owner leaves an empty log behind, which the next one removes.
         with contextlib.suppress(InputError):
             RunFile.read(run.file.path, check=False).close()
 
-    def _reader(self) -> sqlite3.Connection:
+    def _reader(self) -> RunFile:
         """A run that is rescued goes on in another file, and then needs another reader."""
         file = self._run.file
-        if file.db not in self._readers:
-            self._readers[file.db] = file.connect()
-        return self._readers[file.db]
+        if file.rescues not in self._readers:
+            self._readers[file.rescues] = file.another_reader()
+        return self._readers[file.rescues]
 
     def _on_end(self, job: int, state: State, outcome: Outcome) -> None:
         if outcome.kind in ("too_large", "cancelled"):  # These can end before they are on disk.
@@ -103,14 +104,14 @@ class Output:
     def _hand_over_small(self) -> None:
         jobs, self._small = self._small, []
         if self._ended.qsize() < _MOST_WAITING:
-            with contextlib.suppress(sqlite3.Error):  # The thread then meets it too, and says so.
-                self._ended.put(b"".join(self._line(self._run.file.db, job) for job in jobs))
+            with contextlib.suppress(DamagedRunFile):  # The thread then meets it too, and says so.
+                self._ended.put(b"".join(self._line(self._run.file, job) for job in jobs))
                 return
         for job in jobs:
             self._hand_over(job)
 
-    def _line(self, db: sqlite3.Connection, job: int) -> bytes:
-        return self._export.line(result_of(db, self._run.engine.run_id, job))
+    def _line(self, reader: RunFile, job: int) -> bytes:
+        return self._export.line(result_of(reader, self._run.engine.run_id, job))
 
     def _hand_over(self, job: int) -> None:
         self._ended.put((self._reader(), job))

@@ -5,14 +5,13 @@ import contextlib
 import shlex
 import subprocess
 import sys
-from collections import Counter
 from itertools import islice
 
 from scheduler.cli.checking import report_skipped
 from scheduler.cli.console import ProgressLine, ask_secret, interrupts, say
 from scheduler.cli.output import Output
 from scheduler.config.secrets import OUR_PREFIX
-from scheduler.core.states import ENDED, FAILED, SUCCEEDED, UNKNOWN
+from scheduler.core.states import ENDED, SUCCEEDED, UNKNOWN
 from scheduler.core.waits import Cause
 from scheduler.engine.reasons import describe_run, describe_wait
 from scheduler.formats.result_lines import result_fields
@@ -163,9 +162,9 @@ class TerminalRun:
         wait = core.run_wait(monotonic())
         if wait is None or wait.cause is not Cause.TRIAL:
             return False
-        for result in islice(results(run.file.db, run.engine.run_id, ENDED), _LINES_OF_A_KIND):
+        for result in islice(results(run.file, ENDED), _LINES_OF_A_KIND):
             fields = result_fields(result, [])
-            text = (fields["error"] or {}).get("message") or fields.get("answer") or fields["body"]
+            text = (result.error and result.error.message) or fields.get("answer") or fields["body"]
             say(f"  {result.id}: {' '.join(str(text).split())[:200]}")
         say(await forecasts.trial_summary(run))
         if not (sys.stdin.isatty() and sys.stderr.isatty()):
@@ -203,11 +202,8 @@ class TerminalRun:
         }
         if said := [text for text, applies in extras.items() if applies]:
             lines.append(f"In all: {'; '.join(said)}.")
-        if counts[FAILED] or counts[UNKNOWN]:
-            pairs = zip(facts.failure, core.jobs.state, strict=False)
-            sizes = Counter(group for group, state in pairs if state in (FAILED, UNKNOWN))
-            for group, size in sizes.most_common(_LINES_OF_A_KIND):
-                lines.append(f"  {size:,} like: {facts.failures.groups[group].example}")
+        for group in run.recorder.failure_groups(_LINES_OF_A_KIND):
+            lines.append(f"  {group.count:,} like: {group.example.message}")
         if core.waiting and CLOSING not in core.suspensions:
             waits = filter(None, (core.lane_wait(lane, now) for lane in core.lanes))
             reasons = dict.fromkeys(describe_wait(wait, core, now) for wait in waits)

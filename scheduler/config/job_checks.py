@@ -1,31 +1,35 @@
-"""Checking each job that a reader gives, and gathering what is wrong."""
+"""Checking the jobs that files hold. `check` and a real run both do it here, and so agree."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+import contextlib
+from collections.abc import Iterator, Sequence
 
+import msgspec
+
+from scheduler.config.job_ids import UsedIds
 from scheduler.config.routing import Router
 from scheduler.core.tokens import JobSize
 from scheduler.formats.source import Source
-from scheduler.model.errors import PROBLEMS_SHOWN, InputError, NeedsConsent
+from scheduler.model.errors import PROBLEMS_SHOWN, BadRows, InputError, NeedsConsent
 from scheduler.model.inputs import Input, ReadOptions
 from scheduler.model.spec import JobSpec
+from scheduler.store.parts import Identity, identity
 
 MAX_JOBS = 20_000_000
 _COMMANDS_SHOWN = 20
 
 
-class Admitted(NamedTuple):
-    """A job that has passed every check, with its lane and its size."""
+class CheckedJob(msgspec.Struct, gc=False):
+    """A job that can run. Its spec is complete, and it has its lane and its size."""
 
     line: int
     spec: JobSpec
     lane: str
     job_size: JobSize
-    cells: str  # the row that it was made from
+    cells: str  # its row as a JSON object, if it came from a table
 
 
 class Problems:
-    """The bad rows of some input: how many there are, and the first few in words."""
+    """The bad rows of an import: the first few in words, and how many there are."""
 
     def __init__(self) -> None:
         self.shown: list[str] = []
@@ -37,47 +41,86 @@ class Problems:
             self.shown.append(f"{place}: {cause}")
 
 
-def admitted(
-    source: Source,
-    number: int,
-    origin: Input,
-    options: ReadOptions,
-    router: Router,
-    problems: Problems,
-) -> Iterator[Admitted | None]:
-    """The jobs of one input that can run. The others are added to `problems`.
+class JobChecker:
+    """Checks files that are to join a run together: `jobs` for each of them, and then `conclude`.
 
-    None stands for a bad row, so that a caller can give way even in a file of nothing else.
-    `number` counts the input among those of the run, and goes into default ids. Raises
-    NeedsConsent if there are commands that the user has not allowed.
+    `ids` are those that the run already has. The good jobs' ids join them as they are read.
+    With None, as for the requests of a load test, ids are neither checked nor generated.
     """
-    commands: list[str] = []
-    may_run_commands = options.allow_commands or bool(options.recipe.command)
-    headers = options.recipe.headers if not source.templated else None
-    lane_for_all = options.recipe.lane
-    for row, (line, spec, cells) in enumerate(source.items, 1):
-        if row > MAX_JOBS:
-            raise InputError(f"{origin.name}:{line}: a file can hold at most {MAX_JOBS:,} jobs")
-        try:
-            if isinstance(spec, str):
-                raise ValueError(spec)
-            if headers and spec.url:
-                spec.headers = headers | (spec.headers or {})
-            if lane_for_all and not spec.lane:
-                spec.lane = lane_for_all
-            lane, job_size = router.admit(spec)
-        except ValueError as error:
-            problems.add(f"{origin.name}:{line}", router.secrets.masker.everything(str(error)))
-            yield None
-            continue
-        if spec.id is None:
-            spec.id = f"{number}:{row}"
-        if spec.command is not None and not may_run_commands:
-            commands.append(spec.masked(router.secrets.masker).summary())
-            if len(commands) == _COMMANDS_SHOWN:
-                break
-        else:
-            yield Admitted(line, spec, lane, job_size, cells)
-    if commands:
-        message = f"{origin.name} holds commands, which would run on this machine"
-        raise NeedsConsent(message, "--allow-commands", commands)
+
+    def __init__(
+        self, inputs: Sequence[Input], options: ReadOptions, router: Router, ids: UsedIds | None
+    ) -> None:
+        _refuse_repeated_files(inputs)
+        self.problems = Problems()
+        self.good = 0
+        self._inputs, self._options, self._router, self._ids = inputs, options, router, ids
+        self._origins: list[int] = []
+
+    def jobs(self, source: Source, number: int, origin: Input) -> Iterator[CheckedJob | None]:
+        """None stands for a bad row, so that a caller can give way even in a file of nothing else.
+
+        `number` is the file's among all the run's, counted from 1. Generated ids begin with it.
+        Raises NeedsConsent if there are commands that the user has not allowed.
+        """
+        router, ids, recipe = self._router, self._ids, self._options.recipe
+        masker = router.secrets.masker
+        may_run_commands = self._options.allow_commands or bool(recipe.command)
+        headers = None if source.templated else recipe.headers
+        commands: list[str] = []
+        if ids is not None:
+            self._origins.append(ids.new_origin(origin.name))
+        for row, (line, spec, cells) in enumerate(source.items, 1):
+            if row > MAX_JOBS:
+                raise InputError(f"{origin.name}:{line}: a file can hold at most {MAX_JOBS:,} jobs")
+            try:
+                if isinstance(spec, str):
+                    raise ValueError(spec)
+                if headers and spec.url:
+                    spec.headers = headers | (spec.headers or {})
+                if recipe.lane and not spec.lane:
+                    spec.lane = recipe.lane
+                lane, job_size = router.admit(spec)
+                if ids is not None:
+                    spec.id = ids.choose(spec.id, f"{number}:{row}")
+                    ids.add(spec.id, self._origins[-1], line)
+            except ValueError as error:
+                self.problems.add(f"{origin.name}:{line}", masker.everything(str(error)))
+                yield None
+                continue
+            if spec.command is not None and not may_run_commands:
+                commands.append(spec.masked(masker).summary())
+                if len(commands) == _COMMANDS_SHOWN:
+                    break
+            else:
+                self.good += 1
+                yield CheckedJob(line, spec, lane, job_size, cells)
+        if commands:
+            message = f"{origin.name} holds commands, which would run on this machine"
+            raise NeedsConsent(message, "--allow-commands", commands)
+
+    def conclude(self) -> None:
+        """Raises InputError unless there are good jobs, and any bad ones may be skipped."""
+        if self.problems.count and not (self._options.skip_bad_rows and self.good):
+            raise BadRows(self.problems.shown, self.problems.count, self.good)
+        if not self.good:
+            names = ", ".join(origin.name for origin in self._inputs)
+            raise InputError(f"{names}: it holds no jobs")
+
+    def abandon(self) -> None:
+        """The jobs are not joining the run after all, so their ids are free again."""
+        if self._ids is not None:
+            self._ids.forget(self._origins)
+
+
+def _refuse_repeated_files(inputs: Sequence[Input]) -> None:
+    """Generated ids differ from one reading to the next, so the check of ids would not notice."""
+    names: dict[Identity | None, str] = {}
+    for origin in inputs:
+        with contextlib.suppress(OSError):  # Reading it will say what is wrong.
+            if origin.path is None or not (stat := origin.path.stat()).st_ino:
+                continue  # Some network drives number no files.
+            if first := names.get(identity(stat)):
+                what = "it is given twice" if first == origin.name else f"it is also {first}"
+                raise InputError(f"{origin.name}: {what}, so each of its jobs would be sent twice")
+            names[identity(stat)] = origin.name

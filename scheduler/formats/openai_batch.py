@@ -34,6 +34,6 @@ def openai_output(result: Result) -> dict[str, Any]:
             "body": result.body.decode(errors="replace") if body is None else body,
         }
     if problem := result.error:
-        error = {"code": problem["kind"], "message": problem["message"]}
+        error = {"code": problem.kind, "message": problem.message}
     number = f"batch_req_{result.job + 1}"
     return {"id": number, "custom_id": result.id, "response": response, "error": error}

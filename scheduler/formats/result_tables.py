@@ -14,7 +14,7 @@ from scheduler.model.credentials import is_credential_column
 from scheduler.model.json_fields import json_or_none
 from scheduler.model.masking import MASK, Masker
 from scheduler.model.spec import decode_spec
-from scheduler.store.results import Result
+from scheduler.store.results import Features, Result
 
 EXCEL_CELL = 32_767
 EXCEL_ROWS = 1_048_576
@@ -26,24 +26,26 @@ Row = list[Any]
 
 
 class Layout:
-    def __init__(self, inputs: list[str], picks: list[str], features: set[str]) -> None:
-        """`features` names the optional result fields that some job has."""
+    """The columns of a table of results, and the cells of each job under them."""
+
+    def __init__(self, inputs: list[str], picks: list[str], features: Features) -> None:
         self._inputs, self._picks = inputs, picks
         self._secret_inputs = [is_credential_column(name) for name in inputs]
         self._results = [
-            *(["answer"] if "usage" in features else []),
+            *(["answer"] if features.usage else []),
             *picks,
             "state",
             "status",
             "error",
-            *(["flag", "input_tokens", "output_tokens"] if "usage" in features else []),
-            *(name for name in ("cost", "stderr") if name in features),
+            *(["flag", "input_tokens", "output_tokens"] if features.usage else []),
+            *(["cost"] if features.cost else []),
+            *(["stderr"] if features.stderr else []),
             "attempts",
             "id",
             "started_at",
             "finished_at",
             "body",
-            *(["cost_is_estimate"] if "cost_is_estimate" in features else []),
+            *(["cost_is_estimate"] if features.cost_is_estimate else []),
         ]
         taken = {name.casefold() for name in inputs}
         self.header = [*inputs, *(f"result_{n}" if n in taken else n for n in self._results)]
@@ -53,7 +55,7 @@ class Layout:
         for result in results:
             fields = result_fields(result, self._picks)
             fields |= fields.get("usage", {}) | fields.get("picked", {})
-            fields["error"] = fields["error"] and fields["error"]["message"]
+            fields["error"] = fields["error"] and fields["error"].message
             if "body_base64" in fields:
                 fields["body"] = f"base64:{fields['body_base64']}"
             spec = decode_spec(result.spec)

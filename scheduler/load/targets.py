@@ -7,7 +7,7 @@ from itertools import accumulate
 from math import isfinite
 from random import Random
 
-from scheduler.config.job_checks import Problems, admitted
+from scheduler.config.job_checks import JobChecker
 from scheduler.config.routing import Router
 from scheduler.formats.reading import named_errors, open_source
 from scheduler.formats.template import Template, column_key
@@ -60,11 +60,11 @@ def read_targets(given: str, options: ReadOptions, router: Router) -> Targets:
 
 
 def _from_file(origin: Input, options: ReadOptions, router: Router) -> Targets:
-    targets, problems = Targets(origin.name, [], []), Problems()
+    checker = JobChecker([origin], options, router, ids=None)
+    targets, problems = Targets(origin.name, [], []), checker.problems
     with contextlib.closing(open_source(origin, options)) as source, named_errors(origin):
-        for line, spec, lane, _, _ in filter(
-            None, admitted(source, 1, origin, options, router, problems)
-        ):
+        for job in filter(None, checker.jobs(source, 1, origin)):
+            line, spec, lane = job.line, job.spec, job.lane
             if len(targets.jobs) == MAX_TARGETS:
                 raise InputError(f"{origin.name}: a mix can have at most {MAX_TARGETS:,} requests")
             weight = _weight(spec)

@@ -15,10 +15,9 @@ from scheduler.model.errors import InputError
 from scheduler.model.inputs import Recipe
 from scheduler.model.spec import JobSpec, decode_spec, encode_spec
 from scheduler.model.wording import counted
-from scheduler.session.recorder import as_json
 from scheduler.session.session import Session
 from scheduler.session.slices import Slices
-from scheduler.store.schema import JobRow, SourceRow, job_size_text
+from scheduler.store.schema import JobRow, SourceRow, as_json, job_size_text
 from scheduler.system.clock import monotonic
 
 _CHUNK = 200
@@ -140,7 +139,7 @@ class Operator:
             await run.recorder.writer.flush()
             for apply in (False, True):  # Every row is tried before any is changed.
                 changed = await self._apply_template(source, recipe, apply)
-            run.recorder.writer.put("sources", source._replace(recipe=as_json(recipe)))
+            run.recorder.writer.put_sources([source._replace(recipe=as_json(recipe))])
             await run.recorder.writer.flush()
         finally:
             self._engine.unsuspend(reason)
@@ -149,8 +148,7 @@ class Operator:
 
     async def _apply_template(self, source: SourceRow, recipe: Recipe, apply: bool) -> int:
         template, slices, changed = Template(recipe), Slices(), 0
-        rows = self._run.file.db.execute("SELECT * FROM jobs WHERE source = ?", (source.number,))
-        for row in map(JobRow._make, rows):
+        for row in self._run.file.jobs_of_source(source.number):
             try:
                 spec = template.apply(json.loads(bytes(decode_spec(row.spec).meta) or "{}"))
                 if self._core.jobs.state[row.job] in (*WAITING, FAILED):
@@ -173,8 +171,8 @@ class Operator:
         self._run.recorder.specs.forget()
         self._core.backlog.change_lane(row.job, self._core.lane(lane, monotonic()), job_size)
         text = encode_spec(spec).decode()
-        self._run.recorder.writer.put(
-            "jobs", row._replace(lane=lane, job_size=job_size_text(job_size), spec=text)
+        self._run.recorder.writer.put_job(
+            row._replace(lane=lane, job_size=job_size_text(job_size), spec=text)
         )
 
     def _unboundable(self) -> str | None:

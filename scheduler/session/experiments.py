@@ -5,6 +5,7 @@ from typing import Literal
 from scheduler.model.history import History
 from scheduler.model.load_result import LoadResult
 from scheduler.session.session import Session
+from scheduler.store import meta
 from scheduler.system.clock import monotonic
 
 
@@ -25,12 +26,10 @@ class SessionExperimentHost:
 
     def store_samples(self, samples: bytes) -> None:
         number = len(self._run.experiments) + 1
-        self._run.recorder.writer.execute(
-            "INSERT INTO samples VALUES (NULL, ?, ?)", number, samples
-        )
+        self._run.recorder.writer.add_load_samples(number, samples)
 
     def store_result(self, result: LoadResult, history: History) -> None:
         results, writer = self._run.experiments, self._run.recorder.writer
         results.append(result)
-        writer.set_meta("experiments", [each.as_json() for each in results])
-        writer.set_meta(f"experiment_history_{len(results)}", history.to_bytes())
+        writer.set_meta(meta.EXPERIMENTS, [each.as_json() for each in results])
+        writer.set_meta(meta.experiment_history(len(results)), history.to_bytes())

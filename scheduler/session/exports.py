@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import sqlite3
 import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -11,7 +10,6 @@ from pathlib import Path
 from typing import BinaryIO
 
 from scheduler.analysis.report import report
-from scheduler.analysis.study import study, study_file
 from scheduler.core.states import ENDED, FAILED, UNKNOWN
 from scheduler.formats.openai_batch import openai_output
 from scheduler.formats.result_lines import as_line, rerunnable_line, result_fields
@@ -19,8 +17,11 @@ from scheduler.formats.result_tables import Layout, write_csv, write_xlsx
 from scheduler.model.errors import InputError, describe_os_error
 from scheduler.model.json_fields import parse_path
 from scheduler.model.masking import Masker
+from scheduler.session.studies import study, study_file
+from scheduler.store import meta
 from scheduler.store.file import RunFile, is_part_of_a_run
 from scheduler.store.results import Result, features_of, results
+from scheduler.store.status import count_in
 
 STDOUT = Path("-")
 LINE_FORMATS = ("jsonl", "openai-batch")
@@ -90,12 +91,10 @@ def write_export(run_path: Path, export: Export, masker: Masker | None = None) -
                 return _write(file, export, draft, masker or Masker())
         except OSError as error:
             raise InputError(f"{export.path}: {describe_os_error(error)}") from None
-        except sqlite3.Error as error:
-            raise InputError(f"{run_path}: the run file is damaged ({error})") from None
 
 
 def write_lines(file: RunFile, export: Export, out: BinaryIO) -> None:
-    out.writelines(map(export.line, results(file.db, file.meta("run_id", ""), ENDED)))
+    out.writelines(map(export.line, results(file, ENDED)))
 
 
 @contextlib.contextmanager
@@ -113,7 +112,6 @@ def _replacing(export: Export) -> Iterator[Path]:
 
 
 def _write(file: RunFile, export: Export, path: Path, masker: Masker) -> list[str]:
-    run_id = file.meta("run_id", "")
     if export.format == "html":
         studies = [study(file)]
         if export.compare_with is not None:
@@ -127,25 +125,28 @@ def _write(file: RunFile, export: Export, path: Path, masker: Masker) -> list[st
     if export.format == "failures":
         left_out = False
         with path.open("wb") as out:
-            for result in results(file.db, run_id, frozenset({FAILED})):
+            for result in results(file, frozenset({FAILED})):
                 line, stripped = rerunnable_line(result, masker)
                 out.write(line)
                 left_out |= stripped
-        unknown = file.db.execute("SELECT count(*) FROM states WHERE state = ?", (int(UNKNOWN),))
-        notes = [
-            f"{_LEFT_OUT} Give headers again with -H, and put back whatever is now ***."
-        ] * left_out
-        if count := unknown.fetchone()[0]:
+        notes = []
+        if left_out:
+            notes.append(
+                f"{_LEFT_OUT} Give headers again with -H, and put back whatever is now ***."
+            )
+        if count := count_in(file, UNKNOWN):
             notes.append(f"{count:,} unknown jobs are not included: they may have taken effect.")
         return notes
     columns = [json.loads(source.columns) or ["request"] for source in file.sources()]
     inputs = list(dict.fromkeys(name for names in columns for name in names)) or ["request"]
-    layout = Layout(inputs, export.picks, features_of(file.db))
-    rows = layout.rows(results(file.db, run_id), masker)
+    layout = Layout(inputs, export.picks, features_of(file))
+    rows = layout.rows(results(file), masker)
     if export.format == "xlsx":
         notes = write_xlsx(path, layout.header, rows)
     else:
         notes = write_csv(path, layout.header, rows, "\t" if export.format == "tsv" else ",")
-    if skipped := file.meta("skipped_rows"):
+    if skipped := file.meta(meta.SKIPPED_ROWS):
         notes.append(f"Rows that were skipped as bad ({skipped:,}) are not included.")
-    return notes + [_LEFT_OUT] * layout.left_out_credentials
+    if layout.left_out_credentials:
+        notes.append(_LEFT_OUT)
+    return notes

@@ -3,37 +3,51 @@
 from array import array
 from math import nan
 
-from scheduler.analysis.failures import FailureGroups
+from scheduler.analysis.failures import cause_of
+from scheduler.core.states import FAILED, UNKNOWN
+from scheduler.store.failures import explain_failure
 
 NO_STATUS = -(2**31)
 
 
 class JobFacts:
-    """Columns indexed by job number, about the job's latest attempt."""
+    """Columns indexed by job number, about the job's latest attempt.
+
+    A live run and a reopened one fill them through the same methods, and so show the same.
+    """
 
     def __init__(self) -> None:
-        self.id_hash = array("q")
-        self.attempt = array("q")
+        self.attempt = array("q")  # its serial, or -1
         self.status = array("i")
         self.waited = array("f")
         self.took = array("f")
-        self.failure = array("H")
+        self.failure = array("i")  # its cause, which means nothing unless it failed or is unknown
         self.flagged = array("B")
-        self.failures = FailureGroups()
 
     def grow(self, size: int) -> None:
         if (count := size - len(self.attempt)) > 0:
-            self.id_hash.extend(array("q", [0]) * count)
             self.attempt.extend(array("q", [-1]) * count)
             self.status.extend(array("i", [NO_STATUS]) * count)
-            for column in (self.waited, self.took):
-                column.extend(array("f", [nan]) * count)
-            for small in (self.failure, self.flagged):
-                small.extend(array(small.typecode, [0]) * count)
+            for seconds in (self.waited, self.took):
+                seconds.extend(array("f", [nan]) * count)
+            for column in (self.failure, self.flagged):
+                column.extend(array(column.typecode, [0]) * count)
 
     def set_outcome(
-        self, job: int, status: int | None, kind: str | None, message: str, flag: str | None
+        self,
+        job: int,
+        state: int,
+        note: str,
+        kind: str | None = None,
+        status: int | None = None,
+        message: str | None = None,
+        flag: str | None = None,
     ) -> None:
+        """The arguments from `kind` are the last attempt's. A note takes that attempt's place."""
+        if note:
+            status = flag = None
+        # A Windows exit code is unsigned.
         self.status[job] = NO_STATUS if status is None else (status + 2**31) % 2**32 - 2**31
         self.flagged[job] = bool(flag)
-        self.failure[job] = self.failures.number_of(kind, status, message) if kind else 0
+        if state in (FAILED, UNKNOWN):
+            self.failure[job] = cause_of(*explain_failure(state, note, kind, status, message))

@@ -70,15 +70,6 @@ class Finder:
             columns["lane_order"] = np.argsort(np.argsort([lane.name for lane in core.lanes]))
         return await asyncio.to_thread(_arrange, query, keep, columns, matches, by_id, table.aging)
 
-    def failure_sizes(self) -> list[tuple[int, int]]:
-        """Each failure group with its number of jobs, largest first."""
-        table, facts = self._run.engine.core.jobs, self._run.recorder.facts
-        if not table.counts[FAILED] and not table.counts[UNKNOWN]:
-            return []
-        states, groups = _copy(table.state, len(facts.failure)), _copy(facts.failure, -1)
-        sizes = np.bincount(groups[(states == FAILED) | (states == UNKNOWN)])
-        return [(int(g), int(sizes[g])) for g in np.argsort(-sizes, kind="stable") if sizes[g]]
-
     async def _ask(self, name: str, select: str, *parameters: str) -> Jobs:
         run = self._run
         key = (parameters, run.total)

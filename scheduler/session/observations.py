@@ -11,7 +11,6 @@ import numpy as np
 
 from scheduler.analysis.attempts import RESULT_OF_VERDICT, AttemptLog
 from scheduler.analysis.percentiles import Percentiles
-from scheduler.analysis.tallies import Tallies
 from scheduler.core.jobs import DEFAULT_PRIORITY
 from scheduler.core.scheduler import Scheduler
 from scheduler.core.waits import Cause, Wait
@@ -19,6 +18,7 @@ from scheduler.engine.attempt import LiveAttempt
 from scheduler.engine.engine import Engine
 from scheduler.model.arrays import BAD, GOOD, THROTTLED
 from scheduler.model.history import BINDINGS, SAMPLE_EVERY, History, Sample
+from scheduler.model.tallies import Tallies
 from scheduler.model.work import Outcome, Phase
 from scheduler.system.clock import monotonic
 

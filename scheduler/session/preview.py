@@ -4,7 +4,8 @@ import contextlib
 from dataclasses import dataclass, field, replace
 from itertools import islice
 
-from scheduler.config.job_checks import Problems, admitted
+from scheduler.config.job_checks import JobChecker, Problems
+from scheduler.config.job_ids import UsedIds
 from scheduler.config.routing import Router
 from scheduler.formats.reading import named_errors, open_source
 from scheduler.model.errors import InputError, WhichSheet
@@ -30,14 +31,16 @@ class Preview:
 def preview(origin: Input, options: ReadOptions, router: Router) -> Preview:
     """May block. It runs nothing, so it needs no consent to show commands."""
     found, options = Preview(), replace(options, allow_commands=True)
+    checker = JobChecker([origin], options, router, UsedIds())
+    found.problems = checker.problems
     try:
         with contextlib.closing(open_source(origin, options)) as source, named_errors(origin):
             found.format, found.columns, found.sheets = source.format, source.columns, source.sheets
-            items = admitted(source, 1, origin, options, router, found.problems)
-            for _, spec, lane, _, _ in filter(None, islice(items, _ROWS_READ)):
+            items = checker.jobs(source, 1, origin)
+            for job in filter(None, islice(items, _ROWS_READ)):
                 found.good += 1
                 if len(found.jobs) < _JOBS_SHOWN:
-                    found.jobs.append((spec, lane))
+                    found.jobs.append((job.spec, job.lane))
             found.is_whole = found.good + found.problems.count < _ROWS_READ
     except WhichSheet as error:
         found.error, found.sheets = str(error), error.sheets

@@ -1,4 +1,11 @@
-"""The journal of a run: it writes what the dispatcher does to the run file."""
+"""The journal of a run: it writes what the engine does to the run file.
+
+Two orderings keep a job from being lost or paid for twice. An attempt that must not be repeated
+is on disk as started before it is sent, and every attempt is on disk as ended before its slot is
+freed or anyone is told. The engine hands over what comes next as a callback, and the writer calls
+it after the commit. An attempt that is safe to repeat does not wait: if a crash loses its start,
+the job is still queued in the file, which is where reopening would put it anyway.
+"""
 
 import logging
 from collections import deque
@@ -7,19 +14,27 @@ from functools import partial
 from math import inf
 
 import msgspec
+import numpy as np
 
+from scheduler.analysis.failures import MOST_GROUPS, group_failures
+from scheduler.config.job_ids import UsedIds
 from scheduler.core.attempt import Decision, Verdict
 from scheduler.core.budget import NO_CHARGE
 from scheduler.core.states import BACKOFF, CANCELLED, FAILED, QUEUED, RUNNING, SUCCEEDED, UNKNOWN
+from scheduler.core.waits import Cause, Wait
 from scheduler.engine.attempt import LiveAttempt
 from scheduler.engine.engine import Engine
+from scheduler.engine.reasons import describe_wait
 from scheduler.model.events import Event
+from scheduler.model.failures import FailureGroup, JobFailure
 from scheduler.model.spec import JobSpec, decode_spec, encode_spec, raw_json
 from scheduler.model.work import Hop, Outcome, Work
 from scheduler.session.facts import JobFacts
 from scheduler.session.observations import Observations, relative_phases
+from scheduler.store import meta
+from scheduler.store.failures import failure_of
 from scheduler.store.file import RunFile
-from scheduler.store.schema import job_size_text
+from scheduler.store.schema import AttemptRow, JobRow, PlaceRow, StateRow, as_json, job_size_text
 from scheduler.store.specs import SpecReader
 from scheduler.store.writer import Writer
 from scheduler.system.clock import monotonic
@@ -27,34 +42,54 @@ from scheduler.system.clock import monotonic
 log = logging.getLogger("sluiceway")
 EVENTS_SHOWN = 2000
 _SAVE_PLOTS_EVERY = 10.0
-_NOT_YET_ENDED = (None, None, None, "", 0.0, None, "", "", "", None, None, "", "", "", None, b"")
+# With these the run waits for the operator, though no limiter has a hold.
+_NEEDS_OPERATOR = (Cause.BUDGET, Cause.UNBOUNDED, Cause.TRIAL, Cause.TOO_LARGE)
 
-
-def as_json(value: object) -> str:
-    return msgspec.json.encode(value).decode()
+# The fields of an AttemptRow that are known once it has started.
+_Start = tuple[int, int, int, str, int, float, float, float | None, int, int, int, float]
 
 
 class Recorder:
-    """Turns what the engine does into rows, and stops it when they cannot be kept."""
+    """Turns what the engine does into rows, and stops it when they cannot be kept.
+
+    It also keeps in memory what the faces show of those rows: `facts`, `observed` and `events`.
+    """
 
     def __init__(self, engine: Engine, file: RunFile) -> None:
         self.facts = JobFacts()
+        self.ids = UsedIds()
         self.observed = Observations(engine)
         self.writer = Writer(file, self)
         self.events: deque[Event] = deque(maxlen=EVENTS_SHOWN)
         self.event_count = 0
         self.version = 0  # grows whenever a job changes
-        self._engine = engine
         self.specs = SpecReader(file)
-        self._previous: dict[int, int] = {}
+        self._engine, self._file = engine, file
+        self._previous: dict[int, int] = {}  # the serial before each running job's present one
         self._unwritten: dict[int, LiveAttempt] = {}
         self._disk_problem: str | None = None
         self._saved_at = 0.0
+        self._state_is_stale = False
+        self._idle_wait: Wait | None = None  # why nothing runs, if that is so
         self.observed.on_sample.append(self._save_now_and_then)
 
     def work_of(self, job: int) -> Work:
         spec = decode_spec(self.specs.text_of(job))
         return Work(str(spec.id), spec, timeout=float(spec.timeout) if spec.timeout else None)
+
+    def failure_of(self, job: int) -> JobFailure | None:
+        """None unless the job failed or is unknown."""
+        return failure_of(self._file, job, self.writer)
+
+    def failure_groups(self, most: int = MOST_GROUPS) -> list[FailureGroup]:
+        """Largest first. They are those that `studies.failure_groups` finds in the run's file."""
+        table = self._engine.core.jobs
+        if not table.counts[FAILED] and not table.counts[UNKNOWN]:
+            return []
+        self.facts.grow(len(table))
+        states = np.array(table.state)
+        jobs = np.flatnonzero((states == FAILED) | (states == UNKNOWN))
+        return group_failures(jobs, np.array(self.facts.failure)[jobs], self.failure_of, most)
 
     def added(self, job: int, work: Work) -> None:
         core = self._engine.core
@@ -62,10 +97,21 @@ class Recorder:
         spec = work.spec or JobSpec(input=raw_json(name))
         spec.id = work.id
         self.facts.grow(len(core.jobs))
-        self.facts.id_hash[job] = hash(work.id)
-        place = (core.lane_of(job).name, core.jobs.priority[job], core.jobs.position[job])
-        texts = (job_size_text(core.jobs.job_size(job)), encode_spec(spec).decode(), "")
-        self.writer.put("jobs", (job, work.id, 0, 0, *place, *texts))
+        self.ids.add(work.id)
+        self.writer.put_job(
+            JobRow(
+                job=job,
+                id=work.id,
+                source=0,
+                line=0,
+                lane=core.lane_of(job).name,
+                priority=core.jobs.priority[job],
+                position=core.jobs.position[job],
+                job_size=job_size_text(core.jobs.job_size(job)),
+                spec=encode_spec(spec).decode(),
+                cells="",
+            )
+        )
         self.version += 1
 
     def started(self, live: LiveAttempt, then: Callable[[LiveAttempt], None] | None) -> None:
@@ -87,7 +133,9 @@ class Recorder:
         job, state = attempt.job, decision.state
         backoff = decision.until - live.ended if state is BACKOFF else 0.0
         message, headers, stderr, body = self._without_secrets(live, outcome)
-        ending = (
+        charge = attempt.charge or NO_CHARGE
+        row = AttemptRow(
+            *self._start_of(live, charge.total),
             live.first_byte and wall(live.first_byte),
             live.first_token and wall(live.first_token),
             wall(live.ended),
@@ -105,16 +153,13 @@ class Recorder:
             stderr,
             body,
         )
-        charge = attempt.charge or NO_CHARGE
-        self.writer.put("attempts", self._start_of(live, charge.total) + ending)
-        if charge.estimated:
-            self.writer.put("estimates", (attempt.serial, charge.estimated))
+        self.writer.put_attempt(row, charge.estimated)
         self._previous.pop(job, None)
         self._unwritten.pop(job, None)
         hop = (outcome.hop or live.hop) if state in (QUEUED, BACKOFF) else None
         self._put_state(job, state, "", hop)
         self.facts.took[job] = live.ended - (live.sent or attempt.started)
-        self.facts.set_outcome(job, outcome.status, outcome.kind, message, outcome.flag)
+        self.facts.set_outcome(job, state, "", outcome.kind, outcome.status, message, outcome.flag)
         self.observed.finished(live, outcome, backoff)
         level = logging.DEBUG if outcome.verdict is Verdict.SUCCEEDED else logging.INFO
         if log.isEnabledFor(level):
@@ -129,29 +174,34 @@ class Recorder:
             state = engine.core.jobs.state[job]
             self._put_state(job, state, note, engine.hops.get(job))
             if note:
-                kind = "too_large" if state == FAILED else "interrupted"
-                self.facts.set_outcome(job, None, kind, note, None)
+                self.facts.set_outcome(job, state, note)
 
     def places_changed(self, jobs: Sequence[int]) -> None:
         table = self._engine.core.jobs
-        self.writer.put_many("places", ((j, table.priority[j], table.position[j]) for j in jobs))
+        self.writer.put_places(PlaceRow(j, table.priority[j], table.position[j]) for j in jobs)
         self.version += 1
 
     def settings_changed(self) -> None:
         engine = self._engine
-        fields = engine.settings.as_dict()
-        self.writer.set_meta("settings", fields)
-        self.writer.put("limits", (engine.wall(monotonic()), as_json(fields)))
+        self.writer.put_settings(engine.wall(monotonic()), engine.settings.as_dict())
 
     def noted(self, event: Event) -> None:
         self.events.append(event)
         self.event_count += 1
-        self.writer.put("events", (self.event_count, *event))
+        self.writer.put_event(self.event_count, event)
         if event.kind == "operator":
             self.save_state()
+        else:  # It may tell of a hold, and a thousand lanes can each get one at once.
+            self._state_is_stale = True
 
     def pumped(self, now: float) -> None:
         self.version += 1
+        core = self._engine.core
+        if not core.suspensions:  # Closing is one, and must not hide why the run had stopped.
+            wait = core.run_wait(now) if core.waiting and not core.running else None
+            if wait and wait.cause in _NEEDS_OPERATOR and wait != self._idle_wait:
+                self._state_is_stale = True
+            self._idle_wait = wait
         self.observed.pumped(now)
 
     def write_problem(self, problem: str | None) -> None:
@@ -174,24 +224,38 @@ class Recorder:
         engine.withdraw_unsent()
 
     def save_state(self) -> None:
-        engine, put = self._engine, self.writer.set_meta
+        """All that reopening and `status` need, beyond the jobs and their attempts."""
+        engine, put, now = self._engine, self.writer.set_meta, monotonic()
         core, counts = engine.core, engine.core.jobs.counts
-        put("paused", core.limiter.paused)
-        put("paused_lanes", [lane.name for lane in core.lanes if lane.limiter.paused])
-        limiters, now = (core.limiter, *(lane.limiter for lane in core.lanes)), monotonic()
-        throttles = {g.name: g.throttled_until for g in limiters if g.throttled_until > now}
-        put("throttles", {name: engine.wall(until) for name, until in throttles.items()})
-        put("lowered", [limiter.name for limiter in limiters if limiter.lowered_at > -inf])
-        put("overruns", {lane.name: lane.overrun for lane in core.lanes if lane.overrun})
-        put("pins", engine.router.pins)
-        put("trial", core.trial and {"size": core.trial.size, "jobs": sorted(core.trial.jobs)})
+        mask = engine.secrets.masker.everything
+        lanes = {lane.name: lane.limiter for lane in core.lanes}
+        self._state_is_stale = False
+        put(meta.PAUSED, core.limiter.paused)
+        put(meta.PAUSED_LANES, [name for name, limiter in lanes.items() if limiter.paused])
+        hold = core.limiter.hold
+        if hold is None and self._idle_wait and self._idle_wait.cause in _NEEDS_OPERATOR:
+            hold = describe_wait(self._idle_wait, core, now)
+        put(meta.HOLD, hold and mask(hold))
+        put(meta.LANE_HOLDS, {name: mask(own.hold) for name, own in lanes.items() if own.hold})
+        throttles = {
+            name: engine.wall(limiter.throttled_until)
+            for name, limiter in lanes.items()
+            if limiter.throttled_until > now
+        }
+        put(meta.THROTTLES, throttles)
+        limiters = (core.limiter, *lanes.values())
+        put(meta.LOWERED, [limiter.name for limiter in limiters if limiter.lowered_at > -inf])
+        put(meta.OVERRUNS, {lane.name: lane.overrun for lane in core.lanes if lane.overrun})
+        put(meta.PINS, engine.router.pins)
+        trial = core.trial
+        put(meta.TRIAL, meta.SavedTrial(trial.size, sorted(trial.jobs)) if trial else None)
         left = core.unfinished + counts[UNKNOWN]
         total = left + counts[SUCCEEDED] + counts[FAILED] + counts[CANCELLED]
-        put("summary", {"total": total, "left": left, "failed": counts[FAILED]})
+        put(meta.SUMMARY, meta.Summary(total, left, counts[FAILED]))
 
     def save_plots(self) -> None:
-        self.writer.set_meta("history", self.observed.history.to_bytes())
-        self.writer.set_meta("tallies", msgspec.to_builtins(self.observed.tallies))
+        self.writer.set_meta(meta.HISTORY, self.observed.history.to_bytes())
+        self.writer.set_meta(meta.TALLIES, self.observed.tallies)
 
     def _without_secrets(
         self, live: LiveAttempt, outcome: Outcome
@@ -207,8 +271,7 @@ class Recorder:
         return masker.known(outcome.message), hide(headers).decode(), stderr, hide(outcome.body)
 
     def _put_start(self, live: LiveAttempt) -> None:
-        row = self._start_of(live, live.attempt.reserved) + _NOT_YET_ENDED
-        self.writer.put("attempts", row)
+        self.writer.put_attempt(AttemptRow(*self._start_of(live, live.attempt.reserved)))
         self._put_state(live.attempt.job, RUNNING, "", live.hop)
 
     def _save_now_and_then(self) -> None:
@@ -218,8 +281,10 @@ class Recorder:
             self._saved_at = monotonic()
             self.save_plots()
             self.save_state()
+        elif self._state_is_stale:
+            self.save_state()
 
-    def _start_of(self, live: LiveAttempt, spend: float) -> tuple[object, ...]:
+    def _start_of(self, live: LiveAttempt, spend: float) -> _Start:
         attempt, wall = live.attempt, self._engine.wall
         return (
             attempt.serial,
@@ -238,5 +303,7 @@ class Recorder:
 
     def _put_state(self, job: int, state: int, note: str, hop: Hop | None) -> None:
         tries, last = self._engine.core.jobs.tries[job], self.facts.attempt[job]
-        self.writer.put("states", (job, int(state), tries, last, note, as_json(hop) if hop else ""))
+        self.writer.put_state(
+            StateRow(job, int(state), tries, last, note, as_json(hop) if hop else "")
+        )
         self.version += 1

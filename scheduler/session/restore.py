@@ -1,29 +1,50 @@
-"""Putting a run back as its file left it."""
+"""Putting a run back as its file left it.
+
+The file is the whole truth, so a crash and a clean close are reopened in the same way. Jobs get
+their old numbers, places and states. Recent attempts are charged to the limits again, so that a
+restart grants nothing. What the file cannot say is whether a job that was in flight took effect:
+it is queued again if repeating it is safe, and otherwise ends unknown. If the write-ahead log was
+lost, any waiting job may have been sent, and the same rule decides for each of them.
+
+Holds are not put back, since their cause may be gone; if it is not, the next attempt finds it.
+The engine must be suspended throughout, because the work gives way to the loop as it goes.
+"""
 
 import json
 import time
 from functools import lru_cache
 
-from scheduler.analysis.study import saved_history, successful_latencies
+from scheduler.analysis.attempts import KEPT
+from scheduler.config.job_ids import NO_FILE
 from scheduler.core.limits import ONE_REQUEST, Cost
 from scheduler.core.start_conditions import Trial
 from scheduler.core.states import ENDED, QUEUED, RUNNING, SUCCEEDED, UNKNOWN, State
 from scheduler.core.tokens import PLAIN, JobSize
 from scheduler.engine.engine import Engine
-from scheduler.model.events import Event
 from scheduler.model.settings import lane_settings, settings_from
 from scheduler.model.work import Hop
 from scheduler.session.recorder import EVENTS_SHOWN, Recorder
 from scheduler.session.slices import Slices
+from scheduler.session.studies import saved_history, saved_latency
+from scheduler.store import meta
+from scheduler.store.attempts import latest_timings
 from scheduler.store.file import RunFile
-from scheduler.store.results import CRASH_NOTE, error_of_job, total_charge
+from scheduler.store.results import total_charge
+from scheduler.store.saved_run import (
+    arrivals_since,
+    event_count,
+    next_serial,
+    saved_events,
+    saved_jobs,
+    saved_outcomes,
+)
 from scheduler.system.clock import monotonic
 
-_CHUNK = 1000
 # An attempt cut off by a crash has no arrival time, and may have arrived this much later.
 _UNKNOWN_ARRIVAL = 1.0
 # Stored times and the present are each read from the wall clock, which is coarse on Windows.
 _WALL_CLOCK_ERROR = 2 * time.get_clock_info("time").resolution
+_CRASH_NOTE = "the program stopped while it was in flight, so it may have taken effect"
 _LOST_LOG_NOTE = "the run's latest records were lost, so it may have been sent"
 
 
@@ -33,133 +54,107 @@ def _job_size(text: str) -> JobSize:
 
 
 async def restore(engine: Engine, file: RunFile, recorder: Recorder) -> None:
-    core, db, now = engine.core, file.db, monotonic()
-    engine.router.pins.update(file.meta("pins", {}))
-    core.limiter.paused = file.meta("paused", False)
-    for name in file.meta("paused_lanes", []):
+    core, now = engine.core, monotonic()
+    engine.router.pins.update(file.meta(meta.PINS))
+    core.limiter.paused = file.meta(meta.PAUSED)
+    for name in file.meta(meta.PAUSED_LANES):
         core.lane(name, now).limiter.paused = True
-    if trial := file.meta("trial"):
-        core.trial = Trial(trial["size"], set(trial["jobs"]))
-    # Jobs without a source are what is left of an import that never finished.
-    recorder.writer.execute(
-        "DELETE FROM jobs WHERE source != 0 AND source NOT IN (SELECT number FROM sources)"
-    )
+    if trial := file.meta(meta.TRIAL):
+        core.trial = Trial(trial.size, set(trial.jobs))
+    recorder.writer.delete_unfinished_imports()
     await recorder.writer.flush()
     await _restore_jobs(engine, file, recorder)
     in_flight = await _restore_states(engine, file, recorder)
     await _restore_limit_use(engine, file)
     _settle_in_flight(engine, recorder, in_flight)
     _restore_lanes(engine, file)
-    if file.meta("lost_log"):
+    if file.meta(meta.LOST_LOG):
         await _doubt_waiting_jobs(engine, recorder)
 
     observed = recorder.observed
-    observed.history, observed.tallies = saved_history(file)
-    observed.attempts.load(db, lambda name: core.lane(name, now).number)
-    observed.latency = successful_latencies(file)
-    latest = db.execute("SELECT * FROM events ORDER BY number DESC LIMIT ?", (EVENTS_SHOWN,))
-    for number, *event in latest:
-        recorder.events.appendleft(Event(*event))
-        recorder.event_count = max(recorder.event_count, number)
+    observed.history, observed.tallies = saved_history(file), file.meta(meta.TALLIES)
+    observed.attempts.load(latest_timings(file, KEPT), lambda name: core.lane(name, now).number)
+    observed.latency = saved_latency(file)
+    recorder.event_count = event_count(file)
+    recorder.events.extend(saved_events(file, after=recorder.event_count - EVENTS_SHOWN))
 
 
 async def _restore_jobs(engine: Engine, file: RunFile, recorder: Recorder) -> None:
-    core, facts, slices, now = engine.core, recorder.facts, Slices(), monotonic()
+    core, ids, slices, now = engine.core, recorder.ids, Slices(), monotonic()
     table = core.jobs
-    rows = file.db.execute(
-        "SELECT job, id, lane, coalesce(p.priority, j.priority), coalesce(p.position, j.position),"
-        " demand, coalesce(state, 1) FROM jobs j LEFT JOIN places p USING (job)"
-        " LEFT JOIN states USING (job) ORDER BY job"
-    )
-    while chunk := rows.fetchmany(_CHUNK):
-        missing = chunk[-1][0] + 1 - len(table)
+    origins = {source.number: ids.new_origin(source.name) for source in file.sources()}
+    for chunk in saved_jobs(file):
+        missing = chunk[-1].job + 1 - len(table)
         table.extend([0] * missing, [0] * missing, [PLAIN] * missing, now)
-        facts.grow(len(table))
+        recorder.facts.grow(len(table))
+        names = dict.fromkeys(saved.lane for saved in chunk)
+        lanes = {name: core.lane(name, now).number for name in names}
         queued = []
-        for job, id, lane, priority, position, job_size, state in chunk:
-            facts.id_hash[job] = hash(id)
-            table.lane[job] = core.lane(lane, now).number
-            table.place(job, priority, position)
-            if job_size:
-                table.set_job_size(job, _job_size(job_size))
-            if state in ENDED:
-                table.move(job, State(state))
-            elif state != RUNNING:
+        for saved in chunk:
+            job = saved.job
+            ids.add(saved.id, origins.get(saved.source, NO_FILE), saved.line)
+            table.lane[job] = lanes[saved.lane]
+            table.place(job, saved.priority, saved.position)
+            if saved.job_size:
+                table.set_job_size(job, _job_size(saved.job_size))
+            if saved.state in ENDED:
+                table.move(job, State(saved.state))
+            elif saved.state != RUNNING:
                 queued.append(job)
         core.backlog.enqueue_new(queued)
         await slices.give_way()
 
 
 async def _restore_states(engine: Engine, file: RunFile, recorder: Recorder) -> list[int]:
+    """Gives the jobs that were in flight."""
     core, facts, slices, in_flight = engine.core, recorder.facts, Slices(), []
-    rows = file.db.execute(
-        "SELECT s.job, state, tries, attempt, note, hop, status, kind, message, flag,"
-        " started - queued, ended - started FROM states s JOIN jobs USING (job)"
-        " LEFT JOIN attempts a ON a.serial = s.attempt"
-    )
-    while chunk := rows.fetchmany(_CHUNK):
-        for (
-            job,
-            state,
-            tries,
-            attempt,
-            note,
-            hop,
-            status,
-            kind,
-            message,
-            flag,
-            waited,
-            took,
-        ) in chunk:
-            core.jobs.tries[job], facts.attempt[job] = tries, attempt
-            if took is not None:
-                facts.waited[job], facts.took[job] = waited, took
-            error = error_of_job(state, note, kind, message) or {"kind": "", "message": ""}
-            facts.set_outcome(job, status, error["kind"], error["message"], flag)
+    for chunk in saved_outcomes(file):
+        for saved in chunk:
+            job, state = saved.job, saved.state
+            core.jobs.tries[job], facts.attempt[job] = saved.tries, saved.attempt
+            if saved.waited is not None and saved.took is not None:
+                facts.waited[job], facts.took[job] = saved.waited, saved.took
+            facts.set_outcome(
+                job, state, saved.note, saved.kind, saved.status, saved.message, saved.flag
+            )
             if state == SUCCEEDED:
                 core.lane_of(job).worked = True
             elif state == RUNNING:
                 in_flight.append(job)
-            if hop:
-                engine.follow(job, Hop(*json.loads(hop)))
+            if saved.hop:
+                engine.follow(job, Hop(*json.loads(saved.hop)))
         await slices.give_way()
     return in_flight
 
 
 async def _restore_limit_use(engine: Engine, file: RunFile) -> None:
     core, settings, slices = engine.core, engine.settings, Slices()
-    [core.next_serial] = file.db.execute(
-        "SELECT coalesce(max(serial) + 1, 0) FROM attempts"
-    ).fetchone()
+    core.next_serial = next_serial(file)
     core.budget.charged = total_charge(file)
     every = (rules.limits().windows() for rules in (settings, *settings.lanes.values()))
     longest = max([60.0, *(r.period for windows in every for rates in windows for r in rates)])
     now = monotonic()
     wall = engine.wall(now) - _WALL_CLOCK_ERROR
-    rows = file.db.execute(
-        "SELECT coalesce(arrived, started + ?), lane, requests, charged_input, charged_output"
-        " FROM attempts WHERE started > ? ORDER BY 1",
-        (_UNKNOWN_ARRIVAL, wall - longest - _UNKNOWN_ARRIVAL),
-    )
-    while chunk := rows.fetchmany(_CHUNK):
-        for arrived, name, requests, given, taken in chunk:
-            cost = Cost(requests, given + taken, given, taken)
-            for limiter in (*core.lane(name, now).limiters, core.limiter):
-                limiter.record(
-                    ONE_REQUEST if cost == ONE_REQUEST else cost, now - max(wall - arrived, 0)
-                )
+    for chunk in arrivals_since(file, wall - longest, _UNKNOWN_ARRIVAL):
+        for arrival in chunk:
+            inputs, outputs = arrival.input_tokens, arrival.output_tokens
+            cost = Cost(arrival.requests, inputs + outputs, inputs, outputs)
+            if cost == ONE_REQUEST:
+                cost = ONE_REQUEST  # The limiters know this very object, and are quicker with it.
+            arrived = now - max(wall - arrival.time, 0)
+            for limiter in (*core.lane(arrival.lane, now).limiters, core.limiter):
+                limiter.record(cost, arrived)
         await slices.give_way()
 
 
 def _restore_lanes(engine: Engine, file: RunFile) -> None:
     """Call it once the jobs are back: those that an edit made too large wait, as they did."""
     core, now = engine.core, monotonic()
-    for name, until in file.meta("throttles", {}).items():
+    for name, until in file.meta(meta.THROTTLES).items():
         core.lane(name, now).limiter.throttled_until = now + until - engine.wall(now)
-    for name, dollars in file.meta("overruns", {}).items():
+    for name, dollars in file.meta(meta.OVERRUNS).items():
         core.lane(name, now).overrun = dollars
-    saved, lowered = settings_from(file.meta("settings", {})), file.meta("lowered", [])
+    saved, lowered = settings_from(file.meta(meta.SETTINGS)), file.meta(meta.LOWERED)
     for limiter in (core.limiter, *(lane.limiter for lane in core.lanes)):
         rules = saved if limiter.name is None else lane_settings(saved, limiter.name)
         if limiter.name in lowered or limiter.limits.fits_less_than(rules.limits()):
@@ -174,7 +169,7 @@ def _settle_in_flight(engine: Engine, recorder: Recorder, jobs: list[int]) -> No
             recorder.states_changed([job])
         else:
             core.jobs.move(job, UNKNOWN)
-            recorder.states_changed([job], CRASH_NOTE)
+            recorder.states_changed([job], _CRASH_NOTE)
 
 
 async def _doubt_waiting_jobs(engine: Engine, recorder: Recorder) -> None:
@@ -184,7 +179,7 @@ async def _doubt_waiting_jobs(engine: Engine, recorder: Recorder) -> None:
             core.backlog.take(job, UNKNOWN)
             recorder.states_changed([job], _LOST_LOG_NOTE)
         await slices.give_way()
-    recorder.writer.set_meta("lost_log", False)
+    recorder.writer.set_meta(meta.LOST_LOG, False)
 
 
 def _is_safe_to_repeat(engine: Engine, recorder: Recorder, job: int) -> bool:

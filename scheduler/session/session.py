@@ -3,15 +3,12 @@
 import asyncio
 import contextlib
 import logging
-import sqlite3
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from itertools import compress
 from pathlib import Path
 from typing import Any, Self
-
-import numpy as np
 
 from scheduler.config.key_changes import check_batch, moved_key
 from scheduler.config.routing import ANY_ORIGIN, Router
@@ -33,8 +30,10 @@ from scheduler.session.metrics import MetricsServer
 from scheduler.session.recorder import Recorder
 from scheduler.session.restore import restore
 from scheduler.session.unfinished import Batch, fingerprint, title_of
+from scheduler.store import meta
+from scheduler.store.errors import DamagedRunFile
 from scheduler.store.file import RunFile, remove_if_empty
-from scheduler.store.writer import storable
+from scheduler.store.schema import storable
 from scheduler.system import logs
 from scheduler.system.awake import KeepAwake
 from scheduler.system.clock import monotonic
@@ -50,14 +49,14 @@ class Session:
         self.file = file
         self.recorder = Recorder(engine, file)
         self.remote_services = RemoteServices(engine)
-        self.title: str = file.meta("title", "")
-        self.experiments = stored_results(file.meta("experiments", []))
+        self.title: str = file.meta(meta.TITLE)
+        self.experiments = stored_results(file.meta(meta.EXPERIMENTS))
         self.metrics: MetricsServer | None = None
         self.awake = KeepAwake()
         self._adding = asyncio.Lock()
         self._owns_engine = True
         self._is_new = False
-        self._tried = Charge(*file.meta("tried", ()))
+        self._tried = file.meta(meta.TRIED)
         self._metrics_address: str | None = None
         engine.journal = self.recorder
         logs.maskers.append(engine.secrets.masker)
@@ -109,7 +108,7 @@ class Session:
         file = await asyncio.to_thread(RunFile.own, path, even_in_part=even_in_part)
         secrets = secrets or Secrets()
         try:
-            saved, pins = with_names_apart(file.meta("settings", {})), file.meta("pins", {})
+            saved, pins = with_names_apart(file.meta(meta.SETTINGS)), file.meta(meta.PINS)
             before = settings_from(saved)
             settings = secrets.take_from(settings_from(overlay(saved, changes or {})))
             if problem := moved_key(before, settings, pins):
@@ -119,7 +118,7 @@ class Session:
         except BaseException:
             file.close()
             raise
-        engine.run_id = file.meta("run_id", engine.run_id)
+        engine.run_id = file.meta(meta.RUN_ID) or engine.run_id
         # A header that was stored as it stands was not then a credential, and went to any host.
         if any(is_credential(*each) and "${" not in each[1] for each in before.headers.items()):
             engine.router.pins[""] = ANY_ORIGIN
@@ -127,11 +126,11 @@ class Session:
         run = cls(engine, file)
         try:
             await restore(engine, file, run.recorder)
-        except (sqlite3.Error, ValueError, LookupError, TypeError) as error:
+        except (ValueError, LookupError, TypeError) as error:
             await run._shut()
             if isinstance(error, InputError):
                 raise
-            raise InputError(f"{path}: the run file is damaged ({error})") from None
+            raise DamagedRunFile(path, error) from None
         await run._start()
         engine.unsuspend(_OPENING)
         return run
@@ -164,14 +163,14 @@ class Session:
                 digest = await asyncio.to_thread(
                     fingerprint, Batch(inputs, options, self.engine.settings)
                 )
-                self.recorder.writer.set_meta("fingerprint", digest)
+                self.recorder.writer.set_meta(meta.FINGERPRINT, digest)
             added = await Intake(self.engine, self.file, self.recorder).add(
                 inputs, options, progress
             )
         names = title_of(inputs)
         if added.skipped.count:
-            before = self.file.meta("skipped_rows", 0)
-            self.recorder.writer.set_meta("skipped_rows", before + added.skipped.count)
+            before = self.file.meta(meta.SKIPPED_ROWS)
+            self.recorder.writer.set_meta(meta.SKIPPED_ROWS, before + added.skipped.count)
         if not self.title:
             self.set_title(names)
         skipped = f", skipping {counted(added.skipped.count, 'bad row')}" * bool(
@@ -184,10 +183,7 @@ class Session:
         engine = self.engine
         lane, job_size = engine.router.admit(spec)
         engine.router.require_secrets([lane])
-        if spec.id is None:
-            spec.id = f"0:{len(engine.core.jobs) + 1}"
-        elif hash(spec.id) in np.frombuffer(self.recorder.facts.id_hash.tobytes(), np.int64):
-            raise InputError(f"the id {spec.id!r} is already used")
+        spec.id = self.recorder.ids.choose(spec.id, f"0:{len(engine.core.jobs) + 1}")
         work = Work(str(spec.id), spec, timeout=float(spec.timeout) if spec.timeout else None)
         job = engine.add(work, lane, spec.priority, job_size)
         self.recorder.writer.then(partial(engine.works.pop, job, None))
@@ -196,11 +192,11 @@ class Session:
     def record_tried(self, charge: Charge) -> None:
         """Add to the stored cost of jobs that were tried outside the run. It can be negative."""
         self._tried = self._tried.plus(charge)
-        self.recorder.writer.set_meta("tried", self._tried)
+        self.recorder.writer.set_meta(meta.TRIED, self._tried)
 
     def set_title(self, title: str) -> None:
         self.title = storable(title[:200])
-        self.recorder.writer.set_meta("title", self.title)
+        self.recorder.writer.set_meta(meta.TITLE, self.title)
 
     async def reconnect(self) -> None:
         """Bring the Redis, Dask and Prometheus connections into line with the settings."""
@@ -233,14 +229,14 @@ class Session:
         recorder.save_state()
         await self._shut()
         if self._is_new and not self.total:
-            with contextlib.suppress(InputError, OSError, sqlite3.Error):
+            with contextlib.suppress(InputError, OSError):
                 remove_if_empty(self.file.path)
 
     def _begin(self, title: str) -> None:
         self._is_new = True
         self.set_title(title)
-        self.recorder.writer.set_meta("run_id", self.engine.run_id)
-        self.recorder.writer.set_meta("created", time.time())
+        self.recorder.writer.set_meta(meta.RUN_ID, self.engine.run_id)
+        self.recorder.writer.set_meta(meta.CREATED, time.time())
         self.recorder.settings_changed()
 
     async def _start(self) -> None:

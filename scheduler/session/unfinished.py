@@ -3,7 +3,6 @@
 import contextlib
 import hashlib
 import os
-import sqlite3
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
@@ -15,10 +14,11 @@ from scheduler.model.credentials import is_credential
 from scheduler.model.errors import InputError
 from scheduler.model.inputs import Input, ReadOptions
 from scheduler.model.settings import Settings, settings_from
+from scheduler.store import meta
 from scheduler.store.file import RunFile
 from scheduler.store.parts import refuse_if_owned
-from scheduler.store.results import count_jobs
-from scheduler.store.writer import storable
+from scheduler.store.schema import storable
+from scheduler.store.status import count_jobs
 from scheduler.system.folders import runs_like
 
 
@@ -83,16 +83,16 @@ def earlier_run(path: Path, batch: Batch) -> EarlierRun | None:
     inputs, options, settings = batch
     paths = [storable(str(origin.path.resolve())) if origin.path else None for origin in inputs]
     with (
-        contextlib.suppress(InputError, OSError, sqlite3.Error, ValueError),
+        contextlib.suppress(InputError, OSError, ValueError),
         contextlib.closing(RunFile.read(path, check=False, even_in_part=True)) as file,
     ):
-        sources, created = file.sources()[: len(inputs)], file.meta("created", 0.0)
+        sources, created = file.sources()[: len(inputs)], file.meta(meta.CREATED)
         has_same_paths = [source.path for source in sources] == paths
-        if saved := file.meta("fingerprint"):
+        if saved := file.meta(meta.FINGERPRINT):
             is_same = saved == fingerprint(batch)
         else:  # Format 1 kept none.
             recipe = msgspec.json.encode(options.recipe).decode()
-            then = settings_from(file.meta("settings", {}))
+            then = settings_from(file.meta(meta.SETTINGS))
             is_same = (
                 has_same_paths
                 and _destinations(then) == _destinations(settings)
@@ -102,7 +102,7 @@ def earlier_run(path: Path, batch: Batch) -> EarlierRun | None:
                 )
             )
         if sources and (is_same or has_same_paths):
-            return EarlierRun(path, created, is_same, *count_jobs(file.db))
+            return EarlierRun(path, created, is_same, *count_jobs(file))
     return None
 
 

@@ -1,14 +1,14 @@
 """Making, checking, reading and removing a run file."""
 
 import contextlib
-import json
 import logging
 import os
 import sqlite3
 import time
 from collections.abc import Iterator
+from itertools import starmap
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypeVar
 
 from scheduler.core.budget import Charge
 from scheduler.model.errors import InputError, MissingLog, describe_os_error
@@ -20,12 +20,24 @@ from scheduler.store.connections import (
     connect_writer,
     is_writable,
 )
+from scheduler.store.errors import DamagedRunFile
 from scheduler.store.lock import RunLock
+from scheduler.store.meta import EXPERIMENTS, NEEDS_LOG, Key
 from scheduler.store.owner import Owner, drafting
 from scheduler.store.parts import INDEX, LOCK, LOG, companion, has_log, owned_suffix
-from scheduler.store.schema import APPLICATION_ID, FORMAT, TABLES, AttemptRow, JobRow, SourceRow
+from scheduler.store.schema import (
+    APPLICATION_ID,
+    FORMAT,
+    TABLES,
+    AttemptRow,
+    JobRow,
+    SourceRow,
+    StateRow,
+)
 
+T = TypeVar("T")
 log = logging.getLogger("sluiceway")
+_SELECT_ATTEMPT = f"SELECT {', '.join(AttemptRow._fields[:-2])} FROM attempts WHERE serial = ?"
 
 
 def is_run_file(path: Path) -> bool:
@@ -60,7 +72,11 @@ def remove_if_empty(path: Path) -> None:
 
 
 class RunFile:
-    """A run file, open for reading. If it has an `owner`, that alone writes to it."""
+    """A run file, open for reading by one thread at a time. Only its `owner`, if any, writes.
+
+    Opening raises InputError, and a later read DamagedRunFile. The connection, and the methods
+    that take SQL, are for the modules of this package alone.
+    """
 
     def __init__(self, path: Path, owner: Owner | None = None) -> None:
         self.path = path
@@ -152,6 +168,16 @@ class RunFile:
             raise
         return db
 
+    def another_reader(self) -> "RunFile":
+        """The same file, for another thread. The caller closes it."""
+        with _plain_errors(self.path, "the run file is damaged"):
+            return RunFile(self.path)
+
+    @property
+    def rescues(self) -> int:
+        """How often the run has gone on in a new copy. Other readers stay with the old one."""
+        return len(self._earlier)
+
     def follow_owner(self) -> None:
         """After a rescue. Queries under way go on in the old file."""
         assert self.owner is not None
@@ -168,52 +194,95 @@ class RunFile:
 
     def lacks_log(self) -> bool:
         # Format 1 has no mark, but then the database alone often holds nothing at all.
-        is_bare = not self.db.execute("SELECT count(*) FROM meta").fetchone()[0]
-        return (is_bare or self.meta("needs_log", False)) and not has_log(self.path)
+        is_bare = not self.value("SELECT count(*) FROM meta")
+        return (is_bare or self.meta(NEEDS_LOG)) and not has_log(self.path)
 
     def holds_work(self) -> bool:
         """Jobs of an import that never finished do not count."""
         tables = ("sources", "jobs WHERE source = 0", "attempts", "samples")
         any_row = " OR ".join(f"EXISTS (SELECT 1 FROM {table})" for table in tables)
-        return bool(self.db.execute(f"SELECT {any_row}").fetchone()[0] or self.meta("experiments"))
+        return bool(self.value(f"SELECT {any_row}") or self.meta(EXPERIMENTS))
 
-    def meta(self, key: str, default: Any = None) -> Any:
-        row = self.db.execute("SELECT value FROM meta WHERE key = ?", (key,)).fetchone()
-        if row is None:
-            return default
-        return json.loads(row[0]) if isinstance(row[0], str) else row[0]
+    def meta(self, key: Key[T]) -> T:
+        stored = self.value("SELECT value FROM meta WHERE key = ?", key.name)
+        try:
+            return key.decode(stored)
+        except ValueError as error:
+            raise DamagedRunFile(self.path, f"{key.name}: {error}") from None
 
     def sources(self) -> list[SourceRow]:
-        return [SourceRow(*row) for row in self.db.execute("SELECT * FROM sources")]
+        return list(starmap(SourceRow, self.rows("SELECT * FROM sources")))
 
     def job(self, job: int) -> JobRow | None:
-        row = self.db.execute("SELECT * FROM jobs WHERE job = ?", (job,)).fetchone()
-        return row and JobRow(*row)
+        row = self.row("SELECT * FROM jobs WHERE job = ?", job)
+        return JobRow(*row) if row else None
+
+    def jobs_of_source(self, source: int) -> Iterator[JobRow]:
+        return starmap(JobRow, self.rows("SELECT * FROM jobs WHERE source = ?", source))
+
+    def state(self, job: int) -> StateRow | None:
+        row = self.row("SELECT * FROM states WHERE job = ?", job)
+        return StateRow(*row) if row else None
+
+    def attempt(self, serial: int) -> AttemptRow | None:
+        """Without its body and standard error, which can be huge."""
+        row = self.row(_SELECT_ATTEMPT, serial)
+        return AttemptRow(*row) if row else None
 
     def attempts_back_from(self, serial: int, most: int = 50) -> list[AttemptRow]:
-        """Without their bodies, which can be huge."""
-        select = f"SELECT {', '.join(AttemptRow._fields[:-2])} FROM attempts WHERE serial = ?"
+        """One job's, latest first, as `attempt` gives them."""
         found: list[AttemptRow] = []
-        while len(found) < most and (row := self.db.execute(select, (serial,)).fetchone()):
-            found.append(AttemptRow(*row))
-            serial = found[-1].previous
+        while len(found) < most and (attempt := self.attempt(serial)):
+            found.append(attempt)
+            serial = attempt.previous
         return found
 
     def start_of(
         self, serial: int, part: Literal["body", "stderr"], most: int
     ) -> tuple[bytes, int]:
         """Part of an attempt, with the size of the whole. SQL's `substr` would read all of it."""
-        select = f"SELECT length({part}) FROM attempts WHERE serial = ?"
-        [size] = self.db.execute(select, (serial,)).fetchone()
+        size = self.value(f"SELECT length({part}) FROM attempts WHERE serial = ?", serial)
         if not size:
             return b"", 0
-        with self.db.blobopen("attempts", part, serial, readonly=True) as blob:
-            return blob.read(most), size
+        try:
+            with self.db.blobopen("attempts", part, serial, readonly=True) as blob:
+                return blob.read(most), size
+        except sqlite3.Error as error:
+            raise DamagedRunFile(self.path, error) from None
 
     def charge_of(self, attempt: AttemptRow) -> Charge:
+        if attempt.ended is None:
+            return Charge(attempt.spend, attempt.spend)
         select = "SELECT total(dollars) FROM estimates WHERE serial = ?"
-        [estimated] = self.db.execute(select, (attempt.serial,)).fetchone()
-        return Charge(attempt.spend, attempt.spend if attempt.ended is None else estimated)
+        return Charge(attempt.spend, self.value(select, attempt.serial))
+
+    def row(self, select: str, *parameters: object) -> Any:
+        """The first, or None."""
+        try:
+            return self.db.execute(select, parameters).fetchone()
+        except sqlite3.Error as error:
+            raise DamagedRunFile(self.path, error) from None
+
+    def value(self, select: str, *parameters: object) -> Any:
+        """The first column of the first row, or None."""
+        row = self.row(select, *parameters)
+        return row[0] if row else None
+
+    def rows(self, select: str, *parameters: object) -> Iterator[Any]:
+        try:
+            # `yield from` would close the cursor, which fails if the file was closed first.
+            for row in self.db.execute(select, parameters):  # noqa: UP028
+                yield row
+        except sqlite3.Error as error:
+            raise DamagedRunFile(self.path, error) from None
+
+    def chunks(self, size: int, select: str, *parameters: object) -> Iterator[list[Any]]:
+        try:
+            cursor = self.db.execute(select, parameters)
+            while chunk := cursor.fetchmany(size):
+                yield chunk
+        except sqlite3.Error as error:
+            raise DamagedRunFile(self.path, error) from None
 
 
 def _application_id(path: Path) -> int:

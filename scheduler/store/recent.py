@@ -1,16 +1,18 @@
 """The runs that the user has had lately."""
 
 import contextlib
-import sqlite3
 from pathlib import Path
 from typing import NamedTuple
 
 from scheduler.model.errors import InputError
+from scheduler.store import meta
 from scheduler.store.file import RunFile
 from scheduler.system.folders import RUN_SUFFIX, user_folder
 
 
 class RecentRun(NamedTuple):
+    """A line in the list of recent runs. The counts are as the run last saved them."""
+
     path: Path
     title: str
     modified: float
@@ -26,18 +28,18 @@ def recent_runs(also: list[Path], most: int = 200) -> list[RecentRun]:
     for path in {*user_folder("runs").glob(f"*{RUN_SUFFIX}"), *also}:
         with contextlib.suppress(OSError):
             parts = [part.stat() for part in (path, Path(f"{path}-wal")) if part.exists()]
-            dated += (
-                [(max(p.st_mtime for p in parts), sum(p.st_size for p in parts), path)]
-                if parts
-                else []
-            )
+            if parts:
+                modified = max(part.st_mtime for part in parts)
+                dated.append((modified, sum(part.st_size for part in parts), path))
     found = []
     for modified, size, path in sorted(dated, reverse=True)[:most]:
         with (
-            contextlib.suppress(InputError, sqlite3.Error, ValueError),
+            contextlib.suppress(InputError),
             contextlib.closing(RunFile.read(path, check=False, even_in_part=True)) as file,
         ):
-            summary = file.meta("summary", {})
-            counts = (summary.get(key, 0) for key in ("total", "left", "failed"))
-            found.append(RecentRun(path, file.meta("title", path.stem), modified, size, *counts))
+            summary = file.meta(meta.SUMMARY)
+            title = file.meta(meta.TITLE) or path.stem
+            found.append(
+                RecentRun(path, title, modified, size, summary.total, summary.left, summary.failed)
+            )
     return found

@@ -1,14 +1,17 @@
 """Each job with its latest attempt, as every export needs it."""
 
-import sqlite3
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from itertools import starmap
+from typing import NamedTuple
 
 from scheduler.core.budget import Charge
-from scheduler.core.states import CANCELLED, FAILED, QUEUED, RUNNING, SUCCEEDED, UNKNOWN, State
+from scheduler.core.states import QUEUED, State
+from scheduler.model.failures import JobError
+from scheduler.store import meta
+from scheduler.store.errors import DamagedRunFile
+from scheduler.store.failures import error_of_job
 from scheduler.store.file import RunFile
-
-CRASH_NOTE = "the program stopped while it was in flight, so it may have taken effect"
+from scheduler.store.schema import COMMITTED
 
 # An attempt that never ended stays charged at what it had reserved.
 _ESTIMATE = "CASE WHEN a.ended IS NULL THEN a.spend ELSE e.dollars END"
@@ -21,10 +24,11 @@ SELECT j.job, j.id, j.source, j.lane, coalesce(p.priority, j.priority), j.spec, 
 FROM jobs j LEFT JOIN states s USING (job) LEFT JOIN places p USING (job)
 LEFT JOIN attempts a ON a.serial = s.attempt LEFT JOIN estimates e ON e.serial = a.serial
 """
-_COMMITTED = "(j.source = 0 OR j.source IN (SELECT number FROM sources))"
 
 
 class Result(NamedTuple):
+    """A job, its state, and its latest attempt. The attempt's fields are None if it had none."""
+
     job: int
     id: str
     source: int
@@ -56,11 +60,8 @@ class Result(NamedTuple):
         return State(self.state_number)
 
     @property
-    def error(self) -> dict[str, str] | None:
-        state = self.state_number
-        if state == SUCCEEDED:
-            return None
-        return error_of_job(state, self.note, self.kind, self.message)
+    def error(self) -> JobError | None:
+        return error_of_job(self.state_number, self.note, self.kind, self.message)
 
     @property
     def tokens_per_second(self) -> float | None:
@@ -69,48 +70,39 @@ class Result(NamedTuple):
         return round(self.output_tokens / max(self.ended - self.first_token, 0.001), 1)
 
 
-def error_of_job(
-    state: int, note: str, kind: str | None, message: str | None
-) -> dict[str, str] | None:
-    if state == CANCELLED:
-        return {"kind": "cancelled", "message": "cancelled"}
-    if note and state in (FAILED, UNKNOWN):
-        return {"kind": "too_large" if state == FAILED else "interrupted", "message": note}
-    return {"kind": kind, "message": message or ""} if kind and state != RUNNING else None
+class Features(NamedTuple):
+    """Which of the optional result fields some job of a run has."""
+
+    usage: bool
+    cost: bool
+    cost_is_estimate: bool
+    stderr: bool
 
 
-def result_of(db: sqlite3.Connection, run_id: str, job: int) -> Result:
-    return Result(*db.execute(f"{_SELECT} WHERE j.job = ?2", (run_id, job)).fetchone())
+def result_of(file: RunFile, run_id: str, job: int) -> Result:
+    row = file.row(f"{_SELECT} WHERE j.job = ?2", run_id, job)
+    if row is None:
+        raise DamagedRunFile(file.path, f"job {job} is missing")
+    return Result(*row)
 
 
-def results(
-    db: sqlite3.Connection, run_id: str, states: frozenset[State] | None = None
-) -> Iterator[Result]:
-    """In the order of the input."""
+def results(file: RunFile, states: frozenset[State] | None = None) -> Iterator[Result]:
+    """In the order of the input. `states` can name only those in which a job has ended."""
     wanted = f" AND s.state IN ({','.join(str(int(s)) for s in states)})" if states else ""
-    row: Any
-    for row in db.execute(f"{_SELECT} WHERE {_COMMITTED}{wanted} ORDER BY j.job", (run_id,)):
-        yield Result(*row)
+    select = f"{_SELECT} WHERE {COMMITTED}{wanted} ORDER BY j.job"
+    return starmap(Result, file.rows(select, file.meta(meta.RUN_ID)))
 
 
-def features_of(db: sqlite3.Connection) -> set[str]:
-    row = db.execute(
+def features_of(file: RunFile) -> Features:
+    row = file.row(
         "SELECT count(coalesce(input_tokens, first_token, nullif(flag, ''))), max(spend) > 0,"
         f" max({_ESTIMATE}) > 0, count(stderr) FROM attempts a LEFT JOIN estimates e USING (serial)"
-    ).fetchone()
-    names = ("usage", "cost", "cost_is_estimate", "stderr")
-    return {name for name, found in zip(names, row, strict=True) if found}
+    )
+    return Features(*map(bool, row))
 
 
 def total_charge(file: RunFile) -> Charge:
     """Of every attempt, and of the jobs that were tried outside the run."""
     select = f"SELECT total(spend), total({_ESTIMATE}) FROM attempts a"
-    row = file.db.execute(f"{select} LEFT JOIN estimates e USING (serial)").fetchone()
-    return Charge(*row).plus(Charge(*file.meta("tried", ())))
-
-
-def count_jobs(db: sqlite3.Connection) -> tuple[int, int]:
-    """All of them, and those that are waiting, in flight or unknown."""
-    [total] = db.execute(f"SELECT count(*) FROM jobs j WHERE {_COMMITTED}").fetchone()
-    settled = f"state IN ({SUCCEEDED:d}, {FAILED:d}, {CANCELLED:d})"
-    return total, total - db.execute(f"SELECT count(*) FROM states WHERE {settled}").fetchone()[0]
+    row = file.row(f"{select} LEFT JOIN estimates e USING (serial)")
+    return Charge(*row).plus(file.meta(meta.TRIED))

@@ -35,13 +35,26 @@ CREATE TABLE limits (time REAL PRIMARY KEY, settings TEXT);
 CREATE TABLE samples (number INTEGER PRIMARY KEY, experiment INTEGER, data BLOB);
 {ESTIMATES};
 """
+# Whether the job `j` counts. Those of an import do once the row of their source is written.
+COMMITTED = "(j.source = 0 OR j.source IN (SELECT number FROM sources))"
+
+
+def as_json(value: object) -> str:
+    return msgspec.json.encode(value).decode()
+
+
+def storable(text: str) -> str:
+    """As it comes back from a run file. File names can hold bytes that are not text."""
+    return text.encode(errors="replace").decode()
 
 
 def job_size_text(job_size: JobSize) -> str:
-    return "" if job_size == PLAIN else msgspec.json.encode(job_size).decode()
+    return "" if job_size == PLAIN else as_json(job_size)
 
 
 class JobRow(NamedTuple):
+    """A job as it was added, or last edited."""
+
     job: int
     id: str
     source: int  # 0 for one that came from no file
@@ -50,21 +63,45 @@ class JobRow(NamedTuple):
     priority: int
     position: int
     job_size: str  # JSON, or empty for one plain request
-    spec: str
-    cells: str
+    spec: str  # JSON
+    cells: str  # its row as a JSON object, if it came from a table
+
+
+class StateRow(NamedTuple):
+    """Where a job stands. One that has no such row is queued, and has not been tried."""
+
+    job: int
+    state: int
+    tries: int
+    attempt: int  # the serial of its latest, or -1
+    note: str  # why it ended, if no attempt says so
+    hop: str  # where redirects have led it, as JSON, or empty
+
+
+class PlaceRow(NamedTuple):
+    """Where the operator has put a job in the queue. It overrides the job's own row."""
+
+    job: int
+    priority: int
+    position: int
 
 
 class SourceRow(NamedTuple):
+    """A file whose jobs were added. They are numbered from 1."""
+
     number: int
     name: str
-    path: str
+    path: str  # empty for a pipe or pasted text
     format: str
-    columns: str
-    recipe: str
+    columns: str  # a JSON list
+    recipe: str  # JSON, or empty if its rows needed none
 
 
 class AttemptRow(NamedTuple):
-    """Times are seconds since the epoch. `ended` is None for one cut off by a crash."""
+    """One try at a job. Times are seconds since the epoch.
+
+    `ended` is None while it is in flight, and for good if a crash cut it off.
+    """
 
     serial: int
     job: int

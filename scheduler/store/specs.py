@@ -1,5 +1,6 @@
 """Reading jobs as they start. Each call into SQLite gives up the GIL, so neighbours come along."""
 
+from scheduler.store.errors import DamagedRunFile
 from scheduler.store.file import RunFile
 
 _READ_AHEAD = 128
@@ -12,6 +13,8 @@ _NEIGHBOURS = (
 
 
 class SpecReader:
+    """Gives the stored JSON of jobs, and reads ahead while they are asked for in order."""
+
     def __init__(self, file: RunFile) -> None:
         self._file = file
         self._ahead: dict[int, str] = {}
@@ -20,12 +23,14 @@ class SpecReader:
     def text_of(self, job: int) -> str:
         if (text := self._ahead.pop(job, None)) is not None:
             return text
-        [text] = self._file.db.execute("SELECT spec FROM jobs WHERE job = ?", (job,)).fetchone()
+        text = self._file.value("SELECT spec FROM jobs WHERE job = ?", job)
+        if text is None:
+            raise DamagedRunFile(self._file.path, f"job {job} is missing")
         in_order = 0 < job - self._read_up_to <= 8
         if in_order:
             if len(self._ahead) > _MOST_KEPT:
                 self.forget()
-            [joined] = self._file.db.execute(_NEIGHBOURS, (job,)).fetchone()
+            joined = self._file.value(_NEIGHBOURS, job)
             for entry in joined.split("\x1f") if joined else ():
                 number, _, spec = entry.partition(" ")
                 self._ahead[int(number)] = spec

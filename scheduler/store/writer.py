@@ -1,40 +1,41 @@
-"""Group commit, on a thread of its own."""
+"""Group commit, on a thread of its own.
+
+The loop never waits for the disk. It adds rows to the open batch, and asks with `then` to be
+called back when they are safe. One batch at a time goes to the thread, and whatever happens while
+it is being written gathers in the next. So a quiet run commits each result at once, and a busy
+one pays for one commit in hundreds. A batch that nobody waits for lingers a little, to grow.
+
+A batch is never dropped or overtaken. If it cannot be written, the listener is told, and the
+thread tries again every second until it works or the run closes. Before a batch's callbacks are
+called, the thread makes sure that the file is still the one at the run's path (see `owner`).
+"""
 
 import asyncio
 import contextlib
-import json
 import logging
 import sqlite3
 import threading
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from functools import lru_cache, partial
-from itertools import chain
+from functools import partial
 from queue import Empty, SimpleQueue
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar, cast
 
 from scheduler.model.errors import InputError
+from scheduler.model.events import Event
+from scheduler.store.batch import Batch
 from scheduler.store.file import RunFile
 from scheduler.store.lock import RunInUse
-from scheduler.store.owner import Owner
+from scheduler.store.meta import SETTINGS, Key
+from scheduler.store.schema import AttemptRow, JobRow, PlaceRow, SourceRow, StateRow, as_json
 
 T = TypeVar("T")
 log = logging.getLogger("sluiceway")
 _LAZY_DELAY = 0.05
 _LOOK_EVERY = 0.2
 _RETRY_EVERY = 1.0
-_MOST_PARAMETERS = 30_000
 
 
-class _Batch:
-    def __init__(self) -> None:
-        self.rows: defaultdict[str, dict[Any, Sequence[Any]]] = defaultdict(dict)
-        self.statements: list[tuple[str, Sequence[Any]]] = []
-        self.callbacks: list[Callable[[], object]] = []
-        self.must_sync = False
-
-
-_NOTHING = _Batch()
+_NOTHING = Batch()
 
 
 class Listener(Protocol):
@@ -48,39 +49,81 @@ class Listener(Protocol):
 
 
 class Writer:
-    """Changes gather while one batch is being written, and then go together as the next."""
+    """The only way to change a run file. Use it on the loop; no method blocks.
+
+    Changes made in one turn of the loop are committed together or not at all. A row replaces any
+    with the same key. Readers of the file see a change once `then` has called back.
+    """
 
     def __init__(self, file: RunFile, listener: Listener) -> None:
         assert file.owner is not None
         self.problem: str | None = None
         self._file, self._owner, self._listener = file, file.owner, listener
         self._loop = asyncio.get_running_loop()
-        self._batch = _Batch()
-        self._writing = False
+        self._batch = Batch()
+        self._writing: Batch | None = None
         self._handover: asyncio.Handle | None = None
         self._flushes: list[asyncio.Future[None]] = []
-        self._inbox: SimpleQueue[_Batch | None] = SimpleQueue()
+        self._inbox: SimpleQueue[Batch | None] = SimpleQueue()
         self._giving_up = threading.Event()
         self._thread = threading.Thread(target=self._serve, name="run file", daemon=True)
         self._thread.start()
 
-    def put(self, table: str, row: Sequence[Any]) -> None:
-        """The row replaces any with the same first column."""
-        self._batch.rows[table][row[0]] = row
-        if self._handover is None:
-            self._schedule()
+    def set_meta(self, key: Key[T], value: T) -> None:
+        self._put("meta", (key.name, key.encode(value)))
 
-    def put_many(self, table: str, rows: Iterable[Sequence[Any]]) -> None:
-        self._batch.rows[table].update({row[0]: row for row in rows})
-        self._schedule()
+    def put_settings(self, time: float, fields: dict[str, Any]) -> None:
+        """They become the run's settings, and join the history of its limits."""
+        self.set_meta(SETTINGS, fields)
+        self._put("limits", (time, as_json(fields)))
 
-    def set_meta(self, key: str, value: Any) -> None:
-        self.put("meta", (key, value if isinstance(value, bytes) else json.dumps(value)))
+    def put_sources(self, rows: Iterable[SourceRow]) -> None:
+        self._put_many("sources", rows)
 
-    def execute(self, statement: str, *parameters: Any) -> None:
-        """It runs after the rows of its batch."""
-        self._batch.statements.append((statement, parameters))
-        self._schedule()
+    def put_job(self, row: JobRow) -> None:
+        self._put("jobs", row)
+
+    def put_jobs(self, rows: Iterable[JobRow]) -> None:
+        self._put_many("jobs", rows)
+
+    def put_places(self, rows: Iterable[PlaceRow]) -> None:
+        self._put_many("places", rows)
+
+    def put_state(self, row: StateRow) -> None:
+        self._put("states", row)
+
+    def put_attempt(self, row: AttemptRow, estimated: float = 0.0) -> None:
+        """`estimated` is the part of an ended attempt's spend that nothing confirms."""
+        self._put("attempts", row)
+        if estimated:
+            self._put("estimates", (row.serial, estimated))
+
+    def put_event(self, number: int, event: Event) -> None:
+        self._put("events", (number, *event))
+
+    def add_load_samples(self, experiment: int, samples: bytes) -> None:
+        """Four little-endian doubles for each request. The first load test is number 1."""
+        self._execute("INSERT INTO samples VALUES (NULL, ?, ?)", experiment, samples)
+
+    def delete_import(self, first_source: int, jobs: range) -> None:
+        """Those of `jobs` that came from `first_source` or a later one."""
+        delete = "DELETE FROM jobs WHERE source >= ? AND job >= ? AND job < ?"
+        self._execute(delete, first_source, jobs.start, jobs.stop)
+
+    def delete_unfinished_imports(self) -> None:
+        """The jobs that a crash left without a source. No import may be under way."""
+        self._execute(
+            "DELETE FROM jobs WHERE source != 0 AND source NOT IN (SELECT number FROM sources)"
+        )
+
+    def unwritten_job(self, job: int) -> JobRow | None:
+        return cast(JobRow | None, self._unwritten("jobs", job))
+
+    def unwritten_state(self, job: int) -> StateRow | None:
+        return cast(StateRow | None, self._unwritten("states", job))
+
+    def unwritten_attempt(self, serial: int) -> AttemptRow | None:
+        return cast(AttemptRow | None, self._unwritten("attempts", serial))
 
     def then(self, callback: Callable[[], object], *, sync: bool = False) -> None:
         """Call back once everything so far survives a crash; with `sync`, a power cut too."""
@@ -94,6 +137,7 @@ class Writer:
             self._schedule()
 
     async def flush(self) -> None:
+        """Wait until everything so far is written. Raises InputError if it cannot be."""
         if self.problem is None:
             done = self._loop.create_future()
             self._flushes.append(done)
@@ -112,6 +156,27 @@ class Writer:
         self._inbox.put(None)
         await asyncio.to_thread(self._thread.join)
 
+    def _put(self, table: str, row: Sequence[Any]) -> None:
+        self._batch.rows[table][row[0]] = row
+        if self._handover is None:
+            self._schedule()
+
+    def _put_many(self, table: str, rows: Iterable[Sequence[Any]]) -> None:
+        self._batch.rows[table].update({row[0]: row for row in rows})
+        self._schedule()
+
+    def _execute(self, statement: str, *parameters: object) -> None:
+        self._batch.statements.append((statement, parameters))
+        self._schedule()
+
+    def _unwritten(self, table: str, key: int) -> object:
+        """The latest row with that key, if the file may not have it yet."""
+        for batch in (self._batch, self._writing):
+            # Indexing would add the table, while the thread is going through them.
+            if batch and (row := batch.rows.get(table, {}).get(key)):
+                return row
+        return None
+
     def _schedule(self) -> None:
         if self._writing or self._handover is not None:
             return
@@ -121,12 +186,11 @@ class Writer:
             self._handover = self._loop.call_later(_LAZY_DELAY, self._hand_over)
 
     def _hand_over(self) -> None:
-        self._handover, self._writing = None, True
-        batch, self._batch = self._batch, _Batch()
-        self._inbox.put(batch)
+        self._handover, self._writing, self._batch = None, self._batch, Batch()
+        self._inbox.put(self._writing)
 
-    def _written(self, batch: _Batch) -> None:
-        self._writing = False
+    def _written(self, batch: Batch) -> None:
+        self._writing = None
         waiting = self._batch
         if waiting.callbacks:
             self._hand_over()
@@ -166,7 +230,7 @@ class Writer:
             if batch is not _NOTHING:
                 self._tell(self._written, batch)
 
-    def _see_through(self, batch: _Batch) -> bool:
+    def _see_through(self, batch: Batch) -> bool:
         """Try until it is safely on disk. False if the run is closed first."""
         failed = False
         while True:
@@ -174,7 +238,7 @@ class Writer:
                 if failed:
                     self._look_after_file()
                 if batch is not _NOTHING:
-                    _write(self._owner, batch)
+                    batch.write(self._owner)
                     batch = _NOTHING
                 # Before anyone acts on a record, it must be known to be in the real file.
                 self._look_after_file()
@@ -206,39 +270,6 @@ class Writer:
 def _resolve(future: asyncio.Future[None]) -> None:
     if not future.done():
         future.set_result(None)
-
-
-@lru_cache(maxsize=256)
-def _insert(table: str, width: int, count: int) -> str:
-    values = f"({','.join('?' * width)})"
-    return f"INSERT OR REPLACE INTO {table} VALUES {','.join([values] * count)}"
-
-
-def _write(owner: Owner, batch: _Batch) -> None:
-    """Each call into SQLite must win the GIL back, so rows go many to a statement."""
-    with owner.transaction(sync=batch.must_sync) as db:
-        for table, keyed in batch.rows.items():
-            rows = list(keyed.values())
-            while rows:
-                width = len(rows[0])
-                # Few distinct sizes keep the statements in SQLite's cache.
-                count = min(len(rows), _MOST_PARAMETERS // width)
-                count = 1 << (count.bit_length() - 1) if count > 64 else count
-                _execute(db, _insert(table, width, count), list(chain.from_iterable(rows[:count])))
-                del rows[:count]
-        for statement, parameters in batch.statements:
-            _execute(db, statement, parameters)
-
-
-def _execute(db: sqlite3.Connection, statement: str, values: Sequence[Any]) -> None:
-    try:
-        db.execute(statement, values)
-    except UnicodeEncodeError:  # File names and arguments can hold bytes that are not text.
-        db.execute(statement, [storable(v) if isinstance(v, str) else v for v in values])
-
-
-def storable(text: str) -> str:
-    return text.encode(errors="replace").decode()
 
 
 def _describe(error: Exception) -> str:

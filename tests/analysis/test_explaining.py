@@ -13,8 +13,6 @@ import pytest
 from scheduler.analysis import forecast
 from scheduler.analysis.diagnosis import diagnose
 from scheduler.analysis.percentiles import Percentiles
-from scheduler.analysis.study import study
-from scheduler.analysis.tallies import Tallies
 from scheduler.config.routing import Router
 from scheduler.config.secrets import Secrets
 from scheduler.core.tokens import JobSize
@@ -22,8 +20,10 @@ from scheduler.model.arrays import ATTEMPT
 from scheduler.model.history import History, Sample
 from scheduler.model.inputs import Input, ReadOptions
 from scheduler.model.settings import settings_from
+from scheduler.model.tallies import Tallies
 from scheduler.session.plan import has_stopped
 from scheduler.session.session import Session
+from scheduler.session.studies import study
 from scheduler.store.file import RunFile
 from tests.analysis.planted import cases, planted_run
 from tests.support.programs import job_file, nginx, practice_server, sluiceway

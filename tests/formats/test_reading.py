@@ -11,7 +11,8 @@ import xlsxwriter
 from hypothesis import given
 from hypothesis import strategies as st
 
-from scheduler.config.job_checks import Problems, admitted
+from scheduler.config.job_checks import JobChecker
+from scheduler.config.job_ids import UsedIds
 from scheduler.config.routing import Router
 from scheduler.config.secrets import Secrets
 from scheduler.formats.detect import TITLES
@@ -35,11 +36,12 @@ def read(data, **options):
         if isinstance(data, Path)
         else Input("f", data=data.encode() if isinstance(data, str) else data)
     )
-    options, problems = ReadOptions(base_url=URL, **options), Problems()
+    options = ReadOptions(base_url=URL, **options)
+    checker = JobChecker([origin], options, ROUTER, UsedIds())
     with contextlib.closing(open_source(origin, options)) as source, named_errors(origin):
-        jobs = [item[1] for item in admitted(source, 1, origin, options, ROUTER, problems) if item]
-    if problems.count:
-        raise InputError("\n".join(problems.shown))
+        jobs = [job.spec for job in checker.jobs(source, 1, origin) if job]
+    if checker.problems.count:
+        raise InputError("\n".join(checker.problems.shown))
     return [decode_spec(encode_spec(job)) for job in jobs]  # as the run file gives them back
 
 

@@ -181,18 +181,17 @@ def test_cancelling_the_dialog_during_its_commit_keeps_the_jobs_with_their_setti
 
     async def scene(window):
         writer = (run := await window.workspace.need_run()).recorder.writer
-        adding, put_many = (
+        adding, put_sources = (
             await add_jobs_dialog(window, job_file([server.url] * 5)),
-            writer.put_many,
+            writer.put_sources,
         )
         adding.forms["The request that it holds"].headers.setPlainText("X-Batch: one")
 
-        def cancel_at_the_commit(table, rows):
-            put_many(table, rows)
-            if table == "sources":
-                adding.reject()
+        def cancel_at_the_commit(rows):
+            put_sources(rows)
+            adding.reject()
 
-        writer.put_many = cancel_at_the_commit
+        writer.put_sources = cancel_at_the_commit
         click(adding.ok)
         await until(lambda: run.total == 5)
         await until(lambda: "too late to cancel" in run.recorder.events[-1].text)

@@ -8,6 +8,7 @@ import pytest
 
 from scheduler.config.files import read_settings
 from scheduler.model.errors import InputError
+from scheduler.model.events import Event
 from scheduler.model.inputs import Input, ReadOptions
 from scheduler.model.settings import settings_from
 from scheduler.session.session import Session
@@ -23,7 +24,7 @@ async def run():
 
 
 async def test_any_failure_of_the_writer_stops_starts_and_is_told(run):
-    run.recorder.writer.put("events", (10**30, 0.0, "system", "too large for SQLite"))
+    run.recorder.writer.put_event(10**30, Event(0.0, "system", "too large for SQLite"))
     with pytest.raises(InputError, match="OverflowError"):
         await run.recorder.writer.flush()
     assert any("cannot be written" in reason for reason in run.engine.core.suspensions)
