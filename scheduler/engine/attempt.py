@@ -2,101 +2,126 @@
 
 import asyncio
 from collections import deque
+from collections.abc import Callable
 from math import inf
-from typing import Protocol
 
-from scheduler.config.lanes import LaneConfig
-from scheduler.core.attempt import Attempt
+from scheduler.core.attempt import Attempt, Decision
 from scheduler.core.scheduler import Scheduler
 from scheduler.core.tokens import Usage
-from scheduler.model.work import Hop, Outcome, Phase, Work, correlation_id
-from scheduler.system.clock import monotonic
+from scheduler.engine.clock import Alarm
+from scheduler.engine.states import (
+    DONE,
+    MOVES,
+    RECORDING_START,
+    REQUIRE_EXIT,
+    TOLD_TO_STOP,
+    AttemptEvent,
+    AttemptState,
+    IllegalMove,
+)
+from scheduler.model.work import Hop, Outcome, Phase, Work
+from scheduler.senders.sender import Prepared
 
-_LIVE_PIECES = 4000
-
-
-class Driver(Protocol):
-    """What runs the core, and has to hear when a report changes what the core waits for."""
-
-    core: Scheduler
-
-    def pump_soon(self) -> None: ...
-
-    def wake_at(self, when: float) -> None: ...
+_CHUNKS_KEPT = 4000
 
 
 class LiveAttempt:
-    """Times are on the monotonic clock."""
+    """The state of one attempt, and what has been seen of it. Times are on the engine's clock.
 
-    task: asyncio.Task[None] | None = None
-    hop: Hop | None = None
-    timeout = 0.0
-    queued = 0.0
+    Its sender knows it only as a `Progress`, where the reporting methods are described. Its state
+    changes only through `move`, so it is always one that `states.MOVES` allows.
+    """
+
     sent: float | None = None
     first_byte: float | None = None
     first_token: float | None = None
-    ended = 0.0
+    ended = 0.0  # when it was judged
     worker = ""
-    usage: Usage | None = None  # as a handler reports it
+    usage: Usage | None = None
     phases: tuple[Phase, ...] = ()
-    output: deque[str] | None = None
-    stop: Outcome | None = None  # why it was told to stop
-    winds_down = False  # its outcome waits until the work has really stopped
-    is_done = False
-    may_miss_cancel = False
-    in_runner = False
-    settled = False
-    recorded = False
+    output: deque[str] | None = None  # the latest chunks
+    stop_reason: Outcome | None = None  # stands in for what the sender returns
+    result: tuple[Outcome, Decision] | None = None  # once it is judged
 
     def __init__(
-        self, attempt: Attempt, work: Work, config: LaneConfig, run_id: str, driver: Driver
+        self,
+        attempt: Attempt,
+        prepared: Prepared,
+        core: Scheduler,
+        now: Callable[[], float],
+        alarm: Alarm,
     ) -> None:
-        self._driver = driver
         self.attempt = attempt
-        self.work = work
-        self.config = config
-        self.run_id = run_id
+        self.prepared = prepared
+        self.state = RECORDING_START
+        self.queued = core.jobs.since[attempt.job]
+        self._core = core
+        self._now = now
+        self._alarm = alarm
+
+    @property
+    def work(self) -> Work:
+        return self.prepared.work
+
+    @property
+    def hop(self) -> Hop | None:
+        return self.prepared.hop
 
     @property
     def correlation_id(self) -> str:
-        return correlation_id(self.run_id, self.attempt.serial)
+        return self.prepared.correlation_id
 
     @property
     def is_stopping(self) -> bool:
-        return self.stop is not None
+        return self.state in TOLD_TO_STOP
+
+    def move(self, event: AttemptEvent) -> AttemptState | None:
+        """The new state, or None if the event came too late to change it."""
+        old = self.state
+        try:
+            new = self.state = MOVES[old][event]
+        except KeyError:
+            raise IllegalMove(old, event) from None
+        return None if new is old else new
 
     def report_sent(self, margin: float) -> None:
-        self.sent = monotonic()
+        if self.state in TOLD_TO_STOP:
+            # The sender missed its cancellation, and the job may be back in its queue as unsent.
+            raise asyncio.CancelledError
+        if self.sent is not None:
+            return
+        self.sent = now = self._now()
         if self.attempt.arrived is None:
-            arrived_by = self.sent + (self.config.arrival_margin or margin)
-            self._driver.core.sent(self.attempt, arrived_by)
-            self._driver.wake_at(arrived_by)
+            arrived_by = now + (self.prepared.config.arrival_margin or margin)
+            self._core.sent(self.attempt, arrived_by)
+            self._alarm.at(arrived_by)
 
     def report_first_byte(self) -> None:
-        self.first_byte = monotonic()
+        self.first_byte = now = self._now()
         if self.attempt.arrived is None:
-            self._driver.core.arrived(self.attempt, self.first_byte)
-            self._driver.pump_soon()
+            self._core.arrived(self.attempt, now)
+            self._alarm.soon()
 
     def report_chunk(self, text: str, *, is_token: bool = False) -> None:
         if is_token and self.first_token is None:
-            self.first_token = monotonic()
+            self.first_token = self._now()
         if self.output is None:
-            self.output = deque(maxlen=_LIVE_PIECES)
+            self.output = deque(maxlen=_CHUNKS_KEPT)
         self.output.append(text)
 
     def report_done(self) -> None:
-        self.is_done = self.winds_down = True
+        self.move(DONE)
 
     def require_exit(self) -> None:
-        self.winds_down = True
+        self.move(REQUIRE_EXIT)
 
     def seconds_left(self) -> float:
-        return self.attempt.deadline - monotonic()
+        return self.attempt.deadline - self._now()
 
     def set_timeout(self, seconds: float) -> None:
         if seconds == inf:
             self.attempt.deadline = inf
         else:
-            self._driver.core.set_deadline(self.attempt, monotonic() + seconds)
-            self._driver.wake_at(self.attempt.deadline)
+            deadline = self._now() + seconds
+            self._core.set_deadline(self.attempt, deadline)
+            self._alarm.at(deadline)

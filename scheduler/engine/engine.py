@@ -1,14 +1,23 @@
-"""Drives the core on an asyncio loop, with one timer."""
+"""Drives the core on an asyncio loop.
+
+The core decides, but has no clock and does nothing. The engine is its hands. Whenever something
+may have changed it *pumps*: it times out what is overdue, starts every job that the core allows,
+and sets one timer for the next moment at which time alone could change the answer. Nothing polls.
+Whoever changes the core from outside calls `pump_soon`.
+
+What becomes of a started attempt is in `lifecycle.py`. This module takes over again when its
+outcome is recorded, to announce the job's end or to follow a redirect.
+"""
 
 import asyncio
 import logging
-import time
 import uuid
 from collections.abc import Callable
 from contextvars import Context
 from dataclasses import replace
 from functools import partial
 from math import inf
+from random import Random
 from typing import Literal
 
 from scheduler.config.routing import Router
@@ -18,81 +27,120 @@ from scheduler.core.attempt import Attempt, Decision, Health, Verdict
 from scheduler.core.budget import Billing
 from scheduler.core.limits import parse_duration
 from scheduler.core.scheduler import LaneRules, Scheduler
-from scheduler.core.states import CANCELLED, ENDED, FAILED, UNKNOWN, State
+from scheduler.core.states import CANCELLED, ENDED, FAILED, State
 from scheduler.core.tokens import JobSize
 from scheduler.engine.attempt import LiveAttempt
-from scheduler.engine.faults import LISTENER_FAILED, Faults
+from scheduler.engine.clock import Alarm, Clock
+from scheduler.engine.connectivity import Connectivity
+from scheduler.engine.faults import Faults
 from scheduler.engine.journal import Journal
-from scheduler.engine.launching import has_quota, prepare_attempt, stored_work
-from scheduler.engine.network import NetworkGuard
-from scheduler.engine.tasks import AttemptTasks
+from scheduler.engine.lifecycle import Lifecycle
+from scheduler.engine.preparing import add_credentials, has_quota, prepare, unreadable_work
 from scheduler.engine.waiters import Waiters
 from scheduler.model.events import Event
 from scheduler.model.settings import Settings
 from scheduler.model.spec import JobSpec, origin_of
 from scheduler.model.work import Hop, Outcome, Work, failure
-from scheduler.providers.billing import billing_of
 from scheduler.senders.dispatch import Senders
-from scheduler.system.clock import monotonic
 from scheduler.system.open_files import fit_open_files
 
 log = logging.getLogger("sluiceway")
 # Starting thousands at once would stall the loop, so the rest follow in its next turn.
 _STARTS_PER_TURN = 32
-_MOST_CLOCK_DRIFT = 1.0
 
 
 class Engine:
-    """The one dispatcher behind the window, the terminal and the library. Not thread-safe."""
+    """The one dispatcher behind the window, the terminal and the library. Not thread-safe.
 
-    def __init__(self, settings: Settings, secrets: Secrets | None = None) -> None:
+    It starts a job only when every limit has room, sends nothing that is unsafe to repeat until its
+    journal has the start, and tells `on_end` of each job's end once. A listener that raises is
+    logged, and harms nothing else. `clock`, `senders` and `random` are for simulations.
+    """
+
+    def __init__(
+        self,
+        settings: Settings,
+        secrets: Secrets | None = None,
+        *,
+        clock: Clock | None = None,
+        senders: Senders | None = None,
+        random: Random | None = None,
+    ) -> None:
         self.loop = asyncio.get_running_loop()
+        self.clock = clock or Clock()
         self.run_id = uuid.uuid4().hex
-        self.core = Scheduler()
+        self.core = Scheduler(random)
         self.secrets = secrets or Secrets()
         self.router = Router(settings, self.secrets, {})
-        self.journal: Journal | None = None
         self.works: dict[int, Work] = {}  # those that are not in the journal
-        self.in_flight: dict[int, LiveAttempt] = {}
-        self.hops: dict[int, Hop] = {}
-        self.late_replies = 0
+        self.hops: dict[int, Hop] = {}  # where redirects have led each unfinished job
         self.never_give_up = False  # as `unattended`, but not kept in the run file
-        self.on_start: list[Callable[[LiveAttempt], None]] = []
-        self.on_outcome: list[Callable[[Outcome], None]] = []
-        self.on_end: list[Callable[[int, State, Outcome], None]] = []
-        self.on_release: list[Callable[[Attempt], None]] = []
-        self.on_configure: list[Callable[[], None]] = []
-        self.on_pump: list[Callable[[], None]] = []
-        self.follow_up: Callable[[JobSpec], None] | None = None
-        self.faults = Faults(self)
-        self.network = NetworkGuard(self)
-        self.senders = Senders(
-            self.secrets.masker,
-            submit_job=self.submit_follow_up,
-            on_interrupt=self.faults.pass_on_exit,
-            on_host_answered=self.network.saw_answer_from,
-        )
-        self._wall_offset = time.time() - monotonic()
-        self._tasks = AttemptTasks(self, self._returned)
-        self._waiters = Waiters(self.faults)
-        self._timer: asyncio.Handle | None = None
-        self._timer_at = inf
-        self._pump_due = False
+        self.follow_up: Callable[[JobSpec], None] | None = None  # takes the jobs that jobs add
+        self._now = self.clock.now
         self._closed = False
         self._context = Context()
+
+        masker = self.secrets.masker
+        self._alarm = alarm = Alarm(self.clock, self.pump)
+        self.faults = Faults(masker, self._hold)
+        self._waiters = Waiters(self.faults)
+        self.connectivity = Connectivity(
+            self.core,
+            self.clock,
+            alarm,
+            self.faults,
+            note=partial(self.note, "system"),
+            patience=lambda: self.rules_for("*").policy.give_up_after,
+        )
+        self.senders = senders or Senders(
+            masker,
+            submit_job=self.submit_follow_up,
+            on_interrupt=self.faults.pass_on_exit,
+            on_host_answered=self.connectivity.saw_answer_from,
+        )
+        self._lifecycle = Lifecycle(
+            self.core, self.clock, alarm, self.faults, self.senders, masker, self._attempt_ended
+        )
+        self.in_flight = self._lifecycle.in_flight
+
+        # Listeners. The first three hear of every attempt, in this order.
+        self.on_start = self._lifecycle.on_start
+        self.on_outcome = self._lifecycle.on_outcome
+        self.on_release = self._lifecycle.on_release
+        self.on_end: list[Callable[[int, State, Outcome], None]] = []
+        self.on_configure: list[Callable[[], None]] = []
+        self.on_pump: list[Callable[[], None]] = []
         self.configure(settings)
 
     @property
     def settings(self) -> Settings:
         return self.router.settings
 
-    def wall(self, moment: float) -> float:
-        return moment + self._wall_offset
+    @property
+    def late_replies(self) -> int:
+        """How many came after their attempt had been stopped, and were dropped."""
+        return self._lifecycle.tasks.late_replies
 
-    def follow_wall_clock(self) -> None:
-        offset = time.time() - monotonic()
-        if abs(offset - self._wall_offset) > _MOST_CLOCK_DRIFT:
-            self._wall_offset = offset
+    @property
+    def journal(self) -> Journal | None:
+        """Who records the run. It may be set or cleared with attempts in flight.
+
+        Whoever sets one tells it of the jobs that there are, in the same turn of the loop. It then
+        hears of the attempts in flight. When one is cleared, attempts stop waiting for it.
+        """
+        return self._lifecycle.journal
+
+    @journal.setter
+    def journal(self, journal: Journal | None) -> None:
+        lifecycle = self._lifecycle
+        if lifecycle.journal is not None and lifecycle.journal is not journal:
+            lifecycle.drop_journal()
+        lifecycle.journal = journal
+        self.loop.call_soon(lifecycle.record_missed_starts, context=self._context)
+
+    def wall(self, moment: float) -> float:
+        """A time on the engine's clock, in seconds since the epoch."""
+        return self.clock.wall(moment)
 
     def rules_for(self, lane: str) -> LaneRules:
         rules = self.router.config(lane).rules
@@ -101,15 +149,16 @@ class Engine:
         return rules
 
     def configure(self, settings: Settings) -> None:
+        """New limits act at once. Attempts in flight keep the settings that they began with."""
         self.router = Router(settings, self.secrets, self.router.pins)
         core = self.core
-        core.configure(settings.limits(), self.rules_for, monotonic())
+        core.configure(settings.limits(), self.rules_for, self._now())
         core.set_aging(parse_duration(settings.aging) if settings.aging else None)
         core.budget.cap = settings.budget
         self._has_quota = has_quota(settings)
         for name in settings.lanes:
             if name != "*":
-                core.lane(name, monotonic())
+                core.lane(name, self._now())
         if problem := fit_open_files(settings.slots or 0):
             self.note("system", problem, logging.WARNING)
         if self.journal:
@@ -120,18 +169,20 @@ class Engine:
     def note(
         self, kind: Literal["operator", "system"], text: str, level: int = logging.INFO
     ) -> None:
+        """Put a line in the log and in the run's events, with any secret masked."""
         text = self.secrets.masker.everything(text)
         log.log(level, "%s", text)
         if self.journal:
-            self.faults.tell([self.journal.noted], Event(self.wall(monotonic()), kind, text))
+            self.faults.tell([self.journal.noted], Event(self.wall(self._now()), kind, text))
 
     def add(self, work: Work, lane: str, priority: int, job_size: JobSize) -> int:
-        now = monotonic()
+        """Queue a job, and return its number."""
+        now = self._now()
         job = self.core.add(self.core.lane(lane, now), now, priority, job_size)
         self.works[job] = work
-        if self.journal:
-            self.faults.record(self.journal.added, job, work)
-        self.pump_soon()
+        if journal := self._lifecycle.journal:
+            self.faults.record(journal.added, job, work)
+        self._alarm.soon()
         return job
 
     def submit_follow_up(self, spec: JobSpec) -> None:
@@ -141,41 +192,31 @@ class Engine:
         self.loop.call_soon_threadsafe(self.follow_up, spec)
 
     def cancel(self, job: int) -> bool:
-        """The caller tells the journal, unless the job is running."""
+        """False if it has ended. The caller tells the journal, unless the job is in flight.
+
+        A job whose outcome is already being recorded still ends with that outcome, if it is final.
+        """
+        cancelled = failure("cancelled", "cancelled", Verdict.CANCELLED)
         if live := self.in_flight.get(job):
-            self.stop(live, failure("cancelled", "cancelled", Verdict.CANCELLED))
+            self._lifecycle.stop(live, cancelled)
             return True
         if not steering.cancel(self.core, job):
             return False
-        self._announce(job, CANCELLED, failure("cancelled", "cancelled", Verdict.CANCELLED))
+        self._announce(job, CANCELLED, cancelled)
         self.pump_soon()
         return True
 
-    def stop(self, live: LiveAttempt, reason: Outcome) -> None:
-        already_stopping = live.stop is not None
-        if not already_stopping or reason.verdict is Verdict.CANCELLED:
-            live.stop = reason
-        if live.settled or already_stopping:
-            return
-        if live.sent is None and reason.verdict is not Verdict.CANCELLED:
-            reason.verdict = Verdict.RETRY if reason.kind == "timeout" else Verdict.WITHDRAWN
-        self._tasks.cancel(live)
-        if not (live.in_runner and live.winds_down):
-            self._settle(live, reason)
-
     def abort(self) -> None:
-        """Stop what is in flight. What is unsafe to repeat ends `unknown`."""
-        for live in list(self.in_flight.values()):
-            self.stop(live, failure("interrupted", "stopped while in flight", Verdict.ABORTED))
+        """Stop what is in flight. What was sent, and is unsafe to repeat, ends `unknown`."""
+        self._lifecycle.abort()
 
     def withdraw_unsent(self) -> None:
         """Put back in the queue whatever still waits for its start to be recorded."""
-        for live in list(self.in_flight.values()):
-            if live.task is None and live.sent is None:
-                self.stop(live, failure("interrupted", "not sent", Verdict.WITHDRAWN))
+        self._lifecycle.withdraw_unsent()
         self.pump_soon()
 
     def suspend(self, reason: str) -> None:
+        """Start nothing until `unsuspend` is given the same reason. The operator cannot lift it."""
         if reason not in self.core.suspensions:
             self.core.suspensions.append(reason)
         self.pump_soon()
@@ -190,19 +231,22 @@ class Engine:
         await self._waiters.until(condition)
 
     async def close(self) -> None:
+        """Start nothing more, ever. It does not wait for what is in flight: see `abort`."""
         self._closed = True
-        if self._timer:
-            self._timer.cancel()
-        self.network.close()
+        self._lifecycle.withdraw_unsent()
+        self._alarm.close()
+        self.connectivity.close()
         await self.senders.close()
 
     def pump_soon(self) -> None:
-        if not self._pump_due:
-            self._pump_due = True
-            self.loop.call_soon(self.pump, context=self._context)
+        """Pump in the loop's next turn, once, however often this is called."""
+        self._alarm.soon()
+
+    def wake_at(self, when: float) -> None:
+        """Pump by then. Only the earliest time is kept."""
+        self._alarm.at(when)
 
     def pump(self) -> None:
-        self._pump_due = False
         if self._closed:
             return
         try:
@@ -210,27 +254,19 @@ class Engine:
         except Exception as error:
             self.faults.hold("Starting jobs failed", error)
         self.wake_at(self.core.next_wake())
-        self.network.look()
+        self.connectivity.look()
         if self.journal:
-            self.faults.tell([self.journal.pumped], monotonic())
+            self.faults.tell([self.journal.pumped], self._now())
         if self.on_pump:
             self.faults.tell(self.on_pump)
         self._waiters.check()
 
-    def wake_at(self, when: float) -> None:
-        if when < self._timer_at:
-            if self._timer:
-                self._timer.cancel()
-            self._timer_at = when
-            delay = when - monotonic()
-            self._timer = self.loop.call_later(delay, self._on_timer, context=self._context)
-
     def _start_what_is_due(self) -> None:
         core = self.core
-        for attempt in core.overdue(monotonic()):
+        for attempt in core.overdue(self._now()):
             self._time_out(attempt)
         for _ in range(_STARTS_PER_TURN):
-            started = core.start_next(monotonic())
+            started = core.start_next(self._now())
             if started is None:
                 break
             self._launch(started)
@@ -238,10 +274,6 @@ class Engine:
             self.pump_soon()
         if core.refused or core.outcomes.notices:
             self._pass_on_news()
-
-    def _on_timer(self) -> None:
-        self._timer, self._timer_at = None, inf
-        self.pump()
 
     def _pass_on_news(self) -> None:
         core = self.core
@@ -256,95 +288,50 @@ class Engine:
             self.note("system", f"{lane}: {text}", level)
 
     def _launch(self, attempt: Attempt) -> None:
-        core, journal = self.core, self.journal
+        core, job, router = self.core, attempt.job, self.router
         try:
-            live = self.in_flight[attempt.job] = prepare_attempt(self, attempt)
+            work = self.works.get(job) or self._stored_work(job)
+            hop, tries = self.hops.get(job), core.jobs.tries[job]
+            prepared = prepare(attempt, work, hop, tries, router, self.run_id)
+            obstacle = None if work.spec is None else add_credentials(prepared, router)
         except Exception:
-            core.end(
-                attempt,
-                core.decide(
-                    attempt, Outcome(Verdict.WITHDRAWN, billing=Billing.UNSENT), monotonic()
-                ),
-            )
+            unsent = Outcome(Verdict.WITHDRAWN, billing=Billing.UNSENT)
+            core.end(attempt, core.decide(attempt, unsent, self._now()))
             core.release(attempt)
             raise
-        for listener in self.on_start:  # Every job passes here, and `faults.tell` is slower.
-            try:
-                listener(live)
-            except BaseException as error:
-                self.faults.report(LISTENER_FAILED, error)
-        if journal is None:
-            self._take_off(live)
-            return
-        must_wait = not attempt.repeatable or attempt.reserved or self._has_quota
-        if not self.faults.record(journal.started, live, self._take_off if must_wait else None):
-            self.stop(live, failure("internal", "its start was not recorded", Verdict.WITHDRAWN))
-        elif not must_wait:
-            self._take_off(live)
+        live = LiveAttempt(attempt, prepared, core, self._now, self._alarm)
+        self._lifecycle.start(live, obstacle, has_quota=self._has_quota)
 
-    def _take_off(self, live: LiveAttempt) -> None:
-        if live.settled:
-            return
-        seconds = live.timeout
-        if live.hop and not self.core.outcomes.records.get(live.attempt.job):
-            seconds = live.hop.seconds_left
-        self.core.set_deadline(live.attempt, monotonic() + seconds)
-        self.wake_at(live.attempt.deadline)
-        self._tasks.start(live)
-
-    def _returned(self, live: LiveAttempt, outcome: Outcome) -> None:
-        if live.recorded:
-            self._release(live)
-        elif not live.settled:
-            if live.is_done and live.stop and live.stop.verdict is not Verdict.CANCELLED:
-                live.stop = None  # The timeout or abort came when the outcome was already known.
-            if live.stop is not None:
-                live.stop.body, live.stop.stderr = outcome.body, outcome.stderr
-            self._settle(live, live.stop or outcome)
+    def _stored_work(self, job: int) -> Work:
+        try:
+            assert self.journal is not None
+            return self.journal.work_of(job)
+        except Exception as error:
+            self.faults.report("A job cannot be read from the run file", error)
+            return unreadable_work(job, error)
 
     def _time_out(self, attempt: Attempt) -> None:
-        live = self.in_flight[attempt.job]
-        reason = failure("timeout", f"no result within {live.timeout:g} s", Verdict.CUT_OFF)
+        live = self.in_flight.get(attempt.job)
+        if live is None or live.attempt is not attempt:  # A listener to another timeout ended it.
+            return
+        reason = failure(
+            "timeout", f"no result within {live.prepared.timeout:g} s", Verdict.CUT_OFF
+        )
         if live.work.spec is not None and live.work.spec.url is not None:
             reason.health = Health.DOWN
-        self.stop(live, reason)
+        self._lifecycle.stop(live, reason)
 
-    def _settle(self, live: LiveAttempt, outcome: Outcome) -> None:
-        live.settled = True
-        live.ended = now = monotonic()
-        try:
-            if live.attempt.pricing:
-                outcome.billing = billing_of(live.work, outcome, was_sent=live.sent is not None)
-            decision = self.core.decide(live.attempt, outcome, now)
-        except Exception as error:
-            decision = Decision(UNKNOWN, note=self.faults.hold("Judging a result failed", error))
-        if self.on_outcome:
-            self.faults.tell(self.on_outcome, outcome)
-        if decision.note:
-            outcome.message += f"; {decision.note}"
-        if adaptive := live.attempt.lane.limiter.adaptive:
-            self.core.outcomes.notices += [(live.attempt.lane.name, c) for c in adaptive.changes]
-            adaptive.changes.clear()
-        if self.journal is None:
-            self._end(live, outcome, decision)
-            return
-        end = partial(self._end, live, outcome, decision)
-        if not self.faults.record(self.journal.finished, live, outcome, decision, end):
-            end()
+    def _hold(self, reason: str) -> None:
+        if self.core.limiter.hold is None:
+            self.core.limiter.hold = reason
+            self.note("system", f"Held: {reason}", logging.WARNING)
+            self.pump_soon()
 
-    def _end(self, live: LiveAttempt, outcome: Outcome, decision: Decision) -> None:
-        if live.recorded:  # A journal that raised may still call back.
-            return
+    def _attempt_ended(self, live: LiveAttempt, outcome: Outcome, decision: Decision) -> None:
         job = live.attempt.job
-        del self.in_flight[job]
-        self.core.end(live.attempt, decision)
-        live.recorded = True
-        if not live.in_runner:
-            self._release(live)
-        self.pump_soon()
         if decision.state in ENDED:
             self._announce(job, decision.state, outcome)
-        elif live.stop is not None and live.stop.verdict is Verdict.CANCELLED:
+        elif live.stop_reason is not None and live.stop_reason.verdict is Verdict.CANCELLED:
             self.cancel(job)
             if self.journal:
                 self.faults.record(self.journal.states_changed, [job])
@@ -354,27 +341,17 @@ class Engine:
     def follow(self, job: int, hop: Hop) -> None:
         """A redirect counts against its new host's limits, unless the job chose its lane."""
         self.hops[job] = hop
-        self.core.redirected_from[job] = self.core.lane(hop.home_lane, monotonic())
-        work = self.works.get(job) or (stored_work(self, job) if self.journal else None)
+        self.core.redirected_from[job] = self.core.lane(hop.home_lane, self._now())
+        work = self.works.get(job) or (self._stored_work(job) if self.journal else None)
         if work and work.spec and not work.spec.lane:
             self._move_to_lane(job, self.router.lane_for(origin_of(hop.url)))
 
     def _move_to_lane(self, job: int, name: str) -> None:
         core = self.core
-        core.backlog.change_lane(job, core.lane(name, monotonic()), core.jobs.job_size(job))
-
-    def _release(self, live: LiveAttempt) -> None:
-        self.core.release(live.attempt)
-        if self.on_release:
-            self.faults.tell(self.on_release, live.attempt)
-        self.pump_soon()
+        core.backlog.change_lane(job, core.lane(name, self._now()), core.jobs.job_size(job))
 
     def _announce(self, job: int, state: State, outcome: Outcome) -> None:
         if self.hops and (hop := self.hops.pop(job, None)):
             del self.core.redirected_from[job]
             self._move_to_lane(job, hop.home_lane)
-        for listener in self.on_end:
-            try:
-                listener(job, state, outcome)
-            except BaseException as error:
-                self.faults.report(LISTENER_FAILED, error)
+        self.faults.tell(self.on_end, job, state, outcome)

@@ -1,24 +1,24 @@
 """What the engine does when code that it calls raises: say so, and keep its own books straight."""
 
+import asyncio
 import logging
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from scheduler.model.masking import Masker
 from scheduler.senders.exceptions import describe
 
-if TYPE_CHECKING:
-    from scheduler.engine.engine import Engine
-
 log = logging.getLogger("sluiceway")
-LISTENER_FAILED = "A listener failed"
 
 
 class Faults:
-    """Logs an engine's unexpected errors, and holds its run if going on would be unsafe."""
+    """Logs an engine's unexpected errors. Where going on would be unsafe, it calls `on_hold`."""
 
-    def __init__(self, engine: "Engine") -> None:
+    def __init__(self, masker: Masker, on_hold: Callable[[str], None]) -> None:
         self.unrecorded: str | None = None  # why the run file may lack something
-        self._engine = engine
+        self._loop = asyncio.get_running_loop()
+        self._masker = masker
+        self._on_hold = on_hold
         self._logged: set[tuple[str, str]] = set()
         self._exiting = False
 
@@ -28,7 +28,7 @@ class Faults:
             try:
                 listener(*arguments)
             except BaseException as error:
-                self.report(LISTENER_FAILED, error)
+                self.report("A listener failed", error)
 
     def record(self, write: Callable[..., object], *arguments: Any) -> bool:
         """Make a call to the journal. False if it raised, and then the run is held."""
@@ -47,14 +47,10 @@ class Faults:
 
     def hold(self, what: str, error: BaseException) -> str:
         """Report it, and start nothing more until the operator resumes. Returns the reason."""
-        engine = self._engine
         self.report(what, error)
         reason = f"{what[:1].lower()}{what[1:]} ({describe(error)[:300]})"
-        reason = engine.secrets.masker.everything(reason)
-        if engine.core.limiter.hold is None:
-            engine.core.limiter.hold = reason
-            engine.note("system", f"Held: {reason}", logging.WARNING)
-            engine.pump_soon()
+        reason = self._masker.everything(reason)
+        self._on_hold(reason)
         return reason
 
     def should_exit(self, error: BaseException) -> bool:
@@ -67,7 +63,7 @@ class Faults:
     def pass_on_exit(self, error: BaseException) -> bool:
         """A request to exit is raised again from the loop, where it leaves nothing half done."""
         if exits := self.should_exit(error):
-            self._engine.loop.call_soon(_raise, error)
+            self._loop.call_soon(_raise, error)
         return exits
 
 

@@ -1,101 +1,95 @@
-"""The asyncio task of each attempt. However it ends, the engine hears of it exactly once."""
+"""The asyncio task in which an attempt's sender runs."""
 
 import asyncio
 import logging
 from collections.abc import Callable
 from contextvars import Context
-from typing import TYPE_CHECKING
 
 from scheduler.core.attempt import Verdict
 from scheduler.engine.attempt import LiveAttempt
-from scheduler.engine.launching import prepared_for
-from scheduler.model.errors import MissingSecrets
+from scheduler.engine.states import STOPPING
+from scheduler.model.masking import Masker
 from scheduler.model.work import Outcome, failure
+from scheduler.senders.dispatch import Senders
 from scheduler.senders.exceptions import describe
+from scheduler.senders.sender import Sender
 from scheduler.system.threads import NoThread
-
-if TYPE_CHECKING:
-    from scheduler.engine.engine import Engine
 
 log = logging.getLogger("sluiceway")
 _CANCEL_AGAIN_AFTER = 0.1
 
 
-def _is_request(live: LiveAttempt) -> bool:
-    return bool(live.work.spec and live.work.spec.url)
+class SenderTasks:
+    """Runs each attempt in a task. However that ends, `on_return` gets an outcome, exactly once."""
 
-
-class AttemptTasks:
-    """Runs each attempt in a task, and hands what came of it to `on_return`."""
-
-    def __init__(self, engine: "Engine", on_return: Callable[[LiveAttempt, Outcome], None]) -> None:
-        self._engine = engine
+    def __init__(
+        self, senders: Senders, masker: Masker, on_return: Callable[[LiveAttempt, Outcome], None]
+    ) -> None:
+        self.late_replies = 0  # that came when their attempt had been judged without them
+        self._loop = asyncio.get_running_loop()
+        self._senders = senders
+        self._masker = masker
         self._on_return = on_return
-        self._flights: dict[asyncio.Task[None], LiveAttempt] = {}
+        self._running: dict[LiveAttempt, tuple[asyncio.Task[None], Sender]] = {}
+        self._attempt_of: dict[asyncio.Task[None], LiveAttempt] = {}
         self._context = Context()
-        self._on_done = self._cut_short  # bound once, since every job adds and removes it
+        self._on_task_done = self._cut_short  # bound once, since every job adds and removes it
 
     def start(self, live: LiveAttempt) -> None:
-        context = live.work.context
-        task = self._engine.loop.create_task(self._run(live), context=context and context.copy())
-        if not task.done():  # The loop may start its tasks eagerly.
-            live.task, self._flights[task] = task, live
-            task.add_done_callback(self._on_done, context=self._context)
+        work = live.prepared.work
+        sender = self._senders.sender_for(work)
+        context = None if work.context is None else work.context.copy()
+        task = self._loop.create_task(self._run(live, sender), context=context)
+        # A loop that starts its tasks eagerly has run it up to its first wait by now.
+        if not task.done():
+            self._running[live], self._attempt_of[task] = (task, sender), live
+            task.add_done_callback(self._on_task_done, context=self._context)
+            if live.stop_reason is not None:
+                self.cancel(live)
 
     def cancel(self, live: LiveAttempt) -> None:
-        task = live.task
-        if task is None or not live.in_runner:
+        """Once, unless its sender may miss that: to others a second means to stop waiting."""
+        if live not in self._running:
             return
-        if live.is_done:
-            return
-        if live.may_miss_cancel:
-            self._insist(task)
-        elif not (live.winds_down and task.cancelling()):  # Twice would end the wait for it.
+        task, sender = self._running[live]
+        if sender.may_miss_cancel:
+            self._cancel_repeatedly(task)
+        elif live.state is not STOPPING or not task.cancelling():
             task.cancel()
 
-    def _insist(self, task: asyncio.Task[None]) -> None:
-        """Both transports can lose a cancellation that lands just as data does."""
+    def _cancel_repeatedly(self, task: asyncio.Task[None]) -> None:
         if task.cancel():
-            self._engine.loop.call_later(_CANCEL_AGAIN_AFTER, self._insist, task)
+            self._loop.call_later(_CANCEL_AGAIN_AFTER, self._cancel_repeatedly, task)
 
-    async def _run(self, live: LiveAttempt) -> None:
-        if live.settled:
-            return
-        live.in_runner = True
+    async def _run(self, live: LiveAttempt, sender: Sender) -> None:
         try:
-            sender = self._engine.senders.sender_for(live.work)
-            live.may_miss_cancel = sender.may_miss_cancel
-            outcome = await sender.send(prepared_for(self._engine, live), live)
-            self._engine.late_replies += live.settled
+            outcome = await sender.send(live.prepared, live)
+            if live.result is not None:
+                self.late_replies += 1
         except asyncio.CancelledError:
             outcome = failure("cancelled", "cancelled", Verdict.CANCELLED)
-        except MissingSecrets as error:
-            outcome = failure("auth", str(error), Verdict.BLOCKED)
         except NoThread as error:
-            has_left = _is_request(live) and live.sent is not None
+            has_left = live.work.spec and live.work.spec.url and live.sent is not None
             verdict = Verdict.CUT_OFF if has_left else Verdict.RETRY
             outcome = failure("no_thread", str(error), verdict)
         except Exception as error:  # One job's fault must never stop the rest.
-            outcome = self._unexpected(live, error)
-        if live.task is not None:
-            # The callback would cost every job a turn of the loop.
-            live.task.remove_done_callback(self._on_done)
-            del self._flights[live.task]
-        live.task, live.in_runner = None, False
+            outcome = self._outcome_of_bug(live, error)
+        if running := self._running.pop(live, None):
+            task = running[0]
+            task.remove_done_callback(self._on_task_done)  # It would cost a turn of the loop.
+            del self._attempt_of[task]
         self._on_return(live, outcome)
 
     def _cut_short(self, task: asyncio.Task[None]) -> None:
-        """The task never reached its sender, or a BaseException went through it."""
-        live = self._flights.pop(task)
-        live.task = None
-        if live.in_runner:
-            live.in_runner = False
-            self._on_return(live, self._unexpected(live, task.exception()))
-        elif not live.settled:
+        """The task was cancelled before its first step, or a BaseException went through it."""
+        live = self._attempt_of.pop(task)
+        del self._running[live]
+        if task.cancelled() or (error := task.exception()) is None:
             self._on_return(live, failure("interrupted", "it never began", Verdict.WITHDRAWN))
+        else:
+            self._on_return(live, self._outcome_of_bug(live, error))
 
-    def _unexpected(self, live: LiveAttempt, error: BaseException | None) -> Outcome:
-        assert error is not None
+    def _outcome_of_bug(self, live: LiveAttempt, error: BaseException) -> Outcome:
         log.error("Attempt %s failed unexpectedly", live.correlation_id, exc_info=error)
         verdict = Verdict.RETRY_IF_SAFE if live.sent is None else Verdict.CUT_OFF
-        return failure("internal", self._engine.secrets.masker.everything(describe(error)), verdict)
+        return failure("internal", self._masker.everything(describe(error)), verdict)

@@ -70,7 +70,10 @@ class Progress(Protocol):
         """Whether the attempt has been told to stop. If so, nothing more may be started for it."""
 
     def report_sent(self, margin: float) -> None:
-        """It has surely arrived `margin` seconds from now, unless its lane sets its own margin."""
+        """It has surely arrived `margin` seconds from now, unless its lane sets its own margin.
+
+        Raises CancelledError if the attempt has been told to stop. Then the work must not leave.
+        """
 
     def report_first_byte(self) -> None:
         """The reply has begun, so the work has arrived."""
@@ -79,10 +82,13 @@ class Progress(Protocol):
         """`is_token` marks a piece of a model's answer. Any thread may call it."""
 
     def report_done(self) -> None:
-        """No cancellation comes after this, and a timeout no longer replaces the outcome."""
+        """From now on a stop cancels nothing, and a timeout no longer replaces the outcome."""
 
     def require_exit(self) -> None:
-        """From now on a stop cancels `send` once, and the job waits for what it then returns."""
+        """From now on a stop cancels `send` once, and the job waits for what it returns.
+
+        Call it at most once, before `report_sent`.
+        """
 
     def seconds_left(self) -> float:
         """Until the attempt times out. Any thread may call it."""

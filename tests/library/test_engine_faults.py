@@ -5,7 +5,7 @@ from unittest.mock import Mock
 
 import pytest
 
-from scheduler.engine import network
+from scheduler.engine import connectivity
 from scheduler.engine.journal import Journal
 from scheduler.engine.shared.link import Link
 from scheduler.system.clock import monotonic
@@ -130,18 +130,19 @@ async def test_a_fault_in_judging_a_result_ends_its_job(dispatcher, monkeypatch)
 async def test_an_attempt_cancelled_before_its_first_step_goes_back_to_the_queue(dispatcher):
     engine = dispatcher._engine
     job = dispatcher.submit(int)
+    before = asyncio.all_tasks()
     engine.pump()
-    [live] = engine.in_flight.values()
-    live.task.cancel()
+    [task] = asyncio.all_tasks() - before
+    task.cancel()
     assert await asyncio.wait_for(job, PATIENCE) == 0 and dispatcher.stats().active == 0
 
 
 async def test_work_goes_on_if_the_network_check_dies(dispatcher, caplog, monkeypatch):
-    monkeypatch.setattr(network, "_accepts", fail)
+    monkeypatch.setattr(connectivity, "_accepts", fail)
     engine = dispatcher._engine
-    engine.network.saw_answer_from("127.0.0.1", free_port())
+    engine.connectivity.saw_answer_from("127.0.0.1", free_port())
     engine.core.outcomes.network.saw_life()
-    engine.network.woke(60)
+    engine.connectivity.woke(60)
     assert await all_run(dispatcher) and errors(caplog) == ["Checking the network failed"]
 
 

@@ -22,7 +22,6 @@ from scheduler.engine.shared import figures
 from scheduler.engine.shared.figures import RUN_GATE
 from scheduler.engine.shared.link import Link, LinkDown
 from scheduler.model.errors import InputError
-from scheduler.system.clock import monotonic
 
 LEASE = 5.0
 _HEARTBEAT = 0.5
@@ -52,6 +51,7 @@ class SharedLimits:
     def __init__(self, engine: Engine, link: Link) -> None:
         self.instances: list[Instance] = []
         self._engine, self._link = engine, link
+        self._now = engine.clock.now
         self._id = uuid.uuid4().hex[:12]
         self._numbers = itertools.count()
         self._wants: dict[Lane, tuple[int, int, Cost]] = {}  # rank, priority, cost
@@ -158,7 +158,7 @@ class SharedLimits:
         self._releases.append(self._held.pop(attempt))
         until = attempt.lane.limiter.throttled_until
         if until > max(
-            monotonic() + _SHORTEST_SHARED_HOLD, self._shared_holds.get(attempt.lane, 0)
+            self._now() + _SHORTEST_SHARED_HOLD, self._shared_holds.get(attempt.lane, 0)
         ):
             self._holds[attempt.lane.name] = self._shared_holds[attempt.lane] = until
         self._due.set()
@@ -177,7 +177,7 @@ class SharedLimits:
 
     async def _serve(self) -> None:
         while self._engine.core.permits is self:
-            pause = max(min(self._ask_again - monotonic(), _HEARTBEAT), 0)
+            pause = max(min(self._ask_again - self._now(), _HEARTBEAT), 0)
             timer = self._engine.loop.call_later(pause, self._due.set)
             await self._due.wait()
             timer.cancel()
@@ -217,7 +217,7 @@ class SharedLimits:
             engine.note("system", "Redis is back")
 
     async def _exchange(self, *, leaving: bool = False) -> None:
-        core, now = self._engine.core, monotonic()
+        core, now = self._engine.core, self._now()
         lanes = heapq.nsmallest(_WANTS_PER_CALL, self._wants, key=self._wants.__getitem__)
         tickets = [self._ticket(lane) for lane in lanes]
         while self._starts and self._starts[0] < now - _RATE_OVER:
@@ -272,7 +272,7 @@ class SharedLimits:
         return Ticket(f"{self._id}:{next(self._numbers)}", limiters, self._wants[lane][2])
 
     def _refund(self, ticket: Ticket) -> None:
-        self._charges[ticket.name] = (ticket._replace(cost=_NOTHING), monotonic())
+        self._charges[ticket.name] = (ticket._replace(cost=_NOTHING), self._now())
         self._releases.append(ticket)
         self._due.set()
 
@@ -303,7 +303,7 @@ class SharedLimits:
 
     def _report_history(self, forgotten: float) -> None:
         """Redis has restarted: give it back our figures, our leases and our recent charges."""
-        core, now = self._engine.core, monotonic()
+        core, now = self._engine.core, self._now()
         self._offer_figures, self._renewed = True, -inf
         for limiter in (core.limiter, *(lane.limiter for lane in core.lanes)):
             for unit, sliding in limiter.sliding_by_unit.items():
@@ -315,7 +315,7 @@ class SharedLimits:
         self._due.set()
 
     def _take_answers(self, lanes: list[Lane], tickets: list[Ticket], answers: list[Any]) -> None:
-        engine, now = self._engine, monotonic()
+        engine, now = self._engine, self._now()
         self._ask_again = inf
         for lane, ticket, answer in zip(lanes, tickets, answers, strict=True):
             if answer["lack"]:
