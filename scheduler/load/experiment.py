@@ -5,15 +5,17 @@ import contextlib
 import time
 from collections import deque
 from math import nan
-from typing import Literal, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
 from msgspec.structs import asdict, replace
 
 from scheduler.config.routing import Router
 from scheduler.load.engine import LoadEngine
-from scheduler.load.tally import Tally, succeeded
-from scheduler.load.targets import Mix, Targets
+from scheduler.load.mix import Mix
+from scheduler.load.settings import refuse_budget, unused_settings
+from scheduler.load.tally import Tally
+from scheduler.load.targets import Targets
 from scheduler.model.arrays import Floats
 from scheduler.model.errors import InputError
 from scheduler.model.history import SAMPLE_EVERY, History, Sample
@@ -26,6 +28,11 @@ from scheduler.system.open_files import fit_open_files
 # Errors abort a test only when judged on this many requests, over this many seconds.
 _ERROR_WINDOW = 5.0
 _FEWEST_TO_JUDGE = 100
+
+
+class _Counts(NamedTuple):
+    ended: int
+    failed: int
 
 
 class ExperimentHost(Protocol):
@@ -56,14 +63,13 @@ class Experiment:
     def __init__(
         self, host: ExperimentHost, targets: Targets, profile: Profile, router: Router
     ) -> None:
-        if router.settings.budget is not None:
-            raise InputError(
-                "a load test cannot keep to a budget: clear the budget, and bound the test by its "
-                "rate and duration"
-            )
+        refuse_budget(router.settings)
         self.profile = profile
         self.targets = targets
         self.title = f"{targets.title}: {profile.describe()}"
+        self.notice: str | None = None  # for the user, before the test begins
+        if unused := unused_settings(router, targets.lanes):
+            self.notice = f"These settings do not apply to a load test: {', '.join(unused)}"
         self.history = History()
         self.steps: list[LoadStep] = []
         self.tally = Tally()
@@ -72,17 +78,19 @@ class Experiment:
         self.aborted: str | None = None
         self._host = host
         self._mix = Mix(targets, profile, router)
+        self._masker = router.secrets.masker
         self._stopping = False
-        self._totals = np.zeros(3)
-        self._recent: deque[tuple[int, int]] = deque(maxlen=int(_ERROR_WINDOW / SAMPLE_EVERY))
+        self._fetching: asyncio.Task[None] | None = None
+        self._succeeded = self._failed = self._throttled = 0  # in all steps, for the plots
+        self._recent: deque[_Counts] = deque(maxlen=int(_ERROR_WINDOW / SAMPLE_EVERY))
         self._latencies: deque[Floats] = deque(maxlen=4)
         self._began = monotonic()
         self._last_end = 0.0
 
     def progress(self) -> LoadProgress:
         profile, engine = self.profile, self.engine
-        stage = _stage_of(profile, profile.sweep_values[0] if profile.sweep else None)
-        load, seconds = stage.rate or stage.slots or 1, -profile.warm_up
+        step_profile = _profile_of_step(profile, profile.sweep_values[0] if profile.sweep else None)
+        load, seconds = step_profile.rate or step_profile.slots or 1, -profile.warm_up
         if engine is not None:
             load, seconds = engine.load, engine.seconds
         phase: Literal["warming up", "offering", "draining"] = "offering"
@@ -93,11 +101,12 @@ class Experiment:
         steps_done = len(self.steps) + min(max(seconds / profile.duration, 0), 1)
         return LoadProgress(
             title=self.title,
+            notice=self.notice,
             profile=profile,
             phase=phase,
             paused=self.paused,
             load=load,
-            unit="/s" if stage.rate else " slots",
+            unit="/s" if step_profile.rate else " slots",
             sent=self.tally.sent,
             failed=self.tally.failed,
             steps_done=len(self.steps),
@@ -111,6 +120,7 @@ class Experiment:
         self._host.note("operator", f"{'Paused' if paused else 'Resumed'} the load test")
 
     def take_over(self, value: float) -> None:
+        """Turn the dial: from now on offer this rate, or these slots in a closed model."""
         if self.engine:
             self.engine.take_over(value)
             unit = "/s" if self.engine.schedule else " slots"
@@ -119,18 +129,26 @@ class Experiment:
 
     def stop(self) -> None:
         """The first call lets open requests finish, and the second does not."""
-        if self.engine:
-            (self.engine.abort if self._stopping else self.engine.stop_offering)()
+        if self._fetching:
+            self._fetching.cancel()
+        if self.engine and self._stopping:
+            self.engine.abort()
+        elif self.engine:
+            self.engine.stop_offering()
         self._stopping = True
 
     async def run(self) -> LoadResult:
+        """Raises InputError, with nothing sent, if a token command gives no token."""
         profile = self.profile
         fit_open_files(profile.max_open)
-        self._host.note("operator", f"Began a load test of {self.title}")
-        self._sample(None)
         try:
+            await self._fetch_tokens()
+            self._host.note("operator", f"Began a load test of {self.title}")
+            if self.notice:
+                self._host.note("system", self.notice)
+            self.history.append(Sample(self._host.wall_time()))
             for setting in profile.sweep_values if profile.sweep else [None]:
-                step = await self._stage(_stage_of(profile, setting))
+                step = await self._run_step(_profile_of_step(profile, setting))
                 self.steps.append(replace(step, setting=setting))
                 if self._stopping or (profile.sweep and self._is_well_past_bounds()):
                     break
@@ -142,9 +160,23 @@ class Experiment:
         self._host.note("system", f"The load test ended. {result.verdict()}")
         return result
 
-    async def _stage(self, stage: Profile) -> LoadStep:
-        engine = self.engine = LoadEngine(stage, self._mix)
+    async def _fetch_tokens(self) -> None:
+        """First, so that no request is timed with a token command. A stop ends the wait."""
+        fetching = self._fetching = asyncio.create_task(self._mix.fetch_tokens())
+        try:
+            await asyncio.wait([fetching])
+            if not fetching.cancelled():
+                fetching.result()
+        except InputError as error:
+            raise InputError(self._masker.everything(str(error))) from None
+        finally:
+            fetching.cancel()
+
+    async def _run_step(self, step_profile: Profile) -> LoadStep:
+        engine = self.engine = LoadEngine(step_profile, self._mix)
         engine.set_paused(self.paused)
+        if self._stopping:
+            engine.stop_offering()
         tally = self.tally = Tally()
         self._recent.clear()
         self._last_end = 0.0
@@ -154,59 +186,68 @@ class Experiment:
                 with contextlib.suppress(TimeoutError):
                     async with asyncio.timeout(SAMPLE_EVERY):
                         await engine.until(lambda: engine.finished)
-                tally.cpu += (time.thread_time() - cpu) * (engine.seconds > 0)
+                if engine.seconds > 0:
+                    tally.cpu += time.thread_time() - cpu
                 self._host.keep_awake(not self.paused)
                 self._collect(engine, tally)
                 self._abort_if_past_bounds(engine)
         finally:
             engine.abort()
             await engine.close()
-        offered_for = min(engine.seconds, stage.duration)
+        offered_for = min(max(engine.seconds, 0), step_profile.duration)
         # Replies that drain after the end took time too, so a backlog cannot inflate throughput.
         drained_for = self._last_end - (tally.service.quantile(0.0) if tally.service.count else 0)
         tally.seconds = max(offered_for, drained_for)
-        result = tally.summary(waits_for_slots=bool(stage.rate and stage.slots))
-        if stage.rate and not stage.slots:
+        result = tally.summary(waits_for_slots=bool(step_profile.rate and step_profile.slots))
+        if step_profile.rate and not step_profile.slots:
             result = replace(result, rate=round(tally.sent / max(offered_for, 1e-6), 3))
         self.engine = None
         return result
 
     def _collect(self, engine: LoadEngine, tally: Tally) -> None:
-        rows = np.frombuffer(engine.samples.tobytes()).reshape(-1, 4)
-        del engine.samples[:]
-        good, refused = succeeded(rows[:, 3]), rows[:, 3] == 429
-        self._totals += (good.sum(), (~good & ~refused).sum(), refused.sum())
-        self._recent.append((len(rows), int((~good).sum())))
-        self._latencies.append((rows[:, 2] - rows[:, 0])[good])
-        if len(counted := rows[rows[:, 0] >= engine.zero - 1e-9]):
+        """The plots and the check on errors see every request. The result skips the warm-up."""
+        samples = engine.take_samples()
+        succeeded = int(samples.succeeded.sum())
+        throttled = int((~samples.succeeded & (samples.status == 429)).sum())
+        self._succeeded += succeeded
+        self._throttled += throttled
+        self._failed += samples.size - succeeded - throttled
+        self._recent.append(_Counts(samples.size, samples.size - succeeded))
+        self._latencies.append((samples.ended - samples.due)[samples.succeeded])
+        counted = samples.due_from(engine.zero)
+        if counted.size:
             tally.add(counted)
-            self._last_end = float(counted[:, 2].max()) - engine.zero
-            stored = (counted - (self._began, self._began, self._began, 0)).astype("<f8").tobytes()
-            self._host.store_samples(stored)
+            self._last_end = float(counted.ended.max()) - engine.zero
+            self._host.store_samples(counted.to_bytes(self._began))
         tally.dropped = engine.dropped
-        self._sample(engine)
+        self._plot(engine)
 
-    def _sample(self, engine: LoadEngine | None) -> None:
-        now = self._host.wall_time()
-        if engine is None:
-            self.history.append(Sample(now))
-            return
-        recent = np.concatenate(self._latencies)
+    def _plot(self, engine: LoadEngine) -> None:
+        recent, limiter = np.concatenate(self._latencies), engine.core.limiter
         p50, p95 = np.quantile(recent, (0.5, 0.95)) if len(recent) else (nan, nan)
-        good, failed, throttled = self._totals
-        core, limit = engine.core, engine.core.limiter.limits.slots or nan
         sample = Sample(
-            now, engine.peak, limit, 0, core.waiting, 0, good, failed, throttled, p50, p95
+            self._host.wall_time(),
+            active=engine.peak,
+            limit=limiter.limits.slots or nan,
+            normal=engine.core.waiting,
+            succeeded=self._succeeded,
+            failed=self._failed,
+            throttled=self._throttled,
+            p50=p50,
+            p95=p95,
         )
         self.history.append(sample)
-        engine.peak = core.limiter.active
+        engine.peak = limiter.active
 
     def _abort_if_past_bounds(self, engine: LoadEngine) -> None:
-        ended, failed = map(sum, zip(*self._recent, strict=True))
-        judged = len(self._recent) == self._recent.maxlen and ended >= _FEWEST_TO_JUDGE
         if self.aborted or not engine.offering:
             return
-        if engine.schedule and engine.core.unfinished > self.profile.max_open:
+        ended = sum(counts.ended for counts in self._recent)
+        failed = sum(counts.failed for counts in self._recent)
+        judged = len(self._recent) == self._recent.maxlen and ended >= _FEWEST_TO_JUDGE
+        if engine.cannot_send:
+            self.aborted = self._masker.everything(engine.cannot_send)
+        elif engine.schedule and engine.core.unfinished > self.profile.max_open:
             self.aborted = f"more than {self.profile.max_open:,} requests were open or waiting"
         elif judged and failed / ended > self.profile.max_errors:
             self.aborted = f"{failed / ended:.0%} of the requests of the last 5 s failed"
@@ -230,9 +271,9 @@ class Experiment:
         return LoadResult(
             **asdict(shown),
             title=title,
-            lane=self.targets.jobs[0][1],
+            lane=self.targets.requests[0].lane,
             aborted=self.aborted,
-            profile=profile,
+            profile=replace(profile, timeout=self._mix.longest_timeout),
             steps=list(steps) if profile.sweep else [],
             knee=knee,
             capacity=capacity,
@@ -240,7 +281,7 @@ class Experiment:
         )
 
 
-def _stage_of(profile: Profile, setting: float | None) -> Profile:
+def _profile_of_step(profile: Profile, setting: float | None) -> Profile:
     if setting is None:
         return profile
     if profile.sweep == "slots":

@@ -39,7 +39,7 @@ class Profile(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
     poisson: bool = False
     seed: int = 1
     warm_up: Annotated[float, Meta(ge=0, le=MAX_SECONDS)] = 0.0
-    timeout: Seconds = 60.0
+    timeout: Seconds | None = None  # None leaves it to the job and its lane
     reuse: bool = True
     http: Literal["auto", "1.1", "2"] = "auto"
     max_open: Annotated[int, Meta(ge=1, le=10**6)] = 10_000

@@ -63,7 +63,7 @@ class LoadResult(LoadStep, frozen=True, kw_only=True):
     title: str
     lane: str  # of the first request
     aborted: str | None  # the reason
-    profile: Profile
+    profile: Profile  # its timeout is the longest that any request had
     steps: list[LoadStep] = []  # empty unless it is a sweep
     knee: float | None = None
     capacity: float | None = None
@@ -128,6 +128,7 @@ class LoadProgress(msgspec.Struct, frozen=True, kw_only=True):
     """A load test that is under way, at one moment. The counts are of its current step."""
 
     title: str
+    notice: str | None  # names the settings that do not apply, if there are any
     profile: Profile
     phase: Literal["warming up", "offering", "draining"]
     paused: bool
