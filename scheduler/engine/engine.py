@@ -103,7 +103,7 @@ class Engine:
         )
         self.in_flight = self._lifecycle.in_flight
 
-        # Listeners. The first three hear of every attempt, in this order.
+        # Listeners. The first three hear of every attempt, once each and in this order.
         self.on_start = self._lifecycle.on_start
         self.on_outcome = self._lifecycle.on_outcome
         self.on_release = self._lifecycle.on_release
@@ -133,10 +133,9 @@ class Engine:
     @journal.setter
     def journal(self, journal: Journal | None) -> None:
         lifecycle = self._lifecycle
-        if lifecycle.journal is not None and lifecycle.journal is not journal:
-            lifecycle.drop_journal()
-        lifecycle.journal = journal
-        self.loop.call_soon(lifecycle.record_missed_starts, context=self._context)
+        if journal is not lifecycle.journal:
+            lifecycle.change_journal(journal)
+            self.loop.call_soon(lifecycle.record_missed_starts, context=self._context)
 
     def wall(self, moment: float) -> float:
         """A time on the engine's clock, in seconds since the epoch."""

@@ -110,18 +110,20 @@ class Lifecycle:
         for live in self._each_in_flight():
             self._withdraw(live, "interrupted", "not sent")
 
-    def drop_journal(self) -> None:
-        """Nothing waits for its callbacks any longer, since they may never come.
+    def change_journal(self, journal: Journal | None) -> None:
+        """Attempts stop waiting for the old one's callbacks, since those may never come.
 
-        After an abort the program is closing. An outcome that is not on disk is then not announced,
-        because a resumed run would end its job a second time.
+        The exception is a run that has been aborted and is closing. An outcome that is not on disk
+        is then not announced, because a resumed run would end its job a second time.
         """
         self.journal = None
         self._in_journal.clear()
         self.withdraw_unsent()
         for live in self._each_in_flight():
-            if live.result is not None and live not in self._aborted:
+            is_closing = journal is None and live in self._aborted
+            if live.result is not None and not is_closing:
                 self._end(live)
+        self.journal = journal
 
     def record_missed_starts(self) -> None:
         """Tell a new journal of the attempts that began before it."""
@@ -202,11 +204,11 @@ class Lifecycle:
         if self._in_journal:
             self._in_journal.discard(live)
         self._core.end(live.attempt, decision)
+        self._on_ended(live, outcome, decision)  # before any other listener can change the job
         if after is RELEASED:
             self._release(live)
         else:
             self._alarm.soon()
-        self._on_ended(live, outcome, decision)
 
     def _release(self, live: LiveAttempt) -> None:
         self._core.release(live.attempt)
