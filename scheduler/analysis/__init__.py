@@ -1,1 +1,1 @@
-"""Series, percentiles, diagnosis, forecast and report."""
+"""Working things out from rows and arrays: the diagnosis, the forecast and the report."""

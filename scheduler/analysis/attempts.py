@@ -17,7 +17,10 @@ RESULT_OF_VERDICT = {"SUCCEEDED": GOOD, "THROTTLED": THROTTLED} | dict.fromkeys(
 
 
 class AttemptLog:
-    """In the order in which they ended. Older ones are only in the run file."""
+    """The latest attempts of a run, as one numpy array in the order in which they ended.
+
+    It holds at least the last KEPT. Older ones are only in the run file.
+    """
 
     def __init__(self) -> None:
         self.total = 0

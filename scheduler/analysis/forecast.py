@@ -32,6 +32,8 @@ _JOBS_PER_TOKEN_WINDOW = 20
 
 
 class Forecast(NamedTuple):
+    """How much longer a run will take, and how soon the job that was asked about will start."""
+
     seconds: float
     bound_by: str  # the cause that held starts back for longest, or "none"
     job_starts_in: float | None = None
@@ -133,8 +135,8 @@ def _limiter_state(limiter: Limiter, limits: Limits, now: float) -> _LimiterStat
             longest = max(rate.period for rate in windows[unit])
             charges += [(unit, now - when, float(n)) for when, n in sliding.since(now - longest)]
             charges.append((unit, 0.0, sliding.pending))
-    rates, tokens, given, taken = map(tuple, windows)
-    merged = Limits(slots, rates, limits.burst, tokens, given, taken)
+    rates, tokens, input_tokens, output_tokens = map(tuple, windows)
+    merged = Limits(slots, rates, limits.burst, tokens, input_tokens, output_tokens)
     return _LimiterState(merged, charges, max(limiter.throttled_until - now, 0))
 
 

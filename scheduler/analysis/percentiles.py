@@ -13,7 +13,7 @@ _SMALLEST = 1e-7
 
 
 class Percentiles:
-    """Exact for few values, and within 0.5% for many."""
+    """Percentiles of any number of values: exact for few, and within 0.5% for many."""
 
     def __init__(self) -> None:
         self.count = 0

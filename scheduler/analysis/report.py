@@ -48,7 +48,8 @@ def comparison(studies: Sequence[Study]) -> list[list[str]]:
             "Limited by": found.limited_by.replace("_", " "),
             **{f"Latency {k}": "" if v is None else duration(v) for k, v in study.latency.items()},
             "Tokens": f"{tallies.input_tokens:,} in, {tallies.output_tokens:,} out"
-            * bool(tallies.input_tokens),
+            if tallies.input_tokens
+            else "",
             "Spend": spending(study.charged) if study.charged.total else "",
         }
 
@@ -134,9 +135,8 @@ def _chart(chart: Chart, series: dict[str, Floats]) -> str:
         xs = _LEFT + times[known] / max(times[-1], 1e-9) * _WIDTH
         ys = _TOP + (1 - series[curve.field][known] / top) * _HEIGHT
         points = " ".join(f"{x:.1f},{y:.1f}" for x, y in zip(xs, ys, strict=True))
-        parts.append(
-            f'<polyline class="{curve.colour}{" dashed" * curve.dashed}" points="{points}"/>'
-        )
+        dashed = " dashed" if curve.dashed else ""
+        parts.append(f'<polyline class="{curve.colour}{dashed}" points="{points}"/>')
     legend = " ".join(
         f'<span class="{c.colour}">{"╌" if c.dashed else "━"} {c.label}</span>'
         for c in chart.curves

@@ -19,6 +19,8 @@ _SHORTEST_SERVICE = 0.008
 
 
 class Staircase(NamedTuple):
+    """A sign that the far side serves only `workers` attempts at a time."""
+
     workers: int
     service: float  # seconds that one takes when it does not wait
     busy: float  # the sum of all service times

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import msgspec
 
-from scheduler.config.job_ids import UsedIds
+from scheduler.config.job_ids import RepeatedId, UsedIds
 from scheduler.config.routing import Router
 from scheduler.core.tokens import JobSize
 from scheduler.formats.source import Source
@@ -84,6 +84,10 @@ class JobChecker:
                 if ids is not None:
                     spec.id = ids.choose(spec.id, f"{number}:{row}")
                     ids.add(spec.id, self._origins[-1], line)
+            except RepeatedId as error:  # An id is shown whole, even if it is an email address.
+                self.problems.add(f"{origin.name}:{line}", masker.credentials(str(error)))
+                yield None
+                continue
             except ValueError as error:
                 self.problems.add(f"{origin.name}:{line}", masker.everything(str(error)))
                 yield None

@@ -3,8 +3,8 @@
 Ids are compared as text, so 1 and "1" are the same. A dict of a million ids would take over
 100 MB, and stall the loop each time that it grew. This is a hash table in flat arrays instead: the
 ids lie end to end in one buffer, and those that fall in one bucket are chained through their
-numbers. The hash only picks the bucket; the verdict always comes from the text. There are enough
-buckets for the largest run, so the table is never rebuilt.
+numbers. The hash only picks the bucket; the verdict always comes from the text. The table is never
+rebuilt: at a million jobs a chain holds one id, and in the largest file about twenty.
 """
 
 from array import array
@@ -16,6 +16,10 @@ from scheduler.model.errors import InputError
 NO_FILE = 0  # the origin of jobs that were added one by one
 _BUCKETS = 2**20
 _END = b"\xff"  # of an id: UTF-8 has no such byte
+
+
+class RepeatedId(InputError):
+    """Another job has the id. The message says which."""
 
 
 class UsedIds:
@@ -42,7 +46,7 @@ class UsedIds:
             self._names[origin] = None
 
     def choose(self, given: str | int | None, generated: str) -> str:
-        """The id for a new job, which is not yet added. Raises InputError if `given` is in use.
+        """The id for a new job, which is not yet added. Raises RepeatedId if `given` is in use.
 
         A job with no id of its own is not at fault if `generated` is in use, so it gets a suffix.
         """
@@ -54,7 +58,7 @@ class UsedIds:
         if entry := self._find(id):
             name = self._names[self._origin[entry]]
             place = f"at {name}:{self._line[entry]}" if name else "by a job that came from no file"
-            raise InputError(f"the id {id!r} is already used {place}")
+            raise RepeatedId(f"the id {id!r} is already used {place}")
         return id
 
     def add(self, id: str, origin: int = NO_FILE, line: int = 0) -> None:

@@ -29,7 +29,7 @@ def read_curl(text: Text, origin: Input, options: ReadOptions) -> Iterator[Item]
     is_cmd = _CMD_FORM.search(script)
     for line, words in (cmd_commands if is_cmd else bash_commands)(script):
         try:
-            yield line, _request(words[words[0] == "$" :], origin, options), ""
+            yield line, _request(words[1:] if words[0] == "$" else words, origin, options), ""
         except NeedsConsent:
             raise
         except ValueError as error:
@@ -98,7 +98,8 @@ def _data(option: str, value: str, origin: Input, options: ReadOptions) -> bytes
         name, equals, content = value.partition("=")
         if not equals:
             name, content = "", value
-        return (f"{name}=" * bool(name) + quote(content, safe="")).encode()
+        encoded = quote(content, safe="")
+        return (f"{name}={encoded}" if name else encoded).encode()
     if option == "data-raw" or not value.startswith("@"):
         return value.encode()
     data = read_neighbour(origin, value[1:], options)

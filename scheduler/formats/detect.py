@@ -34,6 +34,7 @@ def is_one_url_for_all(recipe: Recipe) -> bool:
 
 
 def detect(head: str, suffix: str, recipe: Recipe) -> str:
+    """A key of TITLES, for a file that begins with `head`. The suffix only settles doubts."""
     every = [line.strip() for line in head.split("\n")[:400]]
     lines = [line for line in every if line and not line.startswith(("#", "//"))]
     if not lines:

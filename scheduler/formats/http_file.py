@@ -18,6 +18,7 @@ _USE = re.compile(r"\{\{([^{}]{1,200})\}\}")
 _VERSION = re.compile(r"\sHTTP/[\d.]+$")
 _SCRIPT = re.compile(r"> \{%|> \S+\.js$|>>!? \S")
 _DEEPEST = 10
+_COST_OF_A_USE = 1000  # in characters, so that empty variables cannot multiply without end either
 
 
 class _Variables:
@@ -30,7 +31,7 @@ class _Variables:
         return self._fill(text, 0)
 
     def _fill(self, text: str, depth: int) -> str:
-        self._room -= len(text) + 1000 * bool(depth)
+        self._room -= len(text) + (_COST_OF_A_USE if depth else 0)
         if depth > _DEEPEST or self._room < 0:
             raise ValueError("its variables refer to each other without end")
         return _USE.sub(lambda use: self._value(use[1].strip(), depth), text)

@@ -5,8 +5,10 @@ from typing import Any
 import msgspec
 
 from scheduler.model.json_fields import json_or_none
+from scheduler.model.reply_text import exact_text, reply_text
 from scheduler.model.spec import JobSpec
 from scheduler.store.results import Result
+from scheduler.store.schema import stored_headers
 
 
 class _Line(msgspec.Struct):
@@ -27,11 +29,13 @@ def openai_request(record: str) -> JobSpec:
 def openai_output(result: Result) -> dict[str, Any]:
     response = error = None
     if result.status is not None:
-        body = json_or_none(result.body)
+        headers = stored_headers(result.headers)
+        text = exact_text(result.body, headers)
+        body = json_or_none(text.encode()) if text else None
         response = {
             "status_code": result.status,
             "request_id": result.correlation_id,
-            "body": result.body.decode(errors="replace") if body is None else body,
+            "body": reply_text(result.body, headers) if body is None else body,
         }
     if problem := result.error:
         error = {"code": problem.kind, "message": problem.message}

@@ -1,4 +1,12 @@
-"""Opening any input as a source of jobs."""
+"""Opening any input as a source of jobs.
+
+The first bytes tell a workbook, or something that holds no jobs, from text. Text has its encoding
+settled, `detect` names its format, and that format's reader yields its items one by one. A reader
+only parses: whether a job can run is for `config.job_checks`. A problem with one row is an item,
+and a problem that ends the reading is Unreadable.
+
+To add a format, write its reader, name it in `detect.TITLES`, and choose it in `_read`.
+"""
 
 import io
 import shutil
@@ -44,6 +52,7 @@ _decode_row = msgspec.json.Decoder(dict[str, Any]).decode
 
 @contextmanager
 def named_errors(origin: Input) -> Iterator[None]:
+    """Turn what goes wrong in reading into an InputError that names the file and the line."""
     try:
         yield
     except Unreadable as error:

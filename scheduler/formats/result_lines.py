@@ -1,7 +1,6 @@
 """Results as JSON Lines, and failures as job lines that can be run again."""
 
 import base64
-import re
 from datetime import UTC, datetime
 from typing import Any
 
@@ -10,11 +9,12 @@ import msgspec
 from scheduler.model.credentials import is_credential
 from scheduler.model.json_fields import json_or_none, pick
 from scheduler.model.masking import MASK, Masker
+from scheduler.model.reply_text import exact_text, reply_text
 from scheduler.model.spec import decode_spec, encode_spec
 from scheduler.providers.usage import answer_of
 from scheduler.store.results import Result
+from scheduler.store.schema import FINAL_URL, stored_headers
 
-_CHARSET = re.compile(r'charset=\\?"?([\w-]{1,30})', re.IGNORECASE)
 _encode = msgspec.json.Encoder().encode
 _LINE_BREAKS = {
     "\u2028".encode(): rb"\u2028",
@@ -29,19 +29,6 @@ def iso_time(seconds: float | None) -> str | None:
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")
 
 
-def text_of(result: Result) -> str | None:
-    """The reply as text, or None if it is binary."""
-    charset = _CHARSET.search(result.headers)
-    for encoding in ("utf-8", *(charset.groups() if charset else ())):
-        try:
-            text = result.body.decode(encoding)
-        except (UnicodeError, LookupError):
-            continue
-        if "\0" not in text:
-            return text
-    return None
-
-
 def as_line(fields: dict[str, Any]) -> bytes:
     """Some line splitters also break at three characters that JSON allows inside a string."""
     line = _encode(fields)
@@ -52,7 +39,9 @@ def as_line(fields: dict[str, Any]) -> bytes:
 
 
 def result_fields(result: Result, picks: list[str]) -> dict[str, Any]:
-    text = text_of(result) if result.started is not None else None
+    """A result line. The fields after `correlation_id` are there only where they apply."""
+    headers = stored_headers(result.headers)
+    text = exact_text(result.body, headers) if result.started is not None else None
     fields: dict[str, Any] = {
         "id": result.id,
         "state": result.state.label,
@@ -69,10 +58,12 @@ def result_fields(result: Result, picks: list[str]) -> dict[str, Any]:
         else None,
         "correlation_id": result.correlation_id,
     }
+    if FINAL_URL in headers:
+        fields["final_url"] = headers[FINAL_URL]
     if text is None and result.body:
         fields["body_base64"] = base64.b64encode(result.body).decode()
     if result.stderr is not None:
-        fields["stderr"] = result.stderr.decode(errors="replace")
+        fields["stderr"] = reply_text(result.stderr)
     if result.flag:
         fields["flag"] = result.flag
     if result.input_tokens is not None:
@@ -88,7 +79,7 @@ def result_fields(result: Result, picks: list[str]) -> dict[str, Any]:
     if result.estimate:
         fields["cost_is_estimate"] = True
     if picks or result.input_tokens is not None or result.first_token is not None:
-        document = json_or_none(result.body)
+        document = json_or_none(text.encode()) if text else None
         if (answer := answer_of(document)) is not None:
             fields["answer"] = answer
         if picks:

@@ -20,7 +20,7 @@ EXCEL_CELL = 32_767
 EXCEL_ROWS = 1_048_576
 _CUT = " [cut: too long for Excel; export as JSON Lines or CSV for the whole text]"
 _NUMBER = re.compile(r"[-+]?[0-9]+([.,][0-9]+)?([eE][-+]?[0-9]+)?")
-_WIDE = ("answer", "body", "error", "prompt")
+_WIDE = ("answer", "body", "error", "final_url", "prompt")
 
 Row = list[Any]
 
@@ -46,6 +46,7 @@ class Layout:
             "finished_at",
             "body",
             *(["cost_is_estimate"] if features.cost_is_estimate else []),
+            *(["final_url"] if features.final_url else []),
         ]
         taken = {name.casefold() for name in inputs}
         self.header = [*inputs, *(f"result_{n}" if n in taken else n for n in self._results)]

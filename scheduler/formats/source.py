@@ -16,6 +16,12 @@ Item = tuple[int, JobSpec | str, str]
 
 @dataclass(slots=True)
 class Source:
+    """An open input, in any format. Its `items` can be gone through once; then `close` it.
+
+    A bad row is an item too, so that reading goes on and every problem can be reported.
+    `templated` says that its rows were plain data, which the recipe made into jobs.
+    """
+
     format: str
     items: Iterator[Item]
     columns: list[str] = field(default_factory=list)

@@ -34,6 +34,11 @@ def header_index(head: Sequence[list[str] | str], wanted: Sequence[str]) -> int 
 
 
 class Table:
+    """The rows of a CSV file or a sheet, under their header, which may lie below a title.
+
+    Making one raises Unreadable if no row near the top names the `wanted` columns.
+    """
+
     def __init__(self, rows: Rows, wanted: Sequence[str]) -> None:
         head = list(islice(rows, ROWS_SEARCHED))
         cells = [row for _, row in head]

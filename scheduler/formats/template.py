@@ -103,6 +103,12 @@ def split_command(text: str) -> list[str]:
 
 
 class Template:
+    """A recipe, ready to make a job of each row. Making one raises InputError if it is unsound.
+
+    A cell stays data: it cannot end a JSON string, add a step to a URL's path, or become a second
+    argument. `columns` are those that it needs, and `varies` says whether its jobs can differ.
+    """
+
     def __init__(self, recipe: Recipe, first_sequence_number: int = 1) -> None:
         if bool(recipe.url or recipe.body is not None) + bool(recipe.command) + recipe.handler > 1:
             raise InputError("give only one of a URL, a command and a handler")

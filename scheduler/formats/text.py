@@ -92,7 +92,10 @@ def decode_all(data: bytes) -> str:
 
 
 class Text:
-    """Every kind of line ending reads as a line feed."""
+    """A seekable file as text, with every kind of line ending read as a line feed.
+
+    Making one raises Unreadable unless all of the file is valid in one encoding.
+    """
 
     def __init__(self, file: BinaryIO, encoding: str | None = None) -> None:
         self._size = file.seek(0, io.SEEK_END)

@@ -26,6 +26,8 @@ _DAMAGED = "it is not a workbook that can be read; it may be damaged"
 
 
 class Workbook:
+    """An xlsx file, read a row at a time. A damaged or oversized one raises Unreadable."""
+
     def __init__(self, file: BinaryIO) -> None:
         try:
             self._archive = zipfile.ZipFile(file)

@@ -4,11 +4,14 @@ import msgspec
 
 
 class Tallies(msgspec.Struct):
-    """Kept in the run file. Seconds count from the first start, while work is unfinished."""
+    """Running totals that the attempts alone cannot give. They are kept in the run file.
 
-    binding: dict[str, float] = {}
+    Seconds count from the first start, and only while work is unfinished.
+    """
+
+    binding: dict[str, float] = {}  # seconds for which each kind of limit held starts back
     limit_names: dict[str, str] = {}  # the limit that last bound, for each binding
-    blocked: dict[str, float] = {}
+    blocked: dict[str, float] = {}  # seconds for which each line of a handler blocked its loop
     cpu: float = 0.0  # of the dispatcher's thread
     awaited_core: float = 0.0  # seconds that it could have run, but no core was free
     starved: float = 0.0  # seconds by which its timers were late

@@ -9,12 +9,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO
 
+import msgspec
+
 from scheduler.analysis.report import report
 from scheduler.core.states import ENDED, FAILED, UNKNOWN
 from scheduler.formats.openai_batch import openai_output
 from scheduler.formats.result_lines import as_line, rerunnable_line, result_fields
 from scheduler.formats.result_tables import Layout, write_csv, write_xlsx
+from scheduler.formats.text import Unreadable, decode_all
 from scheduler.model.errors import InputError, describe_os_error
+from scheduler.model.inputs import Recipe
 from scheduler.model.json_fields import parse_path
 from scheduler.model.masking import Masker
 from scheduler.session.studies import study, study_file
@@ -32,6 +36,11 @@ _LEFT_OUT = "Credentials typed into jobs are left out of this file."
 
 @dataclass(slots=True)
 class Export:
+    """Where results go, and in what form. Making one raises InputError if it makes no sense.
+
+    `picks` are fields of a JSON reply to add, and `compare_with` is a second run for a report.
+    """
+
     path: Path
     format: str = ""
     picks: list[str] = field(default_factory=list)
@@ -48,7 +57,7 @@ class Export:
             except ValueError as error:
                 raise InputError(str(error)) from None
 
-    def check(self, inputs: Iterable[Path]) -> None:
+    def check(self, inputs: Iterable[Path | Recipe]) -> None:
         """Raises InputError unless the file can be written without harm."""
         path = self.path
         if path == STDOUT:
@@ -57,7 +66,7 @@ class Export:
             if is_part_of_a_run(path):
                 raise InputError(f"{path}: results would overwrite a run file")
             if path.is_file():
-                if any(p.exists() and path.samefile(p) for p in inputs):
+                if any(_is_input(path, each) for each in inputs):
                     raise InputError(f"{path}: results would overwrite an input of the run")
                 path.open("ab").close()
             elif path.is_dir():
@@ -78,8 +87,31 @@ class Export:
         return as_line(openai_output(result) if is_batch else result_fields(result, self.picks))
 
 
-def inputs_of(file: RunFile) -> list[Path]:
-    return [file.path, *(Path(source.path) for source in file.sources() if source.path)]
+def inputs_of(file: RunFile) -> list[Path | Recipe]:
+    """What the run was made from. A template's path is not kept, so its recipe stands for it."""
+    found: list[Path | Recipe] = [file.path]
+    for source in file.sources():
+        if source.path:
+            found.append(Path(source.path))
+        if source.recipe:
+            found.append(msgspec.json.decode(source.recipe, type=Recipe))
+    settings = file.meta(meta.SETTINGS)
+    for rules in (settings, *settings.get("lanes", {}).values()):
+        if handler := rules.get("handler"):
+            found.append(Path(handler.rpartition(":")[0]))
+    return found
+
+
+def _is_input(path: Path, used: Path | Recipe) -> bool:
+    if isinstance(used, Path):
+        return used.exists() and path.samefile(used)
+    # No encoding, with any line ending, takes more than eight bytes for a character.
+    if not used.body or path.stat().st_size > 8 * (len(used.body) + 1):
+        return False
+    try:
+        return decode_all(path.read_bytes()) == used.body
+    except Unreadable:
+        return False
 
 
 def write_export(run_path: Path, export: Export, masker: Masker | None = None) -> list[str]:
@@ -99,6 +131,7 @@ def write_lines(file: RunFile, export: Export, out: BinaryIO) -> None:
 
 @contextlib.contextmanager
 def _replacing(export: Export) -> Iterator[Path]:
+    """Where to write. An earlier file stays as it was until the new one is whole."""
     if export.is_stream:
         yield export.path
         return
@@ -123,20 +156,26 @@ def _write(file: RunFile, export: Export, path: Path, masker: Masker) -> list[st
             write_lines(file, export, out)
         return []
     if export.format == "failures":
-        left_out = False
-        with path.open("wb") as out:
-            for result in results(file, frozenset({FAILED})):
-                line, stripped = rerunnable_line(result, masker)
-                out.write(line)
-                left_out |= stripped
-        notes = []
-        if left_out:
-            notes.append(
-                f"{_LEFT_OUT} Give headers again with -H, and put back whatever is now ***."
-            )
-        if count := count_in(file, UNKNOWN):
-            notes.append(f"{count:,} unknown jobs are not included: they may have taken effect.")
-        return notes
+        return _write_failures(file, path, masker)
+    return _write_table(file, export, path, masker)
+
+
+def _write_failures(file: RunFile, path: Path, masker: Masker) -> list[str]:
+    left_out = False
+    with path.open("wb") as out:
+        for result in results(file, frozenset({FAILED})):
+            line, stripped = rerunnable_line(result, masker)
+            out.write(line)
+            left_out |= stripped
+    notes = []
+    if left_out:
+        notes.append(f"{_LEFT_OUT} Give headers again with -H, and put back whatever is now ***.")
+    if count := count_in(file, UNKNOWN):
+        notes.append(f"{count:,} unknown jobs are not included: they may have taken effect.")
+    return notes
+
+
+def _write_table(file: RunFile, export: Export, path: Path, masker: Masker) -> list[str]:
     columns = [json.loads(source.columns) or ["request"] for source in file.sources()]
     inputs = list(dict.fromkeys(name for names in columns for name in names)) or ["request"]
     layout = Layout(inputs, export.picks, features_of(file))

@@ -1,4 +1,10 @@
-"""Watching a dispatcher: samples for the plots, and the evidence for a diagnosis."""
+"""Watching a run: samples for the plots, and the evidence for a diagnosis.
+
+Two rhythms share the work. Each time the engine has tried to start jobs, but at most a hundred
+times a second while any run, we look at what holds the best waiting job back: the binding. The
+time until the next look is put down to it. A slower timer then takes a sample for the plots, and
+stops soon after nothing moves, so that an idle run costs nothing.
+"""
 
 import asyncio
 import time
@@ -62,6 +68,11 @@ def _awaited_core() -> float | None:
 
 
 class Observations:
+    """What a run has been doing: its plots' history, its latest attempts and its tallies.
+
+    It only reads the engine. `on_sample` listeners are called after each timed sample.
+    """
+
     def __init__(self, engine: Engine) -> None:
         self.history = History()
         self.attempts = AttemptLog()

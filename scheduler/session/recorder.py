@@ -13,7 +13,6 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from math import inf
 
-import msgspec
 import numpy as np
 
 from scheduler.analysis.failures import MOST_GROUPS, group_failures
@@ -31,6 +30,7 @@ from scheduler.model.spec import JobSpec, decode_spec, encode_spec, raw_json
 from scheduler.model.work import Hop, Outcome, Work
 from scheduler.session.facts import JobFacts
 from scheduler.session.observations import Observations, relative_phases
+from scheduler.session.stored_replies import without_secrets
 from scheduler.store import meta
 from scheduler.store.failures import failure_of
 from scheduler.store.file import RunFile
@@ -132,7 +132,9 @@ class Recorder:
         attempt, wall, usage = live.attempt, self._engine.wall, outcome.usage
         job, state = attempt.job, decision.state
         backoff = decision.until - live.ended if state is BACKOFF else 0.0
-        message, headers, stderr, body = self._without_secrets(live, outcome)
+        message, headers, stderr, body = without_secrets(
+            outcome, live.work.spec, live.hop, self._engine.secrets.masker
+        )
         charge = attempt.charge or NO_CHARGE
         row = AttemptRow(
             *self._start_of(live, charge.total),
@@ -256,19 +258,6 @@ class Recorder:
     def save_plots(self) -> None:
         self.writer.set_meta(meta.HISTORY, self.observed.history.to_bytes())
         self.writer.set_meta(meta.TALLIES, self.observed.tallies)
-
-    def _without_secrets(
-        self, live: LiveAttempt, outcome: Outcome
-    ) -> tuple[str, str, bytes | None, bytes]:
-        """Its message, headers, stderr and body. Even a success can echo a key."""
-        masker, spec = self._engine.secrets.masker, live.work.spec
-        headers = msgspec.json.encode(outcome.headers) if outcome.headers else b""
-        hide = masker.known_in_data
-        if outcome.verdict is not Verdict.SUCCEEDED and spec is not None and spec.url is None:
-            masker = masker.knowing(spec.typed_secrets())
-            hide = masker.known_in
-        stderr = outcome.stderr and hide(outcome.stderr)
-        return masker.known(outcome.message), hide(headers).decode(), stderr, hide(outcome.body)
 
     def _put_start(self, live: LiveAttempt) -> None:
         self.writer.put_attempt(AttemptRow(*self._start_of(live, live.attempt.reserved)))

@@ -15,7 +15,11 @@ class RunInUse(InputError):
 
 
 class RunLock:
-    """A locked file beside the run. Making one raises RunInUse if another holds it."""
+    """Ownership of a run, as a locked file beside it. Making one raises RunInUse if it is taken.
+
+    The system releases it when the process dies, so a lock file that is left behind means nothing.
+    Readers need no lock.
+    """
 
     def __init__(self, run: Path) -> None:
         self.run, self._path = run, companion(run, LOCK)

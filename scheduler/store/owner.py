@@ -1,6 +1,9 @@
 """The writing end of a run file, which notices when the file is taken from under it.
 
-A run's latest records are in its write-ahead log until a checkpoint merges them, so a database
+One process owns a run: it holds the `RunLock` and the only connection that writes. Any number of
+others read meanwhile, through SQLite's write-ahead log, and neither side waits for the other.
+
+A run's latest records are in that log until a checkpoint merges them, so a database
 that is parted from its log looks whole and is not. To make that visible, we checkpoint only with
 `needs_log` set, and clear it in the very next record. It then reads true from the database
 alone, and false from the two together or after a clean close.
@@ -81,7 +84,7 @@ class Owner:
             raise
         self._unmerged = True
 
-    def mishap(self) -> str | None:
+    def interference(self) -> str | None:
         """What has been done to the file, if it now needs a `rescue`."""
         main, log, index = (stat_of(path) for path in self._paths.values())
         if identity(main) != self._identities[""]:
@@ -103,9 +106,9 @@ class Owner:
         if self._unmerged and (overdue or self._log_size > _LOG_BYTES):
             self._checkpoint()
 
-    def rescue(self, mishap: str) -> None:
+    def rescue(self, interference: str) -> None:
         """Carry on in a copy: under the file's present name, or else among the user's runs."""
-        self._is_overwritten = mishap == _OVERWRITTEN
+        self._is_overwritten = interference == _OVERWRITTEN
         if not self._is_overwritten and (path := self._present_name()):
             with contextlib.suppress(OSError, sqlite3.Error):
                 self._move_to(path)

@@ -11,7 +11,7 @@ from scheduler.store import meta
 from scheduler.store.errors import DamagedRunFile
 from scheduler.store.failures import error_of_job
 from scheduler.store.file import RunFile
-from scheduler.store.schema import COMMITTED
+from scheduler.store.schema import COMMITTED, FINAL_URL
 
 # An attempt that never ended stays charged at what it had reserved.
 _ESTIMATE = "CASE WHEN a.ended IS NULL THEN a.spend ELSE e.dollars END"
@@ -77,6 +77,7 @@ class Features(NamedTuple):
     cost: bool
     cost_is_estimate: bool
     stderr: bool
+    final_url: bool
 
 
 def result_of(file: RunFile, run_id: str, job: int) -> Result:
@@ -84,6 +85,13 @@ def result_of(file: RunFile, run_id: str, job: int) -> Result:
     if row is None:
         raise DamagedRunFile(file.path, f"job {job} is missing")
     return Result(*row)
+
+
+def final_url_of(file: RunFile, job: int) -> str | None:
+    """What the job's latest attempt requested, masked, if a redirect had led it there."""
+    state = file.state(job)
+    attempt = file.attempt(state.attempt) if state else None
+    return attempt.final_url if attempt else None
 
 
 def results(file: RunFile, states: frozenset[State] | None = None) -> Iterator[Result]:
@@ -94,10 +102,11 @@ def results(file: RunFile, states: frozenset[State] | None = None) -> Iterator[R
 
 
 def features_of(file: RunFile) -> Features:
-    row = file.row(
-        "SELECT count(coalesce(input_tokens, first_token, nullif(flag, ''))), max(spend) > 0,"
-        f" max({_ESTIMATE}) > 0, count(stderr) FROM attempts a LEFT JOIN estimates e USING (serial)"
-    )
+    select = f"""
+        SELECT count(coalesce(input_tokens, first_token, nullif(flag, ''))), max(spend) > 0,
+               max({_ESTIMATE}) > 0, count(stderr), max(instr(headers, ?))
+        FROM attempts a LEFT JOIN estimates e USING (serial)"""
+    row = file.row(select, f'"{FINAL_URL}":')
     return Features(*map(bool, row))
 
 

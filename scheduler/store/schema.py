@@ -5,6 +5,7 @@ from typing import NamedTuple
 import msgspec
 
 from scheduler.core.tokens import PLAIN, JobSize
+from scheduler.model.json_fields import json_or_none
 
 FORMAT = 2
 APPLICATION_ID = 0x534C5545
@@ -37,6 +38,9 @@ CREATE TABLE samples (number INTEGER PRIMARY KEY, experiment INTEGER, data BLOB)
 """
 # Whether the job `j` counts. Those of an import do once the row of their source is written.
 COMMITTED = "(j.source = 0 OR j.source IN (SELECT number FROM sources))"
+# An attempt that a redirect led somewhere keeps that URL, masked, among its reply's headers. No
+# real header has such a name, and older versions take it for one more, so the format is the same.
+FINAL_URL = ":final-url"
 
 
 def as_json(value: object) -> str:
@@ -46,6 +50,10 @@ def as_json(value: object) -> str:
 def storable(text: str) -> str:
     """As it comes back from a run file. File names can hold bytes that are not text."""
     return text.encode(errors="replace").decode()
+
+
+def stored_headers(text: str) -> dict[str, str]:
+    return json_or_none(text.encode()) or {}
 
 
 def job_size_text(job_size: JobSize) -> str:
@@ -128,6 +136,17 @@ class AttemptRow(NamedTuple):
     output_tokens: int | None = None
     worker: str = ""
     phases: str = ""
-    headers: str = ""
+    headers: str = ""  # JSON, or empty
     stderr: bytes | None = None
     body: bytes = b""
+
+    @property
+    def reply_headers(self) -> dict[str, str]:
+        headers = stored_headers(self.headers)
+        headers.pop(FINAL_URL, None)
+        return headers
+
+    @property
+    def final_url(self) -> str | None:
+        """What it requested, masked, if a redirect had led it there."""
+        return stored_headers(self.headers).get(FINAL_URL)

@@ -22,7 +22,7 @@ from typing import Any, Protocol, TypeVar, cast
 
 from scheduler.model.errors import InputError
 from scheduler.model.events import Event
-from scheduler.store.batch import Batch
+from scheduler.store.changes import Changes
 from scheduler.store.file import RunFile
 from scheduler.store.lock import RunInUse
 from scheduler.store.meta import SETTINGS, Key
@@ -35,7 +35,7 @@ _LOOK_EVERY = 0.2
 _RETRY_EVERY = 1.0
 
 
-_NOTHING = Batch()
+_NOTHING = Changes()
 
 
 class Listener(Protocol):
@@ -60,11 +60,11 @@ class Writer:
         self.problem: str | None = None
         self._file, self._owner, self._listener = file, file.owner, listener
         self._loop = asyncio.get_running_loop()
-        self._batch = Batch()
-        self._writing: Batch | None = None
+        self._batch = Changes()
+        self._writing: Changes | None = None
         self._handover: asyncio.Handle | None = None
         self._flushes: list[asyncio.Future[None]] = []
-        self._inbox: SimpleQueue[Batch | None] = SimpleQueue()
+        self._inbox: SimpleQueue[Changes | None] = SimpleQueue()
         self._giving_up = threading.Event()
         self._thread = threading.Thread(target=self._serve, name="run file", daemon=True)
         self._thread.start()
@@ -186,10 +186,10 @@ class Writer:
             self._handover = self._loop.call_later(_LAZY_DELAY, self._hand_over)
 
     def _hand_over(self) -> None:
-        self._handover, self._writing, self._batch = None, self._batch, Batch()
+        self._handover, self._writing, self._batch = None, self._batch, Changes()
         self._inbox.put(self._writing)
 
-    def _written(self, batch: Batch) -> None:
+    def _written(self, batch: Changes) -> None:
         self._writing = None
         waiting = self._batch
         if waiting.callbacks:
@@ -209,11 +209,11 @@ class Writer:
         for flush in self._flushes if problem else ():
             _resolve(flush)
 
-    def _rescued(self, mishap: str) -> None:
+    def _rescued(self, interference: str) -> None:
         was = self._file.path
         self._file.follow_owner()
         where = "again" if self._file.path == was.resolve() else f"in {self._file.path}"
-        self._listener.file_changed(f"its file was {mishap}, and all of it is saved {where}")
+        self._listener.file_changed(f"its file was {interference}, and all of it is saved {where}")
 
     def _tell(self, method: Callable[[T], None], news: T) -> None:
         with contextlib.suppress(RuntimeError):  # The loop has closed, so nobody is listening.
@@ -225,23 +225,23 @@ class Writer:
                 batch = self._inbox.get(timeout=_LOOK_EVERY)
             except Empty:
                 batch = _NOTHING
-            if batch is None or not self._see_through(batch):
+            if batch is None or not self._write_until_done(batch):
                 return
             if batch is not _NOTHING:
                 self._tell(self._written, batch)
 
-    def _see_through(self, batch: Batch) -> bool:
+    def _write_until_done(self, batch: Changes) -> bool:
         """Try until it is safely on disk. False if the run is closed first."""
         failed = False
         while True:
             try:
                 if failed:
-                    self._look_after_file()
+                    self._check_file()
                 if batch is not _NOTHING:
                     batch.write(self._owner)
                     batch = _NOTHING
                 # Before anyone acts on a record, it must be known to be in the real file.
-                self._look_after_file()
+                self._check_file()
             except Exception as error:  # Whatever it is, the run must hear of it.
                 failed = True
                 self._tell(self._report, _describe(error))
@@ -252,15 +252,17 @@ class Writer:
                     self._tell(self._report, None)
                 return True
 
-    def _look_after_file(self) -> None:
+    def _check_file(self) -> None:
         owner, was_read_only = self._owner, self._owner.is_read_only
-        if mishap := owner.mishap():
-            self._tell(self._listener.write_problem, f"the run file was {mishap}")
+        if interference := owner.interference():
+            self._tell(self._listener.write_problem, f"the run file was {interference}")
             try:
-                owner.rescue(mishap)
+                owner.rescue(interference)
             except (OSError, sqlite3.Error, InputError) as error:
-                raise InputError(f"the run file was {mishap}, and saving failed: {error}") from None
-            self._tell(self._rescued, mishap)
+                raise InputError(
+                    f"the run file was {interference}, and saving failed: {error}"
+                ) from None
+            self._tell(self._rescued, interference)
             self._tell(self._listener.write_problem, None)
         elif owner.is_read_only and not was_read_only:
             self._tell(self._listener.file_changed, "its file has been made read-only")

@@ -13,8 +13,8 @@ from scheduler.store.schema import storable
 _MOST_PARAMETERS = 30_000
 
 
-class Batch:
-    """One transaction: rows first, then statements. Its callbacks are due once it is committed."""
+class Changes:
+    """One transaction: rows first, then statements. Its callbacks are due after the commit."""
 
     def __init__(self) -> None:
         # By table and then by primary key, so a row that changes twice is written once.
