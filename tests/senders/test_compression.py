@@ -2,6 +2,7 @@
 
 import gzip
 import random
+import tracemalloc
 import zlib
 
 import httpx
@@ -137,3 +138,32 @@ async def test_an_empty_body_that_is_properly_ended_may_be_called_gzip(dispatche
         assert (await made.submit({"url": url, "json": {}})).content == b""
         assert (await ended(made, chunked)).result().content == b""
         assert (await ended(made, chunked.removesuffix(b"0\r\n\r\n"))).state == "unknown"
+
+
+async def test_a_bomb_is_inflated_no_further_than_the_cap(dispatcher):
+    packer = zlib.compressobj(wbits=31)
+    start, more = (packer.compress(bytes(2**20)) + packer.flush(zlib.Z_FULL_FLUSH) for _ in "12")
+    async with dispatcher(max_reply_bytes=2**20) as made:
+        await ended(made, framed(GZIP, "gzip", "length"))  # What is loaded once is not counted.
+        tracemalloc.start()
+        try:
+            job = await ended(made, framed(start + more * 500, "gzip", "length"))
+            _, peak = tracemalloc.get_traced_memory()
+        finally:
+            tracemalloc.stop()
+    assert problem_of(job) == ("failed", "too_large", 200)
+    assert peak < 10 * 2**20
+
+
+async def test_a_body_that_was_compressed_twice_is_kept_as_it_came(dispatcher):
+    twice = gzip.compress(GZIP)
+    async with dispatcher() as made:
+        assert (await ended(made, framed(twice, "gzip, gzip", "length"))).result().content == twice
+
+
+async def test_deflate_is_read_with_any_header_or_none(dispatcher):
+    async with dispatcher() as made:
+        for body in (zlib.compress(TEXT), GZIP, zlib.compress(TEXT, wbits=-15)):
+            assert (await ended(made, framed(body, "deflate", "length"))).result().content == TEXT
+            cut = await ended(made, framed(body[:-1], "deflate", "length"))
+            assert problem_of(cut) == ("unknown", "cut_short", 200)

@@ -1,16 +1,21 @@
 """Each of these runs on both transports."""
 
 import asyncio
+import gc
 import gzip
 import itertools
+import logging
 import ssl
 import sys
 import threading
 import time
 
+import httpx
+import msgspec
 import pytest
 import trustme
 
+from scheduler.senders.http.pyreqwest_transport import PyreqwestTransport
 from sluiceway import JobFailed
 from tests.support.programs import nginx
 from tests.support.server import RESET, Reply, free_port
@@ -191,3 +196,47 @@ async def test_connections_are_reused_and_relative_redirects_resolve(dispatcher,
     assert {len(job.result().content) for job in jobs} == {200_000}
     assert server.paths == ["/a/b?q", "/a/c?x=1"] * 20
     assert server.accepted < 10
+
+
+async def test_json_is_sent_as_written_with_no_header_of_httpxs_own(dispatcher, serve):
+    server, written = serve(), b'{"price": 1.10, "n": 1e2}'
+    await fetch(dispatcher, {"url": server.url, "json": msgspec.Raw(written)})
+    [request] = server.log
+    assert request.body == written
+    assert request.headers["user-agent"].startswith("sluiceway/")
+    assert request.headers.keys() == {
+        *("host", "user-agent", "accept", "accept-encoding"),
+        *("content-type", "content-length", "x-request-id"),
+    }
+
+
+async def test_a_form_with_a_file_arrives_as_httpx_encodes_it(dispatcher, serve):
+    server = serve()
+    form = {"params": {"q": "a b"}, "data": {"k": "é"}, "files": {"f": bytes(range(256))}}
+    request = httpx.Request("POST", server.url, **form)
+    await fetch(dispatcher, request)
+    [arrived] = server.log
+    assert (arrived.path, arrived.body) == ("/?q=a+b", request.read())
+    assert arrived.headers["content-type"] == request.headers["content-type"]
+
+
+async def test_httpx_logs_the_programs_own_requests_but_no_job(dispatcher, serve, caplog):
+    server = serve()
+    with caplog.at_level(logging.INFO):
+        await fetch(dispatcher, f"{server.url}/?key=of-a-job")
+        async with httpx.AsyncClient(transport=PyreqwestTransport()) as client:
+            await client.get(f"{server.url}/mine")
+    assert "/mine" in caplog.text and "of-a-job" not in caplog.text
+
+
+async def test_a_reply_is_freed_without_the_garbage_collector(dispatcher, serve):
+    zipped = Reply(body=gzip.compress(b"hi"), headers={"content-encoding": "gzip"})
+    server = serve(lambda r: Reply(302, headers={"location": "/b"}) if r.path == "/a" else zipped)
+    gc.collect()
+    gc.disable()
+    try:
+        kept = await fetch(dispatcher, f"{server.url}/a")
+        alive = [each for each in gc.get_objects() if type(each) is httpx.Response]
+    finally:
+        gc.enable()
+    assert [each for each in alive if each._request and each.url.port == server.port] == [kept]

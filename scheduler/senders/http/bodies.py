@@ -22,6 +22,7 @@ from scheduler.senders.http.options import CutShort
 _DECODED_BY_HTTPX = {"gzip": "gzip", "x-gzip": "gzip", "deflate": "deflate"}
 _EITHER_HEADER = zlib.MAX_WBITS | 32  # Servers mix up the names of gzip and deflate.
 _COMPRESSED_STEP = 2**10  # It grows about a thousandfold at most.
+_NO_STREAM = httpx.ByteStream(b"")
 _PADDING = b"\0\r\n "
 _GZIP_MAGIC = b"\x1f\x8b"
 # A fast body never has to wait, so it must give way to the rest of the loop.
@@ -39,24 +40,29 @@ async def read_body(
     most_bytes: int,
     on_part: Callable[[bytes], None] | None = None,
 ) -> list[bytes]:
-    """The body in parts, which are slow to join if it is large. The caller closes the reply.
+    """The body in parts, which are slow to join if it is large. It closes the reply.
 
     `headers` are the reply's. Those that describe the compressed form are taken out of them.
     Raises `TooLarge`, `CutShort`, `httpx.DecodingError` or `httpx.TransportError`.
     """
     parts: list[bytes] = []
     size = size_at_last_turn = 0
-    async for chunk in _decompressed(response, headers):
-        for start in range(0, len(chunk), _BYTES_PER_TURN):
-            parts.append(part := chunk[start : start + _BYTES_PER_TURN])
-            size += len(part)
-            if size > most_bytes:
-                raise TooLarge(f"the reply is larger than {most_bytes:,} bytes")
-            if on_part is not None:
-                on_part(part)
-            if len(parts) % _CHUNKS_PER_TURN == 0 or size - size_at_last_turn >= _BYTES_PER_TURN:
-                size_at_last_turn = size
-                await asyncio.sleep(0)
+    try:
+        async for chunk in _decompressed(response, headers):
+            for start in range(0, len(chunk), _BYTES_PER_TURN):
+                parts.append(part := chunk[start : start + _BYTES_PER_TURN])
+                size += len(part)
+                if size > most_bytes:
+                    raise TooLarge(f"the reply is larger than {most_bytes:,} bytes")
+                if on_part is not None:
+                    on_part(part)
+                if size - size_at_last_turn >= _BYTES_PER_TURN or not len(parts) % _CHUNKS_PER_TURN:
+                    size_at_last_turn = size
+                    await asyncio.sleep(0)
+    finally:
+        await response.aclose()
+        # httpx's reply and its stream hold each other, and would wait for the garbage collector.
+        response.stream = _NO_STREAM
     return parts
 
 

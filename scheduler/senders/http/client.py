@@ -20,6 +20,9 @@ class _ClosedJar(httpx.Cookies):
     def extract_cookies(self, response: httpx.Response) -> None:
         pass
 
+    def __bool__(self) -> bool:
+        return False
+
 
 class _UnloggedUrl(httpx.URL):
     """A job's URL, whose query may hold a key."""
@@ -53,7 +56,7 @@ class Client(httpx.AsyncClient):
         self._redirects: dict[httpx.Request, httpx.Response] = {}
 
     async def start(self, request: httpx.Request, auth: httpx.Auth) -> httpx.Response:
-        """Send one request. The caller reads the reply's body, and closes it.
+        """Send one request. The reply stays open until `read_body` has had it.
 
         A redirect has no `next_request` if its `Location` is not a URL.
         """

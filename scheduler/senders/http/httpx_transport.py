@@ -62,7 +62,7 @@ class HttpxTransport(httpx.AsyncBaseTransport):
         request.extensions = {**extensions, "trace": self._trace}
         try:
             response = await self._inner.handle_async_request(request)
-        except Unprocessed:
+        except (Unprocessed, httpx.UnsupportedProtocol):
             raise
         except Exception as error:  # httpx lets those of h2, ssl and its own late imports through.
             raise self._translate(error) from error
@@ -77,8 +77,7 @@ class HttpxTransport(httpx.AsyncBaseTransport):
 
     def _translate(self, error: Exception) -> httpx.TransportError:
         cause = str(error) or type(error).__name__
-        is_invalid = isinstance(error, httpx.LocalProtocolError | httpx.UnsupportedProtocol)
-        if is_invalid and not self._wrote_head:
+        if isinstance(error, httpx.LocalProtocolError) and not self._wrote_head:
             return httpx.LocalProtocolError(cause)
         if self._began_writing:
             return _broken(error)

@@ -109,17 +109,24 @@ class PyreqwestTransport(httpx.AsyncBaseTransport):
             phrase = _PHRASES.get(status, b"")
             extensions = {"http_version": version.encode(), "reason_phrase": phrase}
         body = _Body(exchange, response, read_timeout)
-        return httpx.Response(
+        reply = httpx.Response(
             status, headers=_headers(response), stream=body, extensions=extensions
         )
+        # They are ASCII, and httpx's guess would take a pass over them.
+        reply.headers.encoding = "utf-8"
+        return reply
 
     def _builder(self, request: httpx.Request, connect_timeout: float | None) -> RequestBuilder:
         url = request.url
         if url.userinfo:  # It is the client's to turn into auth. reqwest would add a second header.
             url = url.copy_with(userinfo=b"")
         # HTTP/2 carries the host in a header of its own, and some servers refuse to get both.
-        usual_host = ("host", url.netloc.decode())
-        headers = [pair for pair in request.headers.multi_items() if pair != usual_host]
+        usual_host = url.netloc
+        headers = [
+            (name.decode(), value.decode())
+            for name, value in request.headers.raw
+            if value != usual_host or name.lower() != b"host"
+        ]
         return self._pool(connect_timeout).request(request.method, str(url)).headers(headers)
 
     def _with_body(

@@ -112,9 +112,8 @@ class Repeater:
             request, auth = request_for(lease.client, spec, headers, None)
             response = await lease.client.start(request, token or auth)
             status, reply_headers = response.status_code, dict(response.headers.items())
-            async with contextlib.aclosing(response):
-                lease.note_reply(response.http_version, reply_headers)
-                parts = await read_body(response, reply_headers, config.max_reply_bytes)
+            lease.note_reply(response.http_version, reply_headers)
+            parts = await read_body(response, reply_headers, config.max_reply_bytes)
             lease.answered = True
         finally:
             self._connections.give_back(lease)

@@ -8,7 +8,6 @@ the server declined, is safe to send again. Any other may have taken effect, and
 """
 
 import asyncio
-import contextlib
 import time
 from collections.abc import Callable
 from functools import partial
@@ -108,9 +107,8 @@ class HttpSender:
         finally:
             self._connections.give_back(lease)
         if token and outcome.status == 401 and token.is_worth_replacing:
-            outcome.verdict = (
-                Verdict.WITHDRAWN
-            )  # It goes again with a new one, and spends no retry.
+            # It goes again with a new one, and spends no retry.
+            outcome.verdict = Verdict.WITHDRAWN
         if hop and outcome.hop is None:
             outcome.url = str(request.url)
         return outcome
@@ -131,19 +129,18 @@ class HttpSender:
                 response = await lease.client.start(request, auth)
         else:  # pyreqwest does not say when it has connected.
             response = await lease.client.start(request, auth)
+        progress.report_first_byte()
         headers = dict(response.headers.items())
+        self._note_reply(lease, response, headers)
         limits = advertised(headers, time.time())
         stream = Assembler() if _is_event_stream(headers) else None
         on_part = partial(_show_events, stream, progress) if stream else None
         try:
-            async with contextlib.aclosing(response):
-                progress.report_first_byte()
-                self._note_reply(lease, response, headers)
-                parts = await read_body(response, headers, prepared.config.max_reply_bytes, on_part)
-                progress.report_done()  # The reply is whole, so a stop now waits for it.
+            parts = await read_body(response, headers, prepared.config.max_reply_bytes, on_part)
         except httpx.HTTPError as error:
             outcome = _outcome_of_bad_body(error)
         else:
+            progress.report_done()  # The reply is whole, so a stop now waits for it.
             lease.answered = True
 
             def judge() -> Outcome:
