@@ -1,10 +1,9 @@
 """Making a failed reply safe to store and show. A server may echo any secret that it was sent."""
 
 from scheduler.model.masking import Masker
-from scheduler.model.reply_text import charset_of
+from scheduler.model.reply_text import encoding_of
 from scheduler.model.work import Outcome
 from scheduler.senders.http.redirects import cookies_of
-from scheduler.senders.http.success import as_utf8
 from scheduler.senders.sender import Prepared
 
 _KEPT_OF_A_MESSAGE = 500
@@ -27,23 +26,26 @@ def mask_failure(outcome: Outcome, prepared: Prepared, masker: Masker) -> None:
 
 
 def _masked_body(body: bytes, headers: dict[str, str] | None, masker: Masker) -> bytes:
-    """Cut short, and still in the charset that its headers declare."""
+    """Cut short, and still in the charset that it came in."""
     body = body[: _KEPT_OF_A_BODY + _LONGEST_SECRET]
-    if as_utf8(body, headers) is body:
-        return _masked_start(body, masker, _KEPT_OF_A_BODY)
-    # A server may echo a secret's bytes as they came, whatever charset it declares.
-    kept, body = len(as_utf8(body[:_KEPT_OF_A_BODY], headers)), masker.known_in(body)
-    utf8 = as_utf8(body, headers)
-    masked = _masked_start(utf8, masker, kept)
-    if masked == utf8:
-        return body
+    # A server may echo a secret's bytes as they came, whatever its own charset.
+    start = _start_without_secrets(body, masker, _KEPT_OF_A_BODY)
+    encoding = encoding_of(body, headers)
+    if encoding == "utf-8":
+        return masker.everything_in(start)
+    start_in_utf8, whole_in_utf8 = (
+        each.decode(encoding, "replace").encode() for each in (start, masker.known_in(body))
+    )
+    masked = masker.everything_in(_start_without_secrets(whole_in_utf8, masker, len(start_in_utf8)))
+    if masked == start_in_utf8:
+        return start
     try:
-        return masked.decode(errors="ignore").encode(charset_of(headers))
+        return masked.decode(errors="ignore").encode(encoding)
     except UnicodeError:  # It was not in that charset after all.
         return masked
 
 
-def _masked_start(body: bytes, masker: Masker, kept: int) -> bytes:
+def _start_without_secrets(body: bytes, masker: Masker, kept: int) -> bytes:
     start = masker.known_in(body[:kept])
     if len(body) > kept:
         # If the cut fell inside a secret, a longer cut differs from where that secret starts.
@@ -51,4 +53,4 @@ def _masked_start(body: bytes, masker: Masker, kept: int) -> bytes:
         if not longer.startswith(start):
             pairs = enumerate(zip(start, longer, strict=False))
             start = start[: next((at for at, (a, b) in pairs if a != b), len(longer))]
-    return masker.everything_in(start)
+    return start

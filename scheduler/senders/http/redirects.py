@@ -12,6 +12,7 @@ import httpx
 from scheduler.core.attempt import Health, Verdict
 from scheduler.model.spec import origin_of
 from scheduler.model.work import Hop, Outcome, failure
+from scheduler.senders.http.text import shortened
 from scheduler.senders.sender import Prepared
 
 MAX_REDIRECTS = 10
@@ -33,7 +34,7 @@ def redirected(prepared: Prepared, response: httpx.Response, seconds_left: float
     request, following, before = response.request, response.next_request, prepared.hop
     status = response.status_code
     if following is None or not _is_http(following.url):
-        location = response.headers["location"][:200]
+        location = shortened(response.headers["location"], 200)
         return failure("redirect", f"{status} to {location!r}, which is not an HTTP URL")
     if before and before.hops >= MAX_REDIRECTS:
         return failure("redirect", f"more than {MAX_REDIRECTS} redirects")

@@ -20,9 +20,12 @@ from scheduler.providers.streams import Assembler
 from scheduler.providers.usage import flag_of, usage_of
 from scheduler.senders.http.large_json import abridged
 from scheduler.senders.http.redirects import redirected
-from scheduler.senders.http.success import as_utf8, contains, has_good_status, unmet_condition
+from scheduler.senders.http.success import has_good_status, unmet_condition
+from scheduler.senders.http.text import as_utf8, contains, is_wide, shortened
 from scheduler.senders.sender import Prepared, Progress
 
+_QUOTED = 16_000  # characters of an error, of which markup and masking may leave few
+_MOST_BYTES_OF_A_CHARACTER = 4
 _WORTH_PARSING = re.compile(rb'"(?:error|usage|usageMetadata|choices|candidates)"')
 _MARKUP = re.compile(r"<[^<>]{0,500}>")
 _PHRASES = {status.value: status.phrase for status in HTTPStatus}
@@ -49,11 +52,9 @@ def judge_reply(prepared: Prepared, progress: Progress, reply: Reply) -> Outcome
         good = not (success and success.statuses)
     if stream is not None and stream.recognised:
         document = stream.document()
-        body = utf8 = msgspec.json.encode(stream.error or document)
-    else:
-        utf8 = as_utf8(body, headers)
-        if not good or contains(utf8, _WORTH_PARSING):
-            document = abridged(utf8)
+        body = msgspec.json.encode(stream.error or document)
+    elif not good or contains(body, _WORTH_PARSING) or is_wide(body, headers):
+        document = abridged(as_utf8(body, headers))
 
     trouble = (stream and stream.error) or document
     is_model_call = bool(config.provider or prepared.counts_tokens or stream)
@@ -61,7 +62,7 @@ def judge_reply(prepared: Prepared, progress: Progress, reply: Reply) -> Outcome
         outcome = _error(prepared, status, headers, trouble, body)
     elif stream is not None and stream.recognised and not stream.complete:
         outcome = failure("cut_short", "the stream ended before its answer did", Verdict.CUT_OFF)
-    elif problem := unmet_condition(success, utf8):
+    elif problem := unmet_condition(success, body, headers):
         outcome = failure("not_success", f"{status}, but {problem}")
         outcome.health = Health.ALIVE
     else:
@@ -89,11 +90,14 @@ def _error(
     provider = prepared.config.provider
     safe_statuses = provider.retry_statuses if provider else []
     meaning = meaning_of(status, headers, document, safe_statuses, time.time())
-    said = message_of(document) or _MARKUP.sub(" ", reply_text(body[:16_000], headers))
+    said = message_of(document)
+    if not said:
+        start = reply_text(body[: _QUOTED * _MOST_BYTES_OF_A_CHARACTER + 1], headers)
+        said = _MARKUP.sub(" ", shortened(start, _QUOTED))
     heading = f"{status} {_PHRASES.get(status, '')}".strip()
     if 200 <= status < 300:
         heading += " with an error inside" if error_of(document) else " is not a success here"
-    said = " ".join(said[:8000].split())
+    said = " ".join(shortened(said, _QUOTED).split())
     message = meaning.prefix + (f"{heading}: {said}" if said else heading)
     verdict = meaning.verdict if status >= 300 or error_of(document) else Verdict.FAILED
     return Outcome(verdict, meaning.health, message, meaning.retry_after, kind=meaning.kind)

@@ -1,15 +1,12 @@
 """A lane's `success` rule: its own conditions on the status and the body of a reply."""
 
-import codecs
 import json
 import re
 from collections.abc import Mapping
 
-from scheduler.model.reply_text import charset_of, reply_text
 from scheduler.model.settings import Success
 from scheduler.senders.http.large_json import field_of
-
-_SEARCH_STEP = 2**18
+from scheduler.senders.http.text import as_utf8, contains, shortened
 
 
 def has_good_status(success: Success | None, status: int) -> bool:
@@ -32,19 +29,6 @@ def unmet_condition(
         if success.equals is None and (value is None or value is False):
             return f"the reply lacks the field {success.json_field}"
         if success.equals is not None and value != success.equals:
-            found, wanted = json.dumps(value)[:100], json.dumps(success.equals)
+            found, wanted = shortened(json.dumps(value), 100), json.dumps(success.equals)
             return f"the reply's {success.json_field} is {found}, not {wanted}"
     return None
-
-
-def as_utf8(body: bytes, headers: Mapping[str, str] | None) -> bytes:
-    """For the searches and parsers that work on bytes. The same object, if it is UTF-8 already."""
-    if codecs.lookup(charset_of(headers)).name == "utf-8":
-        return body
-    return reply_text(body, headers).encode(errors="replace")
-
-
-def contains(body: bytes, pattern: re.Pattern[bytes]) -> bool:
-    """In steps, between which other threads can run. No match may be longer than the pattern."""
-    reach = _SEARCH_STEP + len(pattern.pattern)
-    return any(pattern.search(body, at, at + reach) for at in range(0, len(body), _SEARCH_STEP))
