@@ -1,4 +1,4 @@
-"""A job's work, one attempt at it while it is under way, and what came of that."""
+"""A job's work, and what came of one attempt at it."""
 
 from collections.abc import Callable
 from contextvars import Context
@@ -10,18 +10,20 @@ from scheduler.model.spec import JobSpec
 
 
 class Hop(NamedTuple):
-    """Where redirects have led a job."""
+    """Where redirects have led a job. Run files store it as a list, in this order."""
 
     url: str
     method: str
-    keeps_body: bool
-    hops: int
-    left_origin: bool
-    home_lane: str
-    seconds_left: float
+    keeps_body: bool  # false once a redirect has made it a GET
+    hops: int  # how many redirects led here
+    left_origin: bool  # at any hop so far, after which it is sent no credential
+    home_lane: str  # the lane in which the job began
+    seconds_left: float  # of the timeout, which all its hops share
 
 
 class Phase(NamedTuple):
+    """A stretch of an attempt that Python work has named, for the timeline."""
+
     name: str
     start: float
     end: float
@@ -29,7 +31,7 @@ class Phase(NamedTuple):
 
 @dataclass(slots=True)
 class Work:
-    """Either `spec` or `call` is set."""
+    """What a job does: a job line in `spec`, or else one of the library's callables in `call`."""
 
     id: str
     spec: JobSpec | None = None
@@ -41,13 +43,15 @@ class Work:
 
 @dataclass(slots=True)
 class Outcome(Finding):
+    """What came of one attempt: the finding that the core needs, and the result for the user."""
+
     kind: str = ""  # of the error
-    status: int | None = None
+    status: int | None = None  # of HTTP, or an exit code
     body: bytes = b""
     stderr: bytes | None = None
-    headers: dict[str, str] | None = None
-    flag: str | None = None
-    hop: Hop | None = None
+    headers: dict[str, str] | None = None  # with lower-case names, and no `set-cookie`
+    flag: str | None = None  # what is doubtful about a model's answer
+    hop: Hop | None = None  # where a redirect sends the job next
     url: str | None = None  # the address that finally answered, only after a redirect
     value: Any = None
     exception: BaseException | None = None

@@ -3,6 +3,10 @@
 pyreqwest's pool has no bound across hosts, and cannot be asked what it holds. So this module
 keeps its own account of idle connections. Once that is full, a request to a host with none goes
 through a second client that keeps nothing. A busy host reuses its own, and is not affected.
+
+The same account says whether a request's connection is surely open already, which decides how soon
+the request has surely arrived. On httpx's own transport it is exact: each connection has a client
+to itself, and this module is the pool.
 """
 
 import asyncio
@@ -103,7 +107,8 @@ class Connections:
             with waiting():
                 await self._wait_for_room(route)
         lease = self._reuse(route) or self._open(route)
-        self._busy += not lease.is_shared
+        if not lease.is_shared:
+            self._busy += 1
         if lease.keeps and not lease.is_shared:
             lease.is_counted = True
             self._idle_next[route] += 1
@@ -114,7 +119,9 @@ class Connections:
         self._client_for(route, route.connection_options.reuse)
 
     def give_back(self, lease: Lease) -> None:
-        self._busy -= not lease.is_shared
+        """Once for each lease, however its request ended."""
+        if not lease.is_shared:
+            self._busy -= 1
         self._returned.set()
         route = lease.route
         if lease.is_counted:
