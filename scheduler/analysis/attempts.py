@@ -30,6 +30,7 @@ class AttemptLog:
         self._fresh: list[tuple[Any, ...]] = []
 
     def add(self, row: tuple[Any, ...], phases: Sequence[Phase] = ()) -> None:
+        """`row` has the fields of ATTEMPT, in their order."""
         self.total += 1
         self._fresh.append(row)
         if phases:

@@ -34,7 +34,7 @@ def audit(uses: Iterable[LimitUse], changes: Sequence[SettingsChange]) -> list[A
     rows = ((lanes.setdefault(use.lane, len(lanes)), *figures(use)) for use in uses)
     table = np.fromiter(rows, _COLUMNS)
     ends = [*(change.time for change in changes[1:]), np.inf]
-    fullest: dict[tuple[str, str, int], int] = {}
+    fullest: dict[tuple[str, str], AuditLine] = {}  # by owner and limit
     for (since, settings), until in zip(changes, ends, strict=False):
         part = table[(table["started"] >= since) & (table["started"] < until)]
         if not len(part):
@@ -47,20 +47,23 @@ def audit(uses: Iterable[LimitUse], changes: Sequence[SettingsChange]) -> list[A
                 (name, router.config(name).rules.limits, part[np.isin(part["lane"], bound)])
             )
         for owner, limits, own in owners:
-            for limit, allowed, most in _measure(limits, own) if len(own) else ():
-                fullest[owner, limit, allowed] = max(most, fullest.get((owner, limit, allowed), 0))
-    return [AuditLine(*key, most) for key, most in fullest.items()]
+            for line in _measure(owner, limits, own) if len(own) else ():
+                earlier = fullest.get((owner, line.limit))
+                if earlier is None or line.most > earlier.most:
+                    fullest[owner, line.limit] = line
+    return list(fullest.values())
 
 
-def _measure(limits: Limits, rows: np.ndarray) -> Iterator[tuple[str, int, int]]:
+def _measure(owner: str, limits: Limits, rows: np.ndarray) -> Iterator[AuditLine]:
     if limits.slots:
-        yield f"{limits.slots} slots", limits.slots, most_open(rows["started"], rows["ended"])
+        most = most_open(rows["started"], rows["ended"])
+        yield AuditLine(owner, f"{limits.slots} slots", limits.slots, most)
     inputs, outputs = rows["input_tokens"], rows["output_tokens"]
     amounts = (rows["requests"], inputs + outputs, inputs, outputs)
     for unit, rates in zip(Unit, limits.windows(), strict=True):
         for rate in rates:
             most = fullest_window(rows["started"], amounts[unit], rate.period)
-            yield f"{rate} {unit.label}", rate.amount, most
+            yield AuditLine(owner, f"{rate} {unit.label}", rate.amount, most)
 
 
 def fullest_window(times: Floats, amounts: Floats, period: float) -> int:

@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from scheduler.analysis.staircase import Staircase, find_staircase, most_open, open_time
+from scheduler.analysis.staircase import find_staircase, most_open, open_time
 from scheduler.model.arrays import BAD, GOOD, OTHER, THROTTLED, Attempts, Floats
 from scheduler.model.diagnosis import Diagnosis
 from scheduler.model.tallies import Tallies
@@ -15,6 +16,18 @@ from scheduler.model.work import Phase
 _FEWEST_ATTEMPTS = 3
 _STUDIED = 3000  # the first of a lane's attempts, since a staircase shows best from a cold start
 _WAITING, _RECEIVING, _WORKING = "waiting for the first byte", "receiving", "working"
+
+
+class _Spans(NamedTuple):
+    """When each of many attempts entered and left one phase."""
+
+    phase: str
+    starts: Floats
+    ends: Floats
+
+    @property
+    def seconds(self) -> float:
+        return float((self.ends - self.starts).sum())
 
 
 def diagnose(rows: Attempts, phases: Mapping[int, Sequence[Phase]], tallies: Tallies) -> Diagnosis:
@@ -29,7 +42,7 @@ def diagnose(rows: Attempts, phases: Mapping[int, Sequence[Phase]], tallies: Tal
     found.mean_open = round(float(rows["took"].sum(dtype=float)) / busy, 2)
     found.effective_parallelism, found.most_open = found.mean_open, most_open(starts, ends)
     spans = _phase_spans(rows, phases)
-    found.time_in_phases = {name: round(float((e - s).sum()), 3) for name, (s, e) in spans.items()}
+    found.time_in_phases = {each.phase: round(each.seconds, 3) for each in spans}
     if len(rows) < _FEWEST_ATTEMPTS:
         return found
     share = defaultdict(
@@ -95,13 +108,12 @@ def _serialized(
     lane = good[good["lane"] == np.bincount(good["lane"], good["took"]).argmax()]
     lane = lane[np.argsort(lane["started"], kind="stable")[:_STUDIED]]
     total = float(lane["took"].sum(dtype=float))
-    steps: list[tuple[float, str, Staircase]] = []
-    for name, (starts, ends) in _phase_spans(lane, phases).items():
-        if (ends - starts).sum() > 0.4 * total and (stairs := find_staircase(starts, ends)):
-            steps.append((float((ends - starts).sum()), name, stairs))
-    if not steps:
+    for spans in sorted(_phase_spans(lane, phases), key=lambda each: each.seconds, reverse=True):
+        if spans.seconds > 0.4 * total and (stairs := find_staircase(spans.starts, spans.ends)):
+            break
+    else:
         return None
-    in_phase, found.phase, stairs = max(steps)
+    in_phase, found.phase = spans.seconds, spans.phase
     found.served_at_once = stairs.workers
     found.effective_parallelism = round(
         found.mean_open * (total - in_phase + stairs.busy) / total, 2
@@ -154,27 +166,24 @@ def _limited(
     )
 
 
-def _phase_spans(
-    rows: Attempts, phases: Mapping[int, Sequence[Phase]]
-) -> dict[str, tuple[Floats, Floats]]:
-    return {name: (starts, ends) for name, starts, ends in _spans(rows, phases) if len(starts)}
+def _phase_spans(rows: Attempts, phases: Mapping[int, Sequence[Phase]]) -> list[_Spans]:
+    """One for each name. A handler's own phase replaces a built-in one of the same name."""
+    return list({each.phase: each for each in _spans(rows, phases) if len(each.starts)}.values())
 
 
-def _spans(
-    rows: Attempts, phases: Mapping[int, Sequence[Phase]]
-) -> Iterator[tuple[str, Floats, Floats]]:
+def _spans(rows: Attempts, phases: Mapping[int, Sequence[Phase]]) -> Iterator[_Spans]:
     answered = rows[rows["first_byte"] >= 0]
     first_byte = answered["started"] + answered["first_byte"]
-    yield _WAITING, answered["started"], first_byte
-    yield _RECEIVING, first_byte, answered["started"] + answered["took"]
+    yield _Spans(_WAITING, answered["started"], first_byte)
+    yield _Spans(_RECEIVING, first_byte, answered["started"] + answered["took"])
     others = rows[rows["first_byte"] < 0]
     marked = np.isin(others["serial"], list(phases))
     plain = others[~marked]
-    yield _WORKING, plain["started"], plain["started"] + plain["took"]
+    yield _Spans(_WORKING, plain["started"], plain["started"] + plain["took"])
     named: defaultdict[str, list[tuple[float, float]]] = defaultdict(list)
     for serial, started in others[marked][["serial", "started"]].tolist():
         for name, start, end in phases[serial]:
             named[name].append((started + start, started + end))
     for name, pairs in list(named.items())[:30]:
         starts, ends = np.array(pairs).T
-        yield name, starts, ends
+        yield _Spans(name, starts, ends)

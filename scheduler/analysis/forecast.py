@@ -7,6 +7,7 @@ longer, and every window admits that many times fewer.
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from heapq import heappop, heappush
+from itertools import islice
 from math import inf
 from random import Random
 from typing import NamedTuple
@@ -47,10 +48,21 @@ class _Job(NamedTuple):
     output: int
 
 
+class _Running(NamedTuple):
+    lane: str
+    age: float
+
+
+class _PastCharge(NamedTuple):
+    unit: Unit
+    age: float
+    amount: float
+
+
 @dataclass(slots=True)
 class _LimiterState:
     limits: Limits
-    charges: list[tuple[Unit, float, float]]  # with their ages
+    charges: list[_PastCharge]
     held_for: float
     shares: tuple[str, ...] = ()
 
@@ -61,7 +73,7 @@ class Situation:
 
     scale: float
     jobs: list[_Job]
-    running: list[tuple[str, float]]  # lane and age
+    running: list[_Running]
     limiters: dict[str | None, _LimiterState] = field(default_factory=dict)
     latencies: dict[str | None, list[float]] = field(default_factory=dict)
     settled_tokens: dict[str, float] = field(default_factory=dict)
@@ -92,12 +104,13 @@ def capture(
     for job in ordered:
         name, cost = core.lane_of(job).name, core.cost_of(job, core.lane_of(job))
         jobs.append(_Job(name, len(jobs), cost.requests, cost.tokens, cost.output_tokens))
-    running = [(a.lane.name, now - a.started) for a in core.running.values()][:_SIMULATED_JOBS]
+    oldest = islice(core.running.values(), _SIMULATED_JOBS)
+    running = [_Running(attempt.lane.name, now - attempt.started) for attempt in oldest]
     situation = Situation(max(len(waiting) / (count or 1), 1), jobs, running)
     situation.watched = ordered.index(watch) if watch is not None and watch in sample else None
     situation.limiters[None] = _limiter_state(core.limiter, router.settings.limits(), now)
     situation.latencies[None] = good["took"][-_LATENCIES_USED:].tolist()
-    names = list({*(job.lane for job in jobs), *(name for name, _ in running)})
+    names = list({*(job.lane for job in jobs), *(each.lane for each in running)})
     for name in names:
         rules, lane = router.config(name).rules, core.lane_named.get(name)
         names += [shared for shared in rules.shares if shared not in names]
@@ -133,8 +146,9 @@ def _limiter_state(limiter: Limiter, limits: Limits, now: float) -> _LimiterStat
     for unit, sliding in limiter.sliding_by_unit.items():
         if windows[unit]:
             longest = max(rate.period for rate in windows[unit])
-            charges += [(unit, now - when, float(n)) for when, n in sliding.since(now - longest)]
-            charges.append((unit, 0.0, sliding.pending))
+            recent = sliding.since(now - longest)
+            charges += [_PastCharge(unit, now - when, float(amount)) for when, amount in recent]
+            charges.append(_PastCharge(unit, 0.0, sliding.pending))
     rates, tokens, input_tokens, output_tokens = map(tuple, windows)
     merged = Limits(slots, rates, limits.burst, tokens, input_tokens, output_tokens)
     return _LimiterState(merged, charges, max(limiter.throttled_until - now, 0))
@@ -184,8 +198,8 @@ def _model(situation: Situation) -> Scheduler:
 
 def simulate(situation: Situation) -> Forecast:
     core, random, scale = _model(situation), Random(0), situation.scale
-    for name, _ in situation.running:
-        core.add(core.lane(name, 0.0), 0.0, -1, JobSize(0))
+    for running in situation.running:
+        core.add(core.lane(running.lane, 0.0), 0.0, -1, JobSize(0))
     estimates: dict[str, list[int]] = {}
     for job in situation.jobs:
         job_size = JobSize(job.requests, job.tokens or NOT_STATED, 0, job.output)
@@ -200,7 +214,7 @@ def simulate(situation: Situation) -> Forecast:
     slots = min(
         (limiter.limits.slots or inf for limiter in situation.limiters.values()), default=inf
     )
-    ends: list[tuple[float, int, Attempt]] = []
+    ends: list[tuple[float, int, Attempt]] = []  # a heap by time, then by serial
     now, watched_at, bound = 0.0, None, Counter[str]()
     while core.unfinished:
         while attempt := core.start_next(now):
@@ -208,7 +222,7 @@ def simulate(situation: Situation) -> Forecast:
             key = attempt.lane.name if attempt.lane.name in means else None
             latency = random.choice(situation.latencies[key])
             if attempt.job < len(situation.running):
-                latency = max(latency - situation.running[attempt.job][1], latency / 10)
+                latency = max(latency - situation.running[attempt.job].age, latency / 10)
             else:
                 latency += (scale - 1) * means[key]
             if attempt.job - len(situation.running) == situation.watched:

@@ -80,7 +80,7 @@ def _run(study: Study) -> str:
         if len(series["time"]) > 1 and (not chart.optional or series[chart.curves[0].field].any())
     ]
     audit = [
-        (*line[:2], f"{line.most:,}", "kept" if line.most <= line.allowed else "over")
+        (line.owner, line.limit, f"{line.most:,}", "kept" if line.most <= line.allowed else "over")
         for line in study.audit
     ]
     events = [

@@ -8,7 +8,7 @@ import msgspec
 from scheduler.config.job_ids import RepeatedId, UsedIds
 from scheduler.config.routing import Router
 from scheduler.core.tokens import JobSize
-from scheduler.formats.source import Source
+from scheduler.formats.source import BadRow, Source
 from scheduler.model.errors import PROBLEMS_SHOWN, BadRows, InputError, NeedsConsent
 from scheduler.model.inputs import Input, ReadOptions
 from scheduler.model.spec import JobSpec
@@ -70,12 +70,14 @@ class JobChecker:
         commands: list[str] = []
         if ids is not None:
             self._origins.append(ids.new_origin(origin.name))
-        for row, (line, spec, cells) in enumerate(source.items, 1):
+        for row, item in enumerate(source.items, 1):
+            line = item.line
             if row > MAX_JOBS:
                 raise InputError(f"{origin.name}:{line}: a file can hold at most {MAX_JOBS:,} jobs")
             try:
-                if isinstance(spec, str):
-                    raise ValueError(spec)
+                if isinstance(item, BadRow):
+                    raise ValueError(item.cause)
+                spec = item.spec
                 if headers and spec.url:
                     spec.headers = headers | (spec.headers or {})
                 if recipe.lane and not spec.lane:
@@ -98,7 +100,7 @@ class JobChecker:
                     break
             else:
                 self.good += 1
-                yield CheckedJob(line, spec, lane, job_size, cells)
+                yield CheckedJob(line, spec, lane, job_size, item.cells)
         if commands:
             message = f"{origin.name} holds commands, which would run on this machine"
             raise NeedsConsent(message, "--allow-commands", commands)

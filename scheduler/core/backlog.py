@@ -34,7 +34,7 @@ class Backlog:
         self._listed: list[tuple[int, int]] = []  # a heap of rank and lane number
         self.parked: dict[Limiter, list[Lane]] = {}
         self.claims: dict[Limiter, int] = {}  # the rank of the best job that lacks room there
-        self._alarms: list[tuple[float, int, Limiter]] = []
+        self._alarms: list[tuple[float, int, Limiter]] = []  # a heap by time
         self._alarm_of: dict[Limiter, float] = {}
         self._backoffs: list[tuple[float, int]] = []  # a heap of time and job
         self.backoff_until: dict[int, float] = {}

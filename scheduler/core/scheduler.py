@@ -94,6 +94,7 @@ class Scheduler:
         self._sharers: dict[Limiter, list[Lane]] = {}  # the other lanes that each one binds
         self._free_slots: list[int] = []  # a heap, so that the lowest number is used again
         # Heaps by time and serial number. A stale entry is skipped when it reaches the top.
+        # Heaps by time, then by serial.
         self._arrivals: list[tuple[float, int, Attempt]] = []
         self._deadlines: list[tuple[float, int, Attempt]] = []
         self._run_blocked_until = inf

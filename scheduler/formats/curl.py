@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from scheduler.formats.captured import request_spec, split_header
 from scheduler.formats.shell_words import bash_commands, cmd_commands
-from scheduler.formats.source import Item, read_neighbour
+from scheduler.formats.source import BadRow, Item, ParsedJob, read_neighbour
 from scheduler.formats.text import Text
 from scheduler.model.errors import NeedsConsent
 from scheduler.model.inputs import Input, ReadOptions
@@ -29,11 +29,12 @@ def read_curl(text: Text, origin: Input, options: ReadOptions) -> Iterator[Item]
     is_cmd = _CMD_FORM.search(script)
     for line, words in (cmd_commands if is_cmd else bash_commands)(script):
         try:
-            yield line, _request(words[1:] if words[0] == "$" else words, origin, options), ""
+            without_prompt = words[1:] if words[0] == "$" else words
+            yield ParsedJob(line, _request(without_prompt, origin, options))
         except NeedsConsent:
             raise
         except ValueError as error:
-            yield line, str(error), ""
+            yield BadRow(line, str(error))
 
 
 def _options(words: list[str]) -> Iterator[tuple[str, str]]:

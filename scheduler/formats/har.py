@@ -7,7 +7,7 @@ import msgspec
 
 from scheduler.formats.captured import request_spec
 from scheduler.formats.records import as_jobs, decode_document, located
-from scheduler.formats.source import Item
+from scheduler.formats.source import Item, ParsedJob
 from scheduler.formats.text import Text
 from scheduler.model.spec import JobSpec
 from scheduler.providers.delays import timestamp
@@ -57,12 +57,12 @@ def read_har(text: Text) -> Iterator[Item]:
     entries = located(document, decode_document(document, _Archive).log.entries)
     timed = [(started.pop() if started else 0.0, item) for item in as_jobs(entries, convert)]
     timed.sort(key=lambda pair: pair[0])
-    return iter([item for _, item in timed if not _is_not_http(item[1])])
+    return iter([item for _, item in timed if not _is_not_http(item)])
 
 
-def _is_not_http(spec: JobSpec | str) -> bool:
+def _is_not_http(item: Item) -> bool:
     schemes = ("data:", "blob:", "ws:", "wss:", "about:", "chrome", "moz-extension:")
-    return isinstance(spec, JobSpec) and (spec.url or "").startswith(schemes)
+    return isinstance(item, ParsedJob) and (item.spec.url or "").startswith(schemes)
 
 
 def _spec_of(request: _Request) -> JobSpec:

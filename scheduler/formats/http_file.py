@@ -5,9 +5,10 @@ import time
 import uuid
 from collections.abc import Iterator
 from itertools import takewhile
+from typing import NamedTuple
 
 from scheduler.formats.captured import request_spec, split_header
-from scheduler.formats.source import Item, read_neighbour
+from scheduler.formats.source import BadRow, Item, ParsedJob, read_neighbour
 from scheduler.formats.text import MAX_LINE, Text
 from scheduler.model.errors import NeedsConsent
 from scheduler.model.inputs import Input, ReadOptions
@@ -19,6 +20,12 @@ _VERSION = re.compile(r"\sHTTP/[\d.]+$")
 _SCRIPT = re.compile(r"> \{%|> \S+\.js$|>>!? \S")
 _DEEPEST = 10
 _COST_OF_A_USE = 1000  # in characters, so that empty variables cannot multiply without end either
+
+
+class _Definition(NamedTuple):
+    line: int
+    name: str
+    value: str
 
 
 class _Variables:
@@ -50,7 +57,7 @@ class _Variables:
 
 def read_http(text: Text, origin: Input, options: ReadOptions) -> Iterator[Item]:
     """A variable has its latest value above the request, or else its first one below."""
-    definitions: list[tuple[int, str, str]] = []
+    definitions: list[_Definition] = []
     blocks: list[list[tuple[int, str]]] = [[]]
     for number, line in enumerate(text.whole().split("\n"), 1):
         if line.startswith("###"):
@@ -58,23 +65,24 @@ def read_http(text: Text, origin: Input, options: ReadOptions) -> Iterator[Item]
         elif blocks[-1]:
             blocks[-1].append((number, line))
         elif definition := DEFINITION.match(line.strip()):
-            definitions.append((number, definition[1], definition[2].strip()))
+            definitions.append(_Definition(number, definition[1], definition[2].strip()))
         elif line.strip() and not line.lstrip().startswith(("#", "//")):
             blocks[-1].append((number, line))
     definitions.reverse()
-    variables = _Variables({name: value for _, name, value in definitions})
+    variables = _Variables({each.name: each.value for each in definitions})
     for block in filter(None, blocks):
         first = block[0][0]
-        while definitions and definitions[-1][0] < first:
-            _, name, value = definitions.pop()
-            variables.values[name] = value
+        while definitions and definitions[-1].line < first:
+            above = definitions.pop()
+            variables.values[above.name] = above.value
         variables.values |= options.variables
         try:
-            yield first, _request([line for _, line in block], variables, origin, options), ""
+            spec = _request([line for _, line in block], variables, origin, options)
+            yield ParsedJob(first, spec)
         except NeedsConsent:
             raise
         except ValueError as error:
-            yield first, str(error), ""
+            yield BadRow(first, str(error))
 
 
 def _request(

@@ -6,12 +6,12 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from scheduler.formats.source import Item
+from scheduler.formats.source import BadRow, Item, ParsedJob
 from scheduler.formats.text import Text, Unreadable
 from scheduler.model.spec import MAX_NESTING, JobSpec, check_nesting, explain_decode_error
 
 T = TypeVar("T")
-Records = Iterable[tuple[int, str]]
+Records = Iterable[tuple[int, str]]  # each one's line, and its JSON
 _BYTE = re.compile(r"\(byte (\d+)\)")
 
 
@@ -56,11 +56,11 @@ def as_jobs(records: Records, convert: Callable[[str], JobSpec]) -> Iterator[Ite
                 check_nesting(record.encode())
             if "\n" in record:
                 record = msgspec.json.format(record, indent=-1)
-            yield line, convert(record), ""
+            yield ParsedJob(line, convert(record))
         except msgspec.DecodeError as error:
-            yield line, explain_decode_error(error), ""
+            yield BadRow(line, explain_decode_error(error))
         except ValueError as error:
-            yield line, str(error), ""
+            yield BadRow(line, str(error))
 
 
 def first_object(records: Records) -> dict[str, Any]:

@@ -4,10 +4,9 @@ import io
 import re
 from collections.abc import Iterator
 from itertools import chain
+from typing import NamedTuple
 
 from scheduler.formats.text import Unreadable
-
-Command = tuple[int, list[str]]
 
 _BASH = re.compile(
     r"""(?P<gap>(?:[ \t]|\\[ \t]*\n)++)|(?P<end>[\n;]|&&?)|'(?P<single>[^']*+)'"""
@@ -21,6 +20,13 @@ _IN_DOUBLE = re.compile(r'\\([\\"$`\n])|(\$[A-Za-z_{(]|`)')
 _CMD = re.compile(r'\^\n\n|\^\n|\^.|"(?:[^"\n]*+)"|[\n&]|[^\n&^"]++|.', re.DOTALL)
 _CMD_WORD = re.compile(r'\\([\\"])|(""|")|(\s+)|([^\\"\s]++|\\)')
 _NEVER_EXPANDED = "it uses a shell variable, pipe or redirection, and a job file expands nothing"
+
+
+class Command(NamedTuple):
+    """One command, with its quoting taken off. It has at least one word."""
+
+    line: int  # where it begins
+    words: list[str]
 
 
 def bash_commands(text: str) -> Iterator[Command]:
@@ -41,7 +47,7 @@ def bash_commands(text: str) -> Iterator[Command]:
                 words.append(word.getvalue())
             word = None
             if kind == "end" and words:
-                yield first_line, words
+                yield Command(first_line, words)
                 words = []
         else:
             if word is None and not words:
@@ -78,7 +84,7 @@ def cmd_commands(text: str) -> Iterator[Command]:
     for token in chain(tokens, "\n"):  # A caret at the very end has taken the last line break.
         if token in ("\n", "&"):
             if words := _cmd_words("".join(parts), first_line):
-                yield first_line, words
+                yield Command(first_line, words)
             parts, first_line = [], line + (token == "\n")
         else:
             parts.append({"^\n\n": "\n", "^\n": ""}.get(token, token.removeprefix("^")))

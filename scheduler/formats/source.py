@@ -4,14 +4,31 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import msgspec
+
 from scheduler.formats.text import MAX_LINE
 from scheduler.model.errors import NeedsConsent, describe_os_error
 from scheduler.model.inputs import Input, ReadOptions
 from scheduler.model.spec import JobSpec
 from scheduler.store.parts import refuse_if_owned
 
-# A line, then a job or what is wrong there, then the row's cells as a JSON object, if any.
-Item = tuple[int, JobSpec | str, str]
+
+class ParsedJob(msgspec.Struct, gc=False):
+    """A job as its file states it, and the line where it begins. It may yet be unfit to run."""
+
+    line: int
+    spec: JobSpec
+    cells: str = ""  # its row as a JSON object, if it came from a table with no template
+
+
+class BadRow(msgspec.Struct, gc=False):
+    """A part of a file that makes no job. `cause` says why, and is not yet masked."""
+
+    line: int
+    cause: str
+
+
+Item = ParsedJob | BadRow
 
 
 @dataclass(slots=True)

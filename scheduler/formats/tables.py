@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 
-from scheduler.formats.source import Item
+from scheduler.formats.source import BadRow, Item, ParsedJob
 from scheduler.formats.template import Template, column_key, whole_priority
 from scheduler.formats.text import Unreadable
 from scheduler.model.json_fields import json_or_none
@@ -78,13 +78,13 @@ class Table:
         for line, row in self.records():
             try:
                 if isinstance(row, str):
-                    yield line, row, ""
+                    yield BadRow(line, row)
                 elif template is not None:
-                    yield line, template.apply(row), ""
+                    yield ParsedJob(line, template.apply(row))
                 else:
-                    yield line, _request_of(row, known), bytes(raw_json(row)).decode()
+                    yield ParsedJob(line, _request_of(row, known), bytes(raw_json(row)).decode())
             except ValueError as error:
-                yield line, str(error), ""
+                yield BadRow(line, str(error))
 
 
 def _request_of(row: dict[str, str], known: dict[str, str]) -> JobSpec:

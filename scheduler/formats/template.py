@@ -6,7 +6,7 @@ import shlex
 import sys
 import uuid
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
 import msgspec
@@ -24,7 +24,14 @@ _LONGEST_COMMAND = 2**17  # as for one argument on Linux; splitting more takes q
 _DOT_SEGMENT = re.compile(r"/\.\.?(?=/|$)")
 
 Escape = Callable[[Any], str]
-Pattern = list[str | tuple[str, Escape]]
+
+
+class _Blank(NamedTuple):
+    column: str
+    escape: Escape
+
+
+Pattern = list[str | _Blank]  # Text and blanks take turns, with text at both ends.
 
 
 def column_key(name: str) -> str:
@@ -52,13 +59,14 @@ def _as_json_value(value: Any) -> str:
 
 
 def _pattern(text: str, escape: Escape) -> Pattern:
-    return [(part, escape) if n % 2 else part for n, part in enumerate(PLACEHOLDER.split(text))]
+    parts = PLACEHOLDER.split(text)
+    return [_Blank(part, escape) if n % 2 else part for n, part in enumerate(parts)]
 
 
 def _url_pattern(text: str) -> Pattern:
     pattern = _pattern(text, _in_url)
-    if not pattern[0]:  # It begins with a cell, which is itself a URL.
-        pattern[1] = (pattern[1][0], as_text)
+    if first := PLACEHOLDER.match(text):  # It begins with a cell, which is itself a URL.
+        pattern[1] = _Blank(first[1], as_text)
     return pattern
 
 
@@ -67,7 +75,7 @@ def _json_pattern(text: str) -> Pattern:
     quotes = 0
     for n, part in enumerate(PLACEHOLDER.split(text)):
         if n % 2:
-            pattern.append((part, _in_json_string if quotes % 2 else _as_json_value))
+            pattern.append(_Blank(part, _in_json_string if quotes % 2 else _as_json_value))
         else:
             pattern.append(part)
             quotes += re.sub(r"\\.", "", part).count('"')
@@ -131,20 +139,19 @@ class Template:
             text = body.strip() if is_form else body
             self._body = _pattern(text, _in_url if is_form else as_text)
         patterns = [self._url or [], self._body, *self._headers.values(), *self._command]
-        used = [part[0] for pattern in patterns for part in pattern if isinstance(part, tuple)]
+        used = [p.column for pattern in patterns for p in pattern if isinstance(p, _Blank)]
         self.varies = bool(used)
+        self._needs_uuid = "$uuid" in used
         mapped = filter(None, (recipe.id_column, recipe.priority_column))
         self.columns = [name for name in dict.fromkeys([*used, *mapped]) if name not in _BUILT_IN]
 
     def apply(self, row: Mapping[str, Any]) -> JobSpec:
         recipe, number = self._recipe, next(self._sequence)
         values = {name: _cell(row, name) for name in self.columns}
-        values |= {"$seq": number, "$uuid": None}
+        values |= {"$seq": number, "$uuid": str(uuid.uuid4()) if self._needs_uuid else None}
 
         def fill(pattern: Pattern) -> str:
-            if values["$uuid"] is None and any(part[0] == "$uuid" for part in pattern[1::2]):
-                values["$uuid"] = str(uuid.uuid4())
-            return "".join(p if isinstance(p, str) else p[1](values[p[0]]) for p in pattern)
+            return "".join(p if isinstance(p, str) else p.escape(values[p.column]) for p in pattern)
 
         spec = JobSpec(lane=recipe.lane, meta=raw_json(row))
         if recipe.handler:
@@ -170,7 +177,7 @@ class Template:
         return spec
 
     def _check_json(self) -> None:
-        sample = "".join(p if isinstance(p, str) else p[1]("x") for p in self._body).encode()
+        sample = "".join(p if isinstance(p, str) else p.escape("x") for p in self._body).encode()
         try:
             check_nesting(sample)
             msgspec.json.decode(sample)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from scheduler.formats.source import Item
+from scheduler.formats.source import BadRow, Item, ParsedJob
 from scheduler.formats.text import Text
 from scheduler.model.spec import JobSpec
 
@@ -16,6 +16,6 @@ def url_lines(text: Text) -> Iterator[tuple[int, str]]:
 def read_urls(text: Text) -> Iterator[Item]:
     for number, url in url_lines(text):
         if " " in url:
-            yield number, f"bad URL {url[:100]!r}: write a space as %20, one URL to a line", ""
+            yield BadRow(number, f"bad URL {url[:100]!r}: write a space as %20, one URL to a line")
         else:
-            yield number, JobSpec(url=url), ""
+            yield ParsedJob(number, JobSpec(url=url))

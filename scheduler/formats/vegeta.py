@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import msgspec
 
 from scheduler.formats.captured import request_spec, split_header
-from scheduler.formats.source import Item, read_neighbour
+from scheduler.formats.source import BadRow, Item, ParsedJob, read_neighbour
 from scheduler.formats.text import Text
 from scheduler.model.errors import NeedsConsent
 from scheduler.model.inputs import Input, ReadOptions
@@ -44,7 +44,7 @@ def read_targets(text: Text, origin: Input, options: ReadOptions) -> Iterator[It
 def _target(block: list[tuple[int, str]], origin: Input, options: ReadOptions) -> Item:
     (first, line), pairs, body = block[0], [], None
     if not (match := TARGET.fullmatch(line)):
-        return first, f"{line[:60]!r} is not a target: write it as GET https://host/path", ""
+        return BadRow(first, f"{line[:60]!r} is not a target: write it as GET https://host/path")
     for number, line in block[1:]:
         try:
             if line.startswith("@"):
@@ -54,5 +54,5 @@ def _target(block: list[tuple[int, str]], origin: Input, options: ReadOptions) -
         except NeedsConsent:
             raise
         except ValueError as error:
-            return number, str(error), ""
-    return first, request_spec(match[1], match[2], pairs, body), ""
+            return BadRow(number, str(error))
+    return ParsedJob(first, request_spec(match[1], match[2], pairs, body))

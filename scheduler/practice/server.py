@@ -6,8 +6,9 @@ import json
 import time
 from collections.abc import Callable
 from random import Random
-from typing import Any, TextIO
+from typing import TextIO
 
+import msgspec
 from aiohttp import web
 
 from scheduler.model.errors import InputError, describe_os_error
@@ -18,6 +19,19 @@ from scheduler.providers.delays import decimal
 from scheduler.system.clock import monotonic
 
 _MODEL_PATHS = {"/v1/chat/completions": False, "/v1/messages": True}  # whether it is Anthropic's
+
+
+class _LogEntry(msgspec.Struct, omit_defaults=True):
+    """A line of the log. Times are seconds since the epoch."""
+
+    time: float
+    method: str
+    path: str
+    open: int  # requests being answered when it came, itself included
+    request_id: str | None
+    tokens: int | None = None  # only for a model's answer
+    status: int | None = None
+    ended: float | None = None
 
 
 class PracticeServer:
@@ -49,23 +63,19 @@ class PracticeServer:
             await runner.cleanup()
 
     async def _handle(self, request: web.Request) -> web.StreamResponse:
-        entry: dict[str, Any] = {
-            "time": time.time(),
-            "method": request.method,
-            "path": request.path_qs,
-        }
         self._open += 1
-        entry |= {"open": self._open, "request_id": request.headers.get("x-request-id")}
+        request_id = request.headers.get("x-request-id")
+        entry = _LogEntry(time.time(), request.method, request.path_qs, self._open, request_id)
         try:
             response = await self._answer(request, entry)
         finally:
             self._open -= 1
         if self._log is not None:
-            entry |= {"status": response.status, "ended": time.time()}
-            print(json.dumps(entry), file=self._log, flush=True)
+            entry.status, entry.ended = response.status, time.time()
+            print(json.dumps(msgspec.to_builtins(entry)), file=self._log, flush=True)
         return response
 
-    async def _answer(self, request: web.Request, entry: dict[str, Any]) -> web.StreamResponse:
+    async def _answer(self, request: web.Request, entry: _LogEntry) -> web.StreamResponse:
         conduct, body, completion = self._conduct, await request.read(), None
         keys = (request.headers.get("x-api-key"), request.headers.get("authorization", "")[7:])
         if conduct.key and conduct.key not in keys:
@@ -95,9 +105,9 @@ class PracticeServer:
                 await asyncio.sleep(latency)
                 response = _whole(request, body, completion, status, headers)
         if completion and status == 200:
-            entry["tokens"] = completion.input_tokens + len(completion.words)
+            entry.tokens = completion.input_tokens + len(completion.words)
         if charge is not None:
-            charge.amount = entry.get("tokens", 0)
+            charge.amount = entry.tokens or 0
         return response
 
     def _refusal(self, completion: Completion | None) -> web.Response | None:

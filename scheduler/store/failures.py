@@ -1,11 +1,20 @@
 """The jobs of a run file that failed, or whose effect is unknown."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from scheduler.core.states import CANCELLED, FAILED, RUNNING, SUCCEEDED, UNKNOWN
 from scheduler.model.failures import JobError, JobFailure
 from scheduler.store.file import RunFile
 from scheduler.store.writer import Writer
+
+
+class FailureCause(NamedTuple):
+    """What a failure is grouped by. It is the same from a live run and from its file."""
+
+    kind: str
+    status: int | None
+    message: str
 
 
 def error_of_job(state: int, note: str, kind: str | None, message: str | None) -> JobError | None:
@@ -21,11 +30,10 @@ def error_of_job(state: int, note: str, kind: str | None, message: str | None) -
 
 def explain_failure(
     state: int, note: str, kind: str | None, status: int | None, message: str | None
-) -> tuple[str, int | None, str]:
-    """The kind, status and message by which a failure is grouped."""
+) -> FailureCause:
     error = error_of_job(state, note, kind, message) or JobError("", "")
     # With a note, the status is of an earlier attempt and has nothing to do with the failure.
-    return error.kind, None if note else status, error.message
+    return FailureCause(error.kind, None if note else status, error.message)
 
 
 def failures(file: RunFile) -> Iterator[JobFailure]:

@@ -9,6 +9,7 @@ import pytest
 
 from scheduler.formats import delimited
 from scheduler.formats.reading import named_errors, open_source
+from scheduler.formats.source import BadRow
 from scheduler.formats.template import Template
 from scheduler.formats.text import Text
 from scheduler.model.errors import InputError
@@ -21,7 +22,7 @@ LONG = 400_000
 def items(text, **options):
     origin = Input("f", data=text.encode())
     with contextlib.closing(open_source(origin, ReadOptions(**options))) as s, named_errors(origin):
-        return [(line, spec) for line, spec, _ in s.items]
+        return list(s.items)
 
 
 @pytest.mark.parametrize("separator", ",\t")
@@ -40,12 +41,12 @@ def test_reading_stops_where_an_open_quote_outgrows_a_row(separator, rest, monke
 def test_a_row_that_swallows_others_says_how_far_it_runs():
     text = f'url,note\n{URL},"open\n' + f"{URL},plain\n" * 50
     cause = "a quote is opened here and never closed; the row runs on to line 52"
-    assert items(text) == [(2, cause)]
+    assert items(text) == [BadRow(2, cause)]
 
 
 def test_a_stray_quote_after_many_spaces_is_a_bad_row():
-    [(line, cause)] = items('url,note\n"a"b",' + " " * LONG + 'x"\n')
-    assert line == 2 and "a quote is out of place" in cause
+    [bad] = items('url,note\n"a"b",' + " " * LONG + 'x"\n')
+    assert bad.line == 2 and "a quote is out of place" in bad.cause
 
 
 @pytest.mark.parametrize(
@@ -64,21 +65,21 @@ def test_an_open_quote_in_a_curl_command_is_refused(text, line):
 
 @pytest.mark.parametrize("text", [f"curl {URL} \\", f"curl.exe {URL} ^", f"curl.exe {URL} ^\n"])
 def test_a_curl_command_that_ends_in_a_continuation_is_not_lost(text):
-    assert [spec.url for _, spec in items(text)] == [URL]
+    assert [job.spec.url for job in items(text)] == [URL]
 
 
 @pytest.mark.parametrize(
     ("form", "line"), [("http", "&a=" + "b" * 200), ("http", "a: " + "b" * 200), ("vegeta", "a: b")]
 )
 def test_a_request_whose_head_never_ends_is_read_once(form, line):
-    [(_, spec)] = items(f"GET {URL}\n" + f"{line}\n" * 100_000, format=form)
-    assert (spec.url + str(spec.headers)).count(line[3:]) == 100_000
+    [job] = items(f"GET {URL}\n" + f"{line}\n" * 100_000, format=form)
+    assert (job.spec.url + str(job.spec.headers)).count(line[3:]) == 100_000
 
 
 @pytest.mark.parametrize("rest", ['"' + 'a\\"' * LONG, "[" * LONG], ids=["string", "array"])
 def test_a_json_line_that_is_never_closed_spoils_only_itself(rest):
-    (_, cause), (_, spec) = items(f'{{"url": {rest}\n{{"url": "{URL}"}}\n')
-    assert "JSON" in cause and spec.url == URL
+    bad, good = items(f'{{"url": {rest}\n{{"url": "{URL}"}}\n')
+    assert "JSON" in bad.cause and good.spec.url == URL
 
 
 @pytest.mark.parametrize(
