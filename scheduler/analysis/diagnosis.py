@@ -1,4 +1,14 @@
-"""Naming what makes a run slow, with the evidence."""
+"""Naming what makes a run slow, with the evidence.
+
+The evidence is the attempts' times, and the tallies of what held starts back. Causes hide one
+another: jobs behind a blocked loop or a one-worker server also wait for slots, and more slots would
+not help them. So the causes are tried in this order, and the first that shows is named:
+
+1. A handler blocked the event loop.
+2. The run stood still: paused, throttled, or waiting to retry.
+3. The far side served only a few at a time (see `staircase`).
+4. A rate or token limit, then this machine, and only then the slots.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence

@@ -1,4 +1,12 @@
-"""The settings in force for one lane, with inheritance and defaults worked out."""
+"""The settings in force for one lane, with inheritance and defaults worked out.
+
+There are three levels: the lane's own table (or `*`, if it has none), then the run's settings, then
+the provider's preset, which only fills gaps. Limits are not inherited. The run's limits bind all
+lanes together, and a copy in each lane would mean something else.
+
+Merging the levels would lose where each credential was written, and that decides which hosts may
+get it. So credentials are kept by their owner, for `routing` to judge.
+"""
 
 from dataclasses import dataclass
 from math import inf

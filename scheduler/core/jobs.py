@@ -1,4 +1,13 @@
-"""What the scheduler knows of each job, in columns: a million jobs take about 50 MB."""
+"""What the scheduler knows of each job, in columns: a million jobs take about 50 MB.
+
+A job is only a number here. Its id and its request stay with the caller, and no object is made for
+it, so the garbage collector has nothing to walk.
+
+The order of the queue is one integer for each job, its *rank*, which packs its priority, its
+position and its number. Queues hold ranks alone: comparing two is one step, and `& JOB_MASK` gives
+the job back. Positions grow both ways from zero, so a job can be put first or last without
+renumbering the rest.
+"""
 
 from array import array
 from collections.abc import Sequence

@@ -1,4 +1,13 @@
-"""How many tokens a job is charged when it starts, and what stays charged afterwards."""
+"""How many tokens a job is charged when it starts, and what stays charged afterwards.
+
+A token limit must be charged before the request is sent, and the true count comes only with the
+reply. So a start is charged a guess, and the reply's usage then corrects it. A job that states its
+tokens is believed. Otherwise its input is guessed from its bytes, and its output from its cap.
+
+Providers count output differently, and a lane's `Accounting` says how. With "used", the cap is
+charged and what was not produced is given back. With "cap_stays", nothing is given back. With
+"produced", only real output counts, so the longest recent output stands in for the cap.
+"""
 
 from collections import deque
 from math import ceil

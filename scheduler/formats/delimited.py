@@ -1,4 +1,12 @@
-"""CSV and TSV, with whichever separator the file uses."""
+"""CSV and TSV, with whichever separator the file uses.
+
+Each separator is tried on the first rows. The best is one that finds the wanted header, then one
+that gives several columns, then the one with the most rows as wide as the header.
+
+Rows are parsed strictly, because a lenient parser lets one lost quote swallow the rows after it in
+silence. A row that fails gets a second look for harmless slips, and is otherwise a bad row. An open
+quote is followed only so far, which keeps the time and memory linear.
+"""
 
 import csv
 import re

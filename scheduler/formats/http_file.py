@@ -1,4 +1,11 @@
-"""`.http` and `.rest` files."""
+"""`.http` and `.rest` files.
+
+Lines of `###` part the requests. Each has a request line, headers, a blank line and a body, and may
+be preceded by `@name = value` definitions. A response script ends the body and is not run.
+
+Variables can use one another, so a few lines could expand without end. Each filling therefore has a
+limit on its depth and on its size.
+"""
 
 import re
 import time

@@ -1,4 +1,12 @@
-"""Splitting pasted bash or cmd text into commands and words. Nothing is expanded or run."""
+"""Splitting pasted bash or cmd text into commands and words. Nothing is expanded or run.
+
+A browser quotes a copied request for one shell, and undoing that quoting gives the words that curl
+would get. bash takes one pass, in which pieces that touch form a word. cmd takes two: the shell
+removes its carets, and the program then splits at spaces and quotes.
+
+In bash, a variable, pipe or redirection is refused, since as plain text it would send something
+that the shell would not.
+"""
 
 import io
 import re

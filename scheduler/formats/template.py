@@ -1,4 +1,11 @@
-"""Filling `{{column}}` from a row, escaped for where it lands."""
+"""Filling `{{column}}` from a row, escaped for where it lands.
+
+Each part of a recipe is split once into text and blanks, and each blank gets the escape that its
+place needs. In a URL or a form it is percent-encoded, unless it begins the URL. In JSON, the quotes
+before it tell whether it is inside a string. If it is not, a cell that reads as a number, a boolean
+or null goes in bare, and other text becomes a string. A command is split into words before it is
+filled. Filling a row is then only a join.
+"""
 
 import itertools
 import re

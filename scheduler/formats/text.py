@@ -1,4 +1,13 @@
-"""Text as people save it: with or without a BOM, in UTF-8, UTF-16 or Windows-1252."""
+"""Text as people save it: with or without a BOM, in UTF-8, UTF-16 or Windows-1252.
+
+The encoding is settled, and the whole file checked against it, before any line is read. A stated
+encoding or a BOM decides. Without one, NULs in every other byte mean UTF-16, and then UTF-8 is
+tried.
+
+Nearly any bytes are valid Windows-1252, so that proves nothing, and a wrong guess would send
+garbled text. It is accepted only if the bytes above ASCII look like Western accents: in short runs,
+and not like UTF-8 or Mac Roman. Otherwise the user is asked to name the encoding.
+"""
 
 import codecs
 import io

@@ -1,4 +1,11 @@
-"""Reading xlsx workbooks, a row at a time."""
+"""Reading xlsx workbooks, a row at a time.
+
+An xlsx file is a zip archive, and a small one can inflate to fill the memory, so the sizes that it
+states are checked first. Cells become text, and from there a sheet is read as a CSV file is.
+
+Formulas are not worked out: their saved values are used. openpyxl gives a formula that has none as
+an empty cell, which would be sent as such, so the sheet's XML is searched for those beforehand.
+"""
 
 import datetime
 import re

@@ -1,4 +1,13 @@
-"""One load test or sweep, from its first request to its result in the run file."""
+"""One load test or sweep, from its first request to its result in the run file.
+
+A plain test is one step, and a sweep is one for each of its values. Each step gets a new
+`LoadEngine` and a new `Tally`, and drains before the next begins, so no step inherits a backlog.
+They share one `Mix`, and with it the connections and tokens.
+
+The engine only gathers samples. Four times a second they are taken as a batch, to be counted,
+plotted, stored, and checked against the bounds that abort a test. So none of that is paid for
+request by request. The run is reached only through `ExperimentHost`.
+"""
 
 import asyncio
 import contextlib

@@ -1,4 +1,14 @@
-"""What looks like a credential, by its name or by its value."""
+"""What looks like a credential, by its name or by its value.
+
+This is guesswork, and a wrong guess costs something either way: a missed key is stored, and a false
+one masks the user's data. So how much evidence is needed depends on the place.
+
+- In a header, a variable or a URL's parameter, a telling name is enough. So is a value with a known
+  prefix or scheme, or a random one under a name that is not an identifier's.
+- In a body or a command's options, the name must be unmistakable, or else doubtful with a value
+  that looks like a key.
+- In a table's columns, only an unmistakable name counts.
+"""
 
 import re
 from collections.abc import Iterator

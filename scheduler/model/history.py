@@ -1,4 +1,12 @@
-"""What the plots show: fine for the last ten minutes, and ever coarser for the whole run."""
+"""What the plots show: fine for the last ten minutes, and ever coarser for the whole run.
+
+Samples come four times a second. When the recent ones fill their buffer, the earlier half is merged
+in groups and joins the older ones. When those are too many they are merged in pairs, and later
+groups are twice as large. So memory is bounded however long the run is.
+
+Merging loses no work, because counts are running totals. Rates are worked out from them only when a
+plot asks.
+"""
 
 import zlib
 from typing import NamedTuple, Self

@@ -1,4 +1,10 @@
-"""What a load test has found: its progress, its result, and how a sweep is read."""
+"""What a load test has found: its progress, its result, and how a sweep is read.
+
+A sweep is read in two ways. Its *knee* is the load past which throughput stops growing in step, and
+needs no thresholds. Its *capacity* is the highest load before the first that broke the user's
+thresholds. Both pass over steps in which the server refused the credentials, since refusing is much
+quicker than working.
+"""
 
 from collections.abc import Sequence
 from typing import Any, Literal

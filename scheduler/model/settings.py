@@ -1,4 +1,10 @@
-"""The settings of a run, as written in TOML and kept in the run file."""
+"""The settings of a run, as written in TOML and kept in the run file.
+
+`Settings` holds only what was written, so that a value that is not set can be inherited;
+`config.lanes` works out what is in force. Files, options and live edits are all plain tables. They
+are laid over one another with `overlay`, and the whole is then checked by `settings_from`. A change
+gives a new object, so one that is refused leaves nothing half applied.
+"""
 
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Literal

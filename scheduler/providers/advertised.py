@@ -1,4 +1,14 @@
-"""The limits that a reply's headers advertise."""
+"""The limits that a reply's headers advertise.
+
+Servers say the same three things in many spellings: the limit, what remains of it, and when it
+resets. Most use a family of three headers. The IETF drafts use one structured `RateLimit` header,
+and Shopify gives "used/size". Each becomes an `Advertised`, and `core.advertised_limit` decides
+what to do about it.
+
+A reset can be seconds, a duration such as `6m0s`, a date, or seconds or milliseconds since the
+epoch; numbers are told apart by their size. A moment is turned into a wait by the server's own
+clock if its `Date` shows that ours is off.
+"""
 
 import re
 from collections.abc import Iterator, Mapping

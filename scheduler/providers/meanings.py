@@ -1,4 +1,16 @@
-"""What an error reply means: wait, retry, give up on the job, or stop the lane."""
+"""What an error reply means: wait, retry, give up on the job, or stop the lane.
+
+The status alone does not say. A 429 can be a throttle, an empty account, a spent daily quota or a
+request that can never fit; a 403 can be a throttle; and a 200 can hold an error. So the codes and
+words in the body are read too, and the first rule that fits decides:
+
+1. What waiting will not soon mend: money, the key, a request too large, a daily quota.
+2. The server's own `x-should-retry: false`.
+3. A throttle, with the wait that its headers or its body ask for.
+4. Any other error, by whether the request surely had no effect, may have had one, or is wrong.
+
+This only reads the reply. `core.outcome_policy` decides what then happens to the job and the lane.
+"""
 
 import re
 from collections.abc import Mapping

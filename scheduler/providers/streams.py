@@ -1,4 +1,13 @@
-"""Assembling a streamed answer into the document that the same request gives unstreamed."""
+"""Assembling a streamed answer into the document that the same request gives unstreamed.
+
+Then usage, picked fields and exports need to know only one shape of reply. Each event's own shape
+says which protocol it is of. OpenAI's chat streams send pieces of each choice, and Anthropic's of
+each content block; both are merged by their index. OpenAI's response streams end with the whole
+document, which is taken as it is.
+
+In a merge, strings continue one another, except those that name something, such as `role` and `id`.
+Their pieces are kept in a list and joined at the end, so a long answer takes linear time.
+"""
 
 import re
 from typing import Any

@@ -1,4 +1,13 @@
-"""Making, checking, reading and removing a run file."""
+"""Making, checking, reading and removing a run file.
+
+There are three ways in. `create` makes a file and owns it. `own` takes over one that exists, and
+upgrades its format. `read` takes no lock, changes no record, and works while another process owns
+the run; it sees an older format as the current one, through views.
+
+Each refuses a file rather than lose work. An existing file is replaced only if it is empty, or is a
+run that holds nothing. A database that has been parted from its log (see `owner`) opens only for a
+caller that asks for what is left of it.
+"""
 
 import contextlib
 import logging

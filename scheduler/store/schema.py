@@ -1,4 +1,13 @@
-"""Format 2 of the run file. A change needs a new number, a migration and a new fixture."""
+"""Format 2 of the run file. A change needs a new number, a migration and a new fixture.
+
+A job's row says what was asked for. Its row in `states` says where it stands and names its latest
+attempt, and each attempt names the one before. So a job's history is a chain of primary keys, and
+no table needs another index. A job that has not been touched has only its own row.
+
+An attempt can be written when it starts and again when it ends. One without an end is how a
+reopened run knows what a crash cut off. The fields of each row type are in the order of its table's
+columns.
+"""
 
 from typing import NamedTuple
 

@@ -1,4 +1,11 @@
-"""A thread for every call that needs one, so that the slots alone decide how many run."""
+"""A thread for every call that needs one, so that the slots alone decide how many run.
+
+Each thread has an inbox of its own. A call takes an idle thread or starts a new one, so no call
+waits behind another. A thread counts as idle before it reports its result, so that the job which
+takes the freed slot can reuse it.
+
+A thread cannot be stopped from outside. Cancelling only asks, and `outlast` waits for the real end.
+"""
 
 import asyncio
 import contextlib
