@@ -101,6 +101,7 @@ class HandlerSender:
             thread.shutdown()
         if self._loop_thread is not None:
             self._loop_thread.stop()
+        self.watchdog.close()
 
     async def _on_handler_loop(self, work: Awaitable[Any], progress: Progress) -> Any:
         loop, result = self._handler_loop(work), Future[Any]()

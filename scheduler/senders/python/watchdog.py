@@ -23,10 +23,16 @@ _NOT_THE_USERS = (
 
 
 class Watchdog:
+    """Pings a loop from a thread, and charges each delay to the user's line that is running.
+
+    It pings only while some caller is inside `busy`, so an idle run costs nothing.
+    """
+
     def __init__(self) -> None:
         self.blocked: dict[str, float] = {}  # seconds, by `file:line`
         self._users = 0
         self._wanted = threading.Event()
+        self._closed = False
 
     def watch(self, loop: asyncio.AbstractEventLoop, thread: threading.Thread) -> None:
         with suppress(NoThread):  # The work matters more than the advice about it.
@@ -40,11 +46,16 @@ class Watchdog:
             yield
         finally:
             self._users -= 1
-            if not self._users:
+            if not self._users and not self._closed:
                 self._wanted.clear()
 
+    def close(self) -> None:
+        """Its thread ends. This does not wait for that."""
+        self._closed = True
+        self._wanted.set()
+
     def _patrol(self, loop: asyncio.AbstractEventLoop, thread: int) -> None:
-        while self._wanted.wait():
+        while self._wanted.wait() and not self._closed:
             answered, since = threading.Event(), monotonic()
             try:
                 loop.call_soon_threadsafe(answered.set)
