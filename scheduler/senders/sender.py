@@ -13,7 +13,10 @@ done. What the outcome means for the job (a retry, a hold, a charge) is decided 
 
 A sender is stopped by cancelling the task in which `send` runs. Its slot stays taken until `send`
 returns, so `send` returns only when the work has really ended. The job is not kept waiting for
-that, unless the sender has called `require_exit` or `report_done`.
+that, unless the sender has called `require_exit` or `report_done`. A request is the exception: no
+client can know when a server has stopped, so for HTTP `send` returns once it has stopped waiting.
+
+`tests/contracts/test_sender.py` tries all this on every sender. Add a new one to its `KINDS`.
 """
 
 from dataclasses import dataclass
