@@ -13,7 +13,7 @@ from random import Random
 
 from scheduler.core import steering
 from scheduler.core.attempt import Health, Verdict
-from scheduler.core.states import ENDED, QUEUED, RUNNING
+from scheduler.core.states import ENDED, QUEUED, RUNNING, UNKNOWN
 from scheduler.engine.engine import Engine
 from scheduler.model.settings import settings_from
 from scheduler.model.spec import JobSpec
@@ -47,6 +47,7 @@ class Send:
     stubbornness: int  # how many more cancellations it will lose
     is_waited_for: bool = False
     is_done: bool = False
+    arrival: float = inf  # at the server: within the margin, and before any reply
 
 
 class FakeSender:
@@ -93,6 +94,7 @@ class FakeSender:
         if chance(0.03):
             raise self.random.choice((Planted, PlantedBase))
         if chance(0.5):
+            send.arrival = min(send.arrival, world.now())
             progress.report_first_byte()
             progress.report_chunk("some", is_token=True)
             await self._pause(send)
@@ -201,7 +203,7 @@ class World:
         self.problems = []
         self.slot_holders = {}  # by serial: the journal that there was at its start
         self.last_attempt = {}  # by job
-        self.sent_at = defaultdict(list)  # by lane
+        self.left = {}  # by serial: the sends whose work has left
         self.in_doubt = defaultdict(set)  # by job: the sends that may have taken effect
         self.cancelled, self.ended = set(), set()
         self.judged, self.whole_replies = [], []
@@ -371,10 +373,8 @@ class World:
         self.history.append((now, job))
         self.require(job not in self.cancelled, "a cancelled job was sent")
         self.require(job not in self.ended, "a job was sent after its end")
-        times = self.sent_at[prepared.lane]
-        times.append(now)
-        recent = sum(time > now - self.period + 1e-9 for time in times)
-        self.require(recent <= self.rate, "over a lane's rate")
+        send.arrival = now + self.random.choice((0, MARGIN))
+        self.left[prepared.serial] = send
         is_unsafe = prepared.spec.http_method == "POST"
         if is_unsafe:
             self.require(not self.in_doubt[job], "what is unsafe to repeat was sent twice")
@@ -383,6 +383,7 @@ class World:
             self.require(prepared.serial in journal.starts_on_disk, "sent before it was recorded")
 
     def sender_answered(self, send, outcome):
+        send.arrival = min(send.arrival, self.now())
         if outcome.verdict in HAD_NO_EFFECT:
             self.in_doubt[send.job].discard(send)
         if send.progress.is_stopping and not send.is_waited_for:
@@ -407,6 +408,7 @@ class World:
         self.require(state == self.engine.core.jobs.state[job], "the wrong end was announced")
         self.ended.add(job)
         journal, serial = self.engine.journal, self.last_attempt.get(job)
+        self.require(state != UNKNOWN or serial in self.left, "what never left ended unknown")
         if journal and not journal.has_failed and serial in journal.heard_starts:
             self.require(serial in journal.ends_on_disk, "it ended before it was recorded")
 
@@ -434,5 +436,11 @@ class World:
         assert engine.late_replies == self.counts["late replies"], "late replies are miscounted"
         assert not (engine.in_flight or engine.hops or core.running or self.sending)
         assert asyncio.all_tasks() == {asyncio.current_task()}, "a task was left behind"
+        for lane in HOSTS:
+            # The core takes a request that is stopped within its margin to have arrived by then.
+            sends = [send for send in self.left.values() if send.prepared.lane == lane]
+            times = sorted(min(send.arrival, send.progress.ended) for send in sends)
+            for first, last in zip(times, times[self.rate :], strict=False):
+                assert last - first > self.period - 1e-9, "the server saw more than a lane's rate"
         if journal:
             assert journal.states == dict(enumerate(core.jobs.state)), "the journal disagrees"
