@@ -1,4 +1,19 @@
-"""Permits from Redis. Local limits are checked first, and a permit not used at once goes back."""
+"""Limits that several dispatchers, called instances, share through Redis.
+
+The core cannot wait for a network, so a start takes two passes. When a job has passed every local
+limit, the core calls `take`, which notes what the lane wants and refuses. One task carries the
+wants to Redis, where a script checks and charges all the shared limits at once. A grant pumps the
+engine, and this time `take` agrees. A grant that this pump does not use goes back: nothing is
+reserved, so a change of priority or limit still bites.
+
+The same call reports arrivals, releases and holds. Each report is kept until a call that carried
+it is answered, and repeating one does no harm. Failures err toward sending less:
+
+- A slot is a lease, which heartbeats renew, so those of a dead instance come free by themselves.
+- While Redis cannot be reached, nothing starts.
+- A restarted Redis has a new epoch. It grants nothing for a moment, while each instance gives it
+  back the limits, the leases and the recent charges that it knows.
+"""
 
 import asyncio
 import contextlib
@@ -12,6 +27,8 @@ from collections import deque
 from math import inf
 from typing import Any, NamedTuple, Self
 
+from msgspec.structs import replace
+
 from scheduler.core.attempt import Attempt
 from scheduler.core.lane import Lane
 from scheduler.core.limits import Cost, Unit
@@ -21,6 +38,7 @@ from scheduler.engine.engine import Engine
 from scheduler.engine.shared import figures
 from scheduler.engine.shared.figures import RUN_GATE
 from scheduler.engine.shared.link import Link, LinkDown
+from scheduler.engine.shared.messages import Answer, Ask, Charge, Reply, Ticket, Want
 from scheduler.model.errors import InputError
 
 LEASE = 5.0
@@ -33,13 +51,17 @@ _NOTHING = Cost(0)
 _FAILED = "Sharing limits through Redis failed"
 
 
-class Ticket(NamedTuple):
-    name: str
-    limiters: list[str]
+class _Need(NamedTuple):
+    """What a lane's next job needs. These sort by whose turn it is."""
+
+    rank: int
+    priority: int
     cost: Cost
 
 
 class Instance(NamedTuple):
+    """One dispatcher among those that share the limits. `rate` is in starts a second."""
+
     name: str
     active: int
     queued: int
@@ -48,13 +70,15 @@ class Instance(NamedTuple):
 
 
 class SharedLimits:
+    """The core's source of permits from `join` to `leave`. No job starts without Redis's grant."""
+
     def __init__(self, engine: Engine, link: Link) -> None:
         self.instances: list[Instance] = []
         self._engine, self._link = engine, link
         self._now = engine.clock.now
         self._id = uuid.uuid4().hex[:12]
         self._numbers = itertools.count()
-        self._wants: dict[Lane, tuple[int, int, Cost]] = {}  # rank, priority, cost
+        self._wants: dict[Lane, _Need] = {}
         self._waits: dict[Lane, Wait] = {}
         self._grants: dict[Lane, Ticket] = {}
         self._taken: Ticket | None = None
@@ -75,6 +99,7 @@ class SharedLimits:
 
     @classmethod
     async def join(cls, engine: Engine) -> Self:
+        """Raises InputError if Redis cannot be used."""
         settings, mask = engine.settings, engine.secrets.masker.everything
         try:
             link = Link(engine.secrets.fill(settings.share or ""), settings.share_as or "default")
@@ -128,7 +153,7 @@ class SharedLimits:
             self._taken = self._grants.pop(lane)
             return True
         jobs = self._engine.core.jobs
-        want = (jobs.rank(job), jobs.priority[job], cost)
+        want = _Need(jobs.rank(job), jobs.priority[job], cost)
         if self._wants.get(lane) != want:
             self._wants[lane] = want
             self._due.set()
@@ -136,7 +161,7 @@ class SharedLimits:
 
     def arrived(self, attempt: Attempt) -> None:
         if (ticket := self._held.get(attempt)) and attempt.arrived is not None:
-            self._charges[ticket.name] = (ticket._replace(cost=attempt.cost), attempt.arrived)
+            self._charges[ticket.name] = (replace(ticket, cost=attempt.cost), attempt.arrived)
             self._due.set()
 
     def wait(self, lane: Lane) -> Wait | None:
@@ -223,35 +248,39 @@ class SharedLimits:
         while self._starts and self._starts[0] < now - _RATE_OVER:
             self._starts.popleft()
         for lane, until in list(self._shared_holds.items()):
-            if (
-                until < now or lane.limiter.throttled_until == -inf
-            ):  # over, or lifted by the operator
-                self._holds |= {lane.name: 0.0} if self._shared_holds.pop(lane) > now else {}
+            is_lifted = lane.limiter.throttled_until == -inf  # by the operator
+            if until < now or is_lifted:
+                del self._shared_holds[lane]
+                if until > now:
+                    self._holds[lane.name] = 0.0
         renew = now - self._renewed > _HEARTBEAT
         charges, releases, holds = dict(self._charges), list(self._releases), dict(self._holds)
         edited = dict(self._edited)
-        ask = {
-            "id": self._id,
-            "name": f"{socket.gethostname()}, process {os.getpid()}",
-            "epoch": self._epoch,
-            "version": self._version,
-            "lease": LEASE,
-            "grace": _GRACE,
-            "leaving": leaving,
-            "active": core.limiter.active,
-            "queued": core.waiting,
-            "rate": len(self._starts) / _RATE_OVER,
-            "limits": edited or (self._figures if self._offer_figures else {}),
-            "overwrite": bool(edited),
-            "charges": [_fields(ticket) | {"age": now - at} for ticket, at in charges.values()],
-            "leases": list(map(_fields, self._held.values())) if renew else [],
-            "releases": list(map(_fields, releases)),
-            "holds": {limiter: until - now for limiter, until in holds.items()},
-            "wants": [
-                _fields(ticket) | {"priority": self._wants[lane][1]}
+        ask = Ask(
+            id=self._id,
+            name=f"{socket.gethostname()}, process {os.getpid()}",
+            epoch=self._epoch,
+            version=self._version,
+            lease=LEASE,
+            grace=_GRACE,
+            leaving=leaving,
+            active=core.limiter.active,
+            queued=core.waiting,
+            rate=len(self._starts) / _RATE_OVER,
+            limits=edited or (self._figures if self._offer_figures else {}),
+            overwrite=bool(edited),
+            charges=[
+                Charge(ticket.name, ticket.limiters, ticket.cost, age=now - arrived)
+                for ticket, arrived in charges.values()
+            ],
+            leases=list(self._held.values()) if renew else [],
+            releases=releases,
+            holds={limiter: until - now for limiter, until in holds.items()},
+            wants=[
+                Want(ticket.name, ticket.limiters, ticket.cost, self._wants[lane].priority)
                 for lane, ticket in zip(lanes, tickets, strict=True)
             ],
-        }
+        )
         try:
             reply = await self._link.call(ask)
         except BaseException:
@@ -265,26 +294,28 @@ class SharedLimits:
         _forget_sent(self._holds, holds)
         _forget_sent(self._edited, edited)
         self._take_news(reply)
-        self._take_answers(lanes, tickets, reply.get("answers", []))
+        self._take_answers(lanes, tickets, reply.answers)
 
     def _ticket(self, lane: Lane) -> Ticket:
         limiters = [*(limiter.name or RUN_GATE for limiter in lane.limiters), RUN_GATE]
-        return Ticket(f"{self._id}:{next(self._numbers)}", limiters, self._wants[lane][2])
+        return Ticket(f"{self._id}:{next(self._numbers)}", limiters, self._wants[lane].cost)
 
     def _refund(self, ticket: Ticket) -> None:
-        self._charges[ticket.name] = (ticket._replace(cost=_NOTHING), self._now())
+        self._charges[ticket.name] = (replace(ticket, cost=_NOTHING), self._now())
         self._releases.append(ticket)
         self._due.set()
 
-    def _take_news(self, reply: dict[str, Any]) -> None:
-        peers = sorted(reply["instances"].items())
-        self.instances = [Instance(**peer, is_this_one=id == self._id) for id, peer in peers]
-        if "limits" in reply and not self._edited:
-            self._adopt(reply["limits"] or {})
-            self._version = reply["version"]
-        if self._epoch and reply["epoch"] != self._epoch:
-            self._report_history(reply["forgotten"])
-        self._epoch = reply["epoch"]
+    def _take_news(self, reply: Reply) -> None:
+        self.instances = [
+            Instance(peer.name, peer.active, peer.queued, peer.rate, is_this_one=id == self._id)
+            for id, peer in sorted(reply.instances.items())
+        ]
+        if reply.limits is not None and not self._edited:
+            self._adopt(reply.limits)
+            self._version = reply.version
+        if self._epoch and reply.epoch != self._epoch:
+            self._report_history(reply.forgotten)
+        self._epoch = reply.epoch
 
     def _adopt(self, in_force: dict[str, str]) -> None:
         engine = self._engine
@@ -314,12 +345,14 @@ class SharedLimits:
                     self._charges[name] = (Ticket(name, [limiter.name or RUN_GATE], cost), when)
         self._due.set()
 
-    def _take_answers(self, lanes: list[Lane], tickets: list[Ticket], answers: list[Any]) -> None:
+    def _take_answers(
+        self, lanes: list[Lane], tickets: list[Ticket], answers: list[Answer]
+    ) -> None:
         engine, now = self._engine, self._now()
         self._ask_again = inf
         for lane, ticket, answer in zip(lanes, tickets, answers, strict=True):
-            if answer["lack"]:
-                until = now + answer["wait"] if answer["wait"] >= 0 else inf
+            if answer.lack:
+                until = now + answer.wait if answer.wait >= 0 else inf
                 self._ask_again = min(self._ask_again, until)
                 self._waits[lane] = Wait(Cause.SHARED, lane.name, until, self._describe(answer))
                 if lane.queue.size and not engine.core.limiter.paused and not lane.limiter.paused:
@@ -334,8 +367,8 @@ class SharedLimits:
             while self._grants:
                 self._refund(self._grants.popitem()[1])
 
-    def _describe(self, answer: dict[str, Any]) -> str:
-        limiter, lack = answer["gate"], answer["lack"]
+    def _describe(self, answer: Answer) -> str:
+        limiter, lack = answer.limiter, answer.lack
         owner = f"{limiter}'s" if limiter else "the run's"
         if lack.isdecimal():
             with contextlib.suppress(LookupError):
@@ -347,10 +380,6 @@ class SharedLimits:
             "slots": f"{owner} shared slots",
             "turn": "another job's turn at the shared limits",
         }.get(lack, f"{owner} shared rate")
-
-
-def _fields(ticket: Ticket) -> dict[str, Any]:
-    return {"ticket": ticket.name, "gates": ticket.limiters, "cost": ticket.cost}
 
 
 def _forget_sent(waiting: dict[str, Any], sent: dict[str, Any]) -> None:

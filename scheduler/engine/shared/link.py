@@ -12,15 +12,19 @@ from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 from redis.exceptions import RedisError
 
+from scheduler.engine.shared.messages import Ask, Reply
+
 _PATIENCE = 2.0
 _RESUBSCRIBE_AFTER = 0.25
 
 
 class LinkDown(Exception):
-    pass
+    """A call got no reply. Redis may have carried it out all the same."""
 
 
 class Link:
+    """One instance's connection. A call returns or raises LinkDown in time, and is not retried."""
+
     def __init__(self, url: str, name: str) -> None:
         # A retry inside the client could hide a restart, and with it what Redis forgot.
         self._redis = Redis.from_url(
@@ -30,7 +34,7 @@ class Link:
         self._source = files("resources").joinpath("shared_limits.lua").read_text("utf-8")
         self._script: str | None = None
 
-    async def call(self, ask: dict[str, Any]) -> dict[str, Any]:
+    async def call(self, ask: Ask) -> Reply:
         redis: Any = self._redis
         try:
             async with asyncio.timeout(_PATIENCE):
@@ -41,7 +45,7 @@ class Link:
         except (RedisError, OSError) as error:
             self._script = None
             raise LinkDown(str(error) or "it does not answer") from None
-        return msgspec.json.decode(reply, type=dict[str, Any])
+        return msgspec.json.decode(reply, type=Reply)
 
     async def listen(self, own_id: str, on_news: Callable[[], None]) -> None:
         while True:
