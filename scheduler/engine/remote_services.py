@@ -17,6 +17,8 @@ def _require(module: str, extra: str) -> None:
 
 
 class RemoteServices:
+    """Opens and closes an engine's connections. Their packages are imported only when needed."""
+
     def __init__(self, engine: Engine) -> None:
         self.shared: SharedLimits | None = None
         self._engine = engine

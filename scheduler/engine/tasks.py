@@ -1,4 +1,9 @@
-"""The asyncio task in which an attempt's sender runs."""
+"""The asyncio task in which an attempt's sender runs.
+
+A task can end in three ways: its sender returns or raises, it is cancelled before its first step,
+or a BaseException goes through it. `_run` reports the first from inside the task, which saves a
+turn of the loop for every job, and takes off the done callback that reports the other two.
+"""
 
 import asyncio
 import logging

@@ -1,4 +1,10 @@
-"""A command with all that it starts: how each system starts it, stops it and ties it to us."""
+"""A command with all that it starts: how each system starts it, stops it and ties it to us.
+
+Stopping only the process that we started would leave its children working in a slot that counts as
+free. On Windows a Job Object holds the whole tree, and the system ends it when we die. POSIX has
+nothing that a child cannot leave, so members are found three ways: by descent, by process group,
+and by a variable in the environment that they inherit. There `guardian.py` ends them if we die.
+"""
 
 import contextlib
 import os

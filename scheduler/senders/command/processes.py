@@ -1,4 +1,9 @@
-"""Running one process tree to its end, or to a stop. It blocks, and needs no dispatcher."""
+"""Running one process tree to its end, or to a stop. It blocks, and needs no dispatcher.
+
+The calling thread waits on one event, `Stop`, which is set by a stop or by the command's exit.
+Three more threads serve it: one waits for the exit, and one drains each pipe, past the cap too, so
+that a full pipe never blocks the command. Dask workers run commands through the same function.
+"""
 
 import codecs
 import contextlib

@@ -34,6 +34,8 @@ class Throttled(Exception):
 
 
 class Report(Protocol):
+    """The part of an attempt's `Progress` that the work fills in. A Dask worker has its own."""
+
     usage: Usage | None
     phases: tuple[Phase, ...]
 

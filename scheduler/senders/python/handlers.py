@@ -1,4 +1,9 @@
-"""Python handlers named in settings. None of them runs on the dispatcher's loop."""
+"""Python handlers named in settings. None of them runs on the dispatcher's loop.
+
+A handler is a user's code, and may block. So a plain one runs on its slot's own thread, and a
+coroutine on a second loop, where blocking delays only other handlers and the watchdog names the
+line. A stop cancels a coroutine, but cannot reach a thread. Either way `send` waits for the end.
+"""
 
 import asyncio
 import inspect
