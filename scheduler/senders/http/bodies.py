@@ -12,7 +12,7 @@ in several, is kept as it came.
 
 import asyncio
 import zlib
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterable, AsyncIterator, Callable
 from typing import Any
 
 import httpx
@@ -66,10 +66,11 @@ async def read_body(
     return parts
 
 
-def _decompressed(response: httpx.Response, headers: dict[str, str]) -> AsyncIterator[bytes]:
+def _decompressed(response: httpx.Response, headers: dict[str, str]) -> AsyncIterable[bytes]:
     encoding = _DECODED_BY_HTTPX.get(headers.get("content-encoding", "").lower())
     if encoding is None:
-        return response.aiter_raw()
+        assert isinstance(response.stream, httpx.AsyncByteStream)
+        return response.stream  # `aiter_raw` would pass on the same chunks, at a cost.
     response.headers["content-encoding"] = encoding
     response.stream = _GuardedStream(response)
     del headers["content-encoding"]

@@ -1,6 +1,6 @@
 """The httpx client, set up for jobs that share connections and nothing else.
 
-httpx builds each request, applies its auth and works out where a redirect leads. It never follows
+httpx sends each request, applies its auth and works out where a redirect leads. It never follows
 one here, since every request must be an attempt that the limits count. An httpx client is made
 for one user's conversation with a server, so three of its habits are guarded against: it shares
 cookies between requests, logs each URL, and loses a reply whose `Location` it cannot parse.

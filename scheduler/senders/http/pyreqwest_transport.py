@@ -68,8 +68,8 @@ class PyreqwestTransport(httpx.AsyncBaseTransport):
     def repeater(self, request: httpx.Request) -> Callable[[], Awaitable[int]]:
         """For load tests: build a request once, then send it many times for just its status."""
         builder = self._builder(request, CONNECT_TIMEOUT)
-        if request.content:
-            builder = builder.body_bytes(request.content)
+        if content := request.read():
+            builder = builder.body_bytes(content)
         copy = builder.build().copy
 
         async def send() -> int:
@@ -135,7 +135,7 @@ class PyreqwestTransport(httpx.AsyncBaseTransport):
         assert isinstance(request.stream, httpx.AsyncByteStream)
         if not isinstance(request.stream, httpx.ByteStream):
             return builder.body_stream(timer.watch(request) if timer else aiter(request.stream))
-        content = request.read()
+        content = b"".join(request.stream)
         if content and timer:
             return builder.body_stream(timer.watch(request))
         # reqwest resends what an HTTP/2 server declines, unless the body is a stream.

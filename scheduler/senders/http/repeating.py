@@ -89,7 +89,7 @@ class Repeater:
             self._copiers[options] = Client(transport, accept_encoding="")  # pyreqwest sets it.
         client = self._copiers[options]
         assert isinstance(client.transport, PyreqwestTransport)
-        request, auth = request_for(client, spec, headers, None)
+        request, auth = request_for(spec, headers, None)
         send_for_status = client.transport.repeater(next(auth.auth_flow(request)))
 
         async def send() -> Answer:
@@ -109,7 +109,7 @@ class Repeater:
         token = await self._tokens.get(token_command) if token_command else None
         lease = await self._connections.borrow(route, contextlib.nullcontext)
         try:
-            request, auth = request_for(lease.client, spec, headers, None)
+            request, auth = request_for(spec, headers, None)
             response = await lease.client.start(request, token or auth)
             status, reply_headers = response.status_code, dict(response.headers.items())
             lease.note_reply(response.http_version, reply_headers)

@@ -12,9 +12,11 @@ from scheduler.model.spec import JobSpec
 from scheduler.model.work import Hop
 from scheduler.senders.credentials import Credentials
 from scheduler.senders.http.redirects import cookies_of
+from scheduler.senders.http.urls import parse_url
 
 _NO_AUTH = httpx.Auth()
 _USER_AGENT = f"sluiceway/{__version__}"
+_ALWAYS_WITH_LENGTH = ("POST", "PUT", "PATCH")
 _SET_BY_TRANSPORT = ("content-length", "transfer-encoding", "accept-encoding")
 
 
@@ -47,10 +49,10 @@ def idempotency_key(run_id: str, job_id: str, spec: JobSpec) -> str:
 
 
 def request_for(
-    client: httpx.AsyncClient, spec: JobSpec, headers: dict[str, str], hop: Hop | None
+    spec: JobSpec, headers: dict[str, str], hop: Hop | None
 ) -> tuple[httpx.Request, httpx.Auth]:
     """The request, and the auth that the user info in its URL asks for."""
-    url = httpx.URL(hop.url if hop else spec.url or "")
+    url = parse_url(hop.url if hop else spec.url or "")
     login = url
     if hop and not hop.left_origin and (first := httpx.URL(spec.url or "")).userinfo:
         login = first
@@ -59,17 +61,23 @@ def request_for(
         url = url.copy_with(userinfo=b"")
         if "authorization" not in headers:  # httpx would let the URL win over the header.
             auth = httpx.BasicAuth(login.username, login.password)
-    # JSON goes as `content`, since httpx's `json` would write the user's numbers anew.
+    # JSON goes as bytes, since httpx's `json` would write the user's numbers anew.
     content = spec.content() if hop is None or hop.keeps_body else b""
-    request = client.build_request(
-        hop.method if hop else spec.http_method,
-        url,
-        headers=[(name.encode(), value.encode()) for name, value in headers.items()],
-        content=content or None,
-    )
+    request = _with_content(hop.method if hop else spec.http_method, url, headers, content)
     if cookies := cookies_of(hop):
         _add_cookies(request, cookies)
     return request, auth
+
+
+def _with_content(
+    method: str, url: httpx.URL, headers: dict[str, str], content: bytes
+) -> httpx.Request:
+    """What `httpx.Request` makes of `content`. Given a stream, it spares most of its work."""
+    pairs = [] if "host" in headers else [(b"Host", url.netloc)]
+    pairs += [(name.encode(), value.encode()) for name, value in headers.items()]
+    if content or method.upper() in _ALWAYS_WITH_LENGTH:
+        pairs.append((b"Content-Length", b"%d" % len(content)))
+    return httpx.Request(method, url, headers=pairs, stream=httpx.ByteStream(content))
 
 
 def _add_cookies(request: httpx.Request, cookies: httpx.Cookies) -> None:

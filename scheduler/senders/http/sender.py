@@ -98,7 +98,7 @@ class HttpSender:
             cause = describe_os_error(error) if isinstance(error, OSError) else str(error)
             return failure("setup", f"its TLS or proxy settings fail: {cause}", Verdict.BLOCKED)
         try:
-            request, auth = request_for(lease.client, spec, _headers_of(prepared), hop)
+            request, auth = request_for(spec, _headers_of(prepared), hop)
             outcome = await self._exchange(prepared, progress, lease, request, token or auth)
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             if isinstance(error, httpx.ConnectError):
