@@ -10,10 +10,11 @@ from gui.app import application
 from gui.app.window import MainWindow
 from gui.common.theme import theme
 from gui.common.widgets import choose
+from scheduler.api.commands import AddJobs, ChangeSettings
+from scheduler.api.plan import Plan
+from scheduler.api.queries import Stopped
 from scheduler.model.inputs import Input, ReadOptions
 from scheduler.practice.demo import DemoServer
-from scheduler.session.actions import Operator
-from scheduler.session.plan import Plan, has_stopped
 
 IMAGES = Path(__file__).parent / "images"
 
@@ -28,7 +29,7 @@ async def demo(window: MainWindow) -> None:
     assert window.view is not None
     for seconds, rate in ((9, "8/s"), (6, "20/s")):
         await asyncio.sleep(seconds)
-        Operator(window.view.run).change({"rates": [rate]}, "catalogue")
+        await window.view.run.apply(ChangeSettings({"rates": [rate]}, "catalogue"))
     await asyncio.sleep(9)
     await window.view.table.show_job(850)
     await save(window, "window")
@@ -44,8 +45,8 @@ async def diagnosis(window: MainWindow) -> None:
     with closing(DemoServer(("--one-at-a-time", "--latency", "600ms"))) as server:
         run = await window.workspace.need_run("Ten queries")
         urls = "\n".join(f"{server.url}/query/{n}" for n in range(10))
-        await run.add([Input("queries", data=urls.encode())], ReadOptions())
-        await run.engine.until(lambda: has_stopped(run))
+        await run.apply(AddJobs([Input("queries", data=urls.encode())]))
+        await run.query(Stopped())
         window.do("tab_3")
         await save(window, "diagnosis")
         await window.workspace.close()

@@ -7,16 +7,17 @@ from typing import TYPE_CHECKING
 from scheduler.cli.app import cli
 
 if TYPE_CHECKING:
-    from scheduler.session.plan import Plan
+    from gui.app.application import OnLoadResult
+    from scheduler.api.plan import Plan
 
 
-def _open_window(plan: "Plan") -> int:
+def _open_window(plan: "Plan", on_load_result: "OnLoadResult | None" = None) -> int:
     from gui.app.display import require_display
 
     require_display()
     from gui.app.application import run_application
 
-    return run_application(plan)
+    return run_application(plan, on_load_result)
 
 
 def main() -> None:

@@ -1,12 +1,13 @@
 """Starting Qt and its event loop, and carrying out a command line in the window."""
 
 import asyncio
+import contextlib
 import ctypes
 import gc
 import platform
 import signal
 import sys
-from contextlib import closing
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -14,19 +15,23 @@ from PySide6.QtWidgets import QApplication
 
 from gui.app.loop import PreciseLoop
 from gui.app.open_events import Application
-from gui.app.preferences import Preferences
 from gui.app.window import MainWindow
 from gui.common.async_dialogs import ask, report_unexpected, sentence, spawn
+from gui.common.open_run import OpenRun, Role
+from gui.common.preferences import Preferences
 from gui.common.theme import theme
+from scheduler.api.commands import WindDown
+from scheduler.api.control import RunGone
+from scheduler.api.plan import INTERRUPTED, LoadTest, Plan
+from scheduler.api.queries import Drained, Stopped
 from scheduler.model.errors import InputError
-from scheduler.model.load_profile import profile_from
-from scheduler.session.exports import STDOUT, Export, inputs_of, write_export, write_lines
-from scheduler.session.plan import INTERRUPTED, Plan, carry_on, exit_status, has_stopped
-from scheduler.session.session import Session
-from scheduler.store.file import RunFile
+from scheduler.model.load_result import LoadResult
+from scheduler.model.masking import printable
+from scheduler.session.offline import batch_of
 
 APP_ID = "app.sluiceway.Sluiceway"
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+OnLoadResult = Callable[[LoadResult], None]
 
 
 def qt_application(preferences: Preferences) -> QApplication:
@@ -49,7 +54,8 @@ def _return_large_blocks_to_the_system() -> None:
         ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, 2**23)  # or it trims after each request
 
 
-def run_application(plan: Plan) -> int:
+def run_application(plan: Plan, on_load_result: OnLoadResult | None = None) -> int:
+    """Gives back the exit status."""
     _return_large_blocks_to_the_system()
     gc.disable()  # The loop collects instead, on the thread that owns the widgets.
     preferences = Preferences.load()
@@ -58,7 +64,8 @@ def run_application(plan: Plan) -> int:
     sys.excepthook = lambda _, error, __: report_unexpected(error)
     loop.set_exception_handler(_on_loop_error)
     with loop:
-        return int(loop.run_until_complete(Launch(plan, preferences).see_through()))
+        launch = Launch(plan, preferences, on_load_result)
+        return int(loop.run_until_complete(launch.see_through()))
 
 
 def _on_loop_error(_: object, details: dict[str, Any]) -> None:
@@ -67,14 +74,17 @@ def _on_loop_error(_: object, details: dict[str, Any]) -> None:
 
 
 class Launch:
-    def __init__(self, plan: Plan, preferences: Preferences) -> None:
-        self._plan, self._preferences = plan, preferences
+    """The life of the window, from the command line that opened it to its exit status."""
+
+    def __init__(
+        self, plan: Plan, preferences: Preferences, on_load_result: OnLoadResult | None
+    ) -> None:
+        self._plan, self._preferences, self._on_load_result = plan, preferences, on_load_result
         self._status = 0
-        self._run: Session | None = None
+        self._run: OpenRun | None = None  # the one that the command line asked for
 
     async def see_through(self) -> int:
         window = self.window = MainWindow(self._preferences)
-        window.workspace.is_patient = not self._plan.quit_when_done
         self._listen_for_interrupts()
         try:
             if self._plan.reopen and not await window.workspace.open_plan(self._plan):
@@ -101,12 +111,12 @@ class Launch:
         finally:
             await window.workspace.close(asking=False)
             window.finish()
-        if self._run is not None and self._run.total:
-            self._write_results(self._run)
-            self._status = self._status or (
-                exit_status(self._run) if self._plan.start and not self._plan.demo else 0
-            )
-        return self._status
+        if self._run is None:
+            return self._status
+        for note in self._run.ending.notes:
+            print(printable(note), file=sys.stderr)
+        is_scripted = self._plan.start and not self._plan.demo and not self._plan.load_test
+        return self._status or (self._run.ending.exit_status if is_scripted else 0)
 
     async def _carry_out(self) -> None:
         plan, workspace = self._plan, self.window.workspace
@@ -118,65 +128,45 @@ class Launch:
             return
         if earlier is not None:
             plan.reopen_instead(earlier)
-            await workspace.open_plan(plan)
-        elif plan.demo:
-            await workspace.start_demo()
-        elif not plan.reopen and (
-            plan.inputs or plan.load_target or plan.settings or plan.run_file
-        ):
+        asks_for_a_run = (
+            plan.inputs or plan.load_test or plan.settings or plan.run_file or plan.demo
+        )
+        if asks_for_a_run and workspace.run is None:
             await workspace.open_plan(plan)
         run = self._run = workspace.run
-        if run is None:
+        if run is None or run.role is Role.ATTACHED:
             return
-        if plan.load_target is not None:
-            await self._load_test()
+        if plan.load_test is not None:
+            await self._load_test(plan.load_test)
             return
-        if plan.export is not None:
-            plan.export.check(inputs_of(run.file))
-        if plan.inputs:
-            await workspace.add_planned(plan)
-        elif plan.reopen and plan.start:
-            await carry_on(run, plan)
-        await run.engine.until(lambda: bool(run.total) and has_stopped(run))
-        if not plan.quit_when_done and plan.export is not None and plan.export.path != STDOUT:
-            await run.recorder.writer.flush()
-            await asyncio.to_thread(
-                write_export, run.file.path, plan.export, run.engine.secrets.masker
-            )
-            run.engine.note("system", f"The results are in {plan.export.path}")
+        with contextlib.suppress(RunGone):  # The operator has closed it.
+            await workspace.carry_out(plan)
+            if plan.quit_when_done:
+                await run.query(Stopped())
 
     async def _run_to_carry_on(self) -> Path | None:
         plan = self._plan
         if not plan.inputs or plan.quit_when_done or (plan.run_file and plan.run_file.exists()):
             return None
-        return await self.window.workspace.run_to_carry_on(plan.batch, self.window)
+        return await self.window.workspace.run_to_carry_on(batch_of(plan), self.window)
 
-    async def _load_test(self) -> None:
-        plan, view = self._plan, self.window.show_load_view()
-        view.form.target.setText(plan.load_target or "")
-        view.form.show_profile(profile_from(plan.load_profile))
-        if result := await view.begin(plan.options, confirm=not plan.quit_when_done):
-            self._status = result.exit_status()
-            if plan.on_load_result is not None:
-                plan.on_load_result(result)
-
-    def _write_results(self, run: Session) -> None:
-        export = self._plan.export
-        if export is not None and export.path != STDOUT:
-            write_export(run.file.path, export, run.engine.secrets.masker)
-        elif self._plan.start and not self._plan.demo:
-            with closing(RunFile.read(run.file.path, check=False)) as file:
-                write_lines(file, export or Export(STDOUT), sys.stdout.buffer)
+    async def _load_test(self, test: LoadTest) -> None:
+        view = self.window.show_load_view()
+        view.form.target.setText(test.target)
+        view.form.show_profile(test.profile)
+        if result := await view.begin(test.options, confirm=not self._plan.quit_when_done):
+            self._status = self._status or result.exit_status()
+            if self._on_load_result is not None:
+                self._on_load_result(result)
 
     def _listen_for_interrupts(self) -> None:
         async def stop() -> None:
-            run, first, self._status = (
-                self.window.workspace.run,
-                self._status != INTERRUPTED,
-                INTERRUPTED,
-            )
-            if run is not None and first:
-                await run.drain()
+            run, is_first = self.window.workspace.run, self._status != INTERRUPTED
+            self._status = INTERRUPTED
+            if is_first and run is not None and run.role is Role.OWNER:
+                with contextlib.suppress(RunGone):
+                    await run.apply(WindDown())
+                    await run.query(Drained())
             await self.window.workspace.close(asking=False)
             self.window.finish()
 

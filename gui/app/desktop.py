@@ -1,6 +1,7 @@
 """The window's presence on the desktop: notifications, and being raised by a second launch."""
 
 import hashlib
+import os
 import shutil
 import subprocess
 from collections.abc import Callable
@@ -16,7 +17,10 @@ _PATIENCE_MS = 500
 
 
 def _socket_name(run_file: Path) -> str:
-    return f"sluiceway-{hashlib.sha256(bytes(run_file.resolve())).hexdigest()[:20]}"
+    """A window on another screen cannot come forward, so the screen is part of the name."""
+    screen = (os.environ.get("DISPLAY"), os.environ.get("WAYLAND_DISPLAY"))
+    digest = hashlib.sha256(ascii((run_file.resolve(), screen)).encode())
+    return f"sluiceway-{digest.hexdigest()[:20]}"
 
 
 def raise_window_of(run_file: Path) -> bool:
@@ -27,6 +31,8 @@ def raise_window_of(run_file: Path) -> bool:
 
 
 class DesktopIntegration(QObject):
+    """Notifies the user, and comes forward when its run is opened a second time."""
+
     def __init__(self, window: QWidget, bring_forward: Callable[[], None]) -> None:
         super().__init__(window)
         self._window, self._bring_forward = window, bring_forward

@@ -6,12 +6,12 @@ from importlib.resources import files
 from PySide6.QtGui import QAction, QKeySequence
 from PySide6.QtWidgets import QCheckBox, QSpinBox, QWidget
 
-from gui.app.preferences import Preferences
 from gui.common.async_dialogs import FormDialog
+from gui.common.preferences import Preferences
 from gui.common.theme import app_picture
 from gui.common.widgets import Listing, choice, choose, column, form, label, row, text_area
 from scheduler import __version__
-from scheduler.core.limits import MAX_SLOTS
+from scheduler.api.commands import MAX_SLOTS
 from scheduler.system.folders import user_folder
 from scheduler.system.logs import log_path
 

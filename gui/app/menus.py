@@ -6,7 +6,8 @@ from functools import partial
 from PySide6.QtGui import QAction, QKeySequence
 from PySide6.QtWidgets import QMainWindow, QMenu
 
-TABS = ("Jobs", "Timeline", "Failures", "Diagnosis", "Events")
+from gui.console import TABS
+
 MENUS: dict[str, tuple[tuple[str, str, str] | None, ...]] = {
     "&File": (
         ("add", "&Add jobs…", "Ctrl+O"),
@@ -16,6 +17,7 @@ MENUS: dict[str, tuple[tuple[str, str, str] | None, ...]] = {
         ("new", "&New run", "Ctrl+N"),
         ("open_run", "&Open a run…", "Ctrl+Shift+O"),
         ("recent", "Re&cent runs…", "Ctrl+H"),
+        ("take_over", "Ta&ke the run over", ""),
         None,
         ("export", "&Export…", "Ctrl+S"),
         ("report", "Export a repor&t…", "Ctrl+Shift+S"),
@@ -64,6 +66,8 @@ MENUS: dict[str, tuple[tuple[str, str, str] | None, ...]] = {
     ),
 }
 ON_SELECTION = ("front", "back", "priority", "retry", "edit", "mend", "cancel")
+CHANGE_THE_RUN = ("new", "open_run", "recent", "demo", "take_over")  # for another, or for none
+NEED_A_RUN = ("add", "add_one", "paste", "load")  # and start one if none is open
 WITHOUT_A_RUN = (
     *("add", "add_one", "paste", "open_run", "recent", "preferences", "quit", "load"),
     *("switch_theme", "demo", "shortcuts", "about"),

@@ -4,27 +4,26 @@ import asyncio
 import time
 from pathlib import Path
 
+import shiboken6
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QAbstractItemView, QWidget
 
-from gui.app.preferences import Preferences
 from gui.common.async_dialogs import FormDialog, ask, shown, spawn
+from gui.common.preferences import Preferences
 from gui.common.widgets import Listing, button, column, label, row
-from scheduler.analysis.report import comparison
-from scheduler.analysis.study import speed_up
 from scheduler.model.errors import InputError, describe_os_error
 from scheduler.model.wording import counted
-from scheduler.session.studies import study_file
-from scheduler.store.file import remove_run
-from scheduler.store.recent import RecentRun, recent_runs
+from scheduler.session.offline import ListedRun, compare, list_runs, remove_run
 
 
 class RecentRuns(QWidget):
+    """The user's runs, with those that are live in some process first."""
+
     chosen = Signal(Path)
 
     def __init__(self, preferences: Preferences) -> None:
         super().__init__()
-        self.runs: list[RecentRun] = []
+        self.runs: list[ListedRun] = []
         self._preferences = preferences
         self.listing = Listing("Recent runs", ("Run", "Last used", "Jobs", "Size", "State"))
         self.listing.setSelectionMode(QAbstractItemView.SelectionMode.ExtendedSelection)
@@ -37,27 +36,33 @@ class RecentRuns(QWidget):
         self.listing.itemActivated.connect(self._open)
 
     async def reload(self) -> None:
-        self.runs = await asyncio.to_thread(recent_runs, list(map(Path, self._preferences.recent)))
-        self.listing.set_rows([_cells(run) for run in self.runs])
-        if first := self.listing.topLevelItem(
-            next((n for n, r in enumerate(self.runs) if r.left), 0)
-        ):
-            self.listing.setCurrentItem(first)
+        runs = await list_runs(list(map(Path, self._preferences.recent)))
+        if not shiboken6.isValid(self):
+            return
+        is_same_list = [run.saved.path for run in runs] == [run.saved.path for run in self.runs]
+        self.runs = runs
+        self.listing.set_rows([_cells(run) for run in runs])
+        likeliest = next((n for n, run in enumerate(runs) if run.saved.left or run.is_live), 0)
+        if not is_same_list and (item := self.listing.topLevelItem(likeliest)):
+            self.listing.setCurrentItem(item)
         self._enable()
 
-    def _selected(self) -> list[RecentRun]:
+    def _selected(self) -> list[ListedRun]:
         return [self.runs[index] for index in self.listing.chosen() if index < len(self.runs)]
 
     def _enable(self) -> None:
         runs = self._selected()
         self.open.setEnabled(len(runs) == 1)
-        self.open.setText("Resume" if len(runs) == 1 and runs[0].left else "Open")
+        if len(runs) == 1 and runs[0].is_live:
+            self.open.setText("Attach")
+        else:
+            self.open.setText("Resume" if len(runs) == 1 and runs[0].saved.left else "Open")
         self._compare.setEnabled(len(runs) == 2)
-        self.delete.setEnabled(bool(runs))
+        self.delete.setEnabled(bool(runs) and not any(run.is_live for run in runs))
 
     def _open(self) -> None:
         for run in self._selected()[:1]:
-            self.chosen.emit(run.path)
+            self.chosen.emit(run.saved.path)
 
     async def _delete(self) -> None:
         runs = self._selected()
@@ -68,30 +73,31 @@ class RecentRuns(QWidget):
         ):
             try:
                 for run in runs:
-                    remove_run(run.path)
+                    remove_run(run.saved.path)
             except OSError as error:
-                raise InputError(f"{run.path}: {describe_os_error(error)}") from None
+                raise InputError(f"{run.saved.path}: {describe_os_error(error)}") from None
             finally:
                 await self.reload()
 
     async def _show_comparison(self) -> None:
-        studies = [
-            await asyncio.to_thread(study_file, run.path) for run in reversed(self._selected())
-        ]
+        later, earlier = self._selected()
+        found = await asyncio.to_thread(compare, earlier.saved.path, later.saved.path)
         dialog, table = (
             FormDialog(self, "Two runs", None),
             Listing("Comparison", ("", "Earlier", "Later")),
         )
-        table.set_rows([["Run", *(each.title for each in studies)], *comparison(studies)])
-        ratio = speed_up(*studies)
+        table.set_rows([["Run", *(study.title for study in found.studies)], *found.rows])
+        ratio = found.speed_up
         text = f"The later run did {ratio:.2f} times the jobs per second." if ratio else ""
         dialog.lay_out(column(label(text, "heading"), table))
         dialog.resize(760, 440)
         await shown(dialog)
 
 
-def _cells(run: RecentRun) -> list[str]:
-    state = f"Unfinished: {run.left:,} left" if run.left else "Finished"
-    state += f", {run.failed:,} failed" if run.failed else ""
-    when = time.strftime("%d %b %H:%M", time.localtime(run.modified))
-    return [run.title, when, f"{run.total:,}", f"{run.size / 1e6:,.1f} MB", state]
+def _cells(run: ListedRun) -> list[str]:
+    state = f"Unfinished: {run.saved.left:,} left" if run.saved.left else "Finished"
+    if run.is_live:
+        state = f"Live: {run.saved.left:,} left"
+    state += f", {run.saved.failed:,} failed" if run.saved.failed else ""
+    when = time.strftime("%d %b %H:%M", time.localtime(run.saved.modified))
+    return [run.saved.title, when, f"{run.saved.total:,}", f"{run.saved.size / 1e6:,.1f} MB", state]

@@ -2,52 +2,50 @@
 
 from typing import TYPE_CHECKING
 
+from PySide6.QtWidgets import QMainWindow
+
 from gui.common.async_dialogs import ask, shown
+from gui.common.preferences import Preferences
 from gui.console.editing import EditJob, MendTemplate, SetPriority
 from gui.console.export import ExportDialog
-from gui.settings.keys import Keys
+from gui.settings.keys import ask_for_keys
 from gui.settings.lane_settings import LaneSettingsDialog
-from scheduler.config.secrets import references
-from scheduler.model.errors import InputError, MissingSecrets
-from scheduler.model.settings import ADAPTIVE_SLOTS, DEFAULT_SLOTS
-from scheduler.session.actions import Operator
-from scheduler.session.job_lists import Query
-from scheduler.session.plan import load_handlers
+from scheduler.api import commands, queries
+from scheduler.api.control import Command
+from scheduler.api.selections import Filter, Ranges
+from scheduler.model.errors import MissingSecrets
 
-if TYPE_CHECKING:
-    from gui.app.window import MainWindow
+if TYPE_CHECKING:  # It brings in pyqtgraph, which the empty window need not wait for.
     from gui.console.view import RunView
 
 _CONFIRM_FROM = 20
 
 
 class RunCommands:
-    def __init__(self, window: "MainWindow", view: "RunView") -> None:
-        self._window, self._view, self._run = window, view, view.run
-        self._operator = Operator(view.run)
+    """Turns a menu's command, and the table's selection, into a command for the run."""
 
-    def pause(self) -> object:
-        if self._run.engine.core.limiter.paused:
-            return self.unpause()
-        self._operator.pause()
-        return None
+    def __init__(self, window: QMainWindow, preferences: Preferences, view: "RunView") -> None:
+        self._window, self._preferences, self._view, self._run = window, preferences, view, view.run
+        # Read now, since the table may change before a coroutine of ours has its turn.
+        self._selected = view.table.selected()
+
+    async def pause(self) -> None:
+        if self._run.snapshot.is_paused:
+            await self.unpause()
+        else:
+            await self._run.apply(commands.Pause())
 
     async def unpause(self) -> None:
-        if await self._can_start() and self._run.engine.core.limiter.paused:
-            self._operator.resume()
+        await self._resume(commands.Resume())
 
     async def resume(self) -> None:
-        if await self._can_start():
-            self._operator.lift_all_holds()
+        await self._resume(commands.Resume(even_if_throttled=True))
 
-    def go_ahead(self) -> None:
-        self._operator.go_ahead()
+    async def go_ahead(self) -> None:
+        await self._run.apply(commands.GoAhead())
 
-    def adapt(self) -> None:
-        more_room = (
-            {"slots": ADAPTIVE_SLOTS} if self._run.engine.settings.slots == DEFAULT_SLOTS else {}
-        )
-        self._operator.change({"adaptive": True, **more_room})
+    async def adapt(self) -> None:
+        await self._run.apply(commands.Adapt())
 
     def edit_limits(self) -> None:
         slots = self._view.limits.cards[None].fields["slots"]
@@ -55,19 +53,18 @@ class RunCommands:
         slots.selectAll()
 
     async def run_settings(self, lane: str | None = None) -> None:
-        await shown(LaneSettingsDialog(self._window, self._run, lane, self._window.preferences))
+        settings = await self._run.query(queries.CurrentSettings())
+        await shown(LaneSettingsDialog(self._window, self._run, settings, lane, self._preferences))
 
     async def add_lane(self) -> None:
         await self.run_settings("")
 
     async def keys(self) -> None:
-        engine = self._run.engine
-        configs = dict.fromkeys(engine.router.config(lane.name) for lane in engine.core.lanes)
-        names = dict.fromkeys(name for config in configs for name in references(config.options))
-        await shown(Keys(self._window, self._run, list(names)))
+        await ask_for_keys(self._window, self._run)
 
     async def export(self, kind: str = "") -> None:
-        dialog = ExportDialog(self._window, self._run, self._window.preferences.folder, kind)
+        sources = await self._run.query(queries.Sources())
+        dialog = ExportDialog(self._window, self._run, sources, self._preferences.folder, kind)
         if await shown(dialog) and dialog.notes:
             await ask(self._window, "Exported", "\n".join(dialog.notes), ["OK"])
 
@@ -75,49 +72,45 @@ class RunCommands:
         await self.export("html")
 
     async def retry_failed(self) -> None:
-        await self._operator.retry(await self._all("failed"))
+        await self._act(commands.Retry(Filter("failed")))
 
     async def resend_unknown(self) -> None:
-        await self._operator.retry(await self._all("unknown"))
+        await self._act(commands.Retry(Filter("unknown")))
 
     async def give_up_unknown(self) -> None:
-        await self._operator.cancel(await self._all("unknown"))
+        await self._act(commands.Cancel(Filter("unknown")))
 
     async def front(self) -> None:
-        self._tell(await self._operator.move(self._selected(), to_front=True), "waiting")
+        await self._act(commands.Move(Ranges.of(self._selected), to_front=True))
 
     async def back(self) -> None:
-        self._tell(await self._operator.move(self._selected(), to_front=False), "waiting")
+        await self._act(commands.Move(Ranges.of(self._selected), to_front=False))
 
     async def priority(self) -> None:
-        jobs = self._selected()
-        dialog = SetPriority(self._window, self._run.engine.core.jobs.priority[jobs[0]])
+        [first] = await self._run.query(queries.JobPage([int(self._selected[0])]))
+        dialog = SetPriority(self._window, first.priority)
         if await shown(dialog):
-            self._tell(await self._operator.reprioritize(jobs, dialog.value.value()), "unfinished")
+            await self._act(commands.Reprioritize(Ranges.of(self._selected), dialog.value.value()))
 
     async def retry(self) -> None:
-        self._tell(await self._operator.retry(self._selected()), "failed, cancelled or unknown")
+        await self._act(commands.Retry(Ranges.of(self._selected)))
 
     async def cancel(self) -> None:
-        jobs = self._selected()
-        if len(jobs) >= _CONFIRM_FROM:
-            title, text = (
-                f"Cancel {len(jobs):,} jobs?",
-                "Running ones are stopped. Retry brings them back.",
-            )
+        if len(self._selected) >= _CONFIRM_FROM:
+            title = f"Cancel {len(self._selected):,} jobs?"
+            text = "Running ones are stopped. Retry brings them back."
             if await ask(self._window, title, text, ["Cancel them", "Keep them"]) != "Cancel them":
                 return
-        self._tell(await self._operator.cancel(jobs), "unfinished")
+        await self._act(commands.Cancel(Ranges.of(self._selected)))
 
     async def edit(self) -> None:
-        await shown(EditJob(self._window, self._run, self._selected()[0]))
+        job = int(self._selected[0])
+        text = await self._run.query(queries.JobText(job))
+        await shown(EditJob(self._window, self._run, job, text))
 
     async def mend(self) -> None:
-        row = self._run.file.job(self._selected()[0])
-        source = next((s for s in self._run.file.sources() if row and s.number == row.source), None)
-        if source is None or not source.recipe or '"handler"' in source.recipe:
-            raise InputError("this job was not made from a template")
-        await shown(MendTemplate(self._window, self._run, source))
+        template = await self._run.query(queries.TemplateOf(int(self._selected[0])))
+        await shown(MendTemplate(self._window, self._run, template))
 
     def select_all(self) -> None:
         self._view.table.view.selectAll()
@@ -127,24 +120,14 @@ class RunCommands:
         self._view.table.search.setFocus()
         self._view.table.search.selectAll()
 
-    async def _can_start(self) -> bool:
+    async def _resume(self, command: commands.Resume) -> None:
         try:
-            self._run.require_secrets()
+            await self._run.apply(command)
         except MissingSecrets as error:
-            if not await shown(Keys(self._window, self._run, error.names)):
-                return False
-            self._run.require_secrets()
-        await load_handlers(self._run)
-        return True
+            if await ask_for_keys(self._window, self._run, error.names):
+                await self._run.apply(command)
 
-    def _selected(self) -> memoryview:
-        return self._view.table.selected().data
-
-    async def _all(self, state: str) -> memoryview:
-        return (await self._view.table.finder.find(Query(state))).data
-
-    def _tell(self, changed: int, kind: str) -> None:
-        if not changed:
-            self._window.statusBar().showMessage(
-                f"Nothing changed: that applies to {kind} jobs.", 5000
-            )
+    async def _act(self, command: Command) -> None:
+        receipt = await self._run.apply(command)
+        if not receipt.jobs:  # Otherwise it is an event, which the status bar shows anyway.
+            self._window.statusBar().showMessage(receipt.text, 5000)

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Awaitable
-from contextlib import AsyncExitStack
 
 from gui.app.display import require_display
 from scheduler.library.dispatcher import Dispatcher
@@ -20,18 +19,19 @@ def open_window(dispatcher: Dispatcher) -> Awaitable[object]:
     from qasync import QEventLoop
 
     from gui.app.application import qt_application
-    from gui.app.preferences import Preferences
     from gui.app.window import MainWindow
-    from scheduler.session.session import Session
+    from gui.common.open_run import OpenRun, Role
+    from gui.common.preferences import Preferences
 
-    loop, preferences, engine = asyncio.get_running_loop(), Preferences.load(), dispatcher._engine
-    if engine.journal is not None:
+    loop, preferences = asyncio.get_running_loop(), Preferences.load()
+    if dispatcher._close_window is not None:
         raise RuntimeError("this dispatcher already has a window")
-    app, run = qt_application(preferences), Session.around(engine)
+    app, control = qt_application(preferences), dispatcher._control_for_a_window()
     window = MainWindow(preferences)
-    window.workspace.is_borrowed = True
-    window.workspace.adopt(run)
-    window.show()
+
+    async def show() -> None:
+        window.workspace.adopt(await OpenRun.of(control, Role.SCRIPT))
+        window.show()
 
     def pump() -> None:
         try:
@@ -42,12 +42,14 @@ def open_window(dispatcher: Dispatcher) -> Awaitable[object]:
                 loop.call_later(_PUMP_EVERY, pump)
 
     async def close() -> None:
-        async with AsyncExitStack() as steps:  # last first, and each whatever the others raise
-            steps.push_async_callback(run.close)
-            steps.callback(window.finish)
+        try:
+            await showing
             await window.workspace.close()
+        finally:
+            window.finish()
 
+    showing = loop.create_task(show())
     if not isinstance(loop, QEventLoop):
         loop.call_soon(pump)
-    dispatcher._on_close.append(close)
+    dispatcher._close_window = close
     return loop.create_task(window.closed.wait())

@@ -5,8 +5,8 @@ from functools import partial
 
 from PySide6.QtWidgets import QWidget
 
-from gui.app.preferences import Preferences
 from gui.app.recent import RecentRuns
+from gui.common.preferences import Preferences
 from gui.common.theme import app_picture
 from gui.common.widgets import button, column, holding, label, row
 

@@ -7,9 +7,10 @@ import inspect
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from PySide6.QtCore import QByteArray, QMimeData, Qt, QTimer
+from PySide6.QtCore import QByteArray, QEvent, QMimeData, Qt, QTimer
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QIcon
 from PySide6.QtWidgets import (
+    QApplication,
     QMainWindow,
     QProgressBar,
     QSizePolicy,
@@ -18,20 +19,19 @@ from PySide6.QtWidgets import (
 )
 
 from gui.app.desktop import DesktopIntegration
-from gui.app.menus import ON_SELECTION, WITHOUT_A_RUN, build_menus
-from gui.app.preferences import Preferences
+from gui.app.menus import CHANGE_THE_RUN, NEED_A_RUN, ON_SELECTION, WITHOUT_A_RUN, build_menus
 from gui.app.run_commands import RunCommands
 from gui.app.welcome import Welcome
 from gui.app.window_commands import WindowCommands
 from gui.app.workspace import Workspace
 from gui.common.async_dialogs import spawn
+from gui.common.open_run import OpenRun, Role
+from gui.common.preferences import Preferences
 from gui.common.theme import app_picture, theme
 from gui.common.widgets import holding, label, row
 from scheduler.model.inputs import Input
+from scheduler.model.load_result import LoadProgress
 from scheduler.model.wording import clock
-from scheduler.session import forecasts
-from scheduler.session.session import Session
-from scheduler.system.clock import monotonic
 
 if TYPE_CHECKING:  # They bring in pyqtgraph, which the empty window need not wait for.
     from gui.console.view import RunView
@@ -46,23 +46,31 @@ _WORTH_NOTIFYING = {
     "HELD": "The run is held",
     "DECIDE": "The run needs a decision",
     "TRIAL": "The trial is done",
+    "OWNER LOST": "The run's process has died",
 }
+_ATTACHED = "Attached to a run in another process. Closing this window leaves it going."
 
 
 class MainWindow(QMainWindow):
+    """Shows the welcome page, the console of the open run, or the load test."""
+
     def __init__(self, preferences: Preferences) -> None:
         super().__init__()
         self.preferences = preferences
         self.closed = asyncio.Event()
         self.view: RunView | None = None
         self.load_view: LoadView | None = None
-        self.workspace = Workspace(self)
+        self.workspace = Workspace(self, preferences, self.show_run)
         self.commands, self._job_menu = build_menus(self, self.do)
         self.welcome, self.pages = Welcome(preferences, self.do), QStackedWidget()
         self.desktop = DesktopIntegration(self, self.bring_forward)
         self.progress, self.progress_text = QProgressBar(), label()
         self.toolbar = self._make_toolbar()
-        self._window_commands = WindowCommands(self)
+        self.attached = label(_ATTACHED, "faint")
+        self._window_commands = WindowCommands(
+            self, preferences, self.workspace, self.commands.values()
+        )
+        self._quitting = asyncio.Lock()
         self._turn = self._events_seen = 0
         self._drawn: list[object] = [None] * 4
         self._pause_look: object = None
@@ -73,7 +81,7 @@ class MainWindow(QMainWindow):
         self.setCentralWidget(self.pages)
         self.setWindowIcon(QIcon(app_picture(256)))
         self.setAcceptDrops(True)
-        self.statusBar()
+        self.statusBar().addPermanentWidget(self.attached)
         self.resize(1280, 720)
         self._restore("window", self.restoreGeometry)
         self.welcome.recent.chosen.connect(lambda path: spawn(self.workspace.open(path)))
@@ -82,22 +90,27 @@ class MainWindow(QMainWindow):
         self.show_run(None)
 
     def do(self, command: str) -> None:
-        test = self.load_view.experiment if self.load_view else None
         result: Any = None
-        if command == "pause" and test is not None and self.pages.currentWidget() is self.load_view:
-            test.set_paused(not test.paused)
+        if command == "pause" and self.load_view is not None and self._shown_load_test():
+            self.load_view.toggle_pause()
+        elif command == "paste":
+            self.offer(QApplication.clipboard().mimeData())
+        elif command == "load":
+            self._toggle_load_view()
+        elif command == "quit":
+            result = self._quit()
         elif hasattr(self._window_commands, command):
             result = getattr(self._window_commands, command)()
         elif self.view is not None and command.startswith("tab_"):
             self.pages.setCurrentWidget(self.view)
             self.view.tabs.setCurrentIndex(int(command[-1]))
         elif self.view is not None:
-            result = getattr(RunCommands(self, self.view), command)()
+            result = getattr(RunCommands(self, self.preferences, self.view), command)()
         if inspect.iscoroutine(result):
             spawn(result).add_done_callback(lambda _: self.refresh())
         self.refresh()
 
-    def show_run(self, run: Session | None) -> None:
+    def show_run(self, run: OpenRun | None) -> None:
         old = self.view
         if old is not None and old.run is not run:
             self._remember_layout(old)
@@ -108,14 +121,16 @@ class MainWindow(QMainWindow):
         if run is not None and self.view is None:
             self.view = self._make_view(run)
         if old is None or old.run is not run:
-            self.desktop.stand_for(run.file.path if run else None)
-            self._events_seen, self._headline = run.recorder.event_count if run else 0, None
+            is_attached = run is not None and run.role is Role.ATTACHED
+            self.attached.setVisible(is_attached)
+            self.desktop.stand_for(run.snapshot.path if run and not is_attached else None)
+            self._events_seen, self._headline = run.event_count if run else 0, None
             if self.load_view is not None:
                 self.load_view.show_run(run)
-        self.setWindowTitle(f"{run.title} - Sluiceway" if run and run.title else "Sluiceway")
         if run is None:
             spawn(self.welcome.reload())
-        if run and run.experiments and not run.total:
+        now = run and run.snapshot
+        if now and (now.load_results or now.load_test) and not now.counts.total:
             self.show_load_view()
         elif not (self.load_view and self.load_view.testing):
             self.pages.setCurrentWidget(self.view or self.welcome)
@@ -127,6 +142,7 @@ class MainWindow(QMainWindow):
 
             self.load_view = LoadView(self.workspace.need_run)
             self.load_view.show_run(self.workspace.run)
+            self.load_view.asked.connect(self.do)
             self.pages.addWidget(self.load_view)
         self.pages.setCurrentWidget(self.load_view)
         self.load_view.form.target.setFocus()
@@ -172,23 +188,53 @@ class MainWindow(QMainWindow):
         event.ignore()
         self.do("quit")
 
+    def changeEvent(self, event: QEvent) -> None:
+        super().changeEvent(event)
+        came_forward = event.type() is QEvent.Type.ActivationChange and self.isActiveWindow()
+        if came_forward and self.pages.currentWidget() is self.welcome:
+            spawn(self.welcome.reload())  # A run may have been started in a terminal meanwhile.
+
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
         event.setAccepted(event.mimeData().hasUrls() or event.mimeData().hasText())
 
     def dropEvent(self, event: QDropEvent) -> None:
         self.offer(event.mimeData())
 
+    def _toggle_load_view(self) -> None:
+        if self.pages.currentWidget() is self.load_view:
+            self.pages.setCurrentWidget(self.view or self.welcome)
+        else:
+            self.show_load_view().refresh()
+
+    async def _quit(self) -> None:
+        if not self._quitting.locked():
+            async with self._quitting:
+                if await self.workspace.close():
+                    self.finish()
+
+    def _shown_load_test(self) -> LoadProgress | None:
+        run = self.workspace.run
+        return (
+            run.snapshot.load_test if run and self.pages.currentWidget() is self.load_view else None
+        )
+
+    def _state(self) -> object:
+        """It changes when there is something new to draw."""
+        if (run := self.workspace.run) is None:
+            return None
+        now = run.snapshot
+        return now.jobs_version, now.series_version, run.event_count, run.is_gone, run.is_silent
+
+    def _wake(self) -> None:
+        is_idle = self._timer.isActive() and self._timer.interval() != _TICK_MS
+        if is_idle and self._state() != self._drawn[0]:
+            self._timer.start(_TICK_MS)
+
     def _tick(self) -> None:
         view, page, load = self.view, self.pages.currentWidget(), self.load_view
-        busy = bool(load and load.testing) or bool(
-            view and view.run.engine.core.unfinished and not view.run.engine.core.limiter.paused
-        )
-        recorder = view.run.recorder if view else None
-        state = recorder and (
-            recorder.version,
-            recorder.observed.history.version,
-            recorder.event_count,
-        )
+        now = view.run.snapshot if view and not view.run.is_gone else None
+        busy = bool(now and (now.load_test or (now.counts.unfinished and not now.is_paused)))
+        state = self._state()
         self._turn = turn = (self._turn + 1) % 4
         if busy or state != self._drawn[turn]:
             self._drawn[turn] = state
@@ -211,25 +257,26 @@ class MainWindow(QMainWindow):
 
     def _refresh_frame(self) -> None:
         view, on_load = self.view, self.pages.currentWidget() is self.load_view
-        test = self.load_view.experiment if self.load_view and on_load else None
-        fraction, text, paused, verb = 0.0, "", False, "Resume"
+        fraction, text, paused, verb, title = 0.0, "", False, "Resume", "Sluiceway"
         if view is not None:
-            view.refresh_standing()
+            view.refresh_banner()
             self._announce(view)
-            core = view.run.engine.core
-            ended, text = forecasts.progress(view.run) if view.run.total else (0, "")
-            fraction, paused = ended / (view.run.total or 1), core.limiter.paused
-            verb = "Resume" if core.next_serial else "Start"
-            if (
-                view.ends_at
-                and core.unfinished
-                and view.standing
-                and view.standing.headline in ("", "THROTTLED")
-            ):
-                text += f" · ends {clock(max(view.ends_at - monotonic(), 0))}"
-        if test is not None:
-            fraction, paused, verb = test.progress().fraction_done, test.paused, "Resume"
+            now = view.run.snapshot
+            fraction, text, paused = (
+                now.counts.ended / (now.counts.total or 1),
+                now.progress,
+                now.is_paused,
+            )
+            verb = "Resume" if now.has_started else "Start"
+            if now.seconds_left and not view.run.is_gone:
+                text += f" · ends {clock(now.seconds_left)}"
+            if now.title:
+                title = f"{now.title} - {title}"
+            self.attached.setText("" if view.run.is_gone else _ATTACHED)
+        if test := self._shown_load_test():
+            fraction, paused, verb = test.fraction_done, test.paused, "Resume"
             text = f"{fraction:.0%} of the test"
+        self.setWindowTitle(title)
         self.progress.setValue(int(fraction * 1000))
         self.progress.setVisible(bool(text))
         self.progress_text.setText(text)
@@ -241,39 +288,41 @@ class MainWindow(QMainWindow):
         self._enable_commands()
 
     def _enable_commands(self) -> None:
-        view = self.view
+        view, run = self.view, self.workspace.run
+        is_open = run is not None and not run.is_gone
         has_selection = view is not None and view.isVisible() and view.detail.job is not None
         for command, action in self.commands.items():
-            enabled = view is not None or command in WITHOUT_A_RUN
-            if command in ON_SELECTION:
-                enabled = has_selection
-            elif command == "go_ahead":
-                enabled = view is not None and view.run.engine.core.trial is not None
-            elif command in ("new", "open_run", "recent", "demo") and self.workspace.is_borrowed:
+            if run is not None and run.role is Role.SCRIPT and command in CHANGE_THE_RUN:
                 enabled = False
+            elif command in ON_SELECTION:
+                enabled = is_open and has_selection
+            elif command == "go_ahead":
+                enabled = is_open and run is not None and run.snapshot.is_on_trial
+            elif command == "take_over":
+                enabled = run is not None and run.is_gone
+            elif run is not None and run.is_gone:
+                enabled = command in (*CHANGE_THE_RUN, *WITHOUT_A_RUN) and command not in NEED_A_RUN
+            else:
+                enabled = is_open or command in WITHOUT_A_RUN
             action.setEnabled(enabled)
 
     def _announce(self, view: RunView) -> None:
-        recorder, standing = view.run.recorder, view.standing
-        if recorder.event_count != self._events_seen:
-            self._events_seen = recorder.event_count
-            self.statusBar().showMessage(recorder.events[-1].text[:200], 8000)
-        if standing is not None and standing.headline != self._headline:
-            was, self._headline = self._headline, standing.headline
-            if (
-                was is not None
-                and standing.headline in _WORTH_NOTIFYING
-                and self.preferences.notify
-            ):
-                self.desktop.notify(_WORTH_NOTIFYING[standing.headline], standing.text)
+        run, notice = view.run, view.notice
+        if run.event_count != self._events_seen:
+            self._events_seen = run.event_count
+            self.statusBar().showMessage(run.events[-1].text[:200], 8000)
+        if notice is not None and notice.headline != self._headline:
+            was, self._headline = self._headline, notice.headline
+            if was is not None and notice.headline in _WORTH_NOTIFYING and self.preferences.notify:
+                self.desktop.notify(_WORTH_NOTIFYING[notice.headline], notice.text)
 
-    def _make_view(self, run: Session) -> RunView:
+    def _make_view(self, run: OpenRun) -> RunView:
         from gui.console.view import RunView
 
         view: RunView = RunView(
             run,
             self.preferences.span,
-            lambda lane: spawn(RunCommands(self, view).run_settings(lane)),
+            lambda lane: spawn(RunCommands(self, self.preferences, view).run_settings(lane)),
         )
         self.pages.addWidget(view)
         for splitter in view.splitters:
@@ -285,7 +334,7 @@ class MainWindow(QMainWindow):
         )
         view.table.current_changed.connect(self._enable_commands)
         view.banner.asked.connect(self.do)
-        view.limits.refresh()
+        run.changed.connect(self._wake)
         view.table.view.setFocus()
         return view
 

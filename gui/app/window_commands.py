@@ -1,82 +1,77 @@
 """The commands that need no run. Each method is named after one in `menus`."""
 
 import asyncio
-from typing import TYPE_CHECKING
+from collections.abc import Collection
 
-from PySide6.QtWidgets import QApplication
+from PySide6.QtGui import QAction
+from PySide6.QtWidgets import QWidget
 
 from gui.app import dialogs as general
 from gui.app.recent import RecentRuns
+from gui.app.workspace import Workspace
 from gui.common.async_dialogs import FormDialog, pick_files, shown, spawn
+from gui.common.preferences import Preferences
 from gui.common.theme import theme
 from gui.console.editing import OneRequest
-from scheduler.config.secrets import keyring_backend
+from scheduler.session.offline import keyring_backend
 from scheduler.system.folders import user_folder
-
-if TYPE_CHECKING:
-    from gui.app.window import MainWindow
 
 
 class WindowCommands:
-    def __init__(self, window: "MainWindow") -> None:
-        self._window = window
-        self._quitting = asyncio.Lock()
+    """Opens the dialogs and pages that the menus name."""
+
+    def __init__(
+        self,
+        window: QWidget,
+        preferences: Preferences,
+        workspace: Workspace,
+        actions: Collection[QAction],
+    ) -> None:
+        self._window, self._preferences = window, preferences
+        self._workspace, self._actions = workspace, actions
 
     async def add(self) -> None:
-        await self._window.workspace.offer([])
+        await self._workspace.offer([])
 
     async def add_one(self) -> None:
-        await shown(OneRequest(self._window, self._window.workspace.add))
-
-    def paste(self) -> None:
-        self._window.offer(QApplication.clipboard().mimeData())
+        await shown(OneRequest(self._window, self._workspace.add))
 
     async def new(self) -> None:
-        await self._window.workspace.close()
+        await self._workspace.close()
 
     async def open_run(self) -> None:
         folder = str(user_folder("runs"))
         for path in (
             await pick_files(self._window, "Open a run", folder, "Runs (*.sluice);;All (*)")
         )[:1]:
-            await self._window.workspace.open(path)
+            await self._workspace.open(path)
 
     async def recent(self) -> None:
-        window = self._window
-        dialog, runs = FormDialog(window, "Recent runs", None), RecentRuns(window.preferences)
+        dialog, runs = FormDialog(self._window, "Recent runs", None), RecentRuns(self._preferences)
         dialog.lay_out(runs)
         dialog.resize(820, 440)
         runs.chosen.connect(dialog.accept)
-        runs.chosen.connect(lambda path: spawn(window.workspace.open(path)))
+        runs.chosen.connect(lambda path: spawn(self._workspace.open(path)))
         await runs.reload()
         await shown(dialog)
 
-    async def demo(self) -> None:
-        await self._window.workspace.start_demo()
+    async def take_over(self) -> None:
+        if (run := self._workspace.run) is not None:
+            await self._workspace.open(run.snapshot.path)
 
-    def load(self) -> None:
-        window = self._window
-        if window.pages.currentWidget() is window.load_view:
-            window.pages.setCurrentWidget(window.view or window.welcome)
-        else:
-            window.show_load_view().refresh()
+    async def demo(self) -> None:
+        await self._workspace.start_demo()
 
     async def preferences(self) -> None:
-        if await shown(general.PreferencesDialog(self._window, self._window.preferences)):
-            theme.apply(self._window.preferences.theme)
+        if await shown(general.PreferencesDialog(self._window, self._preferences)):
+            theme.apply(self._preferences.theme)
 
     def switch_theme(self) -> None:
-        self._window.preferences.theme = "light" if theme.dark else "dark"
-        theme.apply(self._window.preferences.theme)
+        self._preferences.theme = "light" if theme.dark else "dark"
+        theme.apply(self._preferences.theme)
 
     async def shortcuts(self) -> None:
-        await shown(general.shortcuts(self._window, self._window.commands.values()))
+        await shown(general.shortcuts(self._window, self._actions))
 
     async def about(self) -> None:
         await shown(general.about(self._window, await asyncio.to_thread(keyring_backend)))
-
-    async def quit(self) -> None:
-        if not self._quitting.locked():
-            async with self._quitting:
-                if await self._window.workspace.close():
-                    self._window.finish()

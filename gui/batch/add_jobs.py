@@ -2,12 +2,12 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from typing import NamedTuple
 
 from PySide6.QtWidgets import QCheckBox, QSpinBox, QStackedWidget, QWidget
 
 from gui.batch import recipe_forms as forms
 from gui.common.async_dialogs import FormDialog, pick_files, sentence, spawn
+from gui.common.open_run import OpenRun
 from gui.common.widgets import (
     Elided,
     button,
@@ -21,41 +21,31 @@ from gui.common.widgets import (
     set_options,
     text_area,
 )
-from scheduler.config.routing import Router
-from scheduler.config.secrets import Secrets
+from scheduler.api import commands
 from scheduler.formats.detect import TITLES
 from scheduler.model.errors import InputError
 from scheduler.model.inputs import Input, ReadOptions
 from scheduler.model.settings import Settings
-from scheduler.model.spec import JobSpec
 from scheduler.model.wording import counted
-from scheduler.model.work import Outcome, failure
-from scheduler.session.details import readable, request_text
-from scheduler.session.preview import Preview, preview
+from scheduler.session.offline import Preview, preview
 
 _TYPING_PAUSE = 0.25
 
 
-class Draft(NamedTuple):
-    inputs: list[Input]
-    options: ReadOptions
-    filled: forms.FormResult
-    trial: int | None = None
-
-
 class AddJobs(FormDialog):
+    """Makes the command that adds a batch, and hands it to `add`."""
+
     def __init__(
         self,
         parent: QWidget,
+        run: OpenRun,
         inputs: list[Input],
         settings: Settings,
-        secrets: Secrets,
-        add: Callable[[Draft, QWidget], Awaitable[None]],
-        try_one: Callable[[JobSpec, Settings, Secrets], Awaitable[Outcome]],
+        keys_at_hand: set[str],
+        add: Callable[[commands.AddJobs, QWidget], Awaitable[None]],
     ) -> None:
         super().__init__(parent, "Add jobs", "Add jobs")
-        self._settings, self._secrets, self._add = settings, secrets, add
-        self._try = try_one
+        self._run, self._settings, self._add = run, settings, add
         self._files = [origin for origin in inputs if origin.path]
         self._previewing: asyncio.Task[None] | None = None
         self._trying: asyncio.Task[None] | None = None
@@ -68,7 +58,7 @@ class AddJobs(FormDialog):
         self.sheet = choice("Sheet", [])
         self.forms: dict[str, forms.RecipeForm] = {
             "The request that it holds": forms.WholeRequests(),
-            "A prompt to a language model": forms.PromptForm(settings, secrets),
+            "A prompt to a language model": forms.PromptForm(settings, keys_at_hand),
             "An HTTP request, from a template": forms.RequestForm(),
             "A command": forms.CommandForm(),
             "A call to a Python handler": forms.HandlerForm(),
@@ -90,11 +80,11 @@ class AddJobs(FormDialog):
         self._lay_out()
         self._refresh()
 
-    def draft(self) -> Draft:
+    def batch(self) -> commands.AddJobs:
         text = self.pasted.toPlainText().encode(errors="replace")
-        inputs = self._files or [Input("pasted text", data=text)] * bool(text.strip())
-        if not inputs:
+        if not self._files and not text.strip():
             raise InputError("choose a file, or paste some jobs")
+        inputs = self._files or [Input("pasted text", data=text)]
         filled = self.forms[self.kind.currentData()].filled()
         recipe = filled.recipe
         recipe.lane = self.lane.text().strip() or recipe.lane
@@ -103,10 +93,12 @@ class AddJobs(FormDialog):
             recipe.priority_column = self.priority_column.currentData()
         options = self._reading()
         options.recipe, options.base_url = recipe, filled.settings.get("base_url")
-        return Draft(inputs, options, filled, self.trial.value() or None)
+        return commands.AddJobs(
+            inputs, options, filled.settings, filled.keys, self.trial.value() or None
+        )
 
     async def apply(self) -> None:
-        await self._add(self.draft(), self)
+        await self._add(self.batch(), self)
 
     def done(self, result: int) -> None:
         for task in filter(None, (self._previewing, self._trying)):
@@ -152,29 +144,25 @@ class AddJobs(FormDialog):
             self._previewing.cancel()
         self._previewing = spawn(self._preview())
 
-    def _settings_for(self, filled: forms.FormResult, secrets: Secrets) -> Settings:
-        return secrets.take_from(self._settings.changed(filled.settings, filled.recipe.lane))
-
     async def _preview(self) -> None:
         await asyncio.sleep(_TYPING_PAUSE if self.summary.text() else 0)
-        secrets, problem = Secrets(), None
+        pasted = Input("pasted text", data=self.pasted.toPlainText().encode(errors="replace"))
+        first, problem = self._files[0] if self._files else pasted, None
         try:
-            inputs, options, filled, _ = self.draft()
-            settings = self._settings_for(filled, secrets)
+            batch = self.batch()
+            options = batch.options
+            settings = self._settings.changed(batch.settings, options.recipe.lane)
         except ValueError as error:
             problem, options, settings = sentence(error), self._reading(), self._settings
-            inputs = self._files or [
-                Input("pasted text", data=self.pasted.toPlainText().encode(errors="replace"))
-            ]
-        found = await asyncio.to_thread(preview, inputs[0], options, Router(settings, secrets, {}))
+        found = await asyncio.to_thread(preview, first, options, settings)
         if problem:
             found.jobs, found.error = [], problem
         if not self._files and not self.pasted.toPlainText().strip():
             found = Preview(error=problem)
         self.found = found
-        self._show(found, secrets)
+        self._show(found)
 
-    def _show(self, found: Preview, secrets: Secrets) -> None:
+    def _show(self, found: Preview) -> None:
         self.format.setItemText(
             0, f"Recognised: {TITLES[found.format]}" if found.format else "Recognised by content"
         )
@@ -199,15 +187,15 @@ class AddJobs(FormDialog):
             for each in self.forms.values():
                 if asked and isinstance(each, forms.PromptForm) and not each.prompt.toPlainText():
                     each.prompt.setPlainText(f"{{{{{asked[0]}}}}}")
-        bad = f", {counted(found.problems.count, 'bad row')}" * bool(found.problems.count)
-        count = counted(found.good, "job") + bad + ("" if found.is_whole else " in the first rows")
-        if len({(spec.summary(), spec.content()) for spec, _ in found.jobs}) == 1 < found.good:
+        count = counted(found.good, "job")
+        if found.problems.count:
+            count += f", {counted(found.problems.count, 'bad row')}"
+        if not found.is_whole:
+            count += " in the first rows"
+        if len({(job.spec.summary(), job.spec.content()) for job in found.jobs}) == 1 < found.good:
             count += ". They look identical: is a {{column}} missing?"
         self.summary.setText("Preview" if found.error else f"Preview: {count}")
-        requests = [
-            f"# {spec.id}, lane {lane}\n{request_text(spec, secrets.masker)}"
-            for spec, lane in found.jobs
-        ]
+        requests = [f"# {job.spec.id}, lane {job.lane}\n{job.text}" for job in found.jobs]
         self.shown.setPlainText(
             "\n\n".join(filter(None, [found.error, "\n".join(found.problems.shown), *requests]))
         )
@@ -216,19 +204,14 @@ class AddJobs(FormDialog):
         self._trying = spawn(self._try_one())
 
     async def _try_one(self) -> None:
-        filled, (spec, _) = self.draft().filled, self.found.jobs[0]
-        if spec.command and not filled.recipe.command:
-            raise InputError("commands from a file run only once you have added and allowed them")
-        secrets = self._secrets.copy(filled.keys)
-        settings = self._settings_for(filled, secrets)
+        command = commands.TryOne(self.batch())
         self.try_button.setEnabled(False)
         self.summary.setText("Trying the first job…")
-        await asyncio.to_thread(secrets.look_up, settings)
         try:
-            outcome = await self._try(spec, settings, secrets)
-        except InputError as error:
-            outcome = failure("not_sent", f"It was not sent. {sentence(error)}")
+            tried = await self._run.apply(command)
+            heading, texts = tried.text, tried.notes
+        except ValueError as error:
+            heading, texts = "The first job failed", [f"It was not sent. {sentence(error)}"]
         self.try_button.setEnabled(True)
-        self.summary.setText("The first job failed" if outcome.kind else "The first job succeeded")
-        parts = (outcome.message, readable(outcome.body), readable(outcome.stderr or b""))
-        self.shown.setPlainText("\n\n".join(filter(None, parts)))
+        self.summary.setText(heading)
+        self.shown.setPlainText("\n\n".join(texts))

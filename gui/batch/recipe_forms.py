@@ -7,26 +7,28 @@ from PySide6.QtWidgets import QCheckBox, QComboBox, QLineEdit, QPlainTextEdit, Q
 
 from gui.common.settings_fields import parse_field
 from gui.common.widgets import choice, choose, form, line, row, text_area
-from scheduler.config.secrets import Secrets
 from scheduler.formats.template import split_headers
 from scheduler.model.errors import InputError
-from scheduler.model.inputs import Recipe
+from scheduler.model.inputs import Recipe, split_handler
 from scheduler.model.settings import Settings
 from scheduler.model.spec import origin_of
 from scheduler.providers.presets import Provider, provider_presets
 from scheduler.providers.prompts import chat_template
-from scheduler.senders.python.loading import split_handler
 
 _METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE", "HEAD")
 
 
 class FormResult(NamedTuple):
+    """What a form was filled in with."""
+
     recipe: Recipe
     settings: dict[str, Any]  # for the recipe's lane, or for the run if it names none
     keys: dict[str, str] = {}
 
 
 class RecipeForm(QWidget):
+    """The base of the forms. It tells of a change to any of its fields."""
+
     changed = Signal()
 
     def lay_out(self, *rows: tuple[str, Any]) -> None:
@@ -52,6 +54,8 @@ def _needed(text: str, what: str) -> str:
 
 
 class WholeRequests(RecipeForm):
+    """For files that hold their own requests."""
+
     def __init__(self) -> None:
         super().__init__()
         self.base_url = line("Base URL", "only if the file's URLs have no host")
@@ -65,6 +69,8 @@ class WholeRequests(RecipeForm):
 
 
 class RequestForm(RecipeForm):
+    """Each row becomes an HTTP request."""
+
     def __init__(self) -> None:
         super().__init__()
         self.method = choice("Method", [(None, "Auto"), *((name, name) for name in _METHODS)])
@@ -91,9 +97,11 @@ class RequestForm(RecipeForm):
 
 
 class PromptForm(RecipeForm):
-    def __init__(self, settings: Settings, secrets: Secrets) -> None:
+    """Each row becomes a prompt to a language model."""
+
+    def __init__(self, settings: Settings, keys_at_hand: set[str]) -> None:
         super().__init__()
-        self._settings, self._secrets = settings, secrets
+        self._settings, self._keys_at_hand = settings, keys_at_hand
         models = [(name, each.title) for name, each in provider_presets().items() if each.style]
         self.provider = choice("Provider", models)
         self.base_url, self.key, self.model = line("Base URL"), line("API key"), line("Model")
@@ -130,7 +138,7 @@ class PromptForm(RecipeForm):
         lane, keys = self._lane_for(provider, base_url), {}
         if provider.key_name and lane != provider.name and lane not in self._settings.lanes:
             _needed(key, "the API key for this address")
-        if key and provider.key_name and not self._is_another_key(provider.key_name, key):
+        if key and provider.key_name:
             keys[provider.key_name] = key
         elif key:
             settings["headers"] = {provider.auth_header: provider.auth_prefix + key}
@@ -152,11 +160,6 @@ class PromptForm(RecipeForm):
             return f"{provider.name} at {origin_of(base_url).authority}"
         return provider.name
 
-    def _is_another_key(self, name: str, key: str) -> bool:
-        """Whether the run's other lanes may be using a different key under that name."""
-        has_one = bool(self._settings.lanes) and not self._secrets.missing([name])
-        return has_one and self._secrets.fill(f"${{{name}}}") != key
-
     def _chosen(self) -> Provider:
         return provider_presets()[self.provider.currentData()]
 
@@ -165,12 +168,14 @@ class PromptForm(RecipeForm):
         self.base_url.setText(provider.base_url or "")
         self.base_url.setPlaceholderText("http://localhost:8000")
         hint = "goes to the system keyring" if provider.key_name else "if the server needs one"
-        if provider.key_name and not self._secrets.missing([provider.key_name]):
+        if provider.key_name in self._keys_at_hand:
             hint = f"using {provider.key_name}"
         self.key.setPlaceholderText(hint)
 
 
 class CommandForm(RecipeForm):
+    """Each row becomes a command."""
+
     def __init__(self) -> None:
         super().__init__()
         self.command = line("Command", "pytest {{file}}")
@@ -181,6 +186,8 @@ class CommandForm(RecipeForm):
 
 
 class HandlerForm(RecipeForm):
+    """Each row is given to a Python function."""
+
     def __init__(self) -> None:
         super().__init__()
         self.handler = line("Handler", "path/to/file.py:name")

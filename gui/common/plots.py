@@ -12,8 +12,10 @@ from PySide6.QtGui import QPainter, QPaintEvent
 from PySide6.QtWidgets import QFrame, QGridLayout, QSizePolicy, QWidget
 
 from gui.common.graphs import Legend, make_plot, pen, pg, style_plot
+from gui.common.open_run import Fetcher, OpenRun
 from gui.common.theme import theme
 from gui.common.widgets import MIDDLE, Elided, choice, choose, column, label, row
+from scheduler.api.queries import Plotted
 from scheduler.model.arrays import Floats
 from scheduler.model.charts import CHARTS, Chart, round_up, short_number
 from scheduler.model.events import Event
@@ -139,6 +141,8 @@ class BindingStrip(QWidget):
 
 
 class Plots(QWidget):
+    """The charts of a run or of a load test. It fetches their curves only while it is seen."""
+
     def __init__(self, span: int, *, strip: bool = True) -> None:
         super().__init__()
         self.span = choice("Time span of the plots", SPANS.items())
@@ -147,7 +151,10 @@ class Plots(QWidget):
         self._grid = QGridLayout()
         self._grid.setSpacing(6)
         self._strip, self._readout = BindingStrip(), Elided("", "faint")
-        self._source: tuple[History, Sequence[Event]] = (History(), ())
+        self._run: OpenRun | None = None
+        self._load_test: int | None = None
+        self._events: Sequence[Event] = ()
+        self._fetcher = Fetcher(self._fetch)
         self._series: dict[str, Floats] = {}
         self._drawn: Any = None
         self._cursor: float | None = None
@@ -157,15 +164,29 @@ class Plots(QWidget):
         self.setLayout(column((self._grid, 1), footer, spacing=6))
         caption.setVisible(strip)
         self._strip.setVisible(strip)
-        self.span.currentIndexChanged.connect(lambda: self.show_history(*self._source))
+        self.span.currentIndexChanged.connect(lambda: self.show_run(self._run, self._load_test))
 
-    def show_history(self, history: History, events: Sequence[Event] = ()) -> None:
-        self._source, span = (history, events), self.span.currentData()
-        drawn = (history, history.version, span, events[-1] if events else None)
-        if drawn == self._drawn or not self.isVisible():
-            return
-        self._drawn = drawn
-        series = self._series = history.series(span or None, 400)
+    def show_run(self, run: OpenRun | None, load_test: int | None = None) -> None:
+        self._run, self._load_test = run, load_test
+        version = run and (run.snapshot.series_version, run.event_count)
+        drawn = (run, version, load_test, self.span.currentData())
+        if drawn != self._drawn and self.isVisible():
+            self._drawn = drawn
+            self._fetcher.start()
+
+    def stop(self) -> None:
+        self._fetcher.stop()
+
+    async def _fetch(self) -> None:
+        run, span = self._run, self.span.currentData()
+        if run is None:
+            self._draw(History().series(None), (), span)
+        else:
+            series = await run.query(Plotted(span or None, load_test=self._load_test))
+            self._draw(series.curves, run.events, span)
+
+    def _draw(self, series: dict[str, Floats], events: Sequence[Event], span: float) -> None:
+        self._series, self._events = series, events
         times = series["time"]
         end = times[-1] if len(times) else time.time()
         length = end - times[0] if len(times) else 0
@@ -200,7 +221,7 @@ class Plots(QWidget):
             near = max((times[-1] - times[0]) / 60, 0.6)
             acts = [
                 e
-                for e in self._source[1]
+                for e in self._events
                 if e.kind == "operator" and abs(e.time - times[index]) < near
             ]
             what = (

@@ -1,18 +1,13 @@
 """The selected job: why it waits, its request, its attempts and its reply."""
 
-import asyncio
-
 from PySide6.QtCore import QTextBoundaryFinder
 from PySide6.QtGui import QFont, QTextBlockFormat, QTextCharFormat, QTextCursor, QTextOption
 from PySide6.QtWidgets import QTextEdit
 
-from gui.common.async_dialogs import spawn
+from gui.common.open_run import Fetcher, OpenRun
 from gui.common.widgets import code_font
-from scheduler.core.states import WAITING, State
-from scheduler.session import forecasts
-from scheduler.session.details import job_sections
-from scheduler.session.session import Session
-from scheduler.system.clock import monotonic
+from scheduler.api import answers
+from scheduler.api.queries import JobDetail, WhyWaiting
 
 _PROSE = ("Why it waits", "Problem", "Answer", "Arriving now")
 _WHY_EVERY = 1.5
@@ -35,51 +30,57 @@ def _has_long_word(text: str) -> bool:
 class Detail(QTextEdit):
     """The pane beside the table that describes the selected job."""
 
-    def __init__(self, run: Session) -> None:
+    def __init__(self, run: OpenRun) -> None:
         super().__init__()
         self.setReadOnly(True)
         self.setAccessibleName("The selected job")
         self.job: int | None = None
         self._run = run
+        self._detail: answers.Detail | None = None
         self._why = ""
-        self._asked_why_at = 0.0
-        self._asking: asyncio.Task[None] | None = None
+        self._fetch_detail = Fetcher(self._ask_detail)
+        self._fetch_why = Fetcher(self._ask_why, _WHY_EVERY)
         self._shown: list[tuple[str, str]] = []
 
     def show_job(self, job: int | None) -> None:
         if job != self.job:
             self.stop()
-            self.job, self._why, self._asked_why_at = job, "", 0.0
+            self.job, self._detail, self._why = job, None, ""
             self.verticalScrollBar().setValue(0)
             self.refresh()
 
     def refresh(self) -> None:
-        job, run, sections = self.job, self._run, []
-        if job is not None and (row := run.file.job(job)):
-            state = State(run.engine.core.jobs.state[job])
-            sections = [(f"{row.id}: {state.label}", "")]
-            if state in WAITING:
+        if self.job is None or self._run.is_gone:
+            self._show()
+        else:
+            self._fetch_detail.start()
+
+    def stop(self) -> None:
+        self._fetch_detail.stop()
+        self._fetch_why.stop()
+
+    async def _ask_detail(self) -> None:
+        assert self.job is not None
+        self._detail = await self._run.query(JobDetail(self.job))
+        if self._detail.is_waiting:
+            self._fetch_why.start()
+        self._show()
+
+    async def _ask_why(self) -> None:
+        assert self.job is not None
+        self._why = await self._run.query(WhyWaiting(self.job))
+        self._show()
+
+    def _show(self) -> None:
+        sections = []
+        if detail := self._detail:
+            sections.append((f"{detail.id}: {detail.state.label}", ""))
+            if detail.is_waiting:
                 sections.append(("Why it waits", self._why or "…"))
-                if monotonic() - self._asked_why_at > _WHY_EVERY:
-                    self._asked_why_at = monotonic()
-                    self._asking = spawn(self._ask_why(job))
-            elif (failure := run.recorder.failure_of(job)) and failure.kind in (
-                "interrupted",
-                "too_large",
-            ):
-                sections.append(("Problem", failure.message))
-            sections += [each for each in job_sections(run, job) if each[0] not in dict(sections)]
+            sections += [(each.heading, each.text) for each in detail.sections]
         if sections != self._shown:
             self._shown = sections
             self._write(sections)
-
-    def stop(self) -> None:
-        if self._asking is not None:
-            self._asking.cancel()
-
-    async def _ask_why(self, job: int) -> None:
-        self._why = await forecasts.why_waiting(self._run, job)
-        self.refresh()
 
     def _write(self, sections: list[tuple[str, str]]) -> None:
         scrolled = self.verticalScrollBar().value()

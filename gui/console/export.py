@@ -1,16 +1,17 @@
 """Saving results, failures or a report."""
 
-import asyncio
 from pathlib import Path
 
 from PySide6.QtWidgets import QWidget
 
 from gui.common.async_dialogs import FormDialog, ask, pick_files, spawn
+from gui.common.open_run import OpenRun
 from gui.common.settings_fields import parse_field
 from gui.common.widgets import button, choice, choose, form, line, row
+from scheduler.api.answers import Source
+from scheduler.api.commands import ExportResults
 from scheduler.model.errors import InputError
-from scheduler.session.exports import Export, write_export
-from scheduler.session.session import Session
+from scheduler.model.exporting import Export
 
 _KINDS = {
     "xlsx": ("Excel workbook: your rows, with the results beside them", "-results.xlsx"),
@@ -23,12 +24,15 @@ _KINDS = {
 
 
 class ExportDialog(FormDialog):
-    def __init__(self, parent: QWidget, run: Session, folder: str, kind: str = "") -> None:
+    """Asks what to export and where. Afterwards `notes` holds what the user should be told."""
+
+    def __init__(
+        self, parent: QWidget, run: OpenRun, sources: list[Source], folder: str, kind: str = ""
+    ) -> None:
         super().__init__(parent, "Export", "Export")
         self._run, self._confirmed = run, Path()
         self.notes: list[str] = []
-        sources = run.file.sources()
-        first = Path(sources[0].path) if sources and sources[0].path else None
+        first = sources[0].path if sources else None
         self._stem = first.with_suffix("") if first else Path(folder or Path.home(), "sluiceway")
         self.kind = choice("What to export", [(name, text) for name, (text, _) in _KINDS.items()])
         is_table = any(source.format in ("csv", "tsv", "xlsx") for source in sources)
@@ -42,11 +46,7 @@ class ExportDialog(FormDialog):
         self.setMinimumWidth(640)
 
     async def apply(self) -> None:
-        run, path, kind = (
-            self._run,
-            Path(self.path.text().strip()).expanduser(),
-            self.kind.currentData(),
-        )
+        path, kind = Path(self.path.text().strip()).expanduser(), self.kind.currentData()
         by_name = path.suffix.lower() in (".xlsx", ".csv", ".tsv", ".html", ".jsonl")
         kind = "" if by_name and kind not in ("openai-batch", "failures") else kind
         export = Export(path, kind, parse_field("rates", self.picks.text()) or [])
@@ -56,12 +56,7 @@ class ExportDialog(FormDialog):
             )
             if answer != "Replace":
                 raise InputError("choose another name")
-        run.recorder.save_plots()
-        await run.recorder.writer.flush()
-        self.notes = await asyncio.to_thread(
-            write_export, run.file.path, export, run.engine.secrets.masker
-        )
-        run.engine.note("operator", f"Exported to {path}")
+        self.notes = (await self._run.apply(ExportResults(export))).notes
 
     def _suggest(self) -> None:
         self.path.setText(f"{self._stem}{_KINDS[self.kind.currentData()][1]}")

@@ -1,6 +1,5 @@
 """The Failures, Diagnosis and Events tabs."""
 
-import asyncio
 import time
 from itertools import islice
 
@@ -8,14 +7,13 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QScrollArea, QWidget
 
 from gui.common.async_dialogs import ask, spawn
+from gui.common.open_run import Fetcher, OpenRun
 from gui.common.widgets import Elided, Gauge, Listing, button, column, holding, label, row
-from scheduler.core.states import UNKNOWN
+from scheduler.api import queries
+from scheduler.api.answers import FailureCount
+from scheduler.api.commands import Retry
+from scheduler.api.selections import Filter
 from scheduler.model.wording import counted, duration
-from scheduler.session import forecasts
-from scheduler.session.actions import Operator
-from scheduler.session.job_lists import Finder, Query
-from scheduler.session.session import Session
-from scheduler.system.clock import monotonic
 
 _DIAGNOSE_EVERY = 2.0
 _EVENTS_LISTED = 300
@@ -23,43 +21,49 @@ _BARS = 4
 
 
 class Failures(QWidget):
+    """The failed jobs by cause, each of which can be retried in one go."""
+
     show_group = Signal(int)
 
-    def __init__(self, run: Session) -> None:
+    def __init__(self, run: OpenRun) -> None:
         super().__init__()
         self.listing = Listing("Failures by cause", ("Jobs", "Kind", "For example"))
         self.retry = button("Retry all of these", lambda: spawn(self._retry()), primary=True)
-        self._show = button("Show these jobs", lambda: self.show_group.emit(self._chosen()))
+        self._show = button("Show these jobs", lambda: self.show_group.emit(self._chosen().group))
         self._hint = Elided("", "faint")
-        self._run, self._finder = run, Finder(run)
-        self._groups: list[int] = []
+        self._run, self._fetcher = run, Fetcher(self._fetch)
+        self._groups: list[FailureCount] = []
+        self._show_groups([])
         self.setLayout(
             column(row(self.retry, self._show, (self._hint, 1)), self.listing, spacing=5)
         )
 
     def refresh(self) -> None:
-        groups = {group.cause: group for group in self._run.recorder.failure_groups()}
+        self._fetcher.start()
+
+    def stop(self) -> None:
+        self._fetcher.stop()
+
+    async def _fetch(self) -> None:
+        self._show_groups(await self._run.query(queries.Failures()))
+
+    def _show_groups(self, groups: list[FailureCount]) -> None:
         # A row keeps its place, so that a selection goes on meaning the same group.
-        self._groups = [g for g in dict.fromkeys([*self._groups, *groups]) if g in groups]
-        self.listing.set_rows(
-            [
-                (f"{groups[g].count:,}", groups[g].example.kind, groups[g].example.message)
-                for g in self._groups
-            ]
-        )
-        if self._groups and not self.listing.chosen() and (first := self.listing.topLevelItem(0)):
+        places = {each.group: place for place, each in enumerate(self._groups)}
+        self._groups = sorted(groups, key=lambda each: places.get(each.group, len(places)))
+        self.listing.set_rows([(f"{g.jobs:,}", g.kind, g.example) for g in self._groups])
+        if groups and not self.listing.chosen() and (first := self.listing.topLevelItem(0)):
             self.listing.setCurrentItem(first)
         self.retry.setEnabled(bool(groups))
         self._show.setEnabled(bool(groups))
         self._hint.setText("" if groups else "No job has failed.")
 
-    def _chosen(self) -> int:
+    def _chosen(self) -> FailureCount:
         return self._groups[next(iter(self.listing.chosen()), 0)]
 
     async def _retry(self) -> None:
-        jobs = await self._finder.find(Query(failure_group=self._chosen()))
-        states = self._run.engine.core.jobs.state
-        if unknown := sum(states[job] == UNKNOWN for job in jobs.tolist()):
+        chosen = self._chosen()
+        if unknown := chosen.unknown:
             title = f"{counted(unknown, 'job')} may already have taken effect"
             text = "Sending them again may do their work, and charge for it, a second time."
             if (
@@ -67,12 +71,15 @@ class Failures(QWidget):
                 == "Cancel"
             ):
                 return
-        await Operator(self._run).retry(jobs.tolist())
-        self.refresh()
+        # One that has become unknown since the user looked is not sent without a warning.
+        jobs = Filter("all" if unknown else "failed", failure_group=chosen.group)
+        await self._run.apply(Retry(jobs))
 
 
 class DiagnosisTab(QScrollArea):
-    def __init__(self, run: Session) -> None:
+    """What limits the run, with the evidence."""
+
+    def __init__(self, run: OpenRun) -> None:
         super().__init__()
         self.summary, self._advice = label("", "heading", wrap=True), label(wrap=True)
         self._bars = [[Gauge() for _ in range(_BARS)] for _ in range(3)]
@@ -85,20 +92,16 @@ class DiagnosisTab(QScrollArea):
         self.setWidget(holding(layout, "card"))
         self.setWidgetResizable(True)
         self._run = run
-        self._working: asyncio.Task[None] | None = None
-        self._next_at = 0.0
+        self._fetcher = Fetcher(self._diagnose, _DIAGNOSE_EVERY)
 
     def refresh(self) -> None:
-        if monotonic() > self._next_at and (self._working is None or self._working.done()):
-            self._next_at = monotonic() + _DIAGNOSE_EVERY
-            self._working = spawn(self._diagnose())
+        self._fetcher.start()
 
     def stop(self) -> None:
-        if self._working is not None:
-            self._working.cancel()
+        self._fetcher.stop()
 
     async def _diagnose(self) -> None:
-        found = await forecasts.diagnosis(self._run)
+        found = await self._run.query(queries.Diagnose())
         self.summary.setText(found.summary)
         self._advice.setText(found.advice)
         at_once = {
@@ -126,12 +129,14 @@ class DiagnosisTab(QScrollArea):
 
 
 class Events(Listing):
-    def __init__(self, run: Session) -> None:
+    """The run's log, the latest first."""
+
+    def __init__(self, run: OpenRun) -> None:
         super().__init__("Events", ("Time", "By", "What"))
         self._run = run
 
     def refresh(self) -> None:
-        latest = islice(reversed(self._run.recorder.events), _EVENTS_LISTED)
+        latest = islice(reversed(self._run.events), _EVENTS_LISTED)
         self.set_rows(
             [(time.strftime("%H:%M:%S", time.localtime(e.time)), e.kind, e.text) for e in latest]
         )

@@ -18,13 +18,14 @@ from PySide6.QtGui import (
 from PySide6.QtWidgets import QCheckBox, QWidget
 
 from gui.common.graphs import Legend
+from gui.common.open_run import Fetcher, OpenRun
 from gui.common.theme import theme
 from gui.common.widgets import MIDDLE, Elided, button, column, row
+from gui.console.timeline_attempts import TimelineAttempts
 from gui.console.timeline_picture import Picture, draw
-from scheduler.model.arrays import ATTEMPT, GOOD, Attempts
+from scheduler.api.queries import AttemptLabel
+from scheduler.model.arrays import Attempts
 from scheduler.model.wording import duration
-from scheduler.session.session import Session
-from scheduler.system.clock import monotonic
 
 _LIVE_SPAN = 15.0
 _TALLEST_ROW = 26
@@ -33,10 +34,12 @@ _HELP = "Wheel or W and S zoom, drag or A and D pan, F fits. Click a bar to sele
 
 
 class Canvas(QWidget):
+    """The bars, which can be zoomed, panned and clicked."""
+
     picked = Signal(int)
     pointed = Signal(str)
 
-    def __init__(self, run: Session, legend: Legend) -> None:
+    def __init__(self, run: OpenRun, legend: Legend) -> None:
         super().__init__()
         self.setAccessibleName("Timeline")
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
@@ -49,6 +52,17 @@ class Canvas(QWidget):
         self._picture: Picture | None = None
         self._area = QRectF()
         self._pressed: tuple[float, tuple[float, float]] | None = None
+        self._attempts = TimelineAttempts(run)
+        self._must_reveal = False
+        self._pointed_at: np.void | None = None
+        self._fetcher, self._describer = Fetcher(self._fetch), Fetcher(self._describe)
+
+    def refresh(self) -> None:
+        self._fetcher.start()
+
+    def stop(self) -> None:
+        self._fetcher.stop()
+        self._describer.stop()
 
     def look_at(self, window: tuple[float, float] | None) -> None:
         if window is not None:
@@ -57,7 +71,7 @@ class Canvas(QWidget):
         self.update()
 
     def fit(self, job: int | None = None) -> None:
-        rows = self._attempts()
+        rows = self._attempts.rows
         rows = rows if job is None else rows[rows["job"] == job]
         if len(rows):
             left, right = (
@@ -74,21 +88,25 @@ class Canvas(QWidget):
         self.update()
 
     def showEvent(self, event: QShowEvent) -> None:
-        self._reveal()
+        self._must_reveal = True
+        self.refresh()
+
+    async def _fetch(self) -> None:
+        await self._attempts.catch_up(with_waits=self.by_job)
+        if self._must_reveal:
+            self._must_reveal = False
+            self._reveal()
+        self.update()
 
     def _reveal(self) -> None:
-        attempts = self._attempts()
+        attempts = self._attempts.rows
         if self.selected is not None and len(own := attempts[attempts["job"] == self.selected]):
             left, right = self.chosen_window or self._following(attempts)
             if not ((own["started"] <= right) & (own["started"] + own["took"] >= left)).any():
                 self.fit(self.selected)
 
     def paintEvent(self, event: QPaintEvent) -> None:
-        attempts, observed, metrics = (
-            self._attempts(),
-            self._run.recorder.observed,
-            self.fontMetrics(),
-        )
+        attempts, metrics = self._attempts.rows, self.fontMetrics()
         with QPainter(self) as painter:
             painter.fillRect(self.rect(), theme["surface"])
             painter.setPen(theme["faint"])
@@ -99,12 +117,10 @@ class Canvas(QWidget):
                 return
             self._window = self.chosen_window or self._following(attempts)
             margin = metrics.horizontalAdvance("slot 000") + 8
-            width, history = (
-                self.width() - margin - 8,
-                observed.history.rows() if self.by_job else None,
-            )
+            width = self.width() - margin - 8
+            waits = self._attempts.curves if self.by_job else None
             picture = self._picture = draw(
-                attempts, observed.attempts.phases, self._window, max(width, 1), history
+                attempts, self._attempts.phases, self._window, max(width, 1), waits
             )
             height = min(self.height() - metrics.height() - 10, picture.row_count * _TALLEST_ROW)
             self._area = QRectF(margin, 4, width, height)
@@ -132,8 +148,8 @@ class Canvas(QWidget):
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
         if self._pressed is None:
-            attempt = self._attempt_at(event.position())
-            self.pointed.emit(_HELP if attempt is None else self._describe(attempt))
+            self._pointed_at = self._attempt_at(event.position())
+            self._describer.start()
         elif abs(moved := self._pressed[0] - event.position().x()) > 3:
             left, right = self._pressed[1]
             step = moved / max(self._area.width(), 1) * (right - left)
@@ -146,22 +162,6 @@ class Canvas(QWidget):
             self.selected = int(attempt["job"])
             self.look_at(self._window)
             self.picked.emit(self.selected)
-
-    def _attempts(self) -> Attempts:
-        engine, now = self._run.engine, monotonic()
-        ended = self._run.recorder.observed.attempts.rows()
-        if not engine.in_flight or (
-            self.chosen_window and self.chosen_window[1] < engine.wall(now) - 3600
-        ):
-            return ended
-        running = []
-        for live in engine.in_flight.values():
-            attempt, start = live.attempt, live.sent or live.attempt.started
-            spec = live.work.spec
-            first_byte = (live.first_byte or now) - start if spec and spec.url else -1
-            times = (engine.wall(start), start - live.queued, first_byte, now - start, 0)
-            running.append((attempt.serial, attempt.job, 0, attempt.slot, *times, 0, GOOD))
-        return np.concatenate([ended, np.array(running, ATTEMPT)])
 
     def _following(self, attempts: Attempts) -> tuple[float, float]:
         first, last = (
@@ -240,17 +240,20 @@ class Canvas(QWidget):
         here = here[(here["started"] <= after) & (here["started"] + here["took"] >= before)]
         return here[0] if len(here) else None
 
-    def _describe(self, attempt: np.void) -> str:
-        job = self._run.file.job(int(attempt["job"]))
+    async def _describe(self) -> None:
+        if (attempt := self._pointed_at) is None:
+            self.pointed.emit(_HELP)
+            return
+        names = await self._run.query(AttemptLabel(int(attempt["job"]), int(attempt["serial"])))
         took, waited = duration(float(attempt["took"])), duration(float(attempt["waited"]))
-        where = f"{job.id if job else ''} · slot {attempt['slot'] + 1}"
-        for recorded in self._run.file.attempts_back_from(int(attempt["serial"]), 1):
-            where += f" · {recorded.worker}" * bool(recorded.worker)
-        return f"{where} · took {took} after waiting {waited}"
+        parts = (names.id, f"slot {attempt['slot'] + 1}", names.worker)
+        self.pointed.emit(f"{' · '.join(filter(None, parts))} · took {took} after waiting {waited}")
 
 
 class Timeline(QWidget):
-    def __init__(self, run: Session) -> None:
+    """The canvas, with its tools and its legend."""
+
+    def __init__(self, run: OpenRun) -> None:
         super().__init__()
         legend, readout = Legend(""), Elided(_HELP, "faint")
         canvas = self.canvas = Canvas(run, legend)
@@ -265,8 +268,8 @@ class Timeline(QWidget):
         self.setLayout(column(row(*tools, (legend, 1)), (canvas, 1), readout, spacing=4))
 
     def refresh(self) -> None:
-        self.canvas.update()
+        self.canvas.refresh()
 
     def _show_waits(self, shown: bool) -> None:
         self.canvas.by_job = shown
-        self.canvas.update()
+        self.canvas.refresh()

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scheduler.model.arrays import BAD, GOOD, OTHER, THROTTLED, Attempts, Floats
-from scheduler.model.history import BINDINGS, COLUMN
+from scheduler.model.history import BINDINGS
 from scheduler.model.work import Phase
 
 KINDS = {
@@ -28,6 +28,8 @@ _MOST_ROWS = 300
 
 
 class Picture(NamedTuple):
+    """What `draw` made, and which attempts are in it."""
+
     cells: NDArray[np.uint8]  # rows by pixels: 0, or 1 + an index into `legend`
     legend: list[tuple[str, str]]
     attempts: Attempts
@@ -40,7 +42,7 @@ def draw(
     phases: Mapping[int, Sequence[Phase]],
     window: tuple[float, float],
     width: int,
-    history: Floats | None,
+    history: Mapping[str, Floats] | None,
 ) -> Picture:
     """With `history`, there is a row for each job, and its waits are drawn too."""
     left, right = window
@@ -74,9 +76,9 @@ def draw(
 
     if history is not None:
         paint_kind("queued", seen["waited"] > 0, starts - seen["waited"], starts)
-        if len(history) and legend:
-            sample = np.searchsorted(history[:, 0], np.linspace(left, right, width))
-            binding = history[np.minimum(sample, len(history) - 1), COLUMN["binding"]]
+        if len(times := history["time"]) and legend:
+            sample = np.searchsorted(times, np.linspace(left, right, width))
+            binding = history["binding"][np.minimum(sample, len(times) - 1)]
             legend.append(("rate-limited", KINDS["rate-limited"]))
             cells[(cells == 1) & np.isin(binding, _LIMITED)] = len(legend)
         paint_kind("backoff", seen["backoff"] > 0, ends, ends + seen["backoff"])

@@ -1,28 +1,27 @@
 """Everything that is on screen for one run."""
 
-import asyncio
 from collections.abc import Callable
 from typing import Any
 
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QSplitter, QTabWidget, QWidget
 
-from gui.app.menus import TABS
 from gui.common.async_dialogs import spawn
-from gui.common.banner import Banner, Standing, standing
+from gui.common.banner import Banner, Notice
+from gui.common.open_run import Fetcher, OpenRun
 from gui.common.plots import Plots
 from gui.common.widgets import column, holding
+from gui.console import TABS
 from gui.console.detail import Detail
 from gui.console.job_table import JobTable
 from gui.console.limits_panel import LimitsPanel
+from gui.console.notices import notice_of
 from gui.console.tabs import DiagnosisTab, Events, Failures
 from gui.console.timeline import Timeline
-from scheduler.core.states import FAILED, UNKNOWN
-from scheduler.session import forecasts
-from scheduler.session.session import Session
-from scheduler.system.clock import monotonic
+from scheduler.api.queries import TrialSummary
+from scheduler.api.snapshots import Status
 
-_FORECAST_EVERY = 4.0
+_TRIAL_SUMMARY_EVERY = 4.0
 
 
 def _splitter(name: str, orientation: Qt.Orientation, *parts: tuple[QWidget, int]) -> QSplitter:
@@ -38,13 +37,14 @@ def _splitter(name: str, orientation: Qt.Orientation, *parts: tuple[QWidget, int
 
 
 class RunView(QWidget):
+    """The console: banner, limits, plots and tabs. The window has its parts redraw in turn."""
+
     def __init__(
-        self, run: Session, span: int, open_settings: Callable[[str | None], object]
+        self, run: OpenRun, span: int, open_settings: Callable[[str | None], object]
     ) -> None:
         super().__init__()
         self.run = run
-        self.ends_at: float | None = None
-        self.standing: Standing | None = None
+        self.notice: Notice | None = None
         self.banner, self.plots = Banner(), Plots(span)
         self.limits = LimitsPanel(run, open_settings)
         self.table, self.timeline, self.detail = JobTable(run), Timeline(run), Detail(run)
@@ -67,35 +67,29 @@ class RunView(QWidget):
         self.setLayout(column(self.splitters[-1], margin=8))
         self.detail.hide()
         self._trial_summary = ""
-        self._forecasting: asyncio.Task[None] | None = None
-        self._forecast_at = 0.0
-        self._forecast_for: object = None
+        self._trial = Fetcher(self._fetch_trial, _TRIAL_SUMMARY_EVERY)
         self.tabs.currentChanged.connect(lambda: self.refresh_tab())
         self.table.current_changed.connect(self._selection_changed)
         self.timeline.canvas.picked.connect(lambda job: spawn(self.table.show_job(job)))
         self.failures.show_group.connect(self._show_failures)
 
-    def refresh_standing(self) -> None:
-        before, self.standing = self.standing, standing(self.run, self._trial_summary)
-        trial = self.run.engine.core.trial
-        if trial and self.standing.headline == "TRIAL" and before and before.headline != "TRIAL":
-            spawn(self._show_reply(min(trial.jobs, default=0)))
-        self.banner.show_standing(self.standing)
-        core, now = self.run.engine.core, monotonic()
-        # What the forecast assumes has changed, or the forecast has grown old.
-        about = (self.run.engine.settings, self.run.total, self.standing.headline)
-        due = about != self._forecast_for or (now > self._forecast_at and not core.limiter.paused)
-        if due and (self._forecasting is None or self._forecasting.done()):
-            self._forecast_for = about
-            self._forecast_at = now + (_FORECAST_EVERY if self.ends_at else 1)
-            self._forecasting = spawn(self._forecast())
+    def refresh_banner(self) -> None:
+        if self.run.snapshot.status is Status.TRIAL_DONE:
+            self._trial.start()
+        else:
+            self._trial.stop()
+            self._trial_summary = ""
+        self.notice = notice_of(self.run, self._trial_summary)
+        self.banner.show_notice(self.notice)
+        for part in (self.limits, self.tabs):  # What they show is out of date.
+            part.setEnabled(not self.run.is_gone)
 
     def refresh_plots(self) -> None:
-        self.plots.show_history(self.run.recorder.observed.history, self.run.recorder.events)
+        self.plots.show_run(self.run)
 
     def refresh_tab(self) -> None:
-        counts = self.run.engine.core.jobs.counts
-        failed = counts[FAILED] + counts[UNKNOWN]
+        counts = self.run.snapshot.counts
+        failed = counts.failed + counts.unknown
         if (title := f"Failures ({failed:,})" if failed else "Failures") != self.tabs.tabText(2):
             self.tabs.setTabText(2, title)
         page: Any = self.tabs.currentWidget()
@@ -105,21 +99,18 @@ class RunView(QWidget):
             self.detail.refresh()
 
     def stop(self) -> None:
-        parts: list[Any] = [self.table, self.detail, self.diagnosis, *self.limits.cards.values()]
-        for part in parts:
+        """Call it before the view is deleted, so that no answer reaches a widget that is gone."""
+        parts: list[Any] = [self.plots, self.table, self.timeline.canvas, self.detail, self._trial]
+        for part in (*parts, self.failures, self.diagnosis, *self.limits.cards.values()):
             part.stop()
-        if self._forecasting is not None:
-            self._forecasting.cancel()
 
-    async def _forecast(self) -> None:
-        ahead = await forecasts.forecast(self.run)
-        self.ends_at = ahead and monotonic() + ahead.seconds
-        if self.standing and self.standing.headline == "TRIAL":
-            self._trial_summary = await forecasts.trial_summary(self.run)
-
-    async def _show_reply(self, job: int) -> None:
-        self.table.refresh(now=True)
-        await self.table.show_job(job)
+    async def _fetch_trial(self) -> None:
+        trial = await self.run.query(TrialSummary())
+        is_news, self._trial_summary = not self._trial_summary, trial.text
+        self.refresh_banner()
+        if is_news:
+            self.table.refresh(now=True)
+            await self.table.show_job(trial.first_job)
 
     def _selection_changed(self) -> None:
         chosen = self.table.selected()

@@ -55,6 +55,8 @@ _MORE = {
 
 
 class LoadForm(QWidget):
+    """The target and the profile of a load test. It shows only the fields that apply."""
+
     def __init__(self) -> None:
         super().__init__()
         self.target = line("URL or job file", "http://127.0.0.1:8000/")

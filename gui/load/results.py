@@ -15,6 +15,8 @@ _SYMBOLS = "ostd"
 
 
 class Results(QWidget):
+    """The load tests of a run, as a list and as curves against load."""
+
     def __init__(self) -> None:
         super().__init__()
         self._results: list[LoadResult] = []

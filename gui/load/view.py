@@ -3,46 +3,46 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from math import log10
-from typing import Any
 
-from PySide6.QtCore import Qt
+from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QScrollArea, QSlider, QWidget
 
 from gui.common.async_dialogs import ask, spawn
-from gui.common.banner import Banner, Standing
+from gui.common.banner import Banner, Notice
+from gui.common.open_run import Fetcher, OpenRun
 from gui.common.plots import Plots
 from gui.common.widgets import button, column, holding, label, row
+from gui.console.notices import notice_of
 from gui.load.form import LoadForm
 from gui.load.results import Results
-from scheduler.config.routing import Router
+from scheduler.api import commands, queries
+from scheduler.api.control import Command, RunGone
+from scheduler.api.plan import LoadTest
 from scheduler.formats.template import split_headers
-from scheduler.load.experiment import Experiment
-from scheduler.load.targets import read_targets
 from scheduler.model.errors import InputError
-from scheduler.model.history import History
 from scheduler.model.inputs import ReadOptions
-from scheduler.model.load_result import LoadResult
-from scheduler.session.actions import Operator
-from scheduler.session.experiments import SessionExperimentHost
-from scheduler.session.session import Session
-from scheduler.store import meta
+from scheduler.model.load_result import LoadProgress, LoadResult
 
 _NOTCHES_PER_DECADE = 20
 _INVITATION = "Enter a target and choose a profile. A sweep finds how much the server can take."
 
 
 class LoadView(QWidget):
-    def __init__(self, need_run: Callable[[str], Awaitable[Session]]) -> None:
+    """The page for load tests. It also shows one that another process has begun."""
+
+    asked = Signal(str)
+
+    def __init__(self, need_run: Callable[[str], Awaitable[OpenRun]]) -> None:
         super().__init__()
         self.form, self.results, self.banner = LoadForm(), Results(), Banner()
         self.plots = Plots(0, strip=False)
-        self.experiment: Experiment | None = None
-        self.testing: asyncio.Task[Any] | None = None
+        self.testing: asyncio.Task[LoadResult | None] | None = None  # one that was begun here
         self._need_run = need_run
-        self._run: Session | None = None
-        self._history = History()
-        self._applied: object = None
-        self._steps_shown = 0
+        self._run: OpenRun | None = None
+        self._results: list[LoadResult] = []
+        self._results_as_of: object = None
+        self._fetcher = Fetcher(self._fetch_results)
+        self._applied: LoadResult | None = None
         self.start = button("Start the test", self._start_or_stop, primary=True)
         self.dial, self._dial_text = QSlider(Qt.Orientation.Horizontal), label("Live dial", "faint")
         self.dial.setAccessibleName("Live dial")
@@ -64,58 +64,41 @@ class LoadView(QWidget):
         right = column(self.banner, (self.plots, 10), (self.results, 11), spacing=6)
         self.setLayout(row(left, (right, 1), margin=8))
         self.banner.asked.connect(self._on_offer)
-        self.results.listing.itemSelectionChanged.connect(self._show_chosen)
+        self.results.listing.itemSelectionChanged.connect(self.refresh)
         self.form.target.returnPressed.connect(self._start_or_stop)
 
-    def show_run(self, run: Session | None) -> None:
-        self._run, self._history = run, History()
-        self.results.show_results(run.experiments if run else [])
+    @property
+    def test(self) -> LoadProgress | None:
+        """The test that is going on."""
+        return self._run.snapshot.load_test if self._run and not self._run.is_gone else None
+
+    def show_run(self, run: OpenRun | None) -> None:
+        self._fetcher.stop()
+        self._run, self._results, self._results_as_of = run, [], None
+        self.results.show_results([])
 
     def refresh(self) -> None:
-        test, result = self.experiment, self._chosen()
-        self.start.setText("Stop" if self.testing else "Start the test")
-        self.form.setEnabled(self.testing is None)
-        self.dial.setEnabled(bool(test and not test.profile.sweep))
-        if test is None:
-            self._dial_text.setText("Live dial")
-        elif self._run and test.profile.sweep and len(test.steps) != self._steps_shown:
-            self._steps_shown = len(test.steps)
-            if test.steps:
-                self.results.show_results([*self._run.experiments, test.result()])
-        if test is not None:
-            now = test.progress()
-            setting = f"{now.load:,.0f}{now.unit}"
-            if not self.dial.isSliderDown():
-                self.dial.blockSignals(True)
-                self.dial.setValue(round(log10(max(now.load, 1)) * _NOTCHES_PER_DECADE))
-                self.dial.blockSignals(False)
-            self._dial_text.setText(f"Live dial: {setting}")
-            text = (
-                f"{now.phase.capitalize()} at {setting}: {now.sent:,} sent, {now.failed:,} failed."
-            )
-            paused = Standing("stopped", "PAUSED", text, (("resume", "Resume"),))
-            self.banner.show_standing(paused if test.paused else Standing("calm", "", text))
-        elif result is not None:
-            can_apply = result.suggested_limit() and self._applied is not result
-            offers = (("apply", "Apply it to the lane"),) * bool(can_apply)
-            text = result.verdict() + f" Applied to {result.lane}." * (self._applied is result)
-            self.banner.show_standing(
-                Standing(
-                    "trouble" if result.aborted or result.breaches else "done",
-                    "",
-                    text,
-                    offers,
-                )
-            )
+        run, test, is_busy = self._run, self.test, bool(self.test or self.testing)
+        self.start.setText("Stop" if is_busy else "Start the test")
+        self.start.setEnabled(not (run and run.is_gone))
+        self.form.setEnabled(not is_busy)
+        self._show_dial(test)
+        self.banner.show_notice(self._notice())
+        as_of = run and (run.snapshot.load_results, test and test.steps_done)
+        if as_of != self._results_as_of:
+            self._results_as_of = as_of
+            self._fetcher.start()
+        if run is not None and test is not None:
+            self.plots.show_run(run, run.snapshot.load_results)
         else:
-            self.banner.show_standing(Standing("calm", "", _INVITATION))
-        self.plots.show_history(
-            test.history if test else self._history, self._run.recorder.events if self._run else ()
-        )
+            self.plots.show_run(None if self._chosen() is None else run, self._chosen())
 
-    def begin(self, options: ReadOptions, *, confirm: bool) -> asyncio.Task[Any]:
+    def begin(self, options: ReadOptions, *, confirm: bool) -> asyncio.Task[LoadResult | None]:
         self.testing = spawn(self._test(options, confirm))
         return self.testing
+
+    def toggle_pause(self) -> None:
+        self._send(commands.PauseLoadTest(not (self.test and self.test.paused)))
 
     async def _test(self, options: ReadOptions, confirm: bool) -> LoadResult | None:
         try:
@@ -124,67 +107,88 @@ class LoadView(QWidget):
                 raise InputError("enter a URL to test, or choose a job file")
             fixed, templated = split_headers(self.form.headers.toPlainText().splitlines())
             options.recipe.headers |= templated
-            run = self._run = await self._need_run("Load test")
-            secrets = run.engine.secrets.copy()
-            router = Router(
-                secrets.take_from(run.engine.settings.changed({"headers": fixed})),
-                secrets,
-                dict(run.engine.router.pins),
-            )
-            targets = await asyncio.to_thread(read_targets, target, options, router)
-            if confirm and (hosts := targets.remote_hosts):
-                most = profile.peak_rate
-                peak = (
-                    f"up to {most:,.0f} requests a second"
-                    if most
-                    else "as many requests a second as it will answer"
-                )
-                text = f"It is not on this machine, and it will get {peak}. Test only what you may."
-                if (
-                    await ask(self, f"Load {', '.join(hosts[:5])}?", text, ["Start", "Cancel"])
-                    != "Start"
-                ):
-                    return None
-            self.experiment = Experiment(SessionExperimentHost(run), targets, profile, router)
-            result = await self.experiment.run()
-            self._history = self.experiment.history
-            self.results.show_results(run.experiments)
-            return result
+            test, run = LoadTest(target, profile, options, fixed), await self._need_run("Load test")
+            if confirm and not await self._is_confirmed(run, test):
+                return None
+            await run.apply(commands.StartLoadTest(test))
+            return await run.query(queries.FinishedLoadTest())
+        except RunGone:
+            return None
         finally:
-            self.experiment = self.testing = None
+            self.testing = None
             self.refresh()
 
+    async def _is_confirmed(self, run: OpenRun, test: LoadTest) -> bool:
+        if not (hosts := await run.query(queries.RemoteHosts(test))):
+            return True
+        peak = "as many requests a second as it will answer"
+        if most := test.profile.peak_rate:
+            peak = f"up to {most:,.0f} requests a second"
+        text = f"It is not on this machine, and it will get {peak}. Test only what you may."
+        title = f"Load {', '.join(hosts[:5])}?"
+        return await ask(self, title, text, ["Start", "Cancel"]) == "Start"
+
+    async def _fetch_results(self) -> None:
+        if self._run is not None:
+            self._results = await self._run.query(queries.LoadResults())
+            self.results.show_results(self._results)
+            self.refresh()
+
+    def _show_dial(self, test: LoadProgress | None) -> None:
+        self.dial.setEnabled(bool(test and not test.profile.sweep))
+        self._dial_text.setText(f"Live dial: {test.load:,.0f}{test.unit}" if test else "Live dial")
+        if test is not None and not self.dial.isSliderDown():
+            self.dial.blockSignals(True)
+            self.dial.setValue(round(log10(max(test.load, 1)) * _NOTCHES_PER_DECADE))
+            self.dial.blockSignals(False)
+
+    def _notice(self) -> Notice:
+        if self._run is not None and (self._run.is_gone or self._run.is_silent):
+            return notice_of(self._run, "")
+        if (test := self.test) is not None:
+            text = f"{test.phase.capitalize()} at {test.load:,.0f}{test.unit}: "
+            text += f"{test.sent:,} sent, {test.failed:,} failed."
+            paused = Notice("stopped", "PAUSED", text, (("resume", "Resume"),))
+            return paused if test.paused else Notice("calm", "", text)
+        if (chosen := self._chosen()) is None:
+            return Notice("calm", "", _INVITATION)
+        result = self._results[chosen]
+        look = "trouble" if result.aborted or result.breaches else "done"
+        if result == self._applied:
+            return Notice(look, "", f"{result.verdict()} Applied to {result.lane}.")
+        offers = (("apply", "Apply it to the lane"),) if result.suggested_limit() else ()
+        return Notice(look, "", result.verdict(), offers)
+
+    def _send(self, command: Command) -> None:
+        if self._run is not None:
+            spawn(self._run.apply(command)).add_done_callback(lambda _: self.refresh())
+
     def _start_or_stop(self) -> None:
-        if self.experiment is not None:
-            self.experiment.stop()
+        if self.test is not None:
+            self._send(commands.StopLoadTest())
         elif self.testing is None:
             self.begin(ReadOptions(), confirm=True)
 
     def _turn(self, notch: int) -> None:
-        if self.experiment is not None:
-            self.experiment.take_over(round(10 ** (notch / _NOTCHES_PER_DECADE)))
+        if self.test is not None:
+            self._send(commands.TurnLoad(round(10 ** (notch / _NOTCHES_PER_DECADE))))
 
-    def _chosen(self) -> LoadResult | None:
-        chosen, results = self.results.listing.chosen(), self._run.experiments if self._run else []
-        return results[chosen[-1]] if chosen and chosen[-1] < len(results) else None
-
-    def _show_chosen(self) -> None:
+    def _chosen(self) -> int | None:
         chosen = self.results.listing.chosen()
-        if (
-            self._run
-            and chosen
-            and (data := self._run.file.meta(meta.experiment_history(chosen[-1] + 1)))
-        ):
-            self._history = History.from_bytes(data)
-        self.refresh()
+        return chosen[-1] if chosen and chosen[-1] < len(self._results) else None
 
     def _on_offer(self, command: str) -> None:
-        if command == "resume" and self.experiment is not None:
-            self.experiment.set_paused(False)
-        elif self._run and (result := self._chosen()) and (limit := result.suggested_limit()):
-            operator = Operator(self._run)
-            operator.change(limit, result.lane)
-            if limit.get("slots", 0) > (self._run.engine.settings.slots or 0):
-                operator.change(limit)
-            self._applied = result
+        if command == "resume":
+            self.toggle_pause()
+        elif command != "apply":
+            self.asked.emit(command)
+        elif self._run is not None and (chosen := self._chosen()) is not None:
+            spawn(self._apply_limit(self._run, self._results[chosen]))
+
+    async def _apply_limit(self, run: OpenRun, result: LoadResult) -> None:
+        limit = result.suggested_limit() or {}
+        await run.apply(commands.ChangeSettings(limit, result.lane, may_add_lane=True))
+        if limit.get("slots", 0) > (run.snapshot.limits.limits.slots or 0):
+            await run.apply(commands.ChangeSettings(limit))
+        self._applied = result
         self.refresh()

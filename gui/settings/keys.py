@@ -1,48 +1,39 @@
 """Asking for keys. They go to the system keyring, or stay in memory."""
 
-import asyncio
-from collections.abc import Sequence
-
 from PySide6.QtWidgets import QLineEdit, QWidget
 
-from gui.common.async_dialogs import FormDialog
+from gui.common.async_dialogs import FormDialog, shown
+from gui.common.open_run import OpenRun
 from gui.common.widgets import column, form, label, line
-from scheduler.config.secrets import OUR_PREFIX, purposes
-from scheduler.session.session import Session
+from scheduler.api.answers import Key
+from scheduler.api.commands import SetKeys
+from scheduler.api.queries import KeysNeeded
 
 
-async def keep_keys(run: Session, keys: dict[str, str]) -> None:
-    secrets = run.engine.secrets
-    for name, value in keys.items():
-        secrets.set(name, value)
-        # Our own names stand for whatever one run was given, so they mean nothing to another.
-        if not name.startswith(OUR_PREFIX) and await asyncio.to_thread(secrets.save, name):
-            run.engine.note("system", f"The key {name} is saved in the system keyring")
-        else:
-            run.engine.note(
-                "system", f"The key {name} is in no keyring: it stays in memory until you quit"
-            )
+async def ask_for_keys(parent: QWidget, run: OpenRun, names: list[str] | None = None) -> bool:
+    """By default, for all that the run uses. False if the user cancels."""
+    return bool(await shown(Keys(parent, run, await run.query(KeysNeeded(names)))))
 
 
 class Keys(FormDialog):
-    def __init__(self, parent: QWidget, run: Session, names: Sequence[str]) -> None:
-        super().__init__(parent, "Keys", "Use these" if names else None)
-        self._run, absent = run, run.engine.secrets.missing(names)
-        self.edits = {
-            name: line(name, "needed" if name in absent else "unchanged") for name in names
-        }
-        for edit in self.edits.values():
+    """A field for each key. One that is left empty keeps its value."""
+
+    def __init__(self, parent: QWidget, run: OpenRun, keys: list[Key]) -> None:
+        super().__init__(parent, "Keys", "Use these" if keys else None)
+        self._run, rows = run, form()
+        self.edits: dict[str, QLineEdit] = {}
+        for key in keys:
+            edit = self.edits[key.name] = line(key.name, "unchanged" if key.is_set else "needed")
             edit.setEchoMode(QLineEdit.EchoMode.Password)
+            rows.addRow(label(key.purpose), edit)
         text = "Keys are never stored in a run. They go to the system keyring, or stay in memory."
-        if any(name.startswith(OUR_PREFIX) for name in names):
+        if any(key.was_typed for key in keys):
             text += " For a header, type its whole value, with any “Bearer”."
-        if not names:
+        if not keys:
             text = "This run uses no keys. Give one as a header in a lane's settings."
-        titles, rows = purposes(run.engine.settings), form()
-        for name, edit in self.edits.items():
-            rows.addRow(label(titles.get(name, name)), edit)
         self.lay_out(column(label(text, wrap=True), rows))
         self.setMinimumWidth(520)
 
     async def apply(self) -> None:
-        await keep_keys(self._run, {n: e.text() for n, e in self.edits.items() if e.text().strip()})
+        typed = {name: edit.text() for name, edit in self.edits.items() if edit.text().strip()}
+        await self._run.apply(SetKeys(typed))

@@ -1,14 +1,14 @@
 """Every setting of a lane or of the run, with presets and saved profiles."""
 
-import asyncio
 from pathlib import Path
 from typing import Any
 
 import msgspec
 from PySide6.QtWidgets import QComboBox, QLineEdit, QPlainTextEdit, QTabWidget, QWidget
 
-from gui.app.preferences import Preferences
 from gui.common.async_dialogs import FormDialog, pick_files, spawn
+from gui.common.open_run import OpenRun
+from gui.common.preferences import Preferences
 from gui.common.settings_fields import PAGES, Field, parse_field, show_field
 from gui.common.widgets import (
     button,
@@ -22,13 +22,13 @@ from gui.common.widgets import (
     say,
     text_area,
 )
+from scheduler.api.commands import ChangeSettings
+from scheduler.api.queries import WithoutKeys
 from scheduler.config import files
 from scheduler.model.errors import InputError
 from scheduler.model.json_fields import json_or_none, pick
-from scheduler.model.settings import EVERY_LANE, Settings, overlay
+from scheduler.model.settings import Settings, lane_settings, overlay
 from scheduler.providers.presets import provider_presets
-from scheduler.session.actions import Operator
-from scheduler.session.session import Session
 
 Editor = QLineEdit | QPlainTextEdit | QComboBox
 
@@ -65,8 +65,15 @@ def _editor(field: Field, inherits: bool) -> Editor:
 
 
 class LaneSettingsDialog(FormDialog):
+    """It changes only the settings that the user has edited, whatever others do meanwhile."""
+
     def __init__(
-        self, parent: QWidget, run: Session, lane: str | None, preferences: Preferences
+        self,
+        parent: QWidget,
+        run: OpenRun,
+        settings: Settings,
+        lane: str | None,
+        preferences: Preferences,
     ) -> None:
         """A `lane` of None is the whole run, and an empty one is to be named here."""
         super().__init__(
@@ -91,16 +98,15 @@ class LaneSettingsDialog(FormDialog):
         self.starts.activated.connect(self._start_from)
         if self._is_lane:
             body = column(form(("&Lane", self.name)), (tabs, 1))
-            self.lay_out(body, self.starts, button("Save as a profile", self._save_profile))
+            self.lay_out(
+                body, self.starts, button("Save as a profile", lambda: spawn(self._save_profile()))
+            )
         else:
             self.lay_out(
                 row(tabs), self.starts, button("Load a file…", lambda: spawn(self._load()))
             )
-        settings = run.engine.settings
-        current = (
-            settings if lane is None else settings.lanes.get(lane) or settings.lanes.get(EVERY_LANE)
-        )
-        self._show(msgspec.to_builtins(current) if current else {})
+        self._settings = settings
+        self._show(self._stated_for(lane))
         self.resize(680, 520)
 
     def fields(self) -> dict[str, Any]:
@@ -122,17 +128,21 @@ class LaneSettingsDialog(FormDialog):
         return found
 
     async def apply(self) -> None:
-        run, before = self._run, self._run.engine.settings
         lane = self._lane_name() if self._is_lane else None
-        Operator(run).replace(self.fields(), {name.split(".")[0] for name in self.editors}, lane)
+        old, new = self._stated_for(lane), self.fields()
+        editable = sorted({name.split(".")[0] for name in self.editors})
+        changes = {key: new.get(key) for key in editable if new.get(key) != old.get(key)}
+        for key, table in changes.items():
+            if isinstance(table, dict):  # Tables are merged, so what was taken out is cleared.
+                changes[key] = dict.fromkeys(old.get(key, {})) | table
         if self._loaded_lanes:
-            Operator(run).change({"lanes": self._loaded_lanes})
-        await asyncio.to_thread(run.engine.secrets.look_up, run.engine.settings)
-        try:
-            await run.reconnect()
-        except InputError:
-            run.engine.configure(before)
-            raise
+            changes["lanes"] = self._loaded_lanes
+        await self._run.apply(ChangeSettings(changes, lane, may_add_lane=True))
+
+    def _stated_for(self, lane: str | None) -> dict[str, Any]:
+        rules = self._settings if lane is None else lane_settings(self._settings, lane)
+        stated: dict[str, Any] = msgspec.to_builtins(rules)
+        return stated
 
     def _lane_name(self) -> str:
         if not self.name.text().strip():
@@ -161,10 +171,11 @@ class LaneSettingsDialog(FormDialog):
         if kind and not self.name.text():
             self.name.setText(name)
 
-    def _save_profile(self) -> None:
+    async def _save_profile(self) -> None:
         try:
-            name, secrets = self._lane_name(), self._run.engine.secrets
-            checked = secrets.take_from(Settings().changed(self.fields() | {"shares": None}, name))
+            name = self._lane_name()
+            typed = Settings().changed(self.fields() | {"shares": None}, name)
+            checked = await self._run.query(WithoutKeys(typed))
         except ValueError as error:
             say(self.problem, str(error), bad=True)
             return

@@ -5,12 +5,13 @@ import sys
 from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import click
 
 from scheduler import __version__
 from scheduler.cli import options
+from scheduler.cli.control_commands import control
 from scheduler.cli.options import PATH, flag, value
 from scheduler.model.errors import (
     BadRows,
@@ -18,13 +19,21 @@ from scheduler.model.errors import (
     MissingLog,
     NeedsConsent,
     NoDisplay,
+    RunInUse,
     describe_os_error,
 )
 
 if TYPE_CHECKING:
-    from scheduler.session.plan import Plan
+    from scheduler.api.plan import Plan
+    from scheduler.model.load_result import LoadResult
 
-OpenWindow = Callable[["Plan"], int]
+
+class OpenWindow(Protocol):
+    """Carries out a plan in the window, and gives back the exit status."""
+
+    def __call__(
+        self, plan: "Plan", on_load_result: "Callable[[LoadResult], None] | None" = None
+    ) -> int: ...
 
 
 class _Commands(click.Group):
@@ -75,6 +84,13 @@ def _import_numpy_without_threads() -> None:
 
 
 def _explained(error: InputError) -> str:
+    from scheduler.cli.console import command_line
+
+    if isinstance(error, RunInUse):
+        return (
+            f"error: {error}.\nTo steer it: {command_line('control', error.run)} status, pause, "
+            f"resume, set and more.\nTo watch it in the window: {command_line(error.run)}"
+        )
     if isinstance(error, NeedsConsent):
         shown = "".join(f"\n  {example[:200]}" for example in error.examples[:5])
         return f"error: {error}:{shown}\nIf you trust it, add {error.option}."
@@ -96,12 +112,15 @@ def _explained(error: InputError) -> str:
 def cli() -> None:
     """Send a queue of work as fast as its limits allow, and never faster.
 
-    With no command it opens the window: `sluiceway FILE...` adds job files, paused, or reopens a
-    run file.
+    With no command it opens the window: `sluiceway FILE...` adds job files, paused, and
+    `sluiceway RUN.sluice` reopens a run, or attaches to it if it is live.
 
     Exit status: 0 all succeeded; 1 some failed; 2 bad usage or input, and nothing was sent;
     3 work is left that needs a decision; 130 interrupted.
     """
+
+
+cli.add_command(control)
 
 
 def _start() -> None:
@@ -116,16 +135,17 @@ def _start() -> None:
     sys.setswitchinterval(0.001)
 
 
-def _carry_out(open_window: OpenWindow, plan: "Plan", window: bool | None) -> int:
+def _carry_out(open_window: OpenWindow, plan: "Plan") -> int:
     import asyncio
 
     from scheduler.cli.running import run_in_terminal
 
     plan.start = True
-    return open_window(plan) if window else asyncio.run(run_in_terminal(plan))
+    return open_window(plan) if plan.in_window else asyncio.run(run_in_terminal(plan))
 
 
-_job_options = options.together(options.limits, options.policy, options.connection)
+_limits = options.limit_options(slots="Jobs at once. [default: 10]")
+_job_options = options.together(_limits, options.policy, options.connection)
 
 
 @cli.command("open", hidden=True)
@@ -135,14 +155,14 @@ _job_options = options.together(options.limits, options.policy, options.connecti
 def open_(open_window: OpenWindow, /, files: tuple[str, ...], **given: Any) -> int:
     """Open the window."""
     from scheduler.cli.planning import plan_of
-    from scheduler.store.file import is_run_file
+    from scheduler.session.offline import is_run_file
 
     _start()
     for name in files:
         if name != "-" and not Path(name).exists():
             raise InputError(f"{name}: no such file or command; see sluiceway --help")
     reopen = len(files) == 1 and (is_run_file(Path(files[0])) or files[0].endswith(".sluice"))
-    plan = plan_of(() if reopen else files, given)
+    plan = plan_of(() if reopen else files, given | {"window": True})
     if reopen:
         plan.run_file, plan.reopen = Path(files[0]), True
     return open_window(plan)
@@ -156,15 +176,19 @@ def open_(open_window: OpenWindow, /, files: tuple[str, ...], **given: Any) -> i
 def run(open_window: OpenWindow, /, files: tuple[str, ...], **given: Any) -> int:
     """Run the jobs of FILES. `-` is standard input."""
     from scheduler.cli import planning, repeating
+    from scheduler.cli.console import say
+    from scheduler.session.offline import resuming
 
     _start()
     plan = planning.plan_of(files, given)
     if given["resume"]:
-        with repeating.resuming(plan):
-            return _carry_out(open_window, plan, given["window"])
-    if not given["window"] or plan.quit_when_done:  # Otherwise the window asks.
+        with resuming(plan) as note:
+            if note:
+                say(note)
+            return _carry_out(open_window, plan)
+    if not plan.is_attended:  # Otherwise the window asks.
         repeating.offer_to_resume(plan)
-    return _carry_out(open_window, plan, given["window"])
+    return _carry_out(open_window, plan)
 
 
 @cli.command()
@@ -173,10 +197,13 @@ def run(open_window: OpenWindow, /, files: tuple[str, ...], **given: Any) -> int
 @options.together(options.output, options.run_file, options.windowed, _job_options, options.reading)
 def check(files: tuple[str, ...], **given: Any) -> None:
     """Validate FILES and print their jobs as JSON Lines. Nothing is sent."""
-    from scheduler.cli import checking, planning
+    from scheduler.cli.console import say
+    from scheduler.cli.planning import plan_of
+    from scheduler.session.offline import check as check_plan
 
     _start()
-    checking.check(planning.plan_of(files, given))
+    for note in check_plan(plan_of(files, given)):
+        say(note)
 
 
 @cli.command()
@@ -192,22 +219,17 @@ def check(files: tuple[str, ...], **given: Any) -> None:
 @click.pass_obj
 def resume(open_window: OpenWindow, /, **given: Any) -> int:
     """Lift a run's holds and carry on. Options override the saved ones."""
-    from contextlib import closing
-
-    from scheduler.cli.planning import export_of, plan_of
-    from scheduler.store import meta
-    from scheduler.store.file import RunFile
+    from scheduler.cli.planning import plan_of
+    from scheduler.session.offline import saved_choices
 
     _start()
-    with closing(RunFile.read(given["run_file"], check=False, even_in_part=True)) as file:
-        plan = plan_of((), given, saved=file.meta(meta.SETTINGS))
-        if given["out"] is None and (saved := file.meta(meta.EXPORT)):
-            plan.export = export_of(
-                {"out": Path(saved.out), "out_format": saved.out_format, "picks": saved.picks}
-            )
+    saved = saved_choices(given["run_file"])
+    plan = plan_of((), given, saved=saved.settings)
+    if given["out"] is None and saved.export:
+        plan.export = saved.export
     plan.reopen, plan.resend_unknown = True, bool(given["resend_unknown"])
     plan.even_in_part = bool(given["without_wal"])
-    return _carry_out(open_window, plan, given["window"])
+    return _carry_out(open_window, plan)
 
 
 @cli.command()
@@ -216,30 +238,20 @@ def resume(open_window: OpenWindow, /, **given: Any) -> int:
 @value("--compare", "RUN", "A second run, set beside the first in a report.", type=PATH)
 def export(run_file: Path, compare: Path | None, **given: Any) -> int:
     """Write a run's results, or its report. The format follows the extension."""
-    from contextlib import closing
-
     from scheduler.cli.console import say
     from scheduler.cli.planning import export_of
-    from scheduler.session.exports import STDOUT, Export, write_export, write_lines
-    from scheduler.store.file import RunFile
-    from scheduler.store.status import count_jobs
+    from scheduler.model.exporting import STDOUT, Export
+    from scheduler.session.offline import export_run
 
     _start()
     wanted = export_of(given) or Export(STDOUT)
     if compare and wanted.format != "html":
         raise InputError("--compare goes with a report: --out report.html")
     wanted.compare_with = compare
-    with closing(RunFile.read(run_file, even_in_part=True)) as file:
-        total, left = count_jobs(file)
-        if (lacks_log := file.lacks_log()) and total == left:
-            raise MissingLog(run_file)
-        if wanted.path == STDOUT:
-            write_lines(file, wanted, sys.stdout.buffer)
-    for note in write_export(run_file, wanted) if wanted.path != STDOUT else ():
+    ending = export_run(run_file, wanted)
+    for note in ending.notes:
         say(note)
-    if lacks_log:
-        say(f"{MissingLog(run_file)}. Only the results from before them were exported.")
-    return 3 if lacks_log else 0
+    return ending.exit_status
 
 
 @cli.command()
@@ -285,17 +297,17 @@ def load(open_window: OpenWindow, /, **given: Any) -> int:
     """Load-test one URL, or the mix of requests in a job file."""
     import asyncio
 
+    from scheduler.api.plan import LoadTest
     from scheduler.cli import loading, planning
 
     _start()
-    profile = loading.profile_fields(given)
+    profile = loading.profile_of(given)
     plan = planning.plan_of((), given)
-    plan.load_target, plan.load_profile = given["target"], profile
+    plan.load_test = LoadTest(given["target"], profile, plan.options)
     plan.print_json, plan.start = bool(given["json"]), True
-    if not given["window"]:
+    if not plan.in_window:
         return asyncio.run(loading.load_in_terminal(plan))
-    plan.on_load_result = lambda result: loading.print_result(result, plan.print_json)
-    return open_window(plan)
+    return open_window(plan, lambda result: loading.print_result(result, plan.print_json))
 
 
 @cli.command()
@@ -303,22 +315,16 @@ def load(open_window: OpenWindow, /, **given: Any) -> int:
 @click.pass_obj
 def demo(open_window: OpenWindow, quit_when_done: bool | None) -> int:
     """Open the window on a sample batch and the practice server."""
-    from contextlib import closing
-
+    from scheduler.api.plan import SOME_FAILED, Plan
     from scheduler.cli.console import say
-    from scheduler.practice.demo import SETTINGS, DemoServer, demo_batch
-    from scheduler.session.exports import Export
-    from scheduler.session.plan import SOME_FAILED, Plan
 
     _start()
+    plan = Plan(demo=True, start=True, in_window=True, quit_when_done=bool(quit_when_done))
     try:
-        status = open_window(Plan(demo=True, start=True, quit_when_done=bool(quit_when_done)))
+        status = open_window(plan)
     except NoDisplay as error:
         say(f"{error.cause}, so the demo runs here in the terminal.")
-        with closing(DemoServer()) as server:
-            plan = Plan([demo_batch(server.url)], settings=SETTINGS)
-            plan.export = Export(Path(os.devnull))
-            status = _carry_out(open_window, plan, None)
+        status = _carry_out(open_window, Plan(demo=True))
     return 0 if status == SOME_FAILED else status  # A few of its jobs fail on purpose.
 
 

@@ -8,7 +8,9 @@ import asyncio
 import contextlib
 import getpass
 import logging
+import shlex
 import signal
+import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -24,6 +26,12 @@ _stderr = ThreadPoolExecutor(1, "stderr")
 
 def say(text: str) -> None:
     _write(lambda: print(printable(text), file=sys.stderr, flush=True))
+
+
+def command_line(*words: object) -> str:
+    """A `sluiceway` command for the user to paste."""
+    quote = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
+    return quote(["sluiceway", *map(str, words)])
 
 
 def catch_up() -> None:
@@ -54,6 +62,8 @@ def _write(write: Callable[[], object]) -> Future[object] | None:
 
 
 class Warnings(logging.Handler):
+    """Shows the log's warnings and errors to the user."""
+
     def __init__(self) -> None:
         super().__init__(logging.WARNING)
 

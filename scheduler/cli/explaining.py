@@ -4,28 +4,23 @@ import json
 import textwrap
 from pathlib import Path
 
-from scheduler.analysis.report import comparison
-from scheduler.analysis.study import speed_up
 from scheduler.model.masking import printable
 from scheduler.model.wording import duration
-from scheduler.session.studies import study_file
+from scheduler.session.offline import compare
 
 
 def explain(path: Path, other: Path | None, as_json: bool) -> None:
-    studies = [study_file(each) for each in (path, other) if each]
+    studies, rows, speed_up = compare(*filter(None, (path, other)))
     first = studies[0]
     if as_json:
-        compared = {"other": studies[1].as_json(), "speed_up": speed_up(*studies)} if other else {}
+        compared = {"other": studies[1].as_json(), "speed_up": speed_up} if other else {}
         print(json.dumps(first.as_json() | compared))
         return
     found = first.diagnosis
     lines = [textwrap.fill(each.verdict(), 100) for each in first.experiments]
     if first.counts or not lines:
         lines += [textwrap.fill(found.summary, 100), textwrap.fill(found.advice, 100), ""]
-        lines += [
-            "".join(f"{c:<{36 if n else 22}}" for n, c in enumerate(row))
-            for row in comparison(studies)
-        ]
+        lines += ["".join(f"{c:<{36 if n else 22}}" for n, c in enumerate(row)) for row in rows]
     for title, seconds in (
         ("Held back by", found.held_back_by),
         ("Time in attempts", found.time_in_phases),
@@ -35,6 +30,6 @@ def explain(path: Path, other: Path | None, as_json: bool) -> None:
                 f"{title:<22}" + ", ".join(f"{k} {duration(v)}" for k, v in seconds.items())
             )
     lines += [f"{'Audit':<22}{a.owner}, {a.limit}: at most {a.most:,}" for a in first.audit[:10]]
-    if other and (ratio := speed_up(*studies)):
-        lines += ["", f"The second run did {ratio:.2f} times the jobs per second."]
+    if speed_up:
+        lines += ["", f"The second run did {speed_up:.2f} times the jobs per second."]
     print(printable("\n".join(line.rstrip() for line in lines)))

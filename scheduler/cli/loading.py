@@ -5,21 +5,22 @@ import contextlib
 import json
 from typing import Any
 
+from scheduler.api.commands import StartLoadTest, StopLoadTest
+from scheduler.api.control import Control
+from scheduler.api.plan import INTERRUPTED, Plan
+from scheduler.api.queries import FinishedLoadTest, Snapshot
 from scheduler.cli.console import ProgressLine, catch_up, interrupts, say
 from scheduler.config.files import read_profile, save_profile
-from scheduler.load.experiment import Experiment
-from scheduler.load.targets import read_targets
-from scheduler.model.load_profile import PARSERS, parse_fields, profile_from
+from scheduler.model.load_profile import PARSERS, Profile, parse_fields, profile_from
 from scheduler.model.load_result import LatencySummary, LoadResult
 from scheduler.model.masking import printable
 from scheduler.model.wording import duration
-from scheduler.session.experiments import SessionExperimentHost
-from scheduler.session.plan import INTERRUPTED, Plan, open_run
+from scheduler.session.opening import open_run
 
 _FIGURES = ("mean", "p50", "p95", "p99", "max")
 
 
-def profile_fields(given: dict[str, Any]) -> dict[str, Any]:
+def profile_of(given: dict[str, Any]) -> Profile:
     """Takes the profile's options out of `given`."""
     path, save_to = given.pop("profile"), given.pop("save_profile")
     fields = read_profile(path) if path else {}
@@ -30,32 +31,38 @@ def profile_fields(given: dict[str, Any]) -> dict[str, Any]:
     profile = profile_from(fields)
     if save_to:
         save_profile(save_to, profile)
-    return fields
+    return profile
 
 
 async def load_in_terminal(plan: Plan) -> int:
-    assert plan.load_target is not None
-    run, stops = await open_run(plan), []
+    assert plan.load_test is not None
+    control, stops = await open_run(plan), list[asyncio.Task[object]]()
+
+    def stop() -> None:
+        stops.append(asyncio.ensure_future(control.apply(StopLoadTest())))
+
     try:
-        targets = read_targets(plan.load_target, plan.options, run.engine.router)
-        profile = profile_from(plan.load_profile)
-        experiment = Experiment(SessionExperimentHost(run), targets, profile, run.engine.router)
-        say(f"Loading {experiment.title}. The run file is {run.file.path}")
-
-        def stop() -> None:
-            stops.append(True)
-            experiment.stop()
-
+        begun = await control.apply(StartLoadTest(plan.load_test))
         with interrupts(stop), contextlib.closing(ProgressLine()) as line:
-            task = asyncio.create_task(experiment.run())
-            while not (await asyncio.wait([task], timeout=0.25))[0]:
-                now = experiment.progress()
-                line.show(now.fraction_done, f"{now.sent:,} sent · {now.failed:,} failed")
-        result = task.result()
+            say(f"Loading {begun.text}. The run file is {(await control.query(Snapshot())).path}")
+            for note in begun.notes:
+                say(note)
+            showing = asyncio.ensure_future(_show_progress(control, line))
+            try:
+                result = await control.query(FinishedLoadTest())
+            finally:
+                showing.cancel()
     finally:
-        await run.close()
+        await control.close()
     print_result(result, plan.print_json)
     return INTERRUPTED if stops else result.exit_status()
+
+
+async def _show_progress(control: Control, line: ProgressLine) -> None:
+    async for snapshot in control.watch():
+        if now := snapshot.load_test:
+            detail = "Paused." if now.paused else ""
+            line.show(now.fraction_done, f"{now.sent:,} sent · {now.failed:,} failed", detail)
 
 
 def print_result(result: LoadResult, as_json: bool) -> None:

@@ -28,22 +28,26 @@ def value(name: str, metavar: str, text: str, **more: Any) -> Decorator:
     return click.option(*name.split(), metavar=metavar, help=text, **more)
 
 
-limits = together(
-    value("--slots", "N", "Jobs at once. [default: 10]", type=int),
-    value("--rate rates", "50/min", "Starts in any such window. Repeatable.", multiple=True),
-    value("--burst", "N", "Spread starts evenly, at most N together.", type=int),
-    value("--tokens", "90000/min", "A token budget. Repeatable.", multiple=True),
-    value("--budget", "DOLLARS", "A hard cap on spend. Needs prices.", type=float),
-    value("--price-input", "DOLLARS", "Per million input tokens.", type=float),
-    value("--price-output", "DOLLARS", "Per million output tokens.", type=float),
-    value("--price-request", "DOLLARS", "Per request.", type=float),
-    value("--price-minute", "DOLLARS", "Per minute in a slot.", type=float),
-    value("--use-at-most", "PERCENT", "Of the limits that replies advertise."),
-    flag("--adaptive", "Find the slots and rate of a server that advertises none."),
-    flag("--no-learn", "Ignore the limits that replies advertise."),
-    value("--share", "redis://HOST", "Share the limits with other instances."),
-    value("--share-as", "NAME", "The name under which they are shared."),
-)
+def limit_options(slots: str) -> Decorator:
+    """`slots` is the help for that option."""
+    return together(
+        value("--slots", "N", slots, type=int),
+        value("--rate rates", "50/min", "Starts in any such window. Repeatable.", multiple=True),
+        value("--burst", "N", "Spread starts evenly, at most N together.", type=int),
+        value("--tokens", "90000/min", "A token budget. Repeatable.", multiple=True),
+        value("--budget", "DOLLARS", "A hard cap on spend. Needs prices.", type=float),
+        value("--price-input", "DOLLARS", "Per million input tokens.", type=float),
+        value("--price-output", "DOLLARS", "Per million output tokens.", type=float),
+        value("--price-request", "DOLLARS", "Per request.", type=float),
+        value("--price-minute", "DOLLARS", "Per minute in a slot.", type=float),
+        value("--use-at-most", "PERCENT", "Of the limits that replies advertise."),
+        flag("--adaptive", "Find the slots and rate of a server that advertises none."),
+        flag("--no-learn", "Ignore the limits that replies advertise."),
+        value("--share", "redis://HOST", "Share the limits with other instances."),
+        value("--share-as", "NAME", "The name under which they are shared."),
+    )
+
+
 policy = together(
     value("--retries", "N", "Per job. [default: 2]", type=int),
     value("--timeout", "10s", "For a whole attempt. [default: 60s; commands 1h]"),

@@ -4,30 +4,19 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from scheduler.api.plan import Plan
+from scheduler.cli.stated import naming_the_option, stated_settings
 from scheduler.config import files
 from scheduler.formats.reading import named_errors
 from scheduler.formats.template import Template, split_headers
 from scheduler.formats.text import MAX_LINE, decode_all
 from scheduler.model.errors import InputError, describe_os_error
-from scheduler.model.inputs import Input, ReadOptions, Recipe
-from scheduler.model.settings import SettingError, settings_from
-from scheduler.senders.python.loading import split_handler
-from scheduler.session.exports import EXPORT_FORMATS, Export
-from scheduler.session.plan import Plan
+from scheduler.model.exporting import EXPORT_FORMATS, Export
+from scheduler.model.inputs import Input, ReadOptions, Recipe, split_handler
+from scheduler.model.settings import settings_from
+from scheduler.session.offline import check_export
 
 Given = Mapping[str, Any]
-_PLAIN_SETTINGS = (
-    *("slots", "burst", "budget", "adaptive", "share", "share_as", "retries", "timeout"),
-    *("repeatable", "unattended", "give_up_after", "workers", "metrics", "transport", "base_url"),
-)
-_PRICES = {
-    "price_input": "input_per_million",
-    "price_output": "output_per_million",
-    "price_request": "per_request",
-    "price_minute": "per_slot_minute",
-}
-_OPTION_OF = {"rates": "--rate", "headers": "-H"}
-_OPTION_OF |= {f"prices.{field}": f"--{name.replace('_', '-')}" for name, field in _PRICES.items()}
 
 
 def plan_of(names: Sequence[str], given: Given, *, saved: Given | None = None) -> Plan:
@@ -39,13 +28,14 @@ def plan_of(names: Sequence[str], given: Given, *, saved: Given | None = None) -
     plan.options = _read_options(given, templated, plan.settings)
     plan.run_file, plan.trial = given.get("run_file"), given.get("trial")
     plan.quit_when_done, plan.export = bool(given.get("quit_when_done")), export_of(given)
+    plan.in_window = bool(given.get("window"))
     if plan.export is not None:
         others = [given.get("template"), given.get("config"), plan.run_file]
         if handler := plan.settings.get("handler"):
             others.append(split_handler(handler)[0])
         if plan.run_file and plan.run_file.resolve() == plan.export.path.resolve():
             raise InputError("--out and --run-file must be different files")
-        plan.export.check(filter(None, [*(origin.path for origin in plan.inputs), *others]))
+        check_export(plan.export, filter(None, [*(each.path for each in plan.inputs), *others]))
     return plan
 
 
@@ -61,25 +51,18 @@ def export_of(given: Given) -> Export | None:
 
 
 def _settings(given: Given, headers: dict[str, str], saved: Given) -> dict[str, Any]:
-    stated = {name: given.get(name) for name in _PLAIN_SETTINGS}
-    stated |= {name: list(given.get(name, ())) or None for name in ("rates", "tokens")}
-    prices = {field: given[name] for name, field in _PRICES.items() if given.get(name) is not None}
-    stated |= {"headers": headers or None, "prices": prices or None}
-    stated["learn_limits"] = False if given.get("no_learn") else None
-    if share := given.get("use_at_most"):
-        stated["use_at_most"] = int(share) if (share := share.rstrip("% ")).isdecimal() else share
+    stated = stated_settings(given)
+    if headers:
+        stated["headers"] = headers
     if given.get("handler"):
         stated["handler"] = "{}:{}".format(*split_handler(given["handler"]))
     fields = files.combine(
         files.preset(given["preset"]) if given.get("preset") else {},
         files.read_settings(given["config"]) if given.get("config") else {},
-        {name: value for name, value in stated.items() if value is not None},
+        stated,
     )
-    try:
+    with naming_the_option():
         settings_from(files.combine(saved, fields))
-    except SettingError as error:
-        option = _OPTION_OF.get(error.path, "--" + error.path.replace("_", "-"))
-        raise InputError(f"{option}: {error.cause}") from None
     return fields
 
 

@@ -2,225 +2,197 @@
 
 import asyncio
 import contextlib
-import shlex
-import subprocess
 import sys
-from itertools import islice
 
-from scheduler.cli.checking import report_skipped
-from scheduler.cli.console import ProgressLine, ask_secret, interrupts, say
-from scheduler.cli.output import Output
-from scheduler.config.secrets import OUR_PREFIX
-from scheduler.core.states import ENDED, SUCCEEDED, UNKNOWN
-from scheduler.core.waits import Cause
-from scheduler.engine.reasons import describe_run, describe_wait
-from scheduler.formats.result_lines import result_fields
+from scheduler.api import commands, queries
+from scheduler.api.control import Command, Control, Receipt
+from scheduler.api.plan import INTERRUPTED, Plan
+from scheduler.api.snapshots import RunSnapshot, Status
+from scheduler.cli.console import ProgressLine, ask_secret, command_line, interrupts, say
 from scheduler.model.errors import InputError, MissingSecrets
-from scheduler.model.wording import clock, counted, duration, spending
-from scheduler.session import forecasts
-from scheduler.session.actions import Operator
-from scheduler.session.exports import STDOUT, inputs_of
-from scheduler.session.plan import (
-    INTERRUPTED,
-    NEEDS_DECISION,
-    Plan,
-    carry_on,
-    exit_status,
-    has_stopped,
-    load_handlers,
-    open_run,
-)
-from scheduler.session.session import CLOSING, Session
-from scheduler.store.results import results
+from scheduler.model.exporting import STDOUT
+from scheduler.model.wording import clock, counted, duration
+from scheduler.session.opening import open_run
 from scheduler.system.clock import monotonic
+from scheduler.system.threads import DaemonThreads
 
-_PREPARING = "the run is being prepared"
 _REFRESH = 0.25
-_FORECAST_EVERY = 5.0
 _DISK_PATIENCE = 20.0
-_LINES_OF_A_KIND = 5
+_ANSWERS_SHOWN = 5
+
+
+async def run_in_terminal(plan: Plan) -> int:
+    return await TerminalRun(await open_run(plan), plan).see_through()
 
 
 class TerminalRun:
-    def __init__(self, run: Session, plan: Plan) -> None:
-        self._run, self._plan, self._engine = run, plan, run.engine
-        self._output = Output(run, plan.export, self._wind_down)
-        self._interrupts = 0
-        self._began = monotonic()
+    """Follows a run on standard error until it stops, and then closes it."""
 
-    async def carry_out(self) -> int:
-        run, engine = self._run, self._engine
-        engine.suspend(_PREPARING)
+    def __init__(self, control: Control, plan: Plan) -> None:
+        self._control, self._plan = control, plan
+        self._interrupts = 0
+        self._stopping: list[asyncio.Task[None]] = []
+        self._began = monotonic()
+        self._told_until = 0.0  # the time of the last event that needs no telling
+
+    async def see_through(self) -> int:
+        """Gives back the exit status."""
+        control = self._control
         try:
             await self._prepare()
             with interrupts(self._interrupted):
                 self._began = monotonic()
-                engine.unsuspend(_PREPARING)
-                await self._watch()
+                await control.apply(commands.Begin())
+                await self._follow()
                 while await self._trial_is_approved():
-                    await self._watch()
-            summary = self._summary()
+                    await self._follow()
+                await asyncio.gather(*self._stopping)
+                summary = await self._summary()
         finally:
-            await run.close()
-        await self._output.finish()
-        for line in filter(None, (*summary, self._output.problem)):
+            ending = await control.close()
+        for line in (*summary, *ending.notes):
             say(line)
-        if self._interrupts:
-            return INTERRUPTED
-        return NEEDS_DECISION if self._output.problem else exit_status(run)
+        return INTERRUPTED if self._interrupts else ending.exit_status
 
     async def _prepare(self) -> None:
-        run, plan = self._run, self._plan
-        await load_handlers(run)
-        if plan.reopen:
-            if not run.total:
-                raise InputError(f"{run.file.path}: it holds no jobs; they had not yet been read")
-            if plan.export:
-                plan.export.check(inputs_of(run.file))
-            await self._carry_on()
-        else:
-            with contextlib.closing(ProgressLine()) as line:
-                added = await run.add(
-                    plan.inputs, plan.options, lambda n, part: line.show(part, f"Read {n:,} jobs")
-                )
-            if (task := asyncio.current_task()) and task.cancelling():
-                say(f"The jobs were added, and none was sent. To send them: {self._resume()}")
-                raise asyncio.CancelledError
-            report_skipped(added.skipped)
-            if plan.trial:
-                Operator(run).begin_trial(plan.trial)
-        await self._output.begin()
-        self._say_what_is_free()
-        say(
-            f"{counted(self._engine.core.unfinished, 'job')} to do. The run file is {run.file.path}"
-        )
-
-    def _say_what_is_free(self) -> None:
-        core = self._engine.core
-        pricings = {lane.policy.pricing for lane in core.lanes if lane.queue.size}
-        for pricing in filter(None, pricings) if core.budget.cap is not None else ():
-            if bool(pricing.per_input_token) != bool(pricing.per_output_token):
-                side = "output" if pricing.per_input_token else "input"
-                say(f"No price is set for {side} tokens, so the budget counts them as free.")
-
-    async def _carry_on(self) -> None:
+        command = commands.CarryOut(self._plan)
         try:
-            await carry_on(self._run, self._plan)
+            receipt = await self._showing_reading(command)
         except MissingSecrets as error:
-            if not sys.stdin.isatty():
-                raise InputError(f"{error}, or give the header again with -H") from None
-            for name, label in error.labels.items():
-                whole = (
-                    " Type all of it, with any `Bearer `." if name.startswith(OUR_PREFIX) else ""
-                )
-                say(f"{label} is needed, and will not be stored.{whole}")
-                self._engine.secrets.set(name, ask_secret(f"{name}: "))
-            await carry_on(self._run, self._plan)
+            if not self._plan.reopen:
+                raise
+            await self._ask_for_keys(error)
+            receipt = await self._control.apply(command)
+        is_cancelled = (task := asyncio.current_task()) is not None and task.cancelling()
+        async with contextlib.aclosing(self._control.watch()) as snapshots:
+            now = await anext(snapshots)
+        if is_cancelled:
+            say(f"The jobs were added, and none was sent. To send them: {_resume(now)}")
+            raise asyncio.CancelledError
+        self._told_until = now.events[-1].time if now.events else 0.0
+        for note in receipt.notes:
+            say(note)
+        say(f"{counted(now.counts.unfinished, 'job')} to do. The run file is {now.path}")
 
-    def _is_over(self) -> bool:
-        core = self._engine.core
-        return has_stopped(self._run) or (CLOSING in core.suspensions and not core.running)
+    async def _showing_reading(self, command: Command) -> Receipt:
+        async def show(line: ProgressLine) -> None:
+            async for now in self._control.watch():
+                if now.reading:
+                    line.show(now.reading.fraction, f"Read {now.reading.jobs:,} jobs")
 
-    async def _watch(self) -> None:
-        run, engine = self._run, self._engine
+        with contextlib.closing(ProgressLine()) as line:
+            showing = asyncio.ensure_future(show(line))
+            try:
+                return await self._control.apply(command)
+            finally:
+                showing.cancel()
+
+    async def _ask_for_keys(self, error: MissingSecrets) -> None:
+        if not sys.stdin.isatty():
+            raise InputError(f"{error}, or give the header again with -H") from None
+        typed = {}
+        for key in await self._control.query(queries.KeysNeeded(error.names)):
+            whole = " Type all of it, with any `Bearer `." if key.was_typed else ""
+            say(f"{error.labels[key.name]} is needed, and will not be stored.{whole}")
+            typed[key.name] = ask_secret(f"{key.name}: ")
+        await self._control.apply(commands.SetKeys(typed, remember=False))
+
+    async def _follow(self) -> None:
         export = self._plan.export
         shares_screen = (export is None or export.path == STDOUT) and sys.stdout.isatty()
-        ends_at, forecast_at, disk_ok_at = None, monotonic() + 1, monotonic()
         with contextlib.closing(ProgressLine(live=not shares_screen)) as line:
-            while not self._is_over():
-                with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(_REFRESH):
-                        await engine.until(self._is_over)
-                now = monotonic()
-                if run.recorder.writer.problem is None:
-                    disk_ok_at = now
-                elif self._interrupts or (
-                    now - disk_ok_at > _DISK_PATIENCE and not engine.settings.unattended
-                ):
+            showing = asyncio.ensure_future(self._show_progress(line))
+            stopped = asyncio.ensure_future(self._control.query(queries.Stopped()))
+            try:
+                done, _ = await asyncio.wait(
+                    [showing, stopped], return_when=asyncio.FIRST_COMPLETED
+                )
+                done.pop().result()
+            finally:
+                showing.cancel()
+                stopped.cancel()
+        async with contextlib.aclosing(self._control.watch()) as snapshots:
+            self._tell_what_others_did(await anext(snapshots))
+
+    async def _show_progress(self, line: ProgressLine) -> None:
+        """It returns only if the run file has been unwritable for too long."""
+        disk_ok_at = monotonic()
+        async with contextlib.aclosing(self._control.watch()) as snapshots:
+            async for now in snapshots:
+                self._tell_what_others_did(now)
+                if now.status is not Status.CANNOT_RECORD:
+                    disk_ok_at = monotonic()
+                elif self._interrupts or await self._is_out_of_patience(monotonic() - disk_ok_at):
                     return
-                if now > forecast_at:
-                    ahead = await forecasts.forecast(run)
-                    ends_at, forecast_at = ahead and now + ahead.seconds, now + _FORECAST_EVERY
-                ended, headline = forecasts.progress(run)
-                headline += f" · ends {clock(max(ends_at - now, 0))}" if ends_at else ""
-                line.show(ended / run.total, headline, describe_run(engine.core, monotonic()))
-        await asyncio.sleep(0)  # The last results are due to be written.
+                headline = now.progress
+                if now.seconds_left is not None:
+                    headline += f" · ends {clock(now.seconds_left)}"
+                line.show(now.counts.ended / now.counts.total, headline, now.waiting_for)
+
+    async def _is_out_of_patience(self, seconds: float) -> bool:
+        settings = await self._control.query(queries.CurrentSettings())
+        return seconds > _DISK_PATIENCE and not settings.unattended
+
+    def _tell_what_others_did(self, now: RunSnapshot) -> None:
+        for event in now.events:
+            if event.kind == "operator" and event.time > self._told_until:
+                self._told_until = event.time
+                say(f"{event.text}.")
 
     def _interrupted(self) -> None:
-        self._interrupts += 1
-        self._wind_down()
-        if self._interrupts > 1:
-            self._engine.abort()
-        elif running := len(self._engine.in_flight):
-            say(f"Letting {counted(running, 'job')} finish. Press Ctrl+C again to abort.")
+        async def wind_down(abort: bool) -> None:
+            await self._control.apply(commands.WindDown(abort))
 
-    def _wind_down(self) -> None:
-        self._engine.suspend(CLOSING)
+        async def tell() -> None:
+            if active := (await self._control.query(queries.Snapshot())).counts.active:
+                say(f"Letting {counted(active, 'job')} finish. Press Ctrl+C again to abort.")
+
+        self._interrupts += 1
+        self._stopping.append(asyncio.ensure_future(wind_down(abort=self._interrupts > 1)))
+        if self._interrupts == 1:
+            self._stopping.append(asyncio.ensure_future(tell()))
 
     async def _trial_is_approved(self) -> bool:
-        run, core = self._run, self._engine.core
-        wait = core.run_wait(monotonic())
-        if wait is None or wait.cause is not Cause.TRIAL:
+        control = self._control
+        if (await control.query(queries.Snapshot())).status is not Status.TRIAL_DONE:
             return False
-        for result in islice(results(run.file, ENDED), _LINES_OF_A_KIND):
-            fields = result_fields(result, [])
-            text = (result.error and result.error.message) or fields.get("answer") or fields["body"]
-            say(f"  {result.id}: {' '.join(str(text).split())[:200]}")
-        say(await forecasts.trial_summary(run))
+        for line in await control.query(queries.FirstAnswers(_ANSWERS_SHOWN)):
+            say(f"  {line}")
+        say((await control.query(queries.TrialSummary())).text)
         if not (sys.stdin.isatty() and sys.stderr.isatty()):
             return False
         say("Go ahead? [y/N]")
-        answer = asyncio.wrap_future(self._engine.senders.threads.submit(sys.stdin.readline))
+        answer = asyncio.wrap_future(DaemonThreads().submit(sys.stdin.readline))
         while not answer.done() and not self._interrupts:
             await asyncio.wait([answer], timeout=_REFRESH)
+            if not (await control.query(queries.Snapshot())).is_on_trial:
+                return True  # Somebody has given it from elsewhere.
         if approved := answer.done() and answer.result().strip().lower() in ("y", "yes"):
-            Operator(run).go_ahead()
+            await control.apply(commands.GoAhead())
         return approved
 
-    def _resume(self) -> str:
-        quote = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
-        return quote(["sluiceway", "resume", str(self._run.file.path)])
-
-    def _summary(self) -> list[str]:
-        run, core, now = self._run, self._engine.core, monotonic()
-        counts, facts, observed = core.jobs.counts, run.recorder.facts, run.recorder.observed
-        parts = [
-            f"{counts[state]:,} {state.label}"
-            for state in sorted(ENDED)
-            if counts[state] or state is SUCCEEDED
-        ]
-        parts += [f"{core.unfinished:,} left"] * bool(core.unfinished)
-        lines = [f"{', '.join(parts)} in {duration(now - self._began)}."]
-        tallies = observed.tallies
-        given, taken = tallies.input_tokens, tallies.output_tokens
-        extras = {
-            f"throttled {counted(tallies.throttled, 'time')}": tallies.throttled,
-            f"{given:,} tokens in and {taken:,} out": given or taken,
-            spending(core.budget.charged): core.budget.charged.total,
-            f"{sum(facts.flagged):,} answers empty or cut short": any(facts.flagged),
-            f"{self._engine.late_replies:,} late replies dropped": self._engine.late_replies,
-        }
-        if said := [text for text, applies in extras.items() if applies]:
-            lines.append(f"In all: {'; '.join(said)}.")
-        for group in run.recorder.failure_groups(_LINES_OF_A_KIND):
-            lines.append(f"  {group.count:,} like: {group.example.message}")
-        if core.waiting and CLOSING not in core.suspensions:
-            waits = filter(None, (core.lane_wait(lane, now) for lane in core.lanes))
-            reasons = dict.fromkeys(describe_wait(wait, core, now) for wait in waits)
-            lines += list(reasons)[:_LINES_OF_A_KIND]
-        if problem := run.recorder.writer.problem or self._engine.faults.unrecorded:
-            lines.append(f"The latest results are not recorded: {problem}.")
-        if core.unfinished:
-            wait = core.run_wait(now)
-            more = " --budget DOLLARS" if wait and wait.cause is Cause.BUDGET else ""
-            lines.append(f"To carry on: {self._resume()}{more}")
-        if counts[UNKNOWN]:
-            lines.append(
-                "Unknown jobs may have taken effect. To send them again: "
-                f"{self._resume()} --resend-unknown"
-            )
+    async def _summary(self) -> list[str]:
+        now = await self._control.query(queries.Snapshot())
+        found, counts = await self._control.query(queries.Summary()), now.counts
+        others = {"failed": counts.failed, "cancelled": counts.cancelled}
+        others |= {"unknown": counts.unknown, "left": counts.unfinished}
+        parts = [f"{counts.succeeded:,} succeeded"]
+        parts += [f"{count:,} {name}" for name, count in others.items() if count]
+        lines = [f"{', '.join(parts)} in {duration(monotonic() - self._began)}."]
+        if found.totals:
+            lines.append(f"In all: {'; '.join(found.totals)}.")
+        lines += [f"  {group.jobs:,} like: {group.example}" for group in found.failures]
+        lines += found.waits
+        if found.unrecorded:
+            lines.append(f"The latest results are not recorded: {found.unrecorded}.")
+        if counts.unfinished:
+            more = " --budget DOLLARS" if found.lacks_budget else ""
+            lines.append(f"To carry on: {_resume(now)}{more}")
+        if counts.unknown:
+            again = f"{_resume(now)} --resend-unknown"
+            lines.append(f"Unknown jobs may have taken effect. To send them again: {again}")
         return lines
 
 
-async def run_in_terminal(plan: Plan) -> int:
-    return await TerminalRun(await open_run(plan), plan).carry_out()
+def _resume(run: RunSnapshot) -> str:
+    return command_line("resume", run.path)

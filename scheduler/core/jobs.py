@@ -39,6 +39,7 @@ class JobTable:
         self.tries = array("i")
         self._job_sizes = tuple(array("i") for _ in JobSize._fields)
         self.counts = [0] * len(State)
+        self._forgotten = [0] * len(State)
         self.aging: float | None = None
         self._front = 0
         self._back = 0
@@ -92,8 +93,13 @@ class JobTable:
 
     def forget(self, job: int) -> None:
         """Let an ended job's number be used again, so that a long-lived queue does not grow."""
+        self._forgotten[self.state[job]] += 1
         self.move(job, UNUSED)
         self._unused.append(job)
+
+    def count_ever(self, state: State) -> int:
+        """With the jobs that were forgotten in that state."""
+        return self.counts[state] + self._forgotten[state]
 
     def stop_reusing(self) -> None:
         self._unused.clear()

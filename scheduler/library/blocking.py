@@ -7,12 +7,14 @@ import threading
 from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, InvalidStateError
 from functools import partial
+from pathlib import Path
 from types import TracebackType
 from typing import Any, Self, TypeVar, Unpack, overload
 
 from scheduler.engine.attempt import LiveAttempt
-from scheduler.library.dispatcher import Dispatcher, JobOptions, Request, Stats
+from scheduler.library.dispatcher import Dispatcher, JobOptions, Stats
 from scheduler.library.job import Job
+from scheduler.library.requests import Request
 from scheduler.system.loop_thread import LoopThread
 
 T = TypeVar("T")
@@ -72,7 +74,7 @@ class BlockingDispatcher:
     """Takes what `Dispatcher` takes, and runs one on a thread of its own. Any thread may use it."""
 
     def __init__(
-        self, slots: int | None = None, rates: Sequence[str] | str = (), **settings: Any
+        self, slots: int | None = None, rates: Sequence[str] | str | None = (), **settings: Any
     ) -> None:
         self._dispatcher = Dispatcher(slots, rates, **settings)
         self._jobs: dict[Future[Any], Job[Any]] = {}
@@ -87,6 +89,10 @@ class BlockingDispatcher:
             _wait_for(self._loop_thread.ended)
             raise
         self._dispatcher._engine.on_start.append(self._on_start)
+
+    @property
+    def run_file(self) -> Path | None:
+        return self._dispatcher.run_file
 
     def __enter__(self) -> Self:
         return self
@@ -156,7 +162,8 @@ class BlockingDispatcher:
         return self._call(self._dispatcher.stats)
 
     def _on_start(self, live: LiveAttempt) -> None:
-        job = self._dispatcher._jobs[live.attempt.job]
+        if (job := self._dispatcher._jobs.get(live.attempt.job)) is None:
+            return  # An operator added it, or retried it.
         future = self._unstarted.pop(job, None)
         if future is not None and not future.set_running_or_notify_cancel():
             self._loop_thread.loop.call_soon(job.cancel)  # before the attempt's first step

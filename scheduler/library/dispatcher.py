@@ -1,8 +1,6 @@
 """The dispatcher for asyncio code."""
 
 import asyncio
-import base64
-import inspect
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
@@ -12,42 +10,48 @@ from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from types import TracebackType
-from typing import Any, Self, TypedDict, TypeVar, Unpack, overload
-
-import httpx
+from typing import TYPE_CHECKING, Any, Self, TypedDict, TypeVar, Unpack, overload
 
 from scheduler.config import files
 from scheduler.config.routing import DEFAULT_LANE
 from scheduler.config.secrets import Secrets
-from scheduler.core import steering
 from scheduler.core.jobs import DEFAULT_PRIORITY
 from scheduler.core.limits import parse_duration
 from scheduler.core.states import CANCELLED, FAILED, SUCCEEDED, UNKNOWN, State
 from scheduler.core.tokens import NOT_STATED, PLAIN, JobSize
 from scheduler.engine.engine import Engine
 from scheduler.engine.reasons import describe_run
-from scheduler.engine.remote_services import RemoteServices
 from scheduler.library.job import Job, QueueFull, check_callback, check_priority
+from scheduler.library.requests import Request, request_fields
 from scheduler.library.stalls import Stalls
+from scheduler.model.errors import InputError
 from scheduler.model.settings import settings_from, with_default_slots
 from scheduler.model.spec import JobSpec, spec_from
-from scheduler.model.work import Outcome, Work
+from scheduler.model.work import Outcome, Work, work_for
+from scheduler.session.actions import Operator
+from scheduler.session.connections import Connections
 from scheduler.system.clock import monotonic
 
+if TYPE_CHECKING:
+    from scheduler.api.control import Control
+    from scheduler.session.control import LocalControl
+
 T = TypeVar("T")
-Request = httpx.Request | Mapping[str, Any] | str
 DEFAULT_MAX_QUEUE = 1000
+_NEEDS_ENTERING = "with share, workers or run_file, use the dispatcher in `async with`"
 
 
 class JobOptions(TypedDict, total=False):
-    id: str
-    priority: int
-    lane: str
-    timeout: float | str
-    tokens: int
-    requests: int
-    repeatable: bool
-    on_done: Callable[[Job[Any]], object]
+    """The keywords of `submit` and `put`. None is the same as leaving one out."""
+
+    id: str | None
+    priority: int | None
+    lane: str | None
+    timeout: float | str | None
+    tokens: int | None
+    requests: int | None
+    repeatable: bool | None
+    on_done: Callable[[Job[Any]], object] | None
 
 
 _OPTION_NAMES = frozenset(JobOptions.__annotations__)
@@ -71,17 +75,22 @@ class Stats:
 
 
 class Dispatcher:
-    """Runs work as fast as its limits allow. Keywords beyond those named are settings."""
+    """Runs work as fast as its limits allow. Keywords beyond those named are settings.
+
+    With `run_file`, a path or True, it records a run, which the window can attach to and
+    `sluiceway control` can steer.
+    """
 
     def __init__(
         self,
         slots: int | None = None,
-        rates: Sequence[str] | str = (),
+        rates: Sequence[str] | str | None = (),
         *,
         max_queue: int | None = DEFAULT_MAX_QUEUE,
         preset: str | None = None,
         config: str | PathLike[str] | None = None,
         executor: Executor | None = None,
+        run_file: str | PathLike[str] | bool | None = None,
         **settings: Any,
     ) -> None:
         if max_queue is not None and max_queue < 1:
@@ -97,24 +106,36 @@ class Dispatcher:
         self._max_queue = max_queue
         self._executor = executor
         self._started: Engine | None = None
-        self._stalls: Stalls  # made with the engine
-        self._remote_services: RemoteServices | None = None
+        self._stalls: Stalls  # This and the next are made with the engine.
+        self._connections: Connections
+        self._reconnecting: asyncio.Task[None] | None = None
+        self._is_entered = False
+        self._run_file = run_file
+        self._control: LocalControl | None = None
         self._jobs: dict[int, Job[Any]] = {}
         self._putters: deque[asyncio.Future[None]] = deque()
-        self._ended = [0] * len(State)
         self._submitted = 0
         self._closed = False
-        self._on_close: list[Callable[[], Awaitable[None]]] = []
+        self._close_window: Callable[[], Awaitable[None]] | None = None
 
     async def __aenter__(self) -> Self:
         await asyncio.to_thread(self._secrets.look_up, self._settings)
-        self._remote_services = RemoteServices(self._engine)
+        engine = self._engine
         try:
-            await self._remote_services.connect()
+            await self._connections.connect()
+            if self._run_file:
+                await self._recorded().publisher.open()
         except BaseException:
-            await self._remote_services.close()
+            await self._connections.close()
+            await engine.close()
             raise
+        self._is_entered = True
         return self
+
+    @property
+    def run_file(self) -> Path | None:
+        """Where the run is being recorded, if it is."""
+        return self._control.session.file.path if self._control else None
 
     async def __aexit__(
         self,
@@ -131,10 +152,13 @@ class Dispatcher:
             self._cancel_the_rest()
             async with AsyncExitStack() as steps:  # last first, and each whatever the others raise
                 steps.push_async_callback(engine.close)
-                if self._remote_services:
-                    steps.push_async_callback(self._remote_services.close)
-                for close in reversed(self._on_close):
-                    steps.push_async_callback(close)
+                steps.push_async_callback(self._connections.close)
+                if self._reconnecting:
+                    self._reconnecting.cancel()
+                if self._control:
+                    steps.push_async_callback(self._control.close)
+                if self._close_window:
+                    steps.push_async_callback(self._close_window)
                 await engine.until(lambda: not engine.in_flight)
                 await asyncio.sleep(0)  # The last jobs' callbacks are due.
 
@@ -172,38 +196,46 @@ class Dispatcher:
             raise
 
     async def join(self) -> None:
-        """Wait until every job has ended."""
+        """Wait until every job has ended, also those that an operator has added or retried."""
         engine = self._engine
+
+        def is_idle() -> bool:
+            return not self._jobs and not engine.core.unfinished
+
         with self._stalls.waiting():
             while True:
-                await engine.until(lambda: not self._jobs)
+                await engine.until(is_idle)
                 await asyncio.sleep(0)  # The last jobs' callbacks may submit more.
-                if not self._jobs:
+                if is_idle():
                     return
 
     def pause(self, lane: str | None = None) -> None:
-        self._set_paused(lane, True)
+        self._operator.pause(lane)
 
     def resume(self, lane: str | None = None) -> None:
         """Also lifts holds, but not a wait that the server asked for if it ends a pause."""
-        self._set_paused(lane, False)
+        core = self._engine.core
+        limiter = core.limiter if lane is None else core.lane(lane, monotonic()).limiter
+        self._operator.resume(lane, even_if_throttled=not limiter.paused)
 
     def set_limits(self, lane: str | None = None, **limits: Any) -> None:
         """Change the limits or settings that are named. None clears one."""
-        engine = self._engine
-        engine.configure(self._secrets.take_from(engine.settings.changed(limits, lane)))
-        engine.note("operator", f"Changed {', '.join(limits)} of {lane or 'the run'}")
+        with self._operator.changing(limits, lane):
+            self._connections.serve_metrics()
+        if self._is_entered and limits.keys() & {"share", "share_as", "workers"}:
+            self._reconnecting = self._engine.loop.create_task(self._reconnect(self._reconnecting))
 
     def stats(self) -> Stats:
-        engine, ended = self._engine, self._ended
+        engine = self._engine
         core = engine.core
+        ended = core.jobs.count_ever
         return Stats(
             active=core.limiter.active,
             queued=core.waiting,
-            succeeded=ended[SUCCEEDED],
-            failed=ended[FAILED],
-            cancelled=ended[CANCELLED],
-            unknown=ended[UNKNOWN],
+            succeeded=ended(SUCCEEDED),
+            failed=ended(FAILED),
+            cancelled=ended(CANCELLED),
+            unknown=ended(UNKNOWN),
             late_replies=engine.late_replies,
             paused=core.limiter.paused,
             spend=core.budget.charged.total,
@@ -214,7 +246,10 @@ class Dispatcher:
     @property
     def _engine(self) -> Engine:
         if self._started is None:
-            engine = self._started = Engine(self._settings, self._secrets)
+            engine = Engine(self._settings, self._secrets)
+            self._connections = Connections(engine)
+            self._connections.serve_metrics()
+            self._started = engine
             engine.on_end.append(self._on_end)
             engine.on_start.append(self._offer_room)
             self._stalls = Stalls(engine, self._awaited_jobs)
@@ -222,6 +257,38 @@ class Dispatcher:
             if self._executor is not None:
                 engine.senders.executor = self._executor
         return self._started
+
+    @property
+    def _operator(self) -> Operator:
+        return Operator(self._engine)
+
+    def _recorded(self) -> "LocalControl":
+        """It begins to record, unless it already does."""
+        if self._control is None:
+            # Most scripts never need these, and they are slow to import.
+            from scheduler.session.control import LocalControl
+            from scheduler.session.session import Session
+
+            named = None if isinstance(self._run_file, bool | None) else Path(self._run_file)
+            self._control = LocalControl(Session.around(self._engine, self._connections, named))
+        return self._control
+
+    def _control_for_a_window(self) -> "Control":
+        if self._run_file and not self._is_entered:
+            raise RuntimeError(_NEEDS_ENTERING)
+        engine = self._engine
+        engine.never_give_up = True  # Somebody is there to decide.
+        engine.configure(engine.settings)
+        return self._recorded()
+
+    async def _reconnect(self, earlier: asyncio.Task[None] | None) -> None:
+        if earlier is not None:
+            await earlier
+        with self._operator.holding_starts("it is connecting"):
+            try:
+                await self._connections.connect()
+            except InputError as error:
+                self._engine.faults.hold("Connecting failed", error)
 
     def _awaited_jobs(self) -> Iterator[int]:
         return (number for number, job in self._jobs.items() if job._is_awaited())
@@ -232,6 +299,8 @@ class Dispatcher:
             self._putters.popleft().cancel()
         for job in list(self._jobs.values()):
             job.cancel()
+        if self._control is not None:  # Jobs that an operator added stay in the run file.
+            self._engine.suspend("the script is ending")
 
     def _is_full(self) -> bool:
         return self._max_queue is not None and self._engine.core.waiting >= self._max_queue
@@ -242,40 +311,34 @@ class Dispatcher:
                 putter.set_result(None)
                 return
 
-    def _set_paused(self, name: str | None, paused: bool) -> None:
-        engine = self._engine
-        lane = None if name is None else engine.core.lane(name, monotonic())
-        if paused:
-            steering.set_paused(engine.core, lane, True)
-        else:
-            steering.resume(engine.core, lane)
-        engine.note("operator", f"{'Paused' if paused else 'Resumed'} {name or 'the run'}")
-        engine.pump_soon()
-
-    def _add(self, given: Any, options: JobOptions) -> Job[Any]:
+    def _add(self, given: Any, options: Mapping[str, Any]) -> Job[Any]:
         if self._closed:
             raise RuntimeError("the dispatcher has closed")
-        if self._remote_services is None and (self._settings.share or self._settings.workers):
-            raise RuntimeError("with share or workers, use the dispatcher in `async with`")
-        if options and (unknown := options.keys() - _OPTION_NAMES):
-            raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-        if "on_done" in options:
-            check_callback(options["on_done"])
+        settings = self._settings
+        if not self._is_entered and (settings.share or settings.workers or self._run_file):
+            raise RuntimeError(_NEEDS_ENTERING)
+        on_done = None
+        if options:
+            if unknown := options.keys() - _OPTION_NAMES:
+                raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+            if (on_done := options.get("on_done")) is not None:
+                check_callback(on_done)
+            options = {k: v for k, v in options.items() if v is not None and k != "on_done"}
         if callable(given):
             job = self._add_call(given, options)
         else:
-            job = self._add_spec(_spec_of(given, options))
-        if "on_done" in options:
-            job.add_done_callback(options["on_done"])
+            job = self._add_spec(spec_from({**request_fields(given), **options}))
+        if on_done is not None:
+            job.add_done_callback(on_done)
         return job
 
-    def _add_call(self, call: Callable[[], Any], options: JobOptions) -> Job[Any]:
+    def _add_call(self, call: Callable[[], Any], options: Mapping[str, Any]) -> Job[Any]:
         work = Work(str(options.get("id", self._submitted + 1)), None, call, copy_context())
         priority, job_size = options.get("priority", DEFAULT_PRIORITY), PLAIN
         if options:
             check_priority(priority)
             work.repeatable = options.get("repeatable")
-            if options.get("timeout") is not None:
+            if "timeout" in options:
                 work.timeout = parse_duration(options["timeout"])
             if "tokens" in options or "requests" in options:
                 sized = spec_from({k: options.get(k) for k in {"tokens", "requests"} & {*options}})
@@ -289,8 +352,7 @@ class Dispatcher:
         router = self._engine.router
         lane, job_size = router.admit(spec)
         router.require_secrets([lane])
-        work = Work(str(spec.id or self._submitted + 1), spec)
-        work.timeout = float(spec.timeout) if spec.timeout else None
+        work = work_for(spec, str(spec.id or self._submitted + 1))
         return self._track(work, lane, spec.priority, job_size)
 
     def _follow_up(self, spec: JobSpec) -> None:
@@ -309,7 +371,6 @@ class Dispatcher:
         engine = self._engine
         if (job := self._jobs.pop(number, None)) is None:
             return
-        self._ended[state] += 1
         job._finish(state, engine.works[number], outcome)
         if engine.journal is None:
             del engine.works[number]
@@ -318,26 +379,3 @@ class Dispatcher:
             del engine.works[number]
         if self._putters:
             self._offer_room()
-
-
-def _spec_of(given: Any, options: JobOptions) -> JobSpec:
-    if isinstance(given, str):
-        fields: dict[str, Any] = {"url": given}
-    elif isinstance(given, httpx.Request):
-        headers = dict(given.headers)
-        if headers.get("host") == given.url.netloc.decode():
-            del headers["host"]
-        fields = {"url": str(given.url), "method": given.method, "headers": headers}
-        if content := given.read():
-            try:
-                fields["body"] = content.decode()
-            except UnicodeDecodeError:
-                fields["body_base64"] = base64.b64encode(content).decode()
-    elif isinstance(given, Mapping):
-        fields = dict(given)
-    elif inspect.iscoroutine(given):
-        given.close()
-        raise TypeError("pass the function, as in submit(lambda: fetch(1)), not its coroutine")
-    else:
-        raise TypeError(f"work must be a callable or a request, not {type(given).__name__}")
-    return spec_from(fields | {k: v for k, v in options.items() if k != "on_done"})

@@ -5,16 +5,18 @@ import inspect
 import logging
 import subprocess
 from collections.abc import Callable, Generator
+from contextvars import Context
 from typing import Any, Generic, TypeVar
 
 import httpx
 
-from scheduler.core import steering
 from scheduler.core.jobs import MAX_PRIORITY
 from scheduler.core.states import CANCELLED, SUCCEEDED, State
 from scheduler.engine.engine import Engine
 from scheduler.library.stalls import Stalls
+from scheduler.model.reply_text import encoding_of
 from scheduler.model.work import Outcome, Work
+from scheduler.session.actions import Operator
 
 T = TypeVar("T")
 log = logging.getLogger("sluiceway")
@@ -45,7 +47,7 @@ def check_callback(callback: object) -> None:
 
 
 class Job(Generic[T]):
-    """Await it for the work's value, or its exception."""
+    """Await it for the work's value, or its exception. `asyncio.wait` takes it as a future."""
 
     __slots__ = (
         "_callbacks",
@@ -68,7 +70,7 @@ class Job(Generic[T]):
         self._value: Any = None
         self._error: BaseException | None = None
         self._waiters: tuple[asyncio.Future[None], ...] = ()
-        self._callbacks: tuple[Callable[[Job[T]], object], ...] = ()
+        self._callbacks: tuple[tuple[Callable[[Job[T]], object], Context | None], ...] = ()
 
     def __repr__(self) -> str:
         return f"<Job {self.id} {self.state}>"
@@ -98,37 +100,41 @@ class Job(Generic[T]):
         value: T = self._value
         return value
 
+    def cancelled(self) -> bool:
+        return self._ending is CANCELLED
+
+    def exception(self) -> BaseException | None:
+        """What `result` would raise. As a future does, it raises if the job was cancelled."""
+        if self._ending is None or self._ending is CANCELLED:
+            self.result()
+        return self._error
+
     def cancel(self) -> bool:
         """Withdraw the job, or stop it if it is running. False if it has ended."""
-        engine = self._engine
-        if self._ending is not None or not engine.cancel(self._number):
-            return False
-        if engine.journal and self._ending is not None and self._number not in engine.in_flight:
-            engine.faults.record(engine.journal.states_changed, [self._number])
-        return True
+        return self._ending is None and Operator(self._engine).cancel(self._number)
 
     def reprioritize(self, priority: int) -> bool:
         check_priority(priority)
-        engine = self._engine
-        if self._ending is not None or not steering.reprioritize(
-            engine.core, self._number, priority
-        ):
-            return False
-        if engine.journal:
-            engine.faults.record(engine.journal.places_changed, [self._number])
-        engine.pump_soon()
-        return True
+        return self._ending is None and Operator(self._engine).reprioritize(self._number, priority)
 
-    def add_done_callback(self, callback: Callable[["Job[T]"], object]) -> None:
+    def add_done_callback(
+        self, callback: Callable[["Job[T]"], object], *, context: Context | None = None
+    ) -> None:
         """It is called on the loop with the job. What it raises is logged and no more.
 
         `SystemExit` and `KeyboardInterrupt` leave the loop, as from any asyncio callback.
         """
         check_callback(callback)
         if self._ending is None:
-            self._callbacks += (callback,)
+            self._callbacks += ((callback, context),)
         else:
-            self._engine.loop.call_soon(self._call, callback)
+            self._engine.loop.call_soon(self._call, callback, context=context)
+
+    def remove_done_callback(self, callback: Callable[["Job[T]"], object]) -> int:
+        """How many times it had been added."""
+        before = len(self._callbacks)
+        self._callbacks = tuple(each for each in self._callbacks if each[0] != callback)
+        return before - len(self._callbacks)
 
     def _is_awaited(self) -> bool:
         return bool(self._waiters) and not all(waiter.done() for waiter in self._waiters)
@@ -147,8 +153,8 @@ class Job(Generic[T]):
         for waiter in self._waiters:
             if not waiter.done():
                 waiter.set_result(None)
-        for callback in self._callbacks:
-            self._engine.loop.call_soon(self._call, callback)
+        for callback, context in self._callbacks:
+            self._engine.loop.call_soon(self._call, callback, context=context)
         self._waiters = self._callbacks = ()
 
     def _call(self, callback: Callable[["Job[T]"], object]) -> None:
@@ -164,12 +170,14 @@ def _value_of(work: Work, outcome: Outcome) -> Any:
     spec = work.spec
     assert spec is not None
     if spec.url is not None:
-        request = httpx.Request(spec.http_method, spec.url)
+        request = httpx.Request(spec.http_method, outcome.url or spec.url)
         headers = httpx.Headers(outcome.headers, encoding="utf-8")
         headers.pop("content-encoding", None)
-        return httpx.Response(
+        response = httpx.Response(
             outcome.status or 200, headers=headers, content=outcome.body, request=request
         )
+        response.encoding = encoding_of(outcome.body, outcome.headers)
+        return response
     if spec.command is not None:
         code = outcome.status or 0
         return subprocess.CompletedProcess(spec.command, code, outcome.body, outcome.stderr)

@@ -44,6 +44,14 @@ class MissingLog(InputError):
         )
 
 
+class RunInUse(InputError):
+    """Another window, terminal or script owns the run."""
+
+    def __init__(self, run: Path) -> None:
+        super().__init__(f"{run}: the run is in use in another process")
+        self.run = run
+
+
 class NeedsConsent(InputError):
     """A file asks for something that the user has to allow. `option` is what allows it."""
 

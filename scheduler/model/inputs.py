@@ -5,6 +5,8 @@ from pathlib import Path
 
 import msgspec
 
+from scheduler.model.errors import InputError
+
 
 class Recipe(msgspec.Struct, omit_defaults=True, kw_only=True):
     """How rows of plain data become jobs. It is kept in the run file, so that it can be mended."""
@@ -50,3 +52,13 @@ class Input:
     @classmethod
     def of(cls, name: str) -> "Input":
         return cls("standard input") if name == "-" else cls(name, Path(name))
+
+
+def split_handler(name: str) -> tuple[Path, str]:
+    """The file of a handler, and its name there."""
+    path, _, attribute = name.rpartition(":")
+    if not path or not attribute.isidentifier():
+        raise InputError(f"the handler {name!r} must be written as path/to/file.py:name")
+    if not Path(path).is_file():
+        raise InputError(f"{path}: no such handler file")
+    return Path(path).absolute(), attribute

@@ -63,3 +63,8 @@ def correlation_id(run_id: str, serial: int) -> str:
 
 def failure(kind: str, message: str, verdict: Verdict = Verdict.FAILED) -> Outcome:
     return Outcome(verdict, message=message, kind=kind)
+
+
+def work_for(spec: JobSpec, id: str) -> Work:
+    """For a job that has been admitted."""
+    return Work(id, spec, timeout=float(spec.timeout) if spec.timeout else None)

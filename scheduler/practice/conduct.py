@@ -1,10 +1,13 @@
 """How the practice server behaves, and its own count of what it has admitted."""
 
 from collections import deque
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from typing import Any
 
-from scheduler.core.limits import Rate
+from scheduler.core.limits import Rate, parse_duration, parse_rate
+from scheduler.model.errors import InputError
 
 
 @dataclass(slots=True)
@@ -67,3 +70,22 @@ class Window:
         moment = datetime.now(UTC) + timedelta(seconds=reset)
         figures["reset"] = moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
         return {f"anthropic-ratelimit-{unit}-{name}": str(value) for name, value in figures.items()}
+
+
+def conduct_from(given: Mapping[str, Any]) -> Conduct:
+    """From the options of `practice-server`. Raises InputError."""
+    conduct = Conduct(max_open=given["max_open"], key=given["key"], seed=given["seed"])
+    conduct.capacity = 1 if given["one_at_a_time"] else given["capacity"]
+    conduct.advertise = not given["silent"]
+    try:
+        ends = [
+            0.0 if p.strip("0ms") == "" else parse_duration(p) for p in given["latency"].split("-")
+        ]
+        conduct.latency = (ends[0], ends[-1])
+        conduct.rate = given["rate"] and parse_rate(given["rate"])
+        conduct.tokens = given["tokens"] and parse_rate(given["tokens"])
+        failures = given["failures"]
+        conduct.failures = float(failures.removesuffix("%")) / (100 if "%" in failures else 1)
+    except ValueError as error:
+        raise InputError(str(error)) from None
+    return conduct

@@ -1,23 +1,20 @@
-"""What an operator does to a run. Each action is recorded."""
+"""What an operator does to an engine. Commands and the library both act through it."""
 
-import json
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import count
 from typing import Any
 
 import msgspec
 
 from scheduler.core import steering
+from scheduler.core.lane import Lane
 from scheduler.core.start_conditions import Trial
-from scheduler.core.states import FAILED, RUNNING, SUCCEEDED, WAITING
-from scheduler.formats.template import Template
+from scheduler.engine.engine import Engine
 from scheduler.model.errors import InputError
-from scheduler.model.inputs import Recipe
-from scheduler.model.spec import JobSpec, decode_spec, encode_spec
+from scheduler.model.settings import Settings, lane_settings, settings_from
 from scheduler.model.wording import counted
-from scheduler.session.session import Session
 from scheduler.session.slices import Slices
-from scheduler.store.schema import JobRow, SourceRow, as_json, job_size_text
 from scheduler.system.clock import monotonic
 
 _CHUNK = 200
@@ -25,185 +22,142 @@ _FIELD_WORDS = {"rates": "rate", "use_at_most": "share of advertised limits"}
 
 
 class Operator:
-    def __init__(self, run: Session) -> None:
-        self._run = run
-        self._engine = run.engine
-        self._core = run.engine.core
+    """Each action takes effect at once, and goes to the engine's journal if it has one.
 
-    def pause(self, lane: str | None = None) -> None:
-        steering.set_paused(self._core, self._core.lane_named[lane] if lane else None, True)
-        self._did(f"Paused {lane or 'the run'}")
+    An action on a job says whether it applied. `each` does one to many jobs.
+    """
 
-    def resume(self, lane: str | None = None) -> None:
-        """Also lifts holds, but not a wait that the server asked for if it ends a pause."""
-        steering.resume(self._core, self._core.lane_named[lane] if lane else None)
-        self._did(f"Resumed {lane or 'the run'}")
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._core = engine.core
 
-    def lift_all_holds(self) -> None:
-        steering.set_paused(self._core, None, False)
-        steering.lift_holds(self._core, None)
-        self._did("Resumed the run")
+    def pause(self, lane: str | None = None) -> str:
+        steering.set_paused(self._core, self._lane(lane), True)
+        return self.log(f"Paused {lane or 'the run'}")
 
-    def change(self, changes: Mapping[str, Any], lane: str | None = None) -> None:
-        """Raises SettingError, and then changes nothing."""
-        engine = self._engine
-        settings = engine.secrets.take_from(engine.settings.changed(changes, lane))
-        if settings == engine.settings:
-            return
-        before = engine.settings
-        engine.configure(settings)
-        if problem := self._unboundable():
-            engine.configure(before)
-            raise InputError(problem)
-        self._did(f"Set {lane or 'the run'}: {', '.join(map(_describe, changes.items()))}")
+    def resume(self, lane: str | None = None, *, even_if_throttled: bool = False) -> str:
+        """End a pause, and lift holds."""
+        steering.set_paused(self._core, self._lane(lane), False)
+        steering.lift_holds(self._core, self._lane(lane), keep_throttles=not even_if_throttled)
+        return self.log(f"Resumed {lane or 'the run'}")
 
-    def replace(self, fields: Mapping[str, Any], among: Iterable[str], lane: str | None) -> None:
-        """Those of `among` that `fields` does not name are cleared."""
-        settings = self._engine.settings
-        current = settings if lane is None else settings.lanes.get(lane)
-        old: dict[str, Any] = msgspec.to_builtins(current) if current else {}
-        changes = {key: fields.get(key) for key in sorted(among) if fields.get(key) != old.get(key)}
-        for key, table in changes.items():
-            if isinstance(table, dict):
-                changes[key] = dict.fromkeys(old.get(key, {})) | table
-        if lane is None and "slots" in changes and not changes["slots"]:
-            raise InputError("the run needs a number of slots")
-        self.change(changes, lane)
-
-    def begin_trial(self, size: int) -> None:
+    def begin_trial(self, size: int) -> str:
         self._core.trial = Trial(size)
-        self._did(f"Began a trial of {counted(size, 'job')}")
+        return self.log(f"Began a trial of {counted(size, 'job')}")
 
-    def go_ahead(self) -> None:
+    def go_ahead(self) -> str:
         self._core.trial = None
-        self._did("Gave the go-ahead after the trial")
+        return self.log("Gave the go-ahead after the trial")
 
-    async def reprioritize(self, jobs: Sequence[int], priority: int) -> int:
-        def act(job: int) -> bool:
-            return steering.reprioritize(self._core, job, priority)
+    @contextlib.contextmanager
+    def changing(self, changes: Mapping[str, Any], lane: str | None = None) -> Iterator[str]:
+        """The settings are in force inside the block, and taken back if it raises.
 
-        text = f"Set priority {priority} on {{}}"
-        return await self._each(jobs, act, self._run.recorder.places_changed, text)
+        Raises SettingError or InputError, with nothing changed, if they make no sense.
+        """
+        engine, before = self._engine, self._engine.settings
+        after = engine.secrets.take_from(before.changed(changes, lane))
+        if not changes or after == before:
+            yield "Nothing changed: those are already the settings."
+            return
+        old, new = _table(before, lane), _table(after, lane)
+        differing = [each for each in changes.items() if old.get(each[0]) != new.get(each[0])]
+        text = f"Set {lane or 'the run'}: {', '.join(map(_describe, differing or changes.items()))}"
+        engine.configure(after)
+        try:
+            self._require_prices()
+            yield text
+        except BaseException:
+            now = engine.settings  # Somebody else may have changed others meanwhile.
+            engine.configure(before if now is after else _taken_back(now, before, changes, lane))
+            raise
+        self.log(text)
 
-    async def move(self, jobs: Sequence[int], *, to_front: bool) -> int:
+    def reprioritize(self, job: int, priority: int) -> bool:
+        return self._placed(job, steering.reprioritize(self._core, job, priority))
+
+    def mover(self, jobs: int, *, to_front: bool) -> Callable[[int], bool]:
+        """The action that puts up to this many jobs at one end of the queue, in turn."""
         end = steering.front if to_front else steering.back
-        place, offsets = end(self._core, len(jobs), monotonic()), count()
-        return await self._each(
-            jobs,
-            lambda job: steering.move(self._core, job, place, next(offsets)),
-            self._run.recorder.places_changed,
-            f"Moved {{}} to the {'front' if to_front else 'back'}",
-        )
+        place, offsets = end(self._core, jobs, monotonic()), count()
+        return lambda job: self._placed(job, steering.move(self._core, job, place, next(offsets)))
 
-    async def cancel(self, jobs: Sequence[int]) -> int:
-        def record(changed: Sequence[int]) -> None:
-            self._run.recorder.states_changed(
-                [j for j in changed if j not in self._engine.in_flight]
-            )
+    def cancel(self, job: int) -> bool:
+        engine = self._engine
+        is_in_flight = job in engine.in_flight  # Then the end of its attempt is recorded instead.
+        applied = engine.cancel(job)
+        return applied if is_in_flight else self._moved(job, applied)
 
-        # Otherwise the later ones would start in the slots that the first ones free.
-        self._engine.suspend("jobs are being cancelled")
-        try:
-            return await self._each(jobs, self._engine.cancel, record, "Cancelled {}")
-        finally:
-            self._engine.unsuspend("jobs are being cancelled")
+    def retry(self, job: int) -> bool:
+        return self._moved(job, steering.retry(self._core, job, monotonic()))
 
-    async def retry(self, jobs: Sequence[int]) -> int:
-        def act(job: int) -> bool:
-            return steering.retry(self._core, job, monotonic())
+    async def each(self, jobs: Sequence[int], action: Callable[[int], bool]) -> int:
+        """How many it applied to. Work goes on meanwhile."""
+        slices, applied = Slices(), 0
+        for start in range(0, len(jobs), _CHUNK):
+            applied += sum(map(action, jobs[start : start + _CHUNK]))
+            await slices.give_way()
+        return applied
 
-        return await self._each(jobs, act, self._run.recorder.states_changed, "Retried {}")
-
-    async def edit(self, job: int, spec: JobSpec) -> None:
-        """Replace a job that is neither running nor done, and queue it again."""
-        row = self._run.file.job(job)
-        if row is None or self._core.jobs.state[job] in (RUNNING, SUCCEEDED):
-            raise InputError("a job that is running or has succeeded cannot be edited")
-        self._engine.suspend("a job is being edited")
-        try:
-            self._replace(row, spec)
-            steering.retry(self._core, job, monotonic())
-            steering.reprioritize(self._core, job, spec.priority)
-            self._run.recorder.places_changed([job])
-            self._run.recorder.states_changed([job])
-            await self._run.recorder.writer.flush()
-        finally:
-            self._engine.unsuspend("a job is being edited")
-        self._did(f"Edited job {row.id}")
-
-    async def mend_template(self, source: SourceRow, recipe: Recipe) -> int:
-        """Re-apply it to the source's rows that are still waiting, or have failed."""
-        run, reason = self._run, "a template is being applied"
+    @contextlib.contextmanager
+    def holding_starts(self, reason: str) -> Iterator[None]:
         self._engine.suspend(reason)
         try:
-            await run.recorder.writer.flush()
-            for apply in (False, True):  # Every row is tried before any is changed.
-                changed = await self._apply_template(source, recipe, apply)
-            run.recorder.writer.put_sources([source._replace(recipe=as_json(recipe))])
-            await run.recorder.writer.flush()
+            yield
         finally:
             self._engine.unsuspend(reason)
-        self._did(f"Applied a mended template to {counted(changed, 'job')}")
-        return changed
 
-    async def _apply_template(self, source: SourceRow, recipe: Recipe, apply: bool) -> int:
-        template, slices, changed = Template(recipe), Slices(), 0
-        for row in self._run.file.jobs_of_source(source.number):
-            try:
-                spec = template.apply(json.loads(bytes(decode_spec(row.spec).meta) or "{}"))
-                if self._core.jobs.state[row.job] in (*WAITING, FAILED):
-                    changed += 1
-                    if apply:
-                        self._replace(row, spec)
-                    else:
-                        self._engine.router.admit(spec)
-            except ValueError as error:
-                raise InputError(f"{source.name}:{row.line}: {error}") from None
-            await slices.give_way()
-        return changed
-
-    def _replace(self, row: JobRow, spec: JobSpec) -> None:
-        spec.id = row.id
-        lane, job_size = self._engine.router.admit(spec)
-        self._engine.hops.pop(row.job, None)
-        self._core.redirected_from.pop(row.job, None)
-        self._engine.works.pop(row.job, None)
-        self._run.recorder.specs.forget()
-        self._core.backlog.change_lane(row.job, self._core.lane(lane, monotonic()), job_size)
-        text = encode_spec(spec).decode()
-        self._run.recorder.writer.put_job(
-            row._replace(lane=lane, job_size=job_size_text(job_size), spec=text)
-        )
-
-    def _unboundable(self) -> str | None:
-        if self._core.budget.cap is None:
-            return None
-        for lane in self._core.lanes:
-            if lane.queue.size and lane.policy.pricing is None:
-                return f"a budget needs prices, and the lane {lane.name!r} has none"
-        return None
-
-    async def _each(
-        self,
-        jobs: Sequence[int],
-        act: Callable[[int], bool],
-        record: Callable[[Sequence[int]], None],
-        text: str,
-    ) -> int:
-        slices, total = Slices(), 0
-        for start in range(0, len(jobs), _CHUNK):
-            changed = [job for job in map(int, jobs[start : start + _CHUNK]) if act(job)]
-            record(changed)
-            total += len(changed)
-            self._engine.pump_soon()
-            await slices.give_way()
-        if total:
-            self._did(text.format(counted(total, "job")))
-        return total
-
-    def _did(self, text: str) -> None:
+    def log(self, text: str) -> str:
+        """Make it one of the run's events. Gives the text back, for a receipt."""
         self._engine.note("operator", text)
         self._engine.pump_soon()
+        return text
+
+    def _lane(self, name: str | None) -> Lane | None:
+        return None if name is None else self._core.lane(name, monotonic())
+
+    def _placed(self, job: int, applied: bool) -> bool:
+        engine = self._engine
+        if applied:
+            if engine.journal:
+                engine.faults.record(engine.journal.places_changed, [job])
+            engine.pump_soon()
+        return applied
+
+    def _moved(self, job: int, applied: bool) -> bool:
+        engine = self._engine
+        if applied:
+            if engine.journal:
+                engine.faults.record(engine.journal.states_changed, [job])
+            engine.pump_soon()
+        return applied
+
+    def _require_prices(self) -> None:
+        if self._core.budget.cap is not None:
+            for lane in self._core.lanes:
+                if lane.queue.size and lane.policy.pricing is None:
+                    raise InputError(f"a budget needs prices, and the lane {lane.name!r} has none")
+
+
+def as_meant(changes: Mapping[str, Any], lane: str | None) -> Mapping[str, Any]:
+    """A burst goes with the rate that it spreads. Only a script may lift the run's slots."""
+    if lane is None and changes.get("slots", 1) is None:
+        raise InputError("the run needs a number of slots")
+    return changes if changes.get("rates", True) else {"burst": None, **changes}
+
+
+def _table(settings: Settings, lane: str | None) -> dict[str, Any]:
+    return dict(msgspec.to_builtins(settings if lane is None else lane_settings(settings, lane)))
+
+
+def _taken_back(
+    now: Settings, before: Settings, changes: Mapping[str, Any], lane: str | None
+) -> Settings:
+    old = _table(before, lane)
+    fields = now.as_dict()
+    table = fields if lane is None else fields["lanes"][lane]
+    table |= {key: old.get(key) for key in changes}
+    return settings_from(fields)
 
 
 def _describe(change: tuple[str, Any]) -> str:

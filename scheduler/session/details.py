@@ -3,17 +3,21 @@
 import json
 import time
 from collections import deque
+from collections.abc import Mapping
 
 import msgspec
 
+from scheduler.api.answers import Detail, Section
+from scheduler.core.states import State
 from scheduler.model.json_fields import json_or_none
 from scheduler.model.masking import Masker
+from scheduler.model.reply_text import reply_text
 from scheduler.model.spec import NO_JSON, JobSpec, decode_spec
 from scheduler.model.wording import duration, spending
 from scheduler.model.work import correlation_id
 from scheduler.providers.usage import answer_of
 from scheduler.session.session import Session
-from scheduler.store.schema import AttemptRow
+from scheduler.store.schema import FINAL_URL, AttemptRow, storable, stored_headers
 
 _MOST_SHOWN = 20_000
 _MOST_LINES = 1000
@@ -25,17 +29,17 @@ _MOST_MASKED = _MOST_SHOWN + _MASKED_BEYOND
 _FLAGS = {"empty": "The answer is empty.", "truncated": "The answer was stopped by max_tokens."}
 
 
-def readable(body: bytes, size: int | None = None) -> str:
+def readable(body: bytes, size: int | None = None, headers: Mapping[str, str] | None = None) -> str:
     """`size` is that of the whole, if `body` is only its start."""
     size = size or len(body)
-    if b"\0" in body[:4096]:
+    text = reply_text(body[: 10 * _MOST_SHOWN], headers)
+    if "\0" in text[:4096]:
         return f"({size:,} bytes of binary data)"
-    is_whole = len(body) >= size
-    if is_whole and size < 10 * _MOST_SHOWN and json_or_none(body) is not None:
-        body = msgspec.json.format(body)
-    text = body[:_MOST_SHOWN].decode(errors="replace")
+    is_whole = size <= min(len(body), 10 * _MOST_SHOWN)
+    if is_whole and json_or_none(text.encode()) is not None:
+        text = msgspec.json.format(text)
     shown = _start_of(text)
-    if is_whole and len(body) <= _MOST_SHOWN and shown == text:
+    if is_whole and len(shown) == len(text):
         return text
     return f"{shown}\n… {size:,} bytes in all; export the results for the rest."
 
@@ -56,32 +60,40 @@ def request_text(spec: JobSpec, masker: Masker) -> str:
     return "\n".join([_shortened("\n".join(lines)), body]).strip()
 
 
-def job_sections(run: Session, job: int) -> list[tuple[str, str]]:
-    """Headings with their text. Each text is short, however large what it shows."""
-    row, engine = run.file.job(job), run.engine
-    if row is None:
-        return []
+def job_detail(run: Session, job: int) -> Detail:
+    """Each text is short, however large what it shows."""
+    row, engine, masker = run.row_of(job), run.engine, run.engine.secrets.masker
     attempts = run.file.attempts_back_from(run.recorder.facts.attempt[job])
-    live, sections = engine.in_flight.get(job), []
-    if live is not None and live.output:
-        sections.append(("Arriving now", _arriving(live.output.copy(), engine.secrets.masker)))
     last = attempts[0] if attempts and attempts[0].ended else None
-    body, body_size = run.file.start_of(last.serial, "body", _MOST_READ) if last else (b"", 0)
-    if last and last.message:
-        sections.append(("Problem", _shortened(last.message)))
-    if last and len(body) == body_size and (answer := answer_of(json_or_none(body))) is not None:
-        sections.append(("Answer", f"{_FLAGS.get(last.flag, '')}\n{_shortened(answer)}".strip()))
-    sections.append(("Request", request_text(decode_spec(row.spec), engine.secrets.masker)))
-    if attempts:
-        sections.append(("Attempts, latest first", "\n".join(_attempt(run, a) for a in attempts)))
-    if last:
-        headers = engine.secrets.masker.pairs(json.loads(last.headers or "{}"))
-        sections += [
-            ("Reply", readable(body, body_size)),
-            ("Standard error", readable(*run.file.start_of(last.serial, "stderr", _MOST_READ))),
-            ("Reply headers", _shortened("\n".join(f"{k}: {v}" for k, v in headers.items()))),
-        ]
-    return [(heading, text) for heading, text in sections if text]
+    live, failure = engine.in_flight.get(job), run.recorder.failure_of(job)
+    reply = _reply_sections(run, last) if last else {}
+    texts = {
+        "Arriving now": _arriving(live.output.copy(), masker) if live and live.output else "",
+        "Problem": _shortened(failure.message if failure else last.message if last else ""),
+        "Answer": reply.pop("Answer", ""),
+        "Request": request_text(decode_spec(row.spec), masker),
+        "Attempts, latest first": "\n".join(_attempt(run, each) for each in attempts),
+        **reply,
+    }
+    sections = [Section(heading, storable(text)) for heading, text in texts.items() if text]
+    return Detail(row.id, State(engine.core.jobs.state[job]), sections)
+
+
+def _reply_sections(run: Session, last: AttemptRow) -> dict[str, str]:
+    headers = stored_headers(last.headers or "")
+    final_url = headers.pop(FINAL_URL, "")
+    body, size = run.file.start_of(last.serial, "body", _MOST_READ)
+    answer = None
+    if len(body) == size:
+        answer = answer_of(json_or_none(reply_text(body, headers).encode()))
+    flag, masked = _FLAGS.get(last.flag, ""), run.engine.secrets.masker.pairs(headers)
+    return {
+        "Answer": "" if answer is None else f"{flag}\n{_shortened(answer)}".strip(),
+        "Redirected to": _shortened(final_url),
+        "Reply": readable(body, size, headers),
+        "Standard error": readable(*run.file.start_of(last.serial, "stderr", _MOST_READ)),
+        "Reply headers": _shortened("\n".join(f"{k}: {v}" for k, v in masked.items())),
+    }
 
 
 def _start_of(text: str) -> str:

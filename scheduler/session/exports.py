@@ -1,11 +1,10 @@
-"""Writing a run's results to a file. The format follows the extension."""
+"""Writing a run's results to a file."""
 
 import contextlib
 import json
 import os
 import tempfile
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO
 
@@ -18,8 +17,8 @@ from scheduler.formats.result_lines import as_line, rerunnable_line, result_fiel
 from scheduler.formats.result_tables import Layout, write_csv, write_xlsx
 from scheduler.formats.text import Unreadable, decode_all
 from scheduler.model.errors import InputError, describe_os_error
+from scheduler.model.exporting import LINE_FORMATS, STDOUT, Export
 from scheduler.model.inputs import Recipe
-from scheduler.model.json_fields import parse_path
 from scheduler.model.masking import Masker
 from scheduler.session.studies import study, study_file
 from scheduler.store import meta
@@ -27,64 +26,38 @@ from scheduler.store.file import RunFile, is_part_of_a_run
 from scheduler.store.results import Result, features_of, results
 from scheduler.store.status import count_in
 
-STDOUT = Path("-")
-LINE_FORMATS = ("jsonl", "openai-batch")
-EXPORT_FORMATS = (*LINE_FORMATS, "csv", "tsv", "xlsx", "html", "failures")
-_BY_SUFFIX = {".csv": "csv", ".tsv": "tsv", ".xlsx": "xlsx", ".html": "html", ".htm": "html"}
 _LEFT_OUT = "Credentials typed into jobs are left out of this file."
 
 
-@dataclass(slots=True)
-class Export:
-    """Where results go, and in what form. Making one raises InputError if it makes no sense.
+def check_export(export: Export, inputs: Iterable[Path | Recipe]) -> None:
+    """Raises InputError unless the file can be written without harm."""
+    path = export.path
+    if path == STDOUT:
+        return
+    try:
+        if is_part_of_a_run(path):
+            raise InputError(f"{path}: results would overwrite a run file")
+        if path.is_file():
+            if any(_is_input(path, each) for each in inputs):
+                raise InputError(f"{path}: results would overwrite an input of the run")
+            path.open("ab").close()
+        elif path.is_dir():
+            raise InputError(f"{path}: it is a folder")
+        if not export.is_stream:
+            tempfile.TemporaryFile(dir=path.resolve().parent).close()
+    except OSError as error:
+        raise InputError(f"{path}: it cannot be written: {describe_os_error(error)}") from None
 
-    `picks` are fields of a JSON reply to add, and `compare_with` is a second run for a report.
-    """
 
-    path: Path
-    format: str = ""
-    picks: list[str] = field(default_factory=list)
-    compare_with: Path | None = None
+def result_line(export: Export, result: Result) -> bytes:
+    is_batch = export.format == "openai-batch"
+    return as_line(openai_output(result) if is_batch else result_fields(result, export.picks))
 
-    def __post_init__(self) -> None:
-        suffix = self.path.suffix.lower()
-        if suffix in (".xls", ".ods", ".pdf", ".parquet") and not self.format:
-            raise InputError(f"{self.path}: results can be .jsonl, .csv, .tsv, .xlsx or .html")
-        self.format = self.format or _BY_SUFFIX.get(suffix, "jsonl")
-        for path in self.picks:
-            try:
-                parse_path(path)
-            except ValueError as error:
-                raise InputError(str(error)) from None
 
-    def check(self, inputs: Iterable[Path | Recipe]) -> None:
-        """Raises InputError unless the file can be written without harm."""
-        path = self.path
-        if path == STDOUT:
-            return
-        try:
-            if is_part_of_a_run(path):
-                raise InputError(f"{path}: results would overwrite a run file")
-            if path.is_file():
-                if any(_is_input(path, each) for each in inputs):
-                    raise InputError(f"{path}: results would overwrite an input of the run")
-                path.open("ab").close()
-            elif path.is_dir():
-                raise InputError(f"{path}: it is a folder")
-            if not self.is_stream:
-                tempfile.TemporaryFile(dir=path.resolve().parent).close()
-        except OSError as error:
-            raise InputError(f"{path}: it cannot be written: {describe_os_error(error)}") from None
-
-    @property
-    def is_stream(self) -> bool:
-        """A device or a pipe, which must be written to and never replaced."""
-        named = str(self.path) in (os.devnull, "/dev/stdout", "/dev/stderr")
-        return named or (self.path.exists() and not self.path.is_file())
-
-    def line(self, result: Result) -> bytes:
-        is_batch = self.format == "openai-batch"
-        return as_line(openai_output(result) if is_batch else result_fields(result, self.picks))
+def saved_export(file: RunFile) -> Export | None:
+    """Where the run's results were last asked for."""
+    saved = file.meta(meta.EXPORT)
+    return Export(Path(saved.out), saved.out_format, saved.picks) if saved else None
 
 
 def inputs_of(file: RunFile) -> list[Path | Recipe]:
@@ -117,7 +90,7 @@ def _is_input(path: Path, used: Path | Recipe) -> bool:
 def write_export(run_path: Path, export: Export, masker: Masker | None = None) -> list[str]:
     """May block. Gives back what the user should be told about the file."""
     with contextlib.closing(RunFile.read(run_path, check=False, even_in_part=True)) as file:
-        export.check(inputs_of(file))
+        check_export(export, inputs_of(file))
         try:
             with _replacing(export) as draft:
                 return _write(file, export, draft, masker or Masker())
@@ -126,7 +99,7 @@ def write_export(run_path: Path, export: Export, masker: Masker | None = None) -
 
 
 def write_lines(file: RunFile, export: Export, out: BinaryIO) -> None:
-    out.writelines(map(export.line, results(file, ENDED)))
+    out.writelines(result_line(export, result) for result in results(file, ENDED))
 
 
 @contextlib.contextmanager

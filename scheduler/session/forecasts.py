@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping
+from math import inf
 from typing import Any
 
 import msgspec
@@ -19,6 +20,54 @@ from scheduler.system.clock import monotonic
 _BINDS = {"rate": "the rate binds", "tokens": "the token budget binds", "slots": "the slots bind"}
 _ATTEMPTS_DIAGNOSED = 30_000
 _LANES_COUNTED = 300
+_FORECAST_EVERY = 4.0
+_FORECAST_AT_MOST_EVERY = 1.0
+
+
+class Forecaster:
+    """Keeps the time at which a run should end fresh, for as long as somebody asks for it."""
+
+    def __init__(self, run: Session) -> None:
+        self._run = run
+        self._ends_at: float | None = None
+        self._made_at = -inf
+        self._assumed: object = None
+        self._task: asyncio.Task[None] | None = None
+        self._is_stopped = False
+
+    def seconds_left(self) -> float | None:
+        """By the latest forecast. If that is out of date, another is begun."""
+        self._begin_if_due()
+        if self._ends_at is None or not self._run.engine.core.unfinished:
+            return None
+        return max(self._ends_at - monotonic(), 0.0)
+
+    async def catch_up(self) -> None:
+        if self._ends_at is None:  # The first job may have succeeded since.
+            self._made_at = -inf
+        for _ in range(2):  # One that is under way may assume limits that have since changed.
+            self._begin_if_due()
+            if self._task is not None:
+                await asyncio.wait([self._task])
+
+    def stop(self) -> None:
+        self._is_stopped = True
+        if self._task is not None:
+            self._task.cancel()
+
+    def _begin_if_due(self) -> None:
+        run, age = self._run, monotonic() - self._made_at
+        assumed = run.recorder.operator_acts
+        is_old = age > (_FORECAST_EVERY if self._ends_at else _FORECAST_AT_MOST_EVERY)
+        is_idle = self._task is None or self._task.done()
+        if is_idle and not self._is_stopped and (is_old or assumed != self._assumed):
+            self._assumed, self._made_at = assumed, monotonic()
+            self._task = asyncio.ensure_future(self._forecast())
+
+    async def _forecast(self) -> None:
+        began = monotonic()
+        ahead = await forecast(self._run)
+        self._ends_at = ahead and began + ahead.seconds
 
 
 async def forecast(
@@ -61,8 +110,7 @@ def projected_spend(run: Session) -> float | None:
     return core.budget.charged.total * (1 + core.unfinished / paid_for)
 
 
-def progress(run: Session) -> tuple[int, str]:
-    """How many jobs have ended, and a line that says so."""
+def progress_text(run: Session) -> str:
     counts = run.engine.core.jobs.counts
     ended = counts[SUCCEEDED] + counts[FAILED] + counts[CANCELLED] + counts[UNKNOWN]
     parts = [f"{ended:,} of {run.total:,}"]
@@ -70,7 +118,7 @@ def progress(run: Session) -> tuple[int, str]:
     if (charged := run.engine.core.budget.charged).total:
         total = projected_spend(run) if run.engine.core.unfinished else None
         parts.append(spending(charged) + (f", of about {dollars(total)}" if total else ""))
-    return ended, " · ".join(parts)
+    return " · ".join(parts)
 
 
 def jobs_ahead(run: Session, job: int) -> int:
@@ -104,4 +152,4 @@ async def trial_summary(run: Session) -> str:
     bill = f" The whole run should cost about {dollars(total)}." if total else ""
     rest = f" The other {counted(core.waiting, 'job')} should take about " if ahead else ""
     rest += f"{duration(ahead.seconds)}." if ahead else ""
-    return f"The trial is done: {progress(run)[1]}.{bill}{rest}"
+    return f"The trial is done: {progress_text(run)}.{bill}{rest}"

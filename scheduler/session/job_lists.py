@@ -1,34 +1,28 @@
 """Filtering, searching and sorting a run's jobs, off the loop."""
 
 import asyncio
-import contextlib
 from array import array
-from dataclasses import dataclass
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from scheduler.api.selections import Filter, Ids, Jobs, Ranges, Selection
 from scheduler.core.states import BACKOFF, FAILED, QUEUED, RUNNING, UNKNOWN, UNUSED, State
+from scheduler.model.errors import InputError
 from scheduler.session.session import Session
+from scheduler.store.search import jobs_holding, jobs_in_order_of_id, jobs_with_ids
 
-Jobs = NDArray[np.int32]
-FILTERS: dict[str, tuple[State, ...]] = {
+_STATES_SHOWN: dict[str, tuple[State, ...]] = {
     "all": tuple(state for state in State if state is not UNUSED),
     "waiting": (QUEUED, BACKOFF),
     **{state.label: (state,) for state in State if state >= RUNNING},
     "flagged": (State.SUCCEEDED,),
 }
+_IDS_LISTED = 10
 _POSITION_BITS = 39
-
-
-@dataclass(frozen=True, slots=True)
-class Query:
-    filter: str = "all"
-    search: str = ""
-    sort: str = ""  # a column; by default what runs, then the queue, then what has ended
-    descending: bool = False
-    failure_group: int | None = None
 
 
 def _copy(column: "array[Any]", size: int) -> NDArray[Any]:
@@ -37,18 +31,34 @@ def _copy(column: "array[Any]", size: int) -> NDArray[Any]:
 
 
 class Finder:
+    """Turns filters and selections into job numbers. It remembers its last search of the file."""
+
     def __init__(self, run: Session) -> None:
         self._run = run
         self._answers: dict[str, tuple[object, Jobs]] = {}
 
-    async def find(self, query: Query) -> Jobs:
-        matches = by_id = None
-        if query.search:
-            like = "%" + query.search.translate({ord(c): f"\\{c}" for c in "\\%_"}) + "%"
-            where = " OR ".join(f"{name} LIKE ?1 ESCAPE '\\'" for name in ("id", "lane", "spec"))
-            matches = await self._ask("search", f"SELECT job FROM jobs WHERE {where}", like)
+    async def select(self, selection: Selection) -> Jobs:
+        """Raises InputError if it names a job that the run does not have."""
+        if isinstance(selection, Ids):
+            return await self._with_ids(list(dict.fromkeys(selection.ids)))
+        if isinstance(selection, Ranges):
+            ends = selection.starts.astype(np.int64) + selection.lengths
+            size = len(self._run.engine.core.jobs)
+            if (
+                (selection.starts < 0).any()
+                or (ends > size).any()
+                or selection.lengths.sum() > size
+            ):
+                raise InputError("the selection holds jobs that the run does not have")
+            return selection.jobs()
+        return np.ascontiguousarray(await self.find(selection))
+
+    async def find(self, query: Filter) -> Jobs:
+        file, matches, by_id = self._run.file, None, None
+        if text := query.search:
+            matches = await self._ask("search", text, partial(jobs_holding, file, text))
         if query.sort == "id":
-            by_id = await self._ask("ids", "SELECT job FROM jobs ORDER BY length(id), id")
+            by_id = await self._ask("ids", "", partial(jobs_in_order_of_id, file))
         core, facts = self._run.engine.core, self._run.recorder.facts
         table, size = core.jobs, len(core.jobs)
         facts.grow(size)
@@ -60,8 +70,8 @@ class Finder:
         every: dict[str, array[Any]] = {**names, **floats}
         columns = {name: _copy(every[name], size) for name in wanted if name in every}
         columns["state"] = states = _copy(table.state, size)
-        keep = np.isin(np.arange(len(State)), FILTERS[query.filter])[states]
-        if query.filter == "flagged":
+        keep = np.isin(np.arange(len(State)), _STATES_SHOWN[query.show])[states]
+        if query.show == "flagged":
             keep &= _copy(facts.flagged, size) > 0
         if query.failure_group is not None:
             keep &= _copy(facts.failure, size) == query.failure_group
@@ -70,23 +80,27 @@ class Finder:
             columns["lane_order"] = np.argsort(np.argsort([lane.name for lane in core.lanes]))
         return await asyncio.to_thread(_arrange, query, keep, columns, matches, by_id, table.aging)
 
-    async def _ask(self, name: str, select: str, *parameters: str) -> Jobs:
-        run = self._run
-        key = (parameters, run.total)
-        if name not in self._answers or self._answers[name][0] != key:
-
-            def ask() -> Jobs:
-                # One row, since fetching a million would hold the GIL for each.
-                with contextlib.closing(run.file.connect()) as db:
-                    rows = db.execute(f"SELECT group_concat(job) FROM ({select})", parameters)
-                    return np.fromstring(rows.fetchone()[0] or "", np.int32, sep=",")
-
-            self._answers[name] = (key, await asyncio.to_thread(ask))
+    async def _ask(self, name: str, text: str, search: Callable[[], Jobs]) -> Jobs:
+        as_of = (text, self._run.total, self._run.recorder.edits)
+        if name not in self._answers or self._answers[name][0] != as_of:
+            await self._run.record()
+            self._answers[name] = (as_of, await asyncio.to_thread(search))
         return self._answers[name][1]
+
+    async def _with_ids(self, ids: list[str]) -> Jobs:
+        await self._run.record()
+        found = await asyncio.to_thread(jobs_with_ids, self._run.file, ids)
+        if absent := [id for id in ids if id not in found]:
+            listed = ", ".join(map(repr, absent[:_IDS_LISTED]))
+            more = f" and {len(absent) - _IDS_LISTED:,} more" if len(absent) > _IDS_LISTED else ""
+            raise InputError(
+                f"the run has no job with the id {listed}{more}, so nothing was changed"
+            )
+        return np.array([found[id] for id in ids], np.int32)
 
 
 def _arrange(
-    query: Query,
+    query: Filter,
     keep: NDArray[np.bool_],
     columns: dict[str, NDArray[Any]],
     matches: Jobs | None,

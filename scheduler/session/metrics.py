@@ -1,6 +1,7 @@
 """The optional Prometheus endpoint."""
 
 import asyncio
+import threading
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,6 +15,8 @@ _PATIENCE = 5.0
 
 
 class MetricsServer:
+    """Serves a run's figures from a thread. Making one raises InputError if it cannot listen."""
+
     def __init__(self, address: str, engine: Engine, observed: Observations) -> None:
         """`address` is a port, on loopback, or `host:port`."""
         from prometheus_client import CollectorRegistry, start_http_server
@@ -39,9 +42,14 @@ class MetricsServer:
 
         return asyncio.run_coroutine_threadsafe(on_loop(), self._engine.loop).result(_PATIENCE)
 
-    async def close(self) -> None:
-        await asyncio.to_thread(self._server.shutdown)
-        self._server.server_close()
+    def close(self) -> None:
+        """The server takes up to half a second to notice, so that is waited for elsewhere."""
+
+        def shut() -> None:
+            self._server.shutdown()
+            self._server.server_close()
+
+        threading.Thread(target=shut, name="metrics closing").start()
 
     def _families(self) -> Iterator[Any]:
         from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
@@ -54,7 +62,7 @@ class MetricsServer:
 
         core, tallies, latency = self._engine.core, self._observed.tallies, self._observed.latency
         gauge, counter, lanes = GaugeMetricFamily, CounterMetricFamily, core.lanes[:_MOST_LANES]
-        jobs = {state.label: core.jobs.counts[state] for state in State if state is not UNUSED}
+        jobs = {state.label: core.jobs.count_ever(state) for state in State if state is not UNUSED}
         ended = {name: getattr(tallies, name) for name in ("succeeded", "failed", "throttled")}
         tokens = {"input": tallies.input_tokens, "output": tallies.output_tokens}
         quantiles = {str(share): latency.quantile(share) for share in (0.5, 0.95, 0.99)}

@@ -17,6 +17,7 @@ import numpy as np
 
 from scheduler.analysis.attempts import RESULT_OF_VERDICT, AttemptLog
 from scheduler.analysis.percentiles import Percentiles
+from scheduler.core.attempt import Attempt
 from scheduler.core.jobs import DEFAULT_PRIORITY
 from scheduler.core.scheduler import Scheduler
 from scheduler.core.waits import Cause, Wait
@@ -92,6 +93,22 @@ class Observations:
         self._looked = 0.0
         self._lately: defaultdict[str, float] = defaultdict(float)
         self._blocked_before: dict[str, float] | None = None
+
+    @property
+    def is_sampling(self) -> bool:
+        return self._timer is not None
+
+    def follow_engine(self) -> None:
+        """For an engine that has no recorder to call `finished` and `pumped`."""
+        engine, started = self._engine, dict[int, LiveAttempt]()
+
+        def released(attempt: Attempt) -> None:
+            if (live := started.pop(attempt.serial, None)) and live.result:
+                self.finished(live, live.result[0], backoff=0.0)
+
+        engine.on_start.append(lambda live: started.update({live.attempt.serial: live}))
+        engine.on_release.append(released)
+        engine.on_pump.append(lambda: self.pumped(monotonic()))
 
     def finished(self, live: LiveAttempt, outcome: Outcome, backoff: float) -> None:
         attempt, tallies = live.attempt, self.tallies

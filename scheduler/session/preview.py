@@ -3,34 +3,50 @@
 import contextlib
 from dataclasses import dataclass, field, replace
 from itertools import islice
+from typing import NamedTuple
 
 from scheduler.config.job_checks import JobChecker, Problems
 from scheduler.config.job_ids import UsedIds
 from scheduler.config.routing import Router
+from scheduler.config.secrets import Secrets
 from scheduler.formats.reading import named_errors, open_source
 from scheduler.model.errors import InputError, WhichSheet
 from scheduler.model.inputs import Input, ReadOptions, Recipe
+from scheduler.model.settings import Settings
 from scheduler.model.spec import JobSpec
+from scheduler.session.details import request_text
 
 _ROWS_READ = 2000
 _JOBS_SHOWN = 5
 
 
+class PreviewedJob(NamedTuple):
+    """One of the first jobs, with its request in words and masked."""
+
+    spec: JobSpec
+    lane: str
+    text: str
+
+
 @dataclass(slots=True)
 class Preview:
+    """What the first rows of an input come to. With an `error`, what was learned before it."""
+
     format: str = ""
     columns: list[str] = field(default_factory=list)
     sheets: list[str] = field(default_factory=list)
-    jobs: list[tuple[JobSpec, str]] = field(default_factory=list)  # with their lanes
+    jobs: list[PreviewedJob] = field(default_factory=list)
     good: int = 0
     is_whole: bool = False
     problems: Problems = field(default_factory=Problems)
     error: str | None = None
 
 
-def preview(origin: Input, options: ReadOptions, router: Router) -> Preview:
+def preview(origin: Input, options: ReadOptions, settings: Settings) -> Preview:
     """May block. It runs nothing, so it needs no consent to show commands."""
     found, options = Preview(), replace(options, allow_commands=True)
+    secrets = Secrets()
+    router = Router(secrets.take_from(settings), secrets, {})
     checker = JobChecker([origin], options, router, UsedIds())
     found.problems = checker.problems
     try:
@@ -40,7 +56,8 @@ def preview(origin: Input, options: ReadOptions, router: Router) -> Preview:
             for job in filter(None, islice(items, _ROWS_READ)):
                 found.good += 1
                 if len(found.jobs) < _JOBS_SHOWN:
-                    found.jobs.append((job.spec, job.lane))
+                    text = request_text(job.spec, secrets.masker)
+                    found.jobs.append(PreviewedJob(job.spec, job.lane, text))
             found.is_whole = found.good + found.problems.count < _ROWS_READ
     except WhichSheet as error:
         found.error, found.sheets = str(error), error.sheets

@@ -27,7 +27,7 @@ from scheduler.engine.reasons import describe_wait
 from scheduler.model.events import Event
 from scheduler.model.failures import FailureGroup, JobFailure
 from scheduler.model.spec import JobSpec, decode_spec, encode_spec, raw_json
-from scheduler.model.work import Hop, Outcome, Work
+from scheduler.model.work import Hop, Outcome, Work, work_for
 from scheduler.session.facts import JobFacts
 from scheduler.session.observations import Observations, relative_phases
 from scheduler.session.stored_replies import without_secrets
@@ -62,7 +62,10 @@ class Recorder:
         self.writer = Writer(file, self)
         self.events: deque[Event] = deque(maxlen=EVENTS_SHOWN)
         self.event_count = 0
+        self.operator_acts = 0
         self.version = 0  # grows whenever a job changes
+        self.edits = 0  # grows whenever a job's request is replaced
+        self.on_file_changed: list[Callable[[], object]] = []
         self.specs = SpecReader(file)
         self._engine, self._file = engine, file
         self._previous: dict[int, int] = {}  # the serial before each running job's present one
@@ -75,7 +78,7 @@ class Recorder:
 
     def work_of(self, job: int) -> Work:
         spec = decode_spec(self.specs.text_of(job))
-        return Work(str(spec.id), spec, timeout=float(spec.timeout) if spec.timeout else None)
+        return work_for(spec, str(spec.id))
 
     def failure_of(self, job: int) -> JobFailure | None:
         """None unless the job failed or is unknown."""
@@ -178,6 +181,13 @@ class Recorder:
             if note:
                 self.facts.set_outcome(job, state, note)
 
+    def replaced(self, row: JobRow) -> None:
+        """The operator has changed the job's request."""
+        self.specs.forget()
+        self.writer.put_job(row)
+        self.edits += 1
+        self.version += 1
+
     def places_changed(self, jobs: Sequence[int]) -> None:
         table = self._engine.core.jobs
         self.writer.put_places(PlaceRow(j, table.priority[j], table.position[j]) for j in jobs)
@@ -192,6 +202,7 @@ class Recorder:
         self.event_count += 1
         self.writer.put_event(self.event_count, event)
         if event.kind == "operator":
+            self.operator_acts += 1
             self.save_state()
         else:  # It may tell of a hold, and a thousand lanes can each get one at once.
             self._state_is_stale = True
@@ -224,6 +235,7 @@ class Recorder:
         engine.core.limiter.hold = what_happened
         engine.note("system", f"The run is held: {what_happened}", logging.WARNING)
         engine.withdraw_unsent()
+        engine.faults.tell(self.on_file_changed)
 
     def save_state(self) -> None:
         """All that reopening and `status` need, beyond the jobs and their attempts."""

@@ -16,7 +16,6 @@ from scheduler.config.secrets import Secrets, with_names_apart
 from scheduler.core.budget import Charge
 from scheduler.core.states import UNUSED
 from scheduler.engine.engine import Engine
-from scheduler.engine.remote_services import RemoteServices
 from scheduler.model.credentials import is_credential
 from scheduler.model.errors import InputError
 from scheduler.model.inputs import Input, ReadOptions
@@ -24,40 +23,44 @@ from scheduler.model.load_result import stored_results
 from scheduler.model.settings import Settings, overlay, settings_from, with_default_slots
 from scheduler.model.spec import JobSpec
 from scheduler.model.wording import counted
-from scheduler.model.work import Work
+from scheduler.model.work import work_for
+from scheduler.session.connections import Connections
 from scheduler.session.intake import Added, Intake, Progress
-from scheduler.session.metrics import MetricsServer
 from scheduler.session.recorder import Recorder
 from scheduler.session.restore import restore
 from scheduler.session.unfinished import Batch, fingerprint, title_of
 from scheduler.store import meta
 from scheduler.store.errors import DamagedRunFile
 from scheduler.store.file import RunFile, remove_if_empty
-from scheduler.store.schema import storable
+from scheduler.store.schema import JobRow, storable
 from scheduler.system import logs
 from scheduler.system.awake import KeepAwake
 from scheduler.system.clock import monotonic
 from scheduler.system.folders import new_run_path
 
 CLOSING = "the run is closing"
+PREPARING = "the run is being prepared"
 _OPENING = "the run is being opened"
 
 
 class Session:
-    def __init__(self, engine: Engine, file: RunFile) -> None:
+    """An engine that is being recorded in a run file, which this process owns until `close`.
+
+    With `borrowed` connections the engine is a script's, and closing leaves both alone.
+    """
+
+    def __init__(self, engine: Engine, file: RunFile, borrowed: Connections | None = None) -> None:
         self.engine = engine
         self.file = file
         self.recorder = Recorder(engine, file)
-        self.remote_services = RemoteServices(engine)
+        self.connections = borrowed or Connections(engine, self.recorder.observed)
         self.title: str = file.meta(meta.TITLE)
         self.experiments = stored_results(file.meta(meta.EXPERIMENTS))
-        self.metrics: MetricsServer | None = None
         self.awake = KeepAwake()
         self._adding = asyncio.Lock()
-        self._owns_engine = True
+        self._owns_engine = borrowed is None
         self._is_new = False
         self._tried = file.meta(meta.TRIED)
-        self._metrics_address: str | None = None
         engine.journal = self.recorder
         logs.maskers.append(engine.secrets.masker)
         self.recorder.observed.on_sample.append(self._stay_awake_if_busy)
@@ -80,10 +83,9 @@ class Session:
         return run
 
     @classmethod
-    def around(cls, engine: Engine) -> Self:
-        """Begin to record a library's dispatcher, so that a window can show it."""
-        run = cls(engine, RunFile.create(new_run_path("script")))
-        run._owns_engine = False
+    def around(cls, engine: Engine, connections: Connections, path: Path | None) -> Self:
+        """Begin to record a script's dispatcher."""
+        run = cls(engine, RunFile.create(path or new_run_path("script")), connections)
         engine.core.jobs.stop_reusing()
         run.recorder.facts.grow(len(engine.core.jobs))
         for job, work in engine.works.items():
@@ -140,11 +142,37 @@ class Session:
         jobs = self.engine.core.jobs
         return len(jobs) - jobs.counts[UNUSED]
 
+    def require_job(self, job: int) -> None:
+        states = self.engine.core.jobs.state
+        if not 0 <= job < len(states) or states[job] == UNUSED:
+            raise InputError(f"the run has no job number {job}")
+
+    def row_of(self, job: int) -> JobRow:
+        """Raises InputError if there is no such job."""
+        self.require_job(job)
+        row = self.recorder.writer.unwritten_job(job) or self.file.job(job)
+        if row is None:
+            raise DamagedRunFile(self.file.path, f"job number {job} is missing")
+        return row
+
+    def showable(self, text: str) -> str:
+        """As it may leave the session: with credentials masked, and valid as Unicode."""
+        return storable(self.engine.secrets.masker.credentials(text))
+
     def require_secrets(self, also: Iterable[int] = ()) -> None:
         """Raises MissingSecrets for those that unfinished jobs need, and the jobs in `also`."""
         core = self.engine.core
         lanes = [*(lane for lane in core.lanes if lane.queue.size), *map(core.lane_of, also)]
         self.engine.router.require_secrets([lane.name for lane in lanes])
+
+    async def load_handlers(self) -> None:
+        """So that a handler that cannot be imported is reported before anything is sent."""
+        settings = self.engine.settings
+        if settings.workers is None:
+            for rules in (settings, *settings.lanes.values()):
+                if rules.handler:
+                    load = self.engine.senders.handlers.handlers.target
+                    await asyncio.to_thread(load, rules.handler)
 
     def check_batch(self, settings: Settings, secrets: Secrets) -> None:
         """Raises InputError if a new batch's settings would send a key astray."""
@@ -173,10 +201,10 @@ class Session:
             self.recorder.writer.set_meta(meta.SKIPPED_ROWS, before + added.skipped.count)
         if not self.title:
             self.set_title(names)
-        skipped = f", skipping {counted(added.skipped.count, 'bad row')}" * bool(
-            added.skipped.count
-        )
-        self.engine.note("operator", f"Added {counted(added.jobs, 'job')} from {names}{skipped}")
+        text = f"Added {counted(added.jobs, 'job')} from {names}"
+        if added.skipped.count:
+            text += f", skipping {counted(added.skipped.count, 'bad row')}"
+        self.engine.note("operator", text)
         return added
 
     def add_one(self, spec: JobSpec) -> int:
@@ -184,8 +212,7 @@ class Session:
         lane, job_size = engine.router.admit(spec)
         engine.router.require_secrets([lane])
         spec.id = self.recorder.ids.choose(spec.id, f"0:{len(engine.core.jobs) + 1}")
-        work = Work(str(spec.id), spec, timeout=float(spec.timeout) if spec.timeout else None)
-        job = engine.add(work, lane, spec.priority, job_size)
+        job = engine.add(work_for(spec, spec.id), lane, spec.priority, job_size)
         self.recorder.writer.then(partial(engine.works.pop, job, None))
         return job
 
@@ -198,24 +225,11 @@ class Session:
         self.title = storable(title[:200])
         self.recorder.writer.set_meta(meta.TITLE, self.title)
 
-    async def reconnect(self) -> None:
-        """Bring the Redis, Dask and Prometheus connections into line with the settings."""
-        if self._owns_engine:
-            await self.remote_services.connect()
-        address = self.engine.settings.metrics
-        if address != self._metrics_address:
-            if self.metrics is not None:
-                await self.metrics.close()
-            self.metrics = self._metrics_address = None
-            if address:
-                self.metrics = MetricsServer(address, self.engine, self.recorder.observed)
-                self._metrics_address = address
-                self.engine.note("system", f"Metrics are at {self.metrics.url}")
-
-    async def drain(self) -> None:
-        """Start nothing more, and wait for what is in flight."""
-        self.engine.suspend(CLOSING)
-        await self.engine.until(lambda: not self.engine.in_flight)
+    async def record(self) -> str | None:
+        """Wait until all changes so far are in the file. If they cannot be, it says why."""
+        with contextlib.suppress(InputError):
+            await self.recorder.writer.flush()
+        return self.recorder.writer.problem
 
     async def close(self) -> None:
         """Anything still in flight is stopped. A new run that never had a job leaves no file."""
@@ -242,7 +256,7 @@ class Session:
     async def _start(self) -> None:
         self.engine.follow_up = self._follow_up
         try:
-            await self.reconnect()
+            await self.connections.connect()
         except BaseException:
             await self.close()
             raise
@@ -262,10 +276,8 @@ class Session:
         self.awake.set(False)
         self.recorder.observed.close()
         self.engine.journal = None
-        if self.metrics is not None:
-            await self.metrics.close()
         if self._owns_engine:
-            await self.remote_services.close()
+            await self.connections.close()
             await self.engine.close()
         await self.recorder.writer.close()
         self.file.close()

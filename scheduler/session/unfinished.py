@@ -3,23 +3,27 @@
 import contextlib
 import hashlib
 import os
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 
+from scheduler.api.plan import Plan
 from scheduler.model.credentials import is_credential
-from scheduler.model.errors import InputError
+from scheduler.model.errors import InputError, RunInUse, describe_os_error
 from scheduler.model.inputs import Input, ReadOptions
 from scheduler.model.settings import Settings, settings_from
 from scheduler.store import meta
 from scheduler.store.file import RunFile
-from scheduler.store.parts import refuse_if_owned
+from scheduler.store.lock import RunLock
+from scheduler.store.parts import LOG, has_log, refuse_if_owned
 from scheduler.store.schema import storable
 from scheduler.store.status import count_jobs
-from scheduler.system.folders import runs_like
+from scheduler.system.folders import runs_folder, runs_like
 
 
 class Batch(NamedTuple):
@@ -42,6 +46,10 @@ class EarlierRun(NamedTuple):
     def describe(self) -> str:
         of = "this input" if self.is_same else "an earlier version of this input"
         return f"A run of {of} is unfinished, with {self.left:,} of {self.total:,} jobs left"
+
+
+def batch_of(plan: Plan) -> Batch:
+    return Batch(plan.inputs, plan.options, settings_from(plan.settings))
 
 
 def title_of(inputs: Sequence[Input]) -> str:
@@ -104,6 +112,53 @@ def earlier_run(path: Path, batch: Batch) -> EarlierRun | None:
         if sources and (is_same or has_same_paths):
             return EarlierRun(path, created, is_same, *count_jobs(file))
     return None
+
+
+@contextlib.contextmanager
+def resuming(plan: Plan) -> Iterator[str | None]:
+    """`--resume`: it makes the plan reopen the input's run, and may give a note for the user.
+
+    Only one such command has an input at a time, even before its run can be seen.
+    """
+    plan.inputs = [_readable_twice(origin) for origin in plan.inputs]
+    with contextlib.ExitStack() as stack:
+        if digest := fingerprint(batch_of(plan)):
+            try:
+                stack.callback(RunLock(runs_folder() / f"input-{digest[:32]}").release)
+            except RunInUse:
+                raise InputError("another command is running this input now") from None
+        yield _reopen_if_unfinished(plan)
+
+
+def _reopen_if_unfinished(plan: Plan) -> str | None:
+    """A named run file that has finished is reopened too, and sends nothing."""
+    named = plan.run_file if plan.run_file and plan.run_file.exists() else None
+    if plan.run_file and not named and has_log(plan.run_file):
+        raise InputError(
+            f"{plan.run_file}: it is gone, but {plan.run_file}{LOG} still has its latest "
+            f"records. Put the run file back, or remove the {LOG} file to start again"
+        )
+    earlier = earlier_run(named, batch_of(plan)) if named else find_unfinished(batch_of(plan))
+    if earlier is None:
+        return None
+    if earlier.is_same:
+        plan.reopen_instead(earlier.path)
+        return None
+    if named is not None:
+        raise InputError(
+            f"{plan.run_file}: the input, or how it is read, has changed since that run began. "
+            f"Carry on as it was with `resume {plan.run_file}`, or name another run file"
+        )
+    return f"{earlier.describe()}: {earlier.path}\nThe input has changed, so this is a new run."
+
+
+def _readable_twice(origin: Input) -> Input:
+    if origin.path is None:
+        return replace(origin, data=sys.stdin.buffer.read())
+    try:
+        return replace(origin, data=origin.path.read_bytes()) if origin.path.is_fifo() else origin
+    except OSError as error:
+        raise InputError(f"{origin.name}: {describe_os_error(error)}") from None
 
 
 def _destinations(settings: Settings) -> list[object]:

@@ -6,12 +6,8 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from scheduler.model.errors import InputError
+from scheduler.model.errors import RunInUse
 from scheduler.store.parts import LOCK, companion, identity, stat_of
-
-
-class RunInUse(InputError):
-    """Another window or terminal owns the run."""
 
 
 class RunLock:
@@ -49,5 +45,17 @@ class RunLock:
         try:
             self._lock.acquire()
         except Timeout:
-            raise RunInUse(f"{self.run}: the run is in use: close it where it is open") from None
+            raise RunInUse(self.run) from None
         self._identity = identity(stat_of(self._path))
+
+
+def is_owned(run: Path) -> bool:
+    """Whether some process holds the run's lock. If a crash left the lock's file, it is removed."""
+    try:
+        if companion(run, LOCK).exists():
+            RunLock(run).release()
+    except RunInUse:
+        return True
+    except OSError:  # Whoever cannot take the lock cannot reach its owner either.
+        pass
+    return False

@@ -1,6 +1,9 @@
 """The runs that the user has had lately."""
 
 import contextlib
+import hashlib
+import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,10 +25,24 @@ class RecentRun(NamedTuple):
     failed: int
 
 
+def list_as_open(run: Path) -> None:
+    """So that it is among the recent runs wherever its file is, also if its owner then dies."""
+    with contextlib.suppress(OSError):
+        note = _note_of(run)
+        note.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        note.write_bytes(bytes(run.resolve()))
+
+
+def unlist(run: Path) -> None:
+    with contextlib.suppress(OSError):
+        _note_of(run).unlink()
+
+
 def recent_runs(also: list[Path], most: int = 200) -> list[RecentRun]:
     """Newest first. May block."""
     dated = []
-    for path in {*user_folder("runs").glob(f"*{RUN_SUFFIX}"), *also}:
+    paths = (*user_folder("runs").glob(f"*{RUN_SUFFIX}"), *also, *_open_runs())
+    for path in {each.resolve() for each in paths}:
         with contextlib.suppress(OSError):
             parts = [part.stat() for part in (path, Path(f"{path}-wal")) if part.exists()]
             if parts:
@@ -43,3 +60,16 @@ def recent_runs(also: list[Path], most: int = 200) -> list[RecentRun]:
                 RecentRun(path, title, modified, size, summary.total, summary.left, summary.failed)
             )
     return found
+
+
+def _note_of(run: Path) -> Path:
+    return user_folder("config") / "open" / hashlib.sha256(bytes(run.resolve())).hexdigest()[:32]
+
+
+def _open_runs() -> Iterator[Path]:
+    for note in (user_folder("config") / "open").glob("*"):
+        with contextlib.suppress(OSError):
+            if (run := Path(os.fsdecode(note.read_bytes()))).exists():
+                yield run
+            else:
+                note.unlink()

@@ -20,11 +20,10 @@ from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any, Protocol, TypeVar, cast
 
-from scheduler.model.errors import InputError
+from scheduler.model.errors import InputError, RunInUse
 from scheduler.model.events import Event
 from scheduler.store.changes import Changes
 from scheduler.store.file import RunFile
-from scheduler.store.lock import RunInUse
 from scheduler.store.meta import SETTINGS, Key
 from scheduler.store.schema import AttemptRow, JobRow, PlaceRow, SourceRow, StateRow, as_json
 

@@ -8,8 +8,8 @@ from random import Random
 from scheduler.model.inputs import Input, ReadOptions
 from scheduler.model.settings import settings_from
 from scheduler.session.actions import Operator
-from scheduler.session.plan import has_stopped
 from scheduler.session.session import Session
+from scheduler.session.standing import has_stopped
 from tests.support.programs import job_file
 from tests.support.server import Reply, Server
 
@@ -78,8 +78,8 @@ async def planted_run(name, label, answer, count, settings):
     await run.add([Input.of(job_file([job] * count, f"{name}.jsonl"))], ReadOptions())
     if label == "paused":
         await run.engine.until(lambda: bool(run.engine.in_flight))
-        Operator(run).pause()
-        run.engine.loop.call_later(1, Operator(run).resume)
+        Operator(run.engine).pause()
+        run.engine.loop.call_later(1, Operator(run.engine).resume)
     await run.engine.until(lambda: has_stopped(run))
     await run.close()
     server.close()

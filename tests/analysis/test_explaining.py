@@ -21,8 +21,8 @@ from scheduler.model.history import History, Sample
 from scheduler.model.inputs import Input, ReadOptions
 from scheduler.model.settings import settings_from
 from scheduler.model.tallies import Tallies
-from scheduler.session.plan import has_stopped
 from scheduler.session.session import Session
+from scheduler.session.standing import has_stopped
 from scheduler.session.studies import study
 from scheduler.store.file import RunFile
 from tests.analysis.planted import cases, planted_run
@@ -166,9 +166,7 @@ def test_the_report_keeps_markup_as_text_and_audits_the_limits(serve):
 
 async def test_metrics_are_served_on_loopback():
     run = await Session.create(settings_from({"metrics": "0"}))
-    text = await asyncio.to_thread(lambda: urllib.request.urlopen(run.metrics.url).read())
+    url = run.connections.metrics.url
+    text = await asyncio.to_thread(lambda: urllib.request.urlopen(url).read())
     await run.close()
-    assert (
-        run.metrics.url.startswith("http://127.0.0.1:")
-        and b'sluiceway_jobs{state="queued"} 0' in text
-    )
+    assert url.startswith("http://127.0.0.1:") and b'sluiceway_jobs{state="queued"} 0' in text

@@ -8,8 +8,9 @@ import sys
 from pathlib import Path
 
 from gui.app import application
-from scheduler.session.actions import Operator
-from scheduler.session.plan import Plan
+from scheduler.api.commands import Resume
+from scheduler.api.plan import Plan
+from scheduler.api.queries import Stopped
 from tests.bench.common import in_child, run_parts, show
 from tests.bench.scenes import stalls_during, with_jobs
 from tests.support.programs import job_file, nginx
@@ -73,8 +74,8 @@ async def scene(window):
     await asyncio.sleep(0.5)
 
     async def arrive():
-        Operator(run).resume()
-        await run.engine.until(lambda: not run.engine.core.unfinished)
+        await run.apply(Resume())
+        await run.query(Stopped())
 
     async def select():
         async with asyncio.timeout(60):

@@ -5,16 +5,18 @@ import json
 import resource
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import psutil
 from PySide6.QtCore import Qt
 
 from gui.app import application
+from scheduler.api import commands
+from scheduler.api.plan import Plan
+from scheduler.api.selections import Ranges
 from scheduler.core.states import SUCCEEDED
-from scheduler.model.inputs import Input, ReadOptions
-from scheduler.session.actions import Operator
-from scheduler.session.plan import Plan
+from scheduler.model.inputs import Input
 
 
 async def stalls_during(work):
@@ -28,19 +30,18 @@ async def stalls_during(work):
 
 
 async def with_jobs(window, **settings):
-    await window.workspace.open_plan(Plan(settings=settings))
+    await window.workspace.open_plan(Plan(settings=settings, in_window=True))
     run, began = window.workspace.run, time.perf_counter()
-    Operator(run).pause()
-    await run.add([Input.of("jobs.jsonl")], ReadOptions())
+    await run.apply(commands.AddJobs([Input.of("jobs.jsonl")], pause=True))
     return run, time.perf_counter() - began
 
 
 async def busy(window, settings):
     run, _ = await with_jobs(window, **json.loads(settings))
-    Operator(run).resume()
+    await run.apply(commands.Resume())
     await asyncio.sleep(2)
     found = await stalls_during(asyncio.sleep(8))
-    found |= {"open": run.engine.core.limiter.active, "paused_at": time.time()}
+    found |= {"open": run.snapshot.counts.active, "paused_at": time.time()}
     window.do("pause")
     await asyncio.sleep(9)
     began = time.process_time()
@@ -48,43 +49,60 @@ async def busy(window, settings):
     return found | {"idle": (time.process_time() - began) / 4}
 
 
+async def work_the_table(window):
+    table = window.view.table
+    header = table.view.horizontalHeader()
+    for step in (
+        table.view.scrollToBottom,
+        lambda: header.setSortIndicator(0, Qt.SortOrder.DescendingOrder),
+        lambda: header.setSortIndicator(5, Qt.SortOrder.AscendingOrder),
+        lambda: table.search.setText("/77"),
+        lambda: table.filter.setCurrentIndex(1),
+        table.reset_query,
+        table.view.selectAll,
+    ):
+        step()
+        await asyncio.sleep(1.2)
+    last = Ranges.of(table.selected()[-100_000:])
+    assert (await window.view.run.apply(commands.Reprioritize(last, 1))).jobs
+
+
+def peak_megabytes():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
 async def large(window):
     run, loading = await with_jobs(window, slots=8, rates=["200/s"])
-    table, operator = window.view.table, Operator(run)
-    operator.resume()
-
-    async def act():
-        header = table.view.horizontalHeader()
-        for step in (
-            table.view.scrollToBottom,
-            lambda: header.setSortIndicator(0, Qt.SortOrder.DescendingOrder),
-            lambda: header.setSortIndicator(5, Qt.SortOrder.AscendingOrder),
-            lambda: table.search.setText("/77"),
-            lambda: table.filter.setCurrentIndex(1),
-            table.reset_query,
-            table.view.selectAll,
-        ):
-            step()
-            await asyncio.sleep(1.2)
-        await operator.reprioritize(table.selected()[-100_000:].data, 1)
-
+    await run.apply(commands.Resume())
     await asyncio.sleep(1)
-    stalls = await stalls_during(act())
-    table.view.clearSelection()
-    operator.change({"slots": 64, "rates": None})
-    before, began = run.engine.core.jobs.counts[SUCCEEDED], time.process_time()
+    stalls = await stalls_during(work_the_table(window))
+    window.view.table.view.clearSelection()
+    await run.apply(commands.ChangeSettings({"slots": 64, "rates": None}))
+    counts = run.control.session.engine.core.jobs.counts
+    before, began = counts[SUCCEEDED], time.process_time()
     await asyncio.sleep(6)
-    cost = (time.process_time() - began) / (run.engine.core.jobs.counts[SUCCEEDED] - before)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    return stalls | {"loading": loading, "megabytes": peak, "cost": cost}
+    cost = (time.process_time() - began) / (counts[SUCCEEDED] - before)
+    return stalls | {"loading": loading, "megabytes": peak_megabytes(), "cost": cost}
+
+
+async def attached(window):
+    began = time.perf_counter()
+    await window.workspace.open(Path("r.sluice"))
+    while not len(window.view.table.model.jobs):
+        await asyncio.sleep(0.01)
+    found = {"attaching": time.perf_counter() - began}
+    await asyncio.sleep(1)
+    found["from"] = time.time()
+    found |= await stalls_during(work_the_table(window))
+    return found | {"to": time.time(), "megabytes": peak_megabytes()}
 
 
 async def long(window):
     run, _ = await with_jobs(window, slots=64)
-    Operator(run).resume()
-    sizes = []
+    await run.apply(commands.Resume())
+    engine, sizes = run.control.session.engine, []
     for count in (50_000, 200_000):
-        await run.engine.until(lambda count=count: run.engine.core.jobs.counts[SUCCEEDED] >= count)
+        await engine.until(lambda count=count: engine.core.jobs.counts[SUCCEEDED] >= count)
         sizes.append(psutil.Process().memory_info().rss)
     return sizes[1] / sizes[0]
 

@@ -13,7 +13,7 @@ import numpy as np
 from gui.console.timeline_picture import draw
 from scheduler.model.arrays import ATTEMPT
 from tests.bench.common import ROUNDS, fast_server, in_child, run_parts, show
-from tests.support.programs import SLUICEWAY, job_file
+from tests.support.programs import SLUICEWAY, eventually, job_file, start
 
 
 def stalls():
@@ -51,8 +51,27 @@ def million():
     show("CPU per job at 1,000,000 / at 100,000", found[count]["cost"] / found[100_000]["cost"])
 
 
+def attached():
+    """The run is in a terminal, at a rate that it can keep only if its loop is not held up."""
+    with fast_server() as url:
+        job_file({"id": f"job-{n}", "url": f"{url}/counted?{n}"} for n in range(1_000_000))
+        options = ("--run-file", "r.sluice", "--slots", 50, "--rate", "200/s", "--burst", 5)
+        with start("run", "jobs.jsonl", *options, stdout=subprocess.DEVNULL) as owner:
+            try:
+                eventually(lambda: Path("log").stat().st_size, 120)
+                found = in_child("scenes", "attached")
+            finally:
+                owner.kill()
+    times = np.array(Path("log").read_text().split(), float)
+    times = np.sort(times[(found["from"] < times) & (times < found["to"])])
+    show("attaching to 1,000,000 jobs, until the table shows", found["attaching"], "s")
+    show("attached window's peak memory", found["megabytes"], "MB")
+    show("attached window's worst stall in a table action", found["worst"], "ms")
+    show("the run's rate meanwhile / its limit", len(times) / (found["to"] - found["from"]) / 200)
+    show("the run's longest gap between requests", np.diff(times).max() * 1000, "ms")
+
+
 def memory():
-    """Scenario 11."""
     with fast_server() as url:
         job_file([url] * 200_000)
         show("memory at job 200,000 / at job 50,000", in_child("scenes", "long"))
@@ -87,4 +106,4 @@ def start_up():
 
 
 if __name__ == "__main__":
-    run_parts(stalls, million, memory, timeline, start_up)
+    run_parts(stalls, million, attached, memory, timeline, start_up)

@@ -74,7 +74,7 @@ ACTIONS = [
 async def operate(window):
     while not window.closed.is_set():
         await asyncio.sleep(0.05)
-        if window.view and window.view.run.total and None in window.view.limits.cards:
+        if window.view and window.view.run.snapshot.counts.total:
             action = random.choice(ACTIONS)
             await action(window)
             await asyncio.sleep(random.random() / 5)

@@ -7,8 +7,8 @@ import pytest
 
 from gui.app.application import qt_application
 from gui.app.loop import PreciseLoop
-from gui.app.preferences import Preferences
 from gui.app.window import MainWindow
+from gui.common.preferences import Preferences
 
 
 @pytest.fixture

@@ -1,20 +1,16 @@
 """What the detail pane hands to Qt is small and quick to lay out, however large the job."""
 
-import asyncio
 from collections import deque
 
 import pytest
 from PySide6.QtGui import QTextOption
 
 from gui.console.detail import Detail
-from scheduler.model.inputs import Input
 from scheduler.model.masking import Masker
 from scheduler.model.spec import JobSpec
 from scheduler.session import details
-from scheduler.session.actions import Operator
-from scheduler.session.plan import Plan
-from tests.support.programs import job_file
 from tests.support.server import Reply
+from tests.support.window import finished, load, press_pause, session, until
 
 HEX = "0123456789abcdef" * 2**15
 ANYWHERE = QTextOption.WrapMode.WrapAnywhere
@@ -33,13 +29,10 @@ def test_a_huge_job_is_shown_in_part_with_its_long_words_wrapped_anywhere(in_win
     jobs[-1]["body"] = HEX
 
     async def scene(window):
-        plan = Plan([Input.of(job_file(jobs))])
-        await window.workspace.open_plan(plan)
-        await window.workspace.add_planned(plan)
-        run = window.workspace.run
-        Operator(run).resume()
-        await asyncio.wait_for(run.engine.until(lambda: not run.engine.core.unfinished), 60)
-        pane, modes, fetched = Detail(run), [], []
+        view = await load(window, jobs)
+        press_pause(window)
+        await finished(view)
+        run, pane, modes, fetched = session(view), Detail(view.run), [], []
 
         def measure(_, row):
             fetched.extend(len(cell) for cell in row if isinstance(cell, bytes))
@@ -48,6 +41,7 @@ def test_a_huge_job_is_shown_in_part_with_its_long_words_wrapped_anywhere(in_win
         run.file.db.row_factory = measure
         for job in range(len(jobs)):
             pane.show_job(job)
+            await until(lambda job=job: pane.toPlainText().startswith(f"1:{job + 1}: succeeded"))
             assert "bytes in all" in pane.toPlainText()
             assert pane.document().blockCount() < 1100
             modes.append(pane.wordWrapMode() == ANYWHERE)

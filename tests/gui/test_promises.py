@@ -15,13 +15,23 @@ from gui.batch.add_jobs import AddJobs
 from gui.common.async_dialogs import spawn
 from gui.common.widgets import choose
 from gui.console.export import ExportDialog
-from scheduler.model.inputs import Input, ReadOptions
-from scheduler.session.actions import Operator
+from scheduler.api.commands import AddJobs as AddJobsCommand
+from scheduler.api.commands import Pause
+from scheduler.model.inputs import Input
 from scheduler.system.clock import monotonic
-from tests.gui.test_window import click, dialog, enter, finished, load, press_pause, until
 from tests.support.batch import JOBS, SLOTS, Batch
 from tests.support.programs import job_file, sluiceway
 from tests.support.server import RESET, Reply
+from tests.support.window import (
+    click,
+    dialog,
+    enter,
+    finished,
+    load,
+    press_pause,
+    session,
+    until,
+)
 
 
 async def answer(window, text):
@@ -46,7 +56,7 @@ async def fill_in_prompt(window, name, address, key, provider):
     choose(form.provider, provider)
     for field, text in ((form.base_url, address), (form.key, key), (form.model, "m")):
         field.setText(text)
-    await until(lambda: adding.found.jobs and address in adding.found.jobs[0][0].url)
+    await until(lambda: adding.found.jobs and address in adding.found.jobs[0].spec.url)
     return adding
 
 
@@ -58,7 +68,7 @@ def test_recent_runs_and_export_leave_the_owners_locks_alone(in_window, serve):
     )
 
     async def scene(window):
-        path = (await load(window, [server.url] * 3)).run.file.path
+        path = (await load(window, [server.url] * 3)).run.snapshot.path
         window.do("recent")
         await until(
             lambda: any(runs.isVisible() and runs.runs for runs in window.findChildren(RecentRuns))
@@ -84,12 +94,14 @@ def test_a_removed_run_file_holds_the_run_which_then_goes_on_in_its_copy(in_wind
         )
         press_pause(window)
         await until(lambda: len(server.log) > 3)
-        view.run.file.path.unlink()
-        await until(lambda: view.banner.headline.text() == "HELD" and not view.run.engine.in_flight)
+        view.run.snapshot.path.unlink()
+        await until(
+            lambda: view.banner.headline.text() == "HELD" and not session(view).engine.in_flight
+        )
         assert "removed" in view.banner.text.text() and len(server.log) < 30
         click(view.banner.buttons[1])
         await finished(view)
-        assert view.run.file.path.exists() and len(set(server.paths)) == len(server.log) == 30
+        assert view.run.snapshot.path.exists() and len(set(server.paths)) == len(server.log) == 30
 
     in_window(scene)
 
@@ -100,7 +112,7 @@ def test_pause_and_resume_keep_the_servers_time_even_across_a_reopening(in_windo
     )
 
     def wait_left(window):
-        return window.view.run.engine.core.run_wait(monotonic()).until - monotonic()
+        return session(window.view).engine.core.run_wait(monotonic()).until - monotonic()
 
     async def scene(window):
         view = await load(window, [server.url])
@@ -109,14 +121,14 @@ def test_pause_and_resume_keep_the_servers_time_even_across_a_reopening(in_windo
         press_pause(window)
         await until(lambda: view.banner.headline.text() == "PAUSED")
         press_pause(window)
-        await until(lambda: not view.run.engine.core.limiter.paused)
+        await until(lambda: not session(view).engine.core.limiter.paused)
         assert len(server.log) == 1 and 60 < wait_left(window) < 121
-        path = view.run.file.path
+        path = view.run.snapshot.path
         await window.workspace.close()
         await window.workspace.open(path)
         await until(lambda: window.view.banner.headline.text() == "PAUSED")
         click(window.view.banner.buttons[1])
-        await until(lambda: not window.view.run.engine.core.limiter.paused)
+        await until(lambda: not session(window.view).engine.core.limiter.paused)
         assert len(server.log) == 1 and 60 < wait_left(window) < 121
         window.commands["resume"].trigger()
         await finished(window.view)
@@ -133,7 +145,7 @@ def test_a_mistyped_token_limit_fails_nothing(in_window, serve):
         enter(view.limits.cards[None].fields["tokens"], "90/min")
         press_pause(window)
         await until(lambda: "more than the whole limit of 90/min" in view.banner.text.text())
-        path = view.run.file.path
+        path = view.run.snapshot.path
         await window.workspace.close()
         assert (
             "Raise the limit" in (await asyncio.to_thread(sluiceway, "resume", path, status=3)).said
@@ -150,9 +162,9 @@ def test_adding_the_input_of_an_unfinished_run_offers_that_run(in_window, serve)
     async def scene(window):
         click((await add_jobs_dialog(window, batch.file)).ok)
         assert "40 of 60" in await answer(window, "Open that run")
-        await until(lambda: window.view and window.view.run.total == JOBS)
+        await until(lambda: window.view and window.view.run.snapshot.counts.total == JOBS)
         press_pause(window)
-        await until(lambda: not window.view.run.engine.core.unfinished)
+        await until(lambda: not session(window.view).engine.core.unfinished)
         batch.assert_sent_once_each()
 
     in_window(scene)
@@ -180,7 +192,7 @@ def test_cancelling_the_dialog_during_its_commit_keeps_the_jobs_with_their_setti
     server = serve()
 
     async def scene(window):
-        writer = (run := await window.workspace.need_run()).recorder.writer
+        writer = (run := (await window.workspace.need_run()).control.session).recorder.writer
         adding, put_sources = (
             await add_jobs_dialog(window, job_file([server.url] * 5)),
             writer.put_sources,
@@ -210,7 +222,7 @@ def test_two_batches_for_two_addresses_each_send_their_own_key(in_window, serve,
                 window, f"{number}.csv", server.url, key, provider=provider
             )
             click(adding.ok)
-            await until(lambda: window.view and window.view.run.total == number)  # noqa: B023
+            await until(lambda: window.view and window.view.run.snapshot.counts.total == number)  # noqa: B023
             await until(lambda: not any(d.isVisible() for d in window.findChildren(AddJobs)))
         press_pause(window)
         await finished(window.view)
@@ -250,7 +262,7 @@ def test_try_one_is_paid_from_the_budget(in_window, serve):
         assert "Held back by the budget" in adding.shown.toPlainText()
         adding.reject()
         await window.workspace.close()
-        await asyncio.to_thread(sluiceway, "resume", run.file.path, status=3)
+        await asyncio.to_thread(sluiceway, "resume", run.snapshot.path, status=3)
         assert len(server.log) == 2
 
     in_window(scene)
@@ -259,10 +271,10 @@ def test_try_one_is_paid_from_the_budget(in_window, serve):
 def test_the_demos_file_is_kept_once_it_holds_the_users_jobs(in_window, serve):
     async def scene(window):
         await window.workspace.start_demo()
-        Operator(run := window.workspace.run).pause()
-        await run.add([Input.of(job_file([serve().url]))], ReadOptions())
+        await (run := window.workspace.run).apply(Pause())
+        await run.apply(AddJobsCommand([Input.of(job_file([serve().url]))]))
         await window.workspace.close(asking=False)
-        assert run.file.path.exists()
+        assert run.snapshot.path.exists()
 
     in_window(scene)
 
@@ -296,13 +308,13 @@ def test_a_second_batchs_key_never_goes_with_the_first_batchs_jobs(in_window, se
 
     async def scene(window):
         await add(window, "first", first_key)
-        await until(lambda: window.view and window.view.run.total)
+        await until(lambda: window.view and window.view.run.snapshot.counts.total)
         await until(lambda: not any(d.isVisible() for d in window.findChildren(AddJobs)))
         adding = await add(window, "second", "Authorization: Bearer second")
         await until(lambda: "a lane of their own" in adding.problem.text())
         adding.lane.setText("second account")
         click(adding.ok)
-        await until(lambda: window.view.run.total == 2)
+        await until(lambda: window.view.run.snapshot.counts.total == 2)
         press_pause(window)
         await finished(window.view)
 
@@ -344,6 +356,6 @@ def test_retrying_a_group_of_unknown_jobs_asks_first(in_window, serve):
                 or not window.findChild(QMessageBox).isVisible()
             )
         )
-        assert len(server.log) == 1 and not view.run.engine.core.unfinished
+        assert len(server.log) == 1 and not session(view).engine.core.unfinished
 
     in_window(scene)

@@ -9,7 +9,7 @@ import openpyxl
 import pytest
 from PySide6.QtCore import QPoint, Qt
 from PySide6.QtTest import QAbstractItemModelTester, QTest
-from PySide6.QtWidgets import QApplication, QDialog, QMenu, QMessageBox
+from PySide6.QtWidgets import QApplication, QMenu, QMessageBox
 
 from gui.batch.add_jobs import AddJobs
 from gui.common.async_dialogs import FormDialog
@@ -17,59 +17,23 @@ from gui.common.widgets import choose
 from gui.console.editing import EditJob, MendTemplate
 from gui.console.export import ExportDialog
 from gui.console.job_model import JobModel
+from scheduler.api.plan import Plan
 from scheduler.model.inputs import Input, ReadOptions, Recipe
-from scheduler.session.plan import Plan
-from tests.support.programs import ROOT, job_file, practice_server
+from tests.support.programs import ROOT, practice_server
 from tests.support.server import ARRIVAL_MARGIN, Reply, fullest
-
-CTRL = Qt.KeyboardModifier.ControlModifier
-
-
-async def until(condition):
-    """Widgets redraw on a timer, so there is no event to await."""
-    async with asyncio.timeout(40):
-        while not (value := condition()):
-            await asyncio.sleep(0.01)
-    return value
-
-
-def click(widget):
-    QTest.mouseClick(widget, Qt.MouseButton.LeftButton)
-
-
-def enter(field, text):
-    field.selectAll()
-    QTest.keyClicks(field, text)
-    QTest.keyClick(field, Qt.Key.Key_Return)
-
-
-async def dialog(window, kind=QDialog):
-    return await until(lambda: next((d for d in window.findChildren(kind) if d.isVisible()), None))
-
-
-async def load(window, jobs, **settings):
-    plan = Plan([Input.of(job_file(jobs))], settings=settings)
-    await window.workspace.open_plan(plan)
-    await window.workspace.add_planned(plan)
-    window.activateWindow()
-    await until(lambda: len(window.view.table.model.jobs) == len(jobs) and window.isActiveWindow())
-    return window.view
-
-
-def select(view, row):
-    table = view.table.view
-    table.scrollTo(index := view.table.model.index(row, 0))
-    QTest.mouseClick(
-        table.viewport(), Qt.MouseButton.LeftButton, pos=table.visualRect(index).center()
-    )
-
-
-def press_pause(window):
-    click(window.toolbar.widgetForAction(window.commands["pause"]))
-
-
-async def finished(view):
-    await until(lambda: view.banner.headline.text() == "Finished")
+from tests.support.window import (
+    CTRL,
+    carry_out,
+    click,
+    dialog,
+    enter,
+    finished,
+    load,
+    press_pause,
+    select,
+    session,
+    until,
+)
 
 
 def test_the_controls_reach_the_server(in_window, serve):
@@ -82,17 +46,18 @@ def test_the_controls_reach_the_server(in_window, serve):
         await until(lambda: len(server.log) >= 2)
         QTest.keyClick(window, Qt.Key.Key_P, CTRL)
         await until(
-            lambda: view.banner.headline.text() == "PAUSED" and not view.run.engine.in_flight
+            lambda: view.banner.headline.text() == "PAUSED" and not session(view).engine.in_flight
         )
         sent, card = len(server.log), view.limits.cards[None]
         enter(card.fields["rates"], "0/s")
-        assert card.fields["rates"].property("bad") and not view.run.engine.settings.rates
+        await until(lambda: card.fields["rates"].property("bad"))
+        assert not session(view).engine.settings.rates
         QTest.keyClicks(view.table.search, "/59")
         await until(lambda: len(view.table.model.jobs) == 1)
         select(view, 0)
         await until(lambda: "ahead of it" in view.detail.toPlainText())
         QTest.keyClick(window, Qt.Key.Key_Up, CTRL)
-        await until(lambda: "front" in view.run.recorder.events[-1].text)
+        await until(lambda: "front" in view.run.events[-1].text)
         assert len(server.log) == sent
         press_pause(window)
         await until(lambda: len(server.log) > sent)
@@ -199,7 +164,9 @@ def test_prompts_become_answers_without_any_json(in_window):
             )
         )
         click(adding.ok)
-        view = await until(lambda: window.view and window.view.run.total and window.view)
+        view = await until(
+            lambda: window.view and window.view.run.snapshot.counts.total and window.view
+        )
         for headline in ("PAUSED", "TRIAL"):
             await until(lambda h=headline: view.banner.headline.text() == h)
             click(view.banner.buttons[1])
@@ -229,13 +196,13 @@ def test_failures_are_retried_and_edited_and_closing_lets_work_finish(in_window,
         press_pause(window)
         await finished(view)
         view.tabs.setCurrentWidget(view.failures)
+        await until(view.failures.retry.isEnabled)
         click(view.failures.retry)
-        await until(lambda: len(server.log) == 4 and not view.run.engine.core.unfinished)
+        await until(lambda: len(server.log) == 4 and not session(view).engine.core.unfinished)
         view.tabs.setCurrentWidget(view.table)
         select(view, 0)
-        assert (
-            "<b>no</b>" in view.detail.toPlainText() and "typed123" not in view.detail.toPlainText()
-        )
+        await until(lambda: "<b>no</b>" in view.detail.toPlainText())
+        assert "typed123" not in view.detail.toPlainText()
         window.commands["edit"].trigger()
         editing = await dialog(window, EditJob)
         editing.text.setPlainText(editing.text.toPlainText().replace("/bad", "/good"))
@@ -245,7 +212,7 @@ def test_failures_are_retried_and_edited_and_closing_lets_work_finish(in_window,
         click((await dialog(window, QMessageBox)).defaultButton())
         await dialog(window, FormDialog)
         await window.closed.wait()
-        assert view.run.recorder.observed.tallies.succeeded == 1
+        assert session(view).recorder.observed.tallies.succeeded == 1
 
     in_window(scene)
     assert server.log[-1].headers["api-key"] == "typed123"
@@ -270,7 +237,7 @@ def test_a_large_table_is_never_visited_row_by_row(in_window, monkeypatch):
         await until(lambda: view.table.model.jobs[0] == 99_999)
         window.commands["priority"].trigger()
         enter((await dialog(window)).value, "1")
-        await until(lambda: dict(view.run.engine.core.backlog.by_priority) == {1: 100_000})
+        await until(lambda: dict(session(view).engine.core.backlog.by_priority) == {1: 100_000})
         view.table.view.scrollToBottom()
         window.grab()
 
@@ -287,15 +254,13 @@ def test_a_sweep_is_applied_to_the_lane_with_one_click(in_window):
         view.form.edits["sweep_slots"].setText("2, 4, 8")
         view.form.edits["duration"].setText("0.7s")
         enter(view.form.target, url)
-        await until(lambda: view.experiment)
+        await until(lambda: view.test)
         await until(lambda: view.testing is None)
-        [result] = window.workspace.run.experiments
-        assert f"knee is at {result.knee:g}" in view.banner.text.text()
+        [result] = session(window.view).experiments
+        await until(lambda: f"knee is at {result.knee:g}" in view.banner.text.text())
         click(view.banner.buttons[1])
-        assert (
-            window.workspace.run.engine.settings.lanes[url.removeprefix("http://")].slots
-            == result.knee
-        )
+        lanes = await until(lambda: session(window.view).engine.settings.lanes)
+        assert lanes[url.removeprefix("http://")].slots == result.knee
 
     # Slow replies, so that a busy machine's delays do not move the knee.
     with practice_server("--capacity", 2, "--latency", "300ms") as url:
@@ -330,18 +295,19 @@ def test_a_mended_template_reaches_the_queue_and_the_timeline_selects_jobs(in_wi
 
     async def scene(window):
         plan = Plan([Input.of("in.csv")], ReadOptions(recipe=Recipe(url=server.url + "/a/{{sku}}")))
-        await window.workspace.add_planned(plan)
+        await carry_out(window, plan)
         view = window.view
         await until(lambda: len(view.table.model.jobs) == 2)
         select(view, 0)
         window.commands["mend"].trigger()
         mending = await dialog(window, MendTemplate)
         enter(mending.form.url, server.url + "/b/{{sku}}")
-        await until(lambda: "mended" in view.run.recorder.events[-1].text)
+        await until(lambda: "mended" in view.run.events[-1].text)
         press_pause(window)
         await finished(view)
         window.commands["tab_1"].trigger()
         canvas = view.timeline.canvas
+        await until(lambda: len(canvas._attempts.rows) == 2)
         canvas.repaint()
         QTest.mouseClick(canvas, Qt.MouseButton.LeftButton, pos=QPoint(canvas.width() // 2, 43))
         await until(lambda: view.table.selected().tolist() == [1])

@@ -10,7 +10,8 @@ import openpyxl
 import pytest
 
 from scheduler.model.errors import InputError
-from scheduler.session.exports import Export, write_export
+from scheduler.model.exporting import Export
+from scheduler.session.exports import write_export
 from scheduler.store.file import RunFile
 from scheduler.store.results import final_url_of
 from tests.support.programs import job_file, lines_of, sluiceway, start

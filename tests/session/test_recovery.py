@@ -12,8 +12,8 @@ import pytest
 from scheduler.core.states import SUCCEEDED
 from scheduler.model.inputs import Input, ReadOptions
 from scheduler.model.settings import settings_from
-from scheduler.session.plan import has_stopped
 from scheduler.session.session import Session
+from scheduler.session.standing import has_stopped
 from tests.support.programs import ROOT, job_file, lines_of, sluiceway, start
 from tests.support.server import Reply
 

@@ -8,7 +8,6 @@ import pytest
 from tests.support.programs import ROOT
 
 STORE = ROOT / "scheduler" / "store"
-EXEMPT = {"scheduler/session/job_lists.py"}
 SQL = re.compile(
     r"\b(SELECT|PRAGMA|WHERE|ORDER BY|INSERT (OR \w+ )?INTO|UPDATE \w+ SET|DELETE FROM|"
     r"(CREATE|ALTER|DROP) (TEMP )?(TABLE|INDEX|VIEW))\s"
@@ -31,12 +30,7 @@ def test_no_sql_is_outside_the_store():
     paths = [p for top in ("scheduler", "gui", "sluiceway") for p in (ROOT / top).rglob("*.py")]
     found = {path: lines for path in paths if (lines := lines_with_sql(path.read_bytes()))}
     assert STORE / "file.py" in found
-    outside = {
-        name: lines
-        for path, lines in found.items()
-        if STORE not in path.parents and (name := path.relative_to(ROOT).as_posix()) not in EXEMPT
-    }
-    assert not outside
+    assert not {path: lines for path, lines in found.items() if STORE not in path.parents}
 
 
 @pytest.mark.parametrize(

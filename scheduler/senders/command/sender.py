@@ -14,7 +14,7 @@ from scheduler.senders.command.processes import (
     out_of_threads,
     run_process,
 )
-from scheduler.senders.http.success import unmet_condition
+from scheduler.senders.judging.success import unmet_condition
 from scheduler.senders.python.callables import WORK_ARRIVAL_MARGIN
 from scheduler.senders.sender import Prepared, Progress
 from scheduler.system.threads import DaemonThreads, outlast

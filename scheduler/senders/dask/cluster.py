@@ -12,6 +12,7 @@ from math import inf
 
 from scheduler.core.attempt import Verdict
 from scheduler.model.errors import InputError
+from scheduler.model.inputs import split_handler
 from scheduler.model.masking import Masker
 from scheduler.model.work import Outcome, Phase, failure
 from scheduler.senders.command.processes import GRACE_SECONDS, CannotStart, Launch
@@ -25,7 +26,6 @@ from scheduler.senders.python.callables import (
     outcome_of_exception,
     submit_follow_up,
 )
-from scheduler.senders.python.loading import split_handler
 from scheduler.senders.sender import Prepared, Progress
 from scheduler.system.clock import monotonic
 

@@ -12,7 +12,7 @@ import httpx
 from scheduler.core.attempt import Health, Verdict
 from scheduler.model.spec import origin_of
 from scheduler.model.work import Hop, Outcome, failure
-from scheduler.senders.http.text import shortened
+from scheduler.senders.judging.text import shortened
 from scheduler.senders.sender import Prepared
 
 MAX_REDIRECTS = 10

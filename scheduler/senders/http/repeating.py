@@ -21,7 +21,7 @@ from scheduler.senders.http.options import ConnectionOptions
 from scheduler.senders.http.pyreqwest_transport import PyreqwestTransport
 from scheduler.senders.http.requests import headers_for, request_for
 from scheduler.senders.http.short_tokens import ShortTokens
-from scheduler.senders.http.success import has_good_status, unmet_condition
+from scheduler.senders.judging.success import has_good_status, unmet_condition
 
 
 class Answer(NamedTuple):

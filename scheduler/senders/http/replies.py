@@ -18,10 +18,10 @@ from scheduler.model.work import Outcome, failure
 from scheduler.providers.meanings import error_of, meaning_of, message_of
 from scheduler.providers.streams import Assembler
 from scheduler.providers.usage import flag_of, usage_of
-from scheduler.senders.http.large_json import abridged
 from scheduler.senders.http.redirects import redirected
-from scheduler.senders.http.success import has_good_status, unmet_condition
-from scheduler.senders.http.text import as_utf8, contains, is_wide, shortened
+from scheduler.senders.judging.large_json import abridged
+from scheduler.senders.judging.success import has_good_status, unmet_condition
+from scheduler.senders.judging.text import as_utf8, contains, is_wide, shortened
 from scheduler.senders.sender import Prepared, Progress
 
 _QUOTED = 16_000  # characters of an error, of which markup and masking may leave few

@@ -14,16 +14,8 @@ from typing import Any
 import msgspec
 
 from scheduler.model.errors import InputError
+from scheduler.model.inputs import split_handler
 from scheduler.senders.exceptions import describe
-
-
-def split_handler(name: str) -> tuple[Path, str]:
-    path, _, attribute = name.rpartition(":")
-    if not path or not attribute.isidentifier():
-        raise InputError(f"the handler {name!r} must be written as path/to/file.py:name")
-    if not Path(path).is_file():
-        raise InputError(f"{path}: no such handler file")
-    return Path(path).absolute(), attribute
 
 
 def as_body(value: Any) -> bytes:

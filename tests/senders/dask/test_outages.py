@@ -54,7 +54,7 @@ async def hold_of(run):
 
 
 async def resume_to_the_end(run):
-    Operator(run).resume()
+    Operator(run.engine).resume()
     async with asyncio.timeout(60):
         await run.engine.until(lambda: not run.engine.core.unfinished)
 

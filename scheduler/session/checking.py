@@ -7,7 +7,7 @@ import tempfile
 
 import msgspec
 
-from scheduler.cli.console import say
+from scheduler.api.plan import Plan
 from scheduler.config.job_checks import JobChecker, Problems
 from scheduler.config.job_ids import UsedIds
 from scheduler.config.routing import Router
@@ -18,10 +18,10 @@ from scheduler.formats.result_lines import as_line
 from scheduler.model.errors import BadRows, MissingSecrets
 from scheduler.model.settings import settings_from
 from scheduler.model.wording import counted
-from scheduler.session.plan import Plan
 
 
-def check(plan: Plan) -> None:
+def check(plan: Plan) -> list[str]:
+    """Gives back what the user should be told."""
     secrets = Secrets()
     router = Router(secrets.take_from(settings_from(plan.settings)), secrets, {})
     secrets.look_up(router.settings)
@@ -47,16 +47,18 @@ def check(plan: Plan) -> None:
         lines.seek(0)
         shutil.copyfileobj(lines, sys.stdout.buffer)
         sys.stdout.flush()
-    report_skipped(checker.problems)
+    notes = skipped_rows(checker.problems)
     try:
         router.require_secrets(list(lanes))
     except MissingSecrets as error:
-        say(f"Before it can run: {error}")
+        notes.append(f"Before it can run: {error}")
     found = f"{counted(checker.good, 'job')} in {counted(len(lanes), 'lane')}"
-    say(f"{found} ({', '.join(dict.fromkeys(formats))}). Nothing was sent.")
+    return [*notes, f"{found} ({', '.join(dict.fromkeys(formats))}). Nothing was sent."]
 
 
-def report_skipped(problems: Problems) -> None:
-    if problems.count:
-        rows = BadRows(problems.shown, problems.count, 0)
-        say(f"Skipped {counted(problems.count, 'bad row')}:\n{rows}")
+def skipped_rows(problems: Problems) -> list[str]:
+    """A note on them, if there are any."""
+    if not problems.count:
+        return []
+    rows = BadRows(problems.shown, problems.count, 0)
+    return [f"Skipped {counted(problems.count, 'bad row')}:\n{rows}"]

@@ -1,4 +1,4 @@
-"""A terminal run's results: lines as the jobs end, or a whole file at the end."""
+"""Result lines, written as the jobs end."""
 
 import asyncio
 import contextlib
@@ -9,13 +9,12 @@ from functools import partial
 from queue import SimpleQueue
 from typing import BinaryIO
 
-from scheduler.cli.console import say
 from scheduler.core.states import ENDED, State
 from scheduler.model.errors import InputError, describe_os_error
+from scheduler.model.exporting import STDOUT, Export
 from scheduler.model.work import Outcome
-from scheduler.session.exports import LINE_FORMATS, STDOUT, Export, write_export
+from scheduler.session.exports import result_line
 from scheduler.session.session import Session
-from scheduler.store import meta
 from scheduler.store.errors import DamagedRunFile
 from scheduler.store.file import RunFile
 from scheduler.store.results import result_of
@@ -27,7 +26,7 @@ _MOST_WAITING = 16
 _Ended = tuple[RunFile, int]  # a job, and where to read it
 
 
-class Output:
+class ResultStream:
     """Writes on a thread of its own, since whoever reads a pipe may stop for as long as they like.
 
     While it keeps up, the loop makes the lines of small results: each query from a thread would
@@ -35,10 +34,10 @@ class Output:
     It starts with every job that has already ended, which makes a damaged file whole.
     """
 
-    def __init__(self, run: Session, export: Export | None, on_failure: Callable[[], None]) -> None:
+    def __init__(self, run: Session, export: Export, on_failure: Callable[[], None]) -> None:
         self.problem: str | None = None
-        self._run, self._on_failure = run, on_failure
-        self._export = export or Export(STDOUT)
+        self.lines = 0  # A job that is retried after it has ended gets a second one.
+        self._run, self._export, self._on_failure = run, export, on_failure
         self._stdout = sys.stdout
         self._thread = DaemonThreads()
         self._ended: SimpleQueue[bytes | _Ended | None] = SimpleQueue()
@@ -48,18 +47,15 @@ class Output:
 
     async def begin(self) -> None:
         run, export = self._run, self._export
-        if export.path != STDOUT and not export.is_stream:
-            saved = meta.SavedExport(str(export.path.absolute()), export.format, export.picks)
-            run.recorder.writer.set_meta(meta.EXPORT, saved)
-        if export.format not in LINE_FORMATS:
-            return
-        await run.recorder.writer.flush()
-        sys.stdout = sys.stderr  # What a handler prints must not land among the results.
+        with contextlib.suppress(InputError):  # A full disk suspends the run itself.
+            await run.recorder.writer.flush()
         try:
             file = await asyncio.wrap_future(self._thread.submit(self._open))
         except OSError as error:
             raise InputError(f"{export.path}: {describe_os_error(error)}") from None
+        sys.stdout = sys.stderr  # What a handler prints must not land among the results.
         reader, states = self._reader(), bytes(run.engine.core.jobs.state)
+        self.lines = sum(map(states.count, ENDED))
         earlier = ((reader, job) for job, state in enumerate(states) if state in ENDED)
         self._streaming = asyncio.wrap_future(self._thread.submit(self._stream, file, earlier))
         self._streaming.add_done_callback(self._stopped)
@@ -67,22 +63,15 @@ class Output:
 
     async def finish(self) -> None:
         """Call it once the run has closed."""
-        run, export, sys.stdout = self._run, self._export, self._stdout
-        try:
-            if self._streaming is None:
-                masker = run.engine.secrets.masker
-                for note in await asyncio.to_thread(write_export, run.file.path, export, masker):
-                    say(note)
-                return
-            self._ended.put(None)
-            await asyncio.wait([self._streaming])
-        except InputError as error:
-            self.problem = str(error)
+        assert self._streaming is not None
+        sys.stdout = self._stdout
+        self._ended.put(None)
+        await asyncio.wait([self._streaming])
         for reader in self._readers.values():
             reader.close()
         # A reader that outlasts the owner leaves an empty log behind, which the next one removes.
         with contextlib.suppress(InputError):
-            RunFile.read(run.file.path, check=False).close()
+            RunFile.read(self._run.file.path, check=False).close()
 
     def _reader(self) -> RunFile:
         """A run that is rescued goes on in another file, and then needs another reader."""
@@ -92,6 +81,7 @@ class Output:
         return self._readers[file.rescues]
 
     def _on_end(self, job: int, state: State, outcome: Outcome) -> None:
+        self.lines += 1
         if outcome.kind in ("too_large", "cancelled"):  # These can end before they are on disk.
             self._run.recorder.writer.then(partial(self._hand_over, job))
         elif len(outcome.body) + len(outcome.stderr or b"") > _SMALL_RESULT:
@@ -111,7 +101,7 @@ class Output:
             self._hand_over(job)
 
     def _line(self, reader: RunFile, job: int) -> bytes:
-        return self._export.line(result_of(reader, self._run.engine.run_id, job))
+        return result_line(self._export, result_of(reader, self._run.engine.run_id, job))
 
     def _hand_over(self, job: int) -> None:
         self._ended.put((self._reader(), job))

@@ -5,8 +5,8 @@ import re
 from collections.abc import Mapping
 
 from scheduler.model.settings import Success
-from scheduler.senders.http.large_json import field_of
-from scheduler.senders.http.text import as_utf8, contains, shortened
+from scheduler.senders.judging.large_json import field_of
+from scheduler.senders.judging.text import as_utf8, contains, shortened
 
 
 def has_good_status(success: Success | None, status: int) -> bool:

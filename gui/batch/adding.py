@@ -1,0 +1,79 @@
+"""Seeing a command that adds jobs through: its progress, and the questions that it raises."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import replace
+
+from PySide6.QtWidgets import QProgressBar, QWidget
+
+from gui.common.async_dialogs import FormDialog, ask
+from gui.common.open_run import OpenRun
+from gui.common.widgets import column, label
+from gui.settings.keys import ask_for_keys
+from scheduler.api.control import Command
+from scheduler.model.errors import BadRows, InputError, MissingSecrets, NeedsConsent
+from scheduler.model.inputs import ReadOptions
+from scheduler.model.wording import counted
+
+_PROGRESS_AFTER = 0.3
+
+
+async def add_asking(
+    parent: QWidget, run: OpenRun, options: ReadOptions, command: Callable[[ReadOptions], Command]
+) -> None:
+    """It tries again whenever the operator gives what was lacking, and otherwise raises."""
+    while True:
+        try:
+            await _with_progress(parent, run, command(options))
+            return
+        except NeedsConsent as error:
+            examples = [example[:160] for example in error.examples[:12]]
+            text = "\n".join([*examples, "\nAllow it only if you trust the file."])
+            if await ask(parent, str(error), text, ["Allow", "Cancel"]) != "Allow":
+                raise
+            options = replace(options)
+            setattr(options, error.option.removeprefix("--").replace("-", "_"), True)
+        except MissingSecrets as error:
+            if not await ask_for_keys(parent, run, error.names):
+                raise
+        except BadRows as error:
+            title, skip = counted(error.count, "bad row"), f"Add the other {error.good:,}"
+            if not error.good or await ask(parent, title, str(error), [skip, "Cancel"]) != skip:
+                raise
+            options = replace(options, skip_bad_rows=True)
+
+
+class _Progress(FormDialog):
+    def __init__(self, parent: QWidget, run: OpenRun) -> None:
+        super().__init__(parent, "Reading jobs", "Add")
+        self._run, self._text, self._bar = run, label("Reading…"), QProgressBar()
+        self._bar.setTextVisible(False)
+        self.lay_out(column(self._text, self._bar))
+        self.ok.hide()
+        self.setMinimumWidth(360)
+        run.changed.connect(self._show)
+
+    def _show(self) -> None:
+        if reading := self._run.snapshot.reading:
+            self._text.setText(f"Read {reading.jobs:,} jobs")
+            self._bar.setValue(int(reading.fraction * 100))
+
+
+async def _with_progress(parent: QWidget, run: OpenRun, command: Command) -> None:
+    dialog, adding = _Progress(parent, run), asyncio.ensure_future(run.apply(command))
+    dialog.rejected.connect(adding.cancel)
+    try:
+        if not (await asyncio.wait([adding], timeout=_PROGRESS_AFTER))[0]:
+            dialog.open()
+            await asyncio.wait([adding])
+    except asyncio.CancelledError:
+        adding.cancel()
+        await asyncio.wait([adding])
+        if adding.cancelled() or adding.exception():
+            raise
+    finally:
+        dialog.hide()
+        dialog.deleteLater()
+    if adding.cancelled():
+        raise InputError("reading was cancelled, and nothing was added")
+    adding.result()

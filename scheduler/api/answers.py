@@ -1,0 +1,151 @@
+"""The records that answer queries."""
+
+from pathlib import Path
+
+import msgspec
+
+from scheduler.api.snapshots import RunState
+from scheduler.core.states import State as State
+from scheduler.model.arrays import Attempts, Floats
+from scheduler.model.inputs import Recipe
+from scheduler.model.work import Phase
+
+
+class LaneReport(msgspec.Struct, frozen=True):
+    """One lane in `control status --json`. Its fields are public."""
+
+    name: str
+    state: RunState
+    waiting: int
+    active: int
+    slots: int | None
+    rates: list[str]
+    waiting_for: str
+
+
+class StatusReport(msgspec.Struct, frozen=True):
+    """The output of `control status --json`. Its fields are public."""
+
+    state: RunState
+    live: bool
+    waiting: int
+    active: int
+    succeeded: int
+    failed: int
+    cancelled: int
+    unknown: int
+    seconds_left: float | None
+    waiting_for: str
+    slots: int | None
+    rates: list[str]
+    lanes: list[LaneReport]
+
+
+class FailureCount(msgspec.Struct, frozen=True):
+    """Jobs that failed in the same way. `group` is for `Filter.failure_group`."""
+
+    group: int
+    kind: str
+    example: str
+    jobs: int
+    unknown: int  # those of them that may have taken effect
+
+
+class RunSummary(msgspec.Struct, frozen=True):
+    """The closing words on a run."""
+
+    totals: list[str]  # such as tokens and spend
+    failures: list[FailureCount]
+    waits: list[str]  # why jobs are left
+    unrecorded: str | None  # why the latest results are not in the run file
+    lacks_budget: bool
+
+
+class Trial(msgspec.Struct, frozen=True):
+    """The outcome of a trial, and the first job that was part of it."""
+
+    text: str
+    first_job: int
+
+
+class JobLine(msgspec.Struct, frozen=True):
+    """One row of the job table. Its times, in seconds, are those of the latest attempt."""
+
+    job: int
+    id: str
+    state: State
+    is_flagged: bool
+    priority: int
+    lane: str
+    tries: int
+    waited: float | None
+    took: float | None
+    status: int | None
+    request: str
+
+
+class Section(msgspec.Struct, frozen=True):
+    """A heading and its text."""
+
+    heading: str
+    text: str
+
+
+class Detail(msgspec.Struct, frozen=True):
+    """One job in words."""
+
+    id: str
+    state: State
+    sections: list[Section]
+
+    @property
+    def is_waiting(self) -> bool:
+        return self.state in (State.QUEUED, State.BACKOFF)
+
+
+class JobTemplate(msgspec.Struct, frozen=True):
+    """The template of one of a run's inputs."""
+
+    source: int
+    name: str
+    recipe: Recipe
+
+
+class Series(msgspec.Struct, frozen=True):
+    """A curve for each field of `model.history.Sample`."""
+
+    curves: dict[str, Floats]
+
+
+class NewAttempts(msgspec.Struct, frozen=True):
+    """An update to a list of attempts, which keeps the latest `kept` that have ended."""
+
+    seen: int  # to ask with next time
+    kept: int
+    ended: Attempts
+    phases: dict[int, list[Phase]]  # of those that have ended, by serial
+    running: Attempts
+
+
+class AttemptNames(msgspec.Struct, frozen=True):
+    """The id of an attempt's job, and its worker if it had one."""
+
+    id: str
+    worker: str
+
+
+class Key(msgspec.Struct, frozen=True):
+    """A secret that settings refer to, without its value."""
+
+    name: str
+    purpose: str
+    is_set: bool
+    was_typed: bool  # into a setting, so that its value is that setting's whole text
+
+
+class Source(msgspec.Struct, frozen=True):
+    """One input of a run. Pasted text has no path."""
+
+    name: str
+    path: Path | None
+    format: str

@@ -1,0 +1,164 @@
+"""Everything that an operator can do to a run. `session.commands` carries each one out."""
+
+from typing import Annotated, Any
+
+import msgspec
+
+from scheduler.api.control import Command
+from scheduler.api.plan import LoadTest, Plan
+from scheduler.api.selections import Selection
+from scheduler.core.jobs import MAX_PRIORITY as MAX_PRIORITY
+from scheduler.core.limits import MAX_SLOTS as MAX_SLOTS
+from scheduler.model.exporting import Export
+from scheduler.model.inputs import Input, ReadOptions, Recipe
+
+
+class Pause(Command, frozen=True):
+    """Start nothing more in a lane, or in the whole run. What is in flight goes on."""
+
+    lane: str | None = None
+
+
+class Resume(Command, frozen=True):
+    """End a pause and lift holds. Raises MissingSecrets if a key is needed first."""
+
+    lane: str | None = None
+    even_if_throttled: bool = False  # otherwise a wait that a server asked for is kept
+
+
+class GoAhead(Command, frozen=True):
+    """End the trial, so that the other jobs follow."""
+
+
+class WindDown(Command, frozen=True):
+    """Start nothing more, because the run is about to be closed."""
+
+    abort: bool = False  # stop what is in flight too
+
+
+class KeepWorking(Command, frozen=True):
+    """Take back a `WindDown`."""
+
+
+class ChangeSettings(Command, frozen=True):
+    """Change the settings that are named, of a lane or of the run. None clears one."""
+
+    changes: dict[str, Any]
+    lane: str | None = None
+    may_add_lane: bool = False  # otherwise a name that no lane has is taken for a slip
+
+
+class Adapt(Command, frozen=True):
+    """Let the run find the slots and the rate that its servers take."""
+
+
+class SetKeys(Command, frozen=True):
+    """Give values to `${NAME}`s."""
+
+    keys: dict[str, str]
+    remember: bool = True  # in the system keyring, if there is one
+
+
+class Reprioritize(Command, frozen=True):
+    """Give unfinished jobs a new priority."""
+
+    jobs: Selection
+    priority: int
+
+
+class Move(Command, frozen=True):
+    """Put waiting jobs at one end of the queue, in the order of the selection."""
+
+    jobs: Selection
+    to_front: bool
+
+
+class Cancel(Command, frozen=True):
+    """Withdraw waiting jobs, stop running ones, and give up unknown ones."""
+
+    jobs: Selection
+
+
+class Retry(Command, frozen=True):
+    """Queue failed, cancelled and unknown jobs again, and cut backoffs short."""
+
+    jobs: Selection
+
+
+class EditJob(Command, frozen=True):
+    """Replace a job with the line `text`, and queue it again. A masked credential is kept."""
+
+    job: int
+    text: str
+
+
+class MendTemplate(Command, frozen=True):
+    """Make the waiting and failed jobs of one input anew, from a changed template."""
+
+    source: int
+    recipe: Recipe
+    settings: dict[str, Any] = {}  # for the recipe's lane
+
+
+class AddJobs(Command, frozen=True):
+    """Add every job of the inputs, with the settings and the keys that they need, or none.
+
+    It raises BadRows, NeedsConsent or MissingSecrets where the operator can supply what lacks.
+    """
+
+    inputs: list[Input]
+    options: ReadOptions = msgspec.field(default_factory=ReadOptions)
+    settings: dict[str, Any] = {}  # for the recipe's lane, or for the run if it names none
+    keys: dict[str, str] = {}
+    trial: Annotated[int, msgspec.Meta(ge=1)] | None = None
+    pause: bool = False
+
+
+class TryOne(Command, frozen=True):
+    """Send the first job of a batch once, beside the run. Only its cost is kept, for the budget.
+
+    The receipt says whether it succeeded, and its notes hold the reply.
+    """
+
+    batch: AddJobs
+
+
+class CarryOut(Command, frozen=True):
+    """Do what a command line asks: add its jobs or carry on, and see to its results.
+
+    It raises as `AddJobs` does, and can then be tried again. Nothing starts before `Begin`.
+    """
+
+    plan: Plan
+
+
+class Begin(Command, frozen=True):
+    """Let the jobs of a plan that says `start` go, now that its face is ready to follow them."""
+
+
+class ExportResults(Command, frozen=True):
+    """Write the results so far, or a report, to a file."""
+
+    export: Export
+
+
+class StartLoadTest(Command, frozen=True):
+    """Begin a load test. The query `FinishedLoadTest` waits for its result."""
+
+    test: LoadTest
+
+
+class PauseLoadTest(Command, frozen=True):
+    """Stop offering load for now, or offer it again."""
+
+    paused: bool
+
+
+class TurnLoad(Command, frozen=True):
+    """Take the load test over: from now on it keeps to this rate, or this many slots."""
+
+    load: Annotated[float, msgspec.Meta(gt=0, le=10**6)]
+
+
+class StopLoadTest(Command, frozen=True):
+    """The first lets open requests finish, and the second does not."""

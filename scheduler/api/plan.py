@@ -1,0 +1,51 @@
+"""What a command line asks for, whether the window or the terminal is to carry it out."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from scheduler.model.exporting import Export
+from scheduler.model.inputs import Input, ReadOptions
+from scheduler.model.load_profile import Profile
+
+ALL_SUCCEEDED, SOME_FAILED, BAD_INPUT, NEEDS_DECISION, INTERRUPTED = 0, 1, 2, 3, 130
+
+
+@dataclass(slots=True)
+class LoadTest:
+    """A load test to be run. `headers` go with its requests, beside those of the run."""
+
+    target: str  # a URL or a job file
+    profile: Profile
+    options: ReadOptions = field(default_factory=ReadOptions)
+    headers: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class Plan:
+    """Which run to open, what to do with it, and where its results go."""
+
+    inputs: list[Input] = field(default_factory=list)
+    options: ReadOptions = field(default_factory=ReadOptions)
+    settings: dict[str, Any] = field(default_factory=dict)
+    title: str = ""  # by default, the names of the inputs
+    run_file: Path | None = None
+    reopen: bool = False
+    even_in_part: bool = False  # reopen it although its latest records are missing
+    resend_unknown: bool = False
+    start: bool = False  # otherwise the run waits, paused, for the operator
+    trial: int | None = None
+    export: Export | None = None
+    in_window: bool = False
+    quit_when_done: bool = False
+    demo: bool = False
+    load_test: LoadTest | None = None
+    print_json: bool = False
+
+    @property
+    def is_attended(self) -> bool:
+        """Whether somebody is there to wait for, so that the run need never give up."""
+        return self.in_window and not self.quit_when_done
+
+    def reopen_instead(self, run_file: Path) -> None:
+        self.inputs, self.run_file, self.reopen = [], run_file, True

@@ -1,0 +1,155 @@
+"""Everything that a face can ask about a run. `session.queries` answers each one."""
+
+from typing import Annotated, Any
+
+import msgspec
+
+from scheduler.api import answers
+from scheduler.api.control import Query
+from scheduler.api.plan import LoadTest
+from scheduler.api.selections import Filter, Jobs
+from scheduler.api.snapshots import RunSnapshot
+from scheduler.model.diagnosis import Diagnosis
+from scheduler.model.load_result import LoadResult
+from scheduler.model.settings import Settings
+
+PAGE_SIZE = 200
+
+
+class Snapshot(Query[RunSnapshot], frozen=True):
+    """The run as it is now, with no events."""
+
+
+class Stopped(Query[RunSnapshot], frozen=True):
+    """It is answered once the run has jobs, and none will move without the operator.
+
+    A pause does not count, since whoever paused the run means to come back to it.
+    """
+
+
+class Drained(Query[RunSnapshot], frozen=True):
+    """It is answered once nothing is in flight."""
+
+
+class Report(Query[answers.StatusReport], frozen=True):
+    """Where the run and each of its lanes stand, with a forecast made now."""
+
+
+class Summary(Query[answers.RunSummary], frozen=True):
+    """What is worth saying when a run ends."""
+
+
+class FirstAnswers(Query[list[str]], frozen=True):
+    """A line on each of the first jobs that have ended, by which to judge a trial."""
+
+    count: int
+
+
+class TrialSummary(Query[answers.Trial], frozen=True):
+    """What the trial says of the whole run's cost and time."""
+
+
+class FindJobs(Query[Jobs], frozen=True):
+    """The numbers of the jobs that match, in the filter's order."""
+
+    filter: Filter
+
+
+class JobPage(Query[list[answers.JobLine]], frozen=True):
+    """The table's lines for these jobs."""
+
+    jobs: Annotated[list[int], msgspec.Meta(max_length=PAGE_SIZE)]
+
+
+class JobDetail(Query[answers.Detail], frozen=True):
+    """One job's request, attempts and reply, with credentials masked and long texts cut."""
+
+    job: int
+
+
+class WhyWaiting(Query[str], frozen=True):
+    """What holds one job back, and when it should start. Empty unless it is waiting."""
+
+    job: int
+
+
+class JobText(Query[str], frozen=True):
+    """A job as indented JSON, with its credentials masked, for `EditJob`."""
+
+    job: int
+
+
+class TemplateOf(Query[answers.JobTemplate], frozen=True):
+    """The template that made a job, for `MendTemplate`. Raises InputError if none did."""
+
+    job: int
+
+
+class Failures(Query[list[answers.FailureCount]], frozen=True):
+    """The failed and unknown jobs by cause, the commonest first."""
+
+
+class Plotted(Query[answers.Series], frozen=True):
+    """The curves of the last `span` seconds, or of the whole run, or of one load test."""
+
+    span: float | None = None
+    points: Annotated[int, msgspec.Meta(ge=2, le=10_000)] = 400
+    load_test: int | None = None  # counted from 0; one past the last is the test going on
+
+
+class Timeline(Query[answers.NewAttempts], frozen=True):
+    """The attempts in flight, and those that have ended since the asker had seen `seen`."""
+
+    seen: int = 0
+
+
+class AttemptLabel(Query[answers.AttemptNames], frozen=True):
+    """Whose attempt it is, and which worker made it."""
+
+    job: int
+    serial: int
+
+
+class Diagnose(Query[Diagnosis], frozen=True):
+    """What limits the run so far."""
+
+
+class CurrentSettings(Query[Settings], frozen=True):
+    """A typed credential appears only as the `${NAME}` that stands for it."""
+
+
+class EffectOf(Query[str], frozen=True):
+    """What a `ChangeSettings` would do to the finish. Raises SettingError as that would."""
+
+    changes: dict[str, Any]
+    lane: str | None = None
+
+
+class WithoutKeys(Query[Settings], frozen=True):
+    """These settings with a `${NAME}` for each typed credential, so that they can be saved."""
+
+    settings: Settings
+
+
+class KeysNeeded(Query[list[answers.Key]], frozen=True):
+    """The keys of these names, or by default those that the run's lanes refer to."""
+
+    names: list[str] | None = None
+
+
+class Sources(Query[list[answers.Source]], frozen=True):
+    """The inputs that the run's jobs came from."""
+
+
+class RemoteHosts(Query[list[str]], frozen=True):
+    """The hosts beyond this machine that a load test would reach."""
+
+    test: LoadTest
+
+
+class LoadResults(Query[list[LoadResult]], frozen=True):
+    """The run's load tests in order, and last the steps so far of a sweep that is going on."""
+
+
+class FinishedLoadTest(Query[LoadResult], frozen=True):
+    """It is answered once the latest load test has ended."""

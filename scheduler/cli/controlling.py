@@ -1,0 +1,95 @@
+"""`control`: look at a run, or steer it, from another terminal."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+from pathlib import Path
+
+import msgspec
+
+from scheduler.api import commands, queries
+from scheduler.api.answers import LaneReport, StatusReport
+from scheduler.api.control import Command, Control, RunGone
+from scheduler.api.snapshots import Status
+from scheduler.cli.console import command_line, say
+from scheduler.model.errors import InputError
+from scheduler.model.masking import printable
+from scheduler.model.wording import clock, duration
+from scheduler.session.attaching import NotListening, attach
+
+_LANES_SHOWN = 20
+
+
+async def show_status(run_file: Path, as_json: bool) -> None:
+    try:
+        async with _closing(await attach(run_file)) as control:
+            report = await control.query(queries.Report())
+    except (NotListening, RunGone):
+        report = await _saved_status(run_file)
+    print(msgspec.json.encode(report).decode() if as_json else printable(_in_words(report)))
+
+
+async def steer(run_file: Path, command: Command) -> int:
+    """The exit status is 1 if some of the jobs that it names were passed over."""
+    try:
+        control = await attach(run_file)
+    except NotListening:
+        way = f"Carry on with it first: {command_line('resume', run_file)}"
+        if (await _saved_status(run_file)).state == "finished":
+            way = f"It has finished. To open it in the window: {command_line(run_file)}"
+        raise InputError(f"{run_file}: the run is not live. {way}") from None
+    async with _closing(control):
+        if command == commands.Resume():
+            command = await _way_to_resume(control)
+        receipt = await control.apply(command)
+    print(printable(f"{receipt.text.rstrip('.')}."), flush=True)
+    for note in receipt.notes:
+        say(note)
+    return 1 if receipt.passed_over else 0
+
+
+async def _way_to_resume(control: Control) -> Command:
+    """As `resume` does, it ends a trial that waits."""
+    is_waiting = (await control.query(queries.Snapshot())).status is Status.TRIAL_DONE
+    return commands.GoAhead() if is_waiting else commands.Resume()
+
+
+@contextlib.asynccontextmanager
+async def _closing(control: Control) -> AsyncIterator[Control]:
+    try:
+        yield control
+    finally:
+        await control.close()
+
+
+async def _saved_status(run_file: Path) -> StatusReport:
+    from scheduler.session.offline import status_of_saved  # It is slow to import.
+
+    return await asyncio.to_thread(status_of_saved, run_file)
+
+
+def _in_words(report: StatusReport) -> str:
+    counts = {"waiting": report.waiting, "active": report.active, "succeeded": report.succeeded}
+    others = {"failed": report.failed, "cancelled": report.cancelled, "unknown": report.unknown}
+    counts |= {name: count for name, count in others.items() if count}
+    state = report.state.capitalize() + ("" if report.live else ", not live")
+    lines = [f"{state}: {', '.join(f'{count:,} {name}' for name, count in counts.items())}."]
+    if report.state != "finished":
+        lines.append(report.waiting_for)
+    if seconds := report.seconds_left:
+        lines.append(f"It should end in about {duration(seconds)}, at {clock(seconds)}.")
+    lanes = sorted(report.lanes, key=lambda lane: (lane.state != "held", -lane.waiting))
+    rows = [["", "state", "waiting", "active", "slots", "rate"]]
+    rows += [_row("whole run", report), *(_row(lane.name, lane) for lane in lanes[:_LANES_SHOWN])]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines += ["", *("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)]
+    if (more := len(lanes) - _LANES_SHOWN) > 0:
+        lines.append(f"... and {more:,} more lanes, which --json lists")
+    stopped = (lane for lane in lanes[:_LANES_SHOWN] if lane.state == "held")
+    reasons = (lane.waiting_for for lane in stopped if lane.waiting_for not in report.waiting_for)
+    return "\n".join([*lines, *dict.fromkeys(reasons)])
+
+
+def _row(name: str, each: StatusReport | LaneReport) -> list[str]:
+    limits = [str(each.slots or "-"), ", ".join(each.rates) or "-"]
+    return [name, each.state, f"{each.waiting:,}", f"{each.active:,}", *limits]

@@ -1,0 +1,188 @@
+"""Carrying out each kind of command. Whatever can be wrong is found before anything changes."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable
+from difflib import get_close_matches
+from functools import partial
+
+from scheduler.api import commands
+from scheduler.api.control import Command, Receipt
+from scheduler.api.selections import Ids, Ranges, Selection
+from scheduler.core.jobs import MAX_PRIORITY
+from scheduler.core.states import State
+from scheduler.model.errors import InputError
+from scheduler.model.exporting import Export
+from scheduler.model.settings import ADAPTIVE_SLOTS, DEFAULT_SLOTS, EVERY_LANE
+from scheduler.model.wording import counted
+from scheduler.session import editing, planned
+from scheduler.session.actions import Operator, as_meant
+from scheduler.session.batches import Batches, keep_keys
+from scheduler.session.exports import write_export
+from scheduler.session.job_lists import Finder
+from scheduler.session.load_tests import LoadTests
+from scheduler.session.output import Output
+from scheduler.session.session import CLOSING, PREPARING, Session
+from scheduler.session.trying import try_first
+
+_NAMES_LISTED = 10
+
+
+class Commands:
+    """The commands of one run. Those that change jobs take turns; the others never wait."""
+
+    def __init__(
+        self, run: Session, finder: Finder, batches: Batches, load_tests: LoadTests, output: Output
+    ) -> None:
+        self._run, self._engine, self._operator = run, run.engine, Operator(run.engine)
+        self._finder, self._batches, self._load_tests = finder, batches, load_tests
+        self._output = output
+        self._jobs_turn = asyncio.Lock()
+
+    async def carry_out(self, command: Command) -> Receipt:
+        run, engine, operator = self._run, self._engine, self._operator
+        match command:
+            case commands.Pause(None) if self._is_only_a_load_test():
+                return await self.carry_out(commands.PauseLoadTest(True))
+            case commands.Resume(None) if self._is_only_a_load_test():
+                return await self.carry_out(commands.PauseLoadTest(False))
+            case commands.Pause(lane):
+                return Receipt(operator.pause(self._known(lane)))
+            case commands.Resume():
+                return await self._resume(command)
+            case commands.GoAhead():
+                if engine.core.trial is None:
+                    raise InputError("no trial is going on")
+                return Receipt(operator.go_ahead())
+            case commands.Begin():
+                engine.unsuspend(PREPARING)
+            case commands.WindDown(abort):
+                engine.suspend(CLOSING)
+                if abort:
+                    engine.abort()
+            case commands.KeepWorking():
+                engine.unsuspend(CLOSING)
+
+            case commands.ChangeSettings():
+                return await self._change(command)
+            case commands.Adapt():
+                room = {"slots": ADAPTIVE_SLOTS} if engine.settings.slots == DEFAULT_SLOTS else {}
+                return await self._change(commands.ChangeSettings({"adaptive": True, **room}))
+            case commands.SetKeys(keys, remember):
+                await keep_keys(run, keys, remember=remember)
+
+            case commands.AddJobs():
+                return await self._batches.add(command)
+            case commands.TryOne(batch):
+                return await try_first(run, batch)
+            case commands.CarryOut(plan):
+                return await planned.carry_out(run, plan, self._batches, self._output)
+            case commands.ExportResults(export):
+                return await self._export(export)
+
+            case commands.StartLoadTest(test):
+                return await self._load_tests.start(test)
+            case commands.PauseLoadTest(paused):
+                self._load_tests.going_on().set_paused(paused)
+                return Receipt(f"{'Paused' if paused else 'Resumed'} the load test")
+            case commands.TurnLoad(load):
+                self._load_tests.going_on().take_over(load)
+            case commands.StopLoadTest():
+                if self._load_tests.current is not None:  # It may have just ended by itself.
+                    self._load_tests.current.stop()
+
+            case _:
+                async with self._jobs_turn:
+                    return await self._change_jobs(command)
+        return Receipt()
+
+    async def _change_jobs(self, command: Command) -> Receipt:
+        operator = self._operator
+        match command:
+            case commands.Reprioritize(jobs, priority):
+                if abs(priority) > MAX_PRIORITY:
+                    raise InputError(f"a priority must be within {MAX_PRIORITY:,} of zero")
+                act = partial(operator.reprioritize, priority=priority)
+                return await self._each(jobs, act, f"Set priority {priority} on {{}}", "unfinished")
+            case commands.Move(jobs, to_front):
+                chosen = Ranges.of(await self._finder.select(jobs))
+                move = operator.mover(int(chosen.lengths.sum()), to_front=to_front)
+                did = f"Moved {{}} to the {'front' if to_front else 'back'}"
+                return await self._each(chosen, move, did, "waiting")
+            case commands.Cancel(jobs):
+                # Otherwise the later ones would start in the slots that the first ones free.
+                with operator.holding_starts("jobs are being cancelled"):
+                    return await self._each(jobs, operator.cancel, "Cancelled {}", "unfinished")
+            case commands.Retry(jobs):
+                kinds = "failed, cancelled or unknown"
+                return await self._each(jobs, operator.retry, "Retried {}", kinds)
+            case commands.EditJob():
+                return await editing.edit_job(self._run, command)
+            case commands.MendTemplate():
+                return await editing.mend_template(self._run, command)
+        raise NotImplementedError(type(command).__name__)
+
+    async def _each(
+        self, selection: Selection, action: Callable[[int], bool], did: str, applies_to: str
+    ) -> Receipt:
+        jobs, states = await self._finder.select(selection), self._engine.core.jobs.state
+        notes: list[str] = []
+
+        def telling_why_not(job: int) -> bool:
+            if not (applied := action(job)) and len(notes) < _NAMES_LISTED:
+                state = State(states[job]).label
+                notes.append(
+                    f"Job {self._run.row_of(job).id} was passed over: its state is {state}."
+                )
+            return applied
+
+        is_named = isinstance(selection, Ids)
+        changed = await self._operator.each(jobs.data, telling_why_not if is_named else action)
+        text = f"Nothing changed: that applies to {applies_to} jobs."
+        if changed:
+            text = self._operator.log(did.format(counted(changed, "job")))
+        return Receipt(text, changed, len(jobs) - changed, notes)
+
+    async def _resume(self, command: commands.Resume) -> Receipt:
+        core, lane = self._engine.core, self._known(command.lane)
+        if lane is None:
+            self._run.require_secrets()
+            await self._run.load_handlers()
+        text = self._operator.resume(lane, even_if_throttled=command.even_if_throttled)
+        notes = ["The whole run is still paused."] if core.limiter.paused else []
+        if lane is None and (paused := [each.name for each in core.lanes if each.limiter.paused]):
+            notes.append(f"These lanes are still paused: {', '.join(paused[:_NAMES_LISTED])}")
+        return Receipt(text, notes=notes)
+
+    async def _change(self, command: commands.ChangeSettings) -> Receipt:
+        engine, connections, lane = self._engine, self._run.connections, command.lane
+        if not command.may_add_lane and lane != EVERY_LANE:
+            self._known(lane)
+        try:
+            with self._operator.changing(as_meant(command.changes, lane), lane) as text:
+                await asyncio.to_thread(engine.secrets.look_up, engine.settings)
+                await connections.connect()
+        except InputError:
+            with contextlib.suppress(InputError):
+                await connections.connect()  # as the settings were
+            raise
+        return Receipt(text)
+
+    async def _export(self, export: Export) -> Receipt:
+        run = self._run
+        run.recorder.save_plots()
+        await run.recorder.writer.flush()
+        masker = run.engine.secrets.masker
+        notes = await asyncio.to_thread(write_export, run.file.path, export, masker)
+        return Receipt(self._operator.log(f"Exported to {export.path}"), notes=notes)
+
+    def _is_only_a_load_test(self) -> bool:
+        return self._load_tests.current is not None and not self._run.total
+
+    def _known(self, lane: str | None) -> str | None:
+        names = self._engine.core.lane_named
+        if lane is None or lane in names:
+            return lane
+        offered = list(names) if len(names) <= _NAMES_LISTED else get_close_matches(lane, names)
+        has = f": it has {', '.join(sorted(offered))}" if offered else ""
+        raise InputError(f"the run has no lane named {lane!r}{has}")

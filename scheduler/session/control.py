@@ -1,0 +1,159 @@
+"""The `Control` of a run that this process owns.
+
+Each command runs as a task of its own, so that a caller who is cancelled, or a client who hangs
+up, cannot leave it half done. Closing waits for those tasks. Queries change nothing, so closing
+just cancels them, and their callers hear that the run is gone.
+"""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from typing import Any, TypeVar
+
+import msgspec
+
+from scheduler.api.commands import AddJobs, CarryOut, StartLoadTest, TryOne
+from scheduler.api.control import Command, Ending, Query, Receipt, RunGone
+from scheduler.api.plan import NEEDS_DECISION
+from scheduler.api.snapshots import RunSnapshot
+from scheduler.session.batches import Batches
+from scheduler.session.commands import Commands
+from scheduler.session.job_lists import Finder
+from scheduler.session.load_tests import LoadTests
+from scheduler.session.output import Output
+from scheduler.session.planned import exit_status
+from scheduler.session.publishing import Publisher
+from scheduler.session.queries import Queries
+from scheduler.session.session import Session
+from scheduler.session.snapshots import Snapshots
+
+T = TypeVar("T")
+_SNAPSHOT_EVERY = 0.25
+_IDLE_SNAPSHOT_EVERY = 2.0
+# They can take any time, and stop cleanly: see `intake`.
+_CANCELLABLE = (AddJobs, CarryOut, StartLoadTest, TryOne)
+_CLOSED = "the run has been closed"
+
+
+class LocalControl:
+    """A session behind the boundary. After `publisher.open`, other processes can attach to it."""
+
+    def __init__(self, run: Session) -> None:
+        self.session = run
+        self.output = Output(run)
+        self.publisher = Publisher(run, self)
+        self.after_close: list[Callable[[], Awaitable[object]]] = []
+        finder, batches, self._load_tests = Finder(run), Batches(run), LoadTests(run)
+        self._snapshots = Snapshots(run, batches, self._load_tests)
+        self._commands = Commands(run, finder, batches, self._load_tests, self.output)
+        self._queries = Queries(run, finder, self._snapshots, self._load_tests)
+        self._applying: dict[asyncio.Task[Receipt], Command] = {}
+        self._answering: set[asyncio.Task[Any]] = set()
+        self._closing: asyncio.Task[Ending] | None = None
+        self._closed: asyncio.Future[None] = run.engine.loop.create_future()
+
+    async def apply(self, command: Command) -> Receipt:
+        self._require_open()
+        task = asyncio.ensure_future(self._apply(command))
+        self._applying[task] = command
+        task.add_done_callback(self._applying.pop)
+        while not task.done():
+            try:
+                await asyncio.wait([task])
+            except asyncio.CancelledError:
+                if isinstance(command, _CANCELLABLE):
+                    task.cancel()
+        return self._result_of(task)
+
+    async def query(self, query: Query[T]) -> T:
+        self._require_open()
+        task: asyncio.Task[T] = asyncio.ensure_future(self._queries.answer(query))
+        self._answering.add(task)
+        task.add_done_callback(self._answering.discard)
+        try:
+            return await task
+        except asyncio.CancelledError:
+            return self._result_of(task)
+
+    async def watch(self) -> AsyncGenerator[RunSnapshot, None]:
+        self._require_open()
+        recorder, events_seen = self.session.recorder, 0
+        while True:
+            snapshot = self._snapshots.take(events_seen, is_closed=self._closed.done())
+            events_seen = recorder.event_count
+            yield snapshot
+            if snapshot.is_closed:
+                return
+            await asyncio.wait([self._closed], timeout=_SNAPSHOT_EVERY)
+            if not self._is_moving(snapshot):
+                await self._until_it_changes(snapshot, events_seen)
+
+    async def close(self) -> Ending:
+        if self._closing is None:
+            self._closing = asyncio.ensure_future(self._close())
+        return await asyncio.shield(self._closing)
+
+    def _require_open(self) -> None:
+        if self._closing is not None:
+            raise RunGone(_CLOSED)
+
+    def _result_of(self, task: asyncio.Task[T]) -> T:
+        """A task that the close has cancelled must not pass for a cancelled caller."""
+        caller = asyncio.current_task()
+        if task.cancelled() and self._closing and not (caller and caller.cancelling()):
+            raise RunGone(_CLOSED)
+        return task.result()
+
+    async def _apply(self, command: Command) -> Receipt:
+        receipt = await self._commands.carry_out(command)
+        notes = receipt.notes
+        with contextlib.suppress(asyncio.CancelledError):  # It has taken effect.
+            if problem := await self.session.record():
+                notes = [*notes, f"It is not yet recorded: {problem}."]
+        show = self.session.showable
+        return msgspec.structs.replace(receipt, text=show(receipt.text), notes=[*map(show, notes)])
+
+    def _is_moving(self, last: RunSnapshot) -> bool:
+        """Whether time alone changes what there is to show."""
+        is_working = last.counts.active or (last.counts.waiting and not last.is_paused)
+        return bool(is_working or last.load_test or self.session.recorder.observed.is_sampling)
+
+    async def _until_it_changes(self, last: RunSnapshot, events_seen: int) -> None:
+        recorder = self.session.recorder
+        changed = asyncio.ensure_future(
+            self.session.engine.until(
+                lambda: (recorder.version, recorder.event_count) != (last.jobs_version, events_seen)
+            )
+        )
+        try:
+            await asyncio.wait(
+                [changed, self._closed],
+                timeout=_IDLE_SNAPSHOT_EVERY - _SNAPSHOT_EVERY,
+                return_when=asyncio.FIRST_COMPLETED,
+            )
+        finally:
+            changed.cancel()
+
+    async def _close(self) -> Ending:
+        self.output.stop()
+        self._snapshots.forecaster.stop()
+        for task, command in self._applying.items():
+            if isinstance(command, _CANCELLABLE):
+                task.cancel()
+        for answering in self._answering:
+            answering.cancel()
+        async with contextlib.AsyncExitStack() as steps:  # last first, whatever the others raise
+            for step in self.after_close:
+                steps.push_async_callback(step)
+            try:
+                await asyncio.gather(*self._applying, *self._answering, return_exceptions=True)
+                await self._load_tests.close()
+                self.publisher.withdraw()  # while the run's lock is still ours
+                await self.session.close()
+                notes = await self.output.finish()
+            finally:
+                self._closed.set_result(None)
+                await self.publisher.close()
+        if self.output.problem:
+            return Ending(NEEDS_DECISION, [*notes, self.output.problem])
+        return Ending(exit_status(self.session), notes)

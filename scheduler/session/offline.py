@@ -1,0 +1,36 @@
+"""All that a face may do with files that are not open as a run. Most of it may block."""
+
+from scheduler.config.secrets import keyring_backend
+from scheduler.session.checking import check
+from scheduler.session.exports import check_export
+from scheduler.session.preview import Preview, preview
+from scheduler.session.saved_runs import (
+    ListedRun,
+    compare,
+    export_run,
+    list_runs,
+    saved_choices,
+    status_of_saved,
+)
+from scheduler.session.unfinished import Batch, batch_of, find_unfinished, resuming
+from scheduler.store.file import is_run_file, remove_run
+
+__all__ = [
+    "Batch",
+    "ListedRun",
+    "Preview",
+    "batch_of",
+    "check",
+    "check_export",
+    "compare",
+    "export_run",
+    "find_unfinished",
+    "is_run_file",
+    "keyring_backend",
+    "list_runs",
+    "preview",
+    "remove_run",
+    "resuming",
+    "saved_choices",
+    "status_of_saved",
+]

@@ -1,0 +1,68 @@
+"""Getting the `Control` of a run that this process is to own."""
+
+import asyncio
+import contextlib
+from functools import partial
+
+from scheduler.api.control import Control
+from scheduler.api.plan import Plan
+from scheduler.model.errors import InputError
+from scheduler.model.inputs import ReadOptions
+from scheduler.model.settings import settings_from
+from scheduler.practice.demo import SETTINGS, DemoServer, demo_batch
+from scheduler.session.actions import Operator
+from scheduler.session.control import LocalControl
+from scheduler.session.session import PREPARING, Session
+from scheduler.session.unfinished import title_of
+from scheduler.store.file import remove_run
+
+
+async def open_run(plan: Plan) -> Control:
+    """Make the plan's run, or reopen it. The commands `CarryOut` and `Begin` do the rest.
+
+    Raises InputError, which is a RunInUse if another process has the run.
+    """
+    run = await _session_for(plan)
+    engine, control = run.engine, LocalControl(run)
+    try:
+        if plan.is_attended:
+            engine.never_give_up = True
+            engine.configure(engine.settings)
+        if plan.start and plan.load_test is None:
+            engine.suspend(PREPARING)
+        elif plan.reopen and engine.core.unfinished and not engine.core.limiter.paused:
+            Operator(engine).pause()
+        if plan.reopen and not plan.start and plan.export is None:
+            control.output.take_over()
+        if plan.demo:
+            await _add_demo(control, keep_file=not plan.in_window)
+        await control.publisher.open()
+    except BaseException:
+        await control.close()
+        raise
+    return control
+
+
+async def _session_for(plan: Plan) -> Session:
+    if plan.reopen:
+        assert plan.run_file is not None
+        return await Session.open(plan.run_file, plan.settings, even_in_part=plan.even_in_part)
+    if plan.demo:
+        return await Session.create(settings_from(SETTINGS), title="Demo")
+    title = plan.title or ("Load test" if plan.load_test else title_of(plan.inputs))
+    return await Session.create(settings_from(plan.settings), plan.run_file, title)
+
+
+async def _add_demo(control: LocalControl, *, keep_file: bool) -> None:
+    run, server = control.session, await asyncio.to_thread(DemoServer)
+    control.after_close.append(partial(asyncio.to_thread, server.close))
+    added = await run.add([demo_batch(server.url)], ReadOptions())
+
+    async def remove_unless_used() -> None:
+        """With its server gone, it cannot be resumed."""
+        if run.total == added.jobs and not run.experiments:
+            with contextlib.suppress(OSError, InputError):
+                remove_run(run.file.path)
+
+    if not keep_file:
+        control.after_close.append(remove_unless_used)

@@ -1,0 +1,117 @@
+"""Getting a run's results to where its command line asked for them.
+
+In a terminal, result lines are streamed as the jobs end, and other formats are written at the
+close. A window can stay open long after its work is done, and its jobs are often retried, so there
+the whole file is written each time that the run stops, and at the close.
+"""
+
+import asyncio
+import contextlib
+import logging
+import sys
+
+from scheduler.api.plan import Plan
+from scheduler.core.states import ENDED
+from scheduler.model.errors import InputError
+from scheduler.model.exporting import LINE_FORMATS, STDOUT, Export
+from scheduler.session.exports import saved_export, write_export, write_lines
+from scheduler.session.result_stream import ResultStream
+from scheduler.session.session import CLOSING, Session
+from scheduler.session.standing import has_stopped
+from scheduler.store import meta
+from scheduler.store.file import RunFile
+
+
+class Output:
+    """The one place to which a run's results go by themselves."""
+
+    def __init__(self, run: Session) -> None:
+        self.is_planned = False
+        self.problem: str | None = None  # why they did not get there
+        self._run = run
+        self._export: Export | None = None
+        self._stream: ResultStream | None = None
+        self._keeping_up: asyncio.Task[None] | None = None
+        self._writing: asyncio.Future[list[str]] | None = None
+        self._written_as_of: object = None
+
+    async def follow(self, plan: Plan) -> None:
+        run, export = self._run, plan.export
+        self.is_planned = True
+        if export is None and plan.start and not plan.demo:
+            export = Export(STDOUT)
+        if export is None:
+            return
+        if not export.is_stream:
+            saved = meta.SavedExport(str(export.path.absolute()), export.format, export.picks)
+            run.recorder.writer.set_meta(meta.EXPORT, saved)
+        if export.format in LINE_FORMATS and not plan.in_window:
+            stream = ResultStream(run, export, lambda: run.engine.suspend(CLOSING))
+            await stream.begin()
+            self._stream = stream
+        elif plan.is_attended and not export.is_stream:
+            self._keeping_up = asyncio.ensure_future(self._keep_up(export))
+        self._export = export
+
+    def take_over(self) -> None:
+        """Complete the file that an earlier owner was asked for, if the run moves on from here."""
+        if export := saved_export(self._run.file):
+            self._export, self._written_as_of = export, self._progress()
+            self._keeping_up = asyncio.ensure_future(self._keep_up(export))
+
+    def stop(self) -> None:
+        """Call it before the run closes, and `finish` afterwards."""
+        if self._keeping_up is not None:
+            self._keeping_up.cancel()
+
+    async def finish(self) -> list[str]:
+        """What the user should be told about the results."""
+        export, stream, run = self._export, self._stream, self._run
+        if self._writing is not None:
+            await asyncio.wait([self._writing])
+        if export is None or not run.total:
+            return []
+        if stream is not None:
+            await stream.finish()
+            self.problem = stream.problem
+            has_repeats = stream.lines != sum(run.engine.core.jobs.counts[s] for s in ENDED)
+            if stream.problem or not has_repeats:
+                return []
+            if export.is_stream:
+                return ["A job that was retried has several result lines: its last one counts."]
+        if self._written_as_of == self._progress():
+            return []
+        try:
+            return await asyncio.to_thread(self._write, export)
+        except InputError as error:
+            self.problem = str(error)
+            return []
+
+    async def _keep_up(self, export: Export) -> None:
+        run, engine = self._run, self._run.engine
+        while True:
+            await engine.until(lambda: self._progress() != self._written_as_of and has_stopped(run))
+            progress = self._progress()
+            run.recorder.save_plots()
+            await run.record()
+            self._writing = asyncio.ensure_future(asyncio.to_thread(self._write, export))
+            try:
+                notes = await asyncio.shield(self._writing)
+            except InputError as error:  # It is tried again at the close.
+                engine.note("system", f"The results cannot be written: {error}", logging.WARNING)
+                return
+            self._written_as_of = progress
+            engine.note("system", " ".join([f"The results are in {export.path}", *notes]))
+            engine.pump_soon()
+
+    def _progress(self) -> object:
+        core = self._run.engine.core
+        return core.next_serial, *core.jobs.counts
+
+    def _write(self, export: Export) -> list[str]:
+        path = self._run.file.path
+        if export.path != STDOUT:
+            return write_export(path, export, self._run.engine.secrets.masker)
+        with contextlib.closing(RunFile.read(path, check=False)) as file:
+            write_lines(file, export, sys.stdout.buffer)
+        return []

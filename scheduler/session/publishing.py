@@ -1,0 +1,52 @@
+"""Letting other processes find a live run, and attach to it."""
+
+import asyncio
+import logging
+
+from scheduler.api.control import Control
+from scheduler.api.server import ControlServer
+from scheduler.api.sockets import address_of
+from scheduler.model.errors import describe_os_error
+from scheduler.session.session import Session
+from scheduler.store import recent
+
+
+class Publisher:
+    """Serves a run's `Control` at its file's address, and lists the run among the recent ones.
+
+    The run goes on even if that cannot be done.
+    """
+
+    def __init__(self, run: Session, control: Control) -> None:
+        self._run, self._server = run, ControlServer(control)
+        self._listed = run.file.path
+        self._moving: asyncio.Task[None] | None = None
+
+    async def open(self) -> None:
+        self._run.recorder.on_file_changed.append(self._follow_file)
+        await self._listen()
+
+    def withdraw(self) -> None:
+        """No more can attach. Those who have are still served."""
+        self._run.recorder.on_file_changed.clear()
+        if self._moving is not None:
+            self._moving.cancel()
+        self._server.stop_listening()
+        recent.unlist(self._listed)
+
+    async def close(self) -> None:
+        await self._server.close()
+
+    def _follow_file(self) -> None:
+        """A run whose file was removed or replaced goes on in a new one."""
+        self._moving = asyncio.ensure_future(self._listen())
+
+    async def _listen(self) -> None:
+        recent.unlist(self._listed)
+        self._listed = self._run.file.path
+        recent.list_as_open(self._listed)
+        try:
+            await self._server.listen(address_of(self._listed))
+        except OSError as error:
+            text = f"The run cannot be steered from elsewhere: {describe_os_error(error)}"
+            self._run.engine.note("system", text, logging.WARNING)

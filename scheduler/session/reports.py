@@ -1,0 +1,123 @@
+"""Accounts of a whole run: its status for a script, its failures, and its closing summary."""
+
+from itertools import islice
+
+import numpy as np
+
+from scheduler.api import answers
+from scheduler.api.snapshots import RunSnapshot, RunState
+from scheduler.core.lane import Lane
+from scheduler.core.states import BACKOFF, ENDED, QUEUED, UNKNOWN
+from scheduler.core.waits import Cause
+from scheduler.engine.reasons import describe_wait
+from scheduler.formats.result_lines import result_fields
+from scheduler.model.settings import lane_settings
+from scheduler.model.wording import counted, spending
+from scheduler.session.session import CLOSING, Session
+from scheduler.session.slices import Slices
+from scheduler.session.standing import LONG_THROTTLE
+from scheduler.store.results import results
+from scheduler.system.clock import monotonic
+
+_LINES_OF_A_KIND = 5
+
+
+async def status_report(run: Session, now: RunSnapshot) -> answers.StatusReport:
+    core, counts, slices = run.engine.core, now.counts, Slices()
+    states, lanes = np.array(core.jobs.state), list(core.lanes)
+    is_waiting = (states == QUEUED) | (states == BACKOFF)
+    waiting = np.bincount(np.array(core.jobs.lane)[is_waiting], minlength=len(lanes))
+    reports = []
+    for lane in sorted(lanes, key=lambda lane: lane.name):
+        reports.append(_lane_report(run, lane, int(waiting[lane.number])))
+        await slices.give_way()
+    seconds_left = 0.0 if now.state == "finished" else now.seconds_left
+    return answers.StatusReport(
+        state=now.state,
+        live=True,
+        waiting=counts.waiting,
+        active=counts.active,
+        succeeded=counts.succeeded,
+        failed=counts.failed,
+        cancelled=counts.cancelled,
+        unknown=counts.unknown,
+        seconds_left=seconds_left and round(seconds_left, 1),
+        waiting_for=now.waiting_for,
+        slots=now.limits.limits.slots,
+        rates=now.limits.limits.rates,
+        lanes=reports,
+    )
+
+
+def failure_counts(run: Session) -> list[answers.FailureCount]:
+    table, groups = run.engine.core.jobs, run.recorder.failure_groups()
+    unknown = np.empty(0, np.int32)
+    if table.counts[UNKNOWN]:
+        unknown = np.array(run.recorder.facts.failure)[np.array(table.state) == UNKNOWN]
+    return [
+        answers.FailureCount(
+            group.cause,
+            group.example.kind,
+            group.example.message,
+            group.count,
+            int((unknown == group.cause).sum()),
+        )
+        for group in groups
+    ]
+
+
+def run_summary(run: Session) -> answers.RunSummary:
+    engine, core, now = run.engine, run.engine.core, monotonic()
+    tallies, flagged = run.recorder.observed.tallies, run.recorder.facts.flagged.count(1)
+    given, taken = tallies.input_tokens, tallies.output_tokens
+    totals = {
+        f"throttled {counted(tallies.throttled, 'time')}": tallies.throttled,
+        f"{given:,} tokens in and {taken:,} out": given or taken,
+        spending(core.budget.charged): core.budget.charged.total,
+        f"{flagged:,} answers empty or cut short": flagged,
+        f"{engine.late_replies:,} late replies dropped": engine.late_replies,
+    }
+    reasons: dict[str, None] = {}
+    if core.waiting and CLOSING not in core.suspensions:
+        waits = filter(None, (core.lane_wait(lane, now) for lane in core.lanes))
+        reasons = dict.fromkeys(describe_wait(wait, core, now) for wait in waits)
+    wait = core.run_wait(now)
+    return answers.RunSummary(
+        totals=[text for text, applies in totals.items() if applies],
+        failures=failure_counts(run)[:_LINES_OF_A_KIND],
+        waits=[run.showable(reason) for reason in islice(reasons, _LINES_OF_A_KIND)],
+        unrecorded=run.recorder.writer.problem or engine.faults.unrecorded,
+        lacks_budget=wait is not None and wait.cause is Cause.BUDGET,
+    )
+
+
+def first_answers(run: Session, count: int) -> list[str]:
+    lines = []
+    for result in islice(results(run.file, ENDED), max(count, 0)):
+        fields = result_fields(result, [])
+        text = (result.error and result.error.message) or fields.get("answer") or fields["body"]
+        lines.append(f"{result.id}: {' '.join(str(text).split())[:200]}")
+    return lines
+
+
+def _lane_report(run: Session, lane: Lane, waiting: int) -> answers.LaneReport:
+    core, now = run.engine.core, monotonic()
+    wait = core.lane_wait(lane, now) if lane.queue.size else None
+    state: RunState = "running"
+    if lane.limiter.paused:
+        state = "paused"
+    elif not waiting and not lane.limiter.active:
+        state = "finished"
+    elif wait is not None and wait.cause is Cause.PAUSED:
+        state = "paused"
+    elif wait is not None and (
+        wait.cause in (Cause.HELD, Cause.TOO_LARGE)
+        or (wait.cause in (Cause.BUDGET, Cause.UNBOUNDED, Cause.TRIAL) and not core.running)
+        or (wait.cause is Cause.THROTTLED and wait.until - now > LONG_THROTTLE)
+    ):
+        state = "held"
+    rules = lane_settings(run.engine.settings, lane.name)
+    waiting_for = run.showable(describe_wait(wait, core, now)) if wait else ""
+    return answers.LaneReport(
+        lane.name, state, waiting, lane.limiter.active, rules.slots, rules.rates, waiting_for
+    )

@@ -1,0 +1,151 @@
+"""Runs by their files alone: their list, their status, their results and their comparison."""
+
+import asyncio
+import contextlib
+import sys
+from collections import Counter
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from scheduler.analysis.report import comparison
+from scheduler.analysis.study import Study, speed_up
+from scheduler.api import sockets
+from scheduler.api.answers import LaneReport, StatusReport
+from scheduler.api.control import Ending
+from scheduler.api.plan import NEEDS_DECISION
+from scheduler.api.snapshots import RunState
+from scheduler.core.states import (
+    BACKOFF,
+    CANCELLED,
+    FAILED,
+    QUEUED,
+    RUNNING,
+    SUCCEEDED,
+    UNKNOWN,
+    State,
+)
+from scheduler.model.errors import MissingLog
+from scheduler.model.exporting import STDOUT, Export
+from scheduler.model.settings import lane_settings, settings_from
+from scheduler.model.wording import counted
+from scheduler.session.exports import saved_export, write_export, write_lines
+from scheduler.session.standing import unknown_jobs
+from scheduler.session.studies import study_file
+from scheduler.store import meta
+from scheduler.store.file import RunFile
+from scheduler.store.recent import RecentRun, recent_runs
+from scheduler.store.status import count_jobs, saved_status
+
+_NOT_LIVE = "No process has the run open, so nothing starts until it is resumed."
+
+
+class ListedRun(NamedTuple):
+    """A line in the list of recent runs."""
+
+    saved: RecentRun
+    is_live: bool
+
+
+class SavedChoices(NamedTuple):
+    """What a run was last given, and keeps when it is resumed."""
+
+    settings: dict[str, Any]
+    export: Export | None
+
+
+class Comparison(NamedTuple):
+    """One or two runs, with a row for each figure."""
+
+    studies: list[Study]
+    rows: list[list[str]]
+    speed_up: float | None  # of the second over the first
+
+
+async def list_runs(also: list[Path]) -> list[ListedRun]:
+    """The live ones first, and then the newest."""
+    runs = await asyncio.to_thread(recent_runs, also)
+    listed = [ListedRun(run, await _is_live(run.path)) for run in runs]
+    return sorted(listed, key=lambda run: not run.is_live)
+
+
+def saved_choices(path: Path) -> SavedChoices:
+    with contextlib.closing(RunFile.read(path, check=False, even_in_part=True)) as file:
+        return SavedChoices(file.meta(meta.SETTINGS), saved_export(file))
+
+
+def compare(*paths: Path) -> Comparison:
+    studies = [study_file(path) for path in paths]
+    ratio = speed_up(*studies) if len(studies) == 2 else None
+    return Comparison(studies, comparison(studies), ratio)
+
+
+def export_run(path: Path, export: Export) -> Ending:
+    """A run that has lost its latest records gives what it has, and says so."""
+    with contextlib.closing(RunFile.read(path, even_in_part=True)) as file:
+        total, left = count_jobs(file)
+        if (lacks_log := file.lacks_log()) and total == left:
+            raise MissingLog(path)
+        if export.path == STDOUT:
+            write_lines(file, export, sys.stdout.buffer)
+    notes = [] if export.path == STDOUT else write_export(path, export)
+    if not lacks_log:
+        return Ending(notes=notes)
+    in_part = f"{MissingLog(path)}. Only the results from before them were exported."
+    return Ending(NEEDS_DECISION, [*notes, in_part])
+
+
+def status_of_saved(path: Path) -> StatusReport:
+    """Of a run that is not live. Jobs that a crash left in flight count as waiting."""
+    with contextlib.closing(RunFile.read(path, check=False)) as file:
+        saved, settings = saved_status(file), settings_from(file.meta(meta.SETTINGS))
+    counts, lanes = saved.counts, []
+    for lane in saved.lanes:
+        rules, state = (
+            lane_settings(settings, lane.name),
+            _state(lane.counts, lane.paused or saved.paused),
+        )
+        waiting = _waiting(lane.counts)
+        hold = (lane.hold or "") if waiting else ""
+        lanes.append(LaneReport(lane.name, state, waiting, 0, rules.slots, rules.rates, hold))
+    reasons = [_NOT_LIVE] if _waiting(counts) else []
+    if hold := saved.hold or next((each.waiting_for for each in lanes if each.waiting_for), ""):
+        reasons.append(f"When it stopped: {hold.rstrip('.')}.")
+    if counts[RUNNING]:
+        reasons.append(f"Its owner died with {counted(counts[RUNNING], 'job')} in flight.")
+    if counts[UNKNOWN]:
+        reasons.append(unknown_jobs(counts[UNKNOWN]))
+    state = _state(counts, saved.paused)
+    return StatusReport(
+        state=state,
+        live=False,
+        waiting=_waiting(counts),
+        active=0,
+        succeeded=counts[SUCCEEDED],
+        failed=counts[FAILED],
+        cancelled=counts[CANCELLED],
+        unknown=counts[UNKNOWN],
+        seconds_left=0.0 if state == "finished" else None,
+        waiting_for="Nothing is waiting." if state == "finished" else " ".join(reasons),
+        slots=settings.slots,
+        rates=settings.rates,
+        lanes=lanes,
+    )
+
+
+def _waiting(counts: Counter[State]) -> int:
+    return counts[QUEUED] + counts[BACKOFF] + counts[RUNNING]
+
+
+def _state(counts: Counter[State], is_paused: bool) -> RunState:
+    if not _waiting(counts):
+        return "held" if counts[UNKNOWN] else "finished"
+    return "paused" if is_paused else "held"
+
+
+async def _is_live(path: Path) -> bool:
+    try:
+        _, writer = await sockets.connect(sockets.address_of(path))
+    except OSError:
+        return False
+    writer.close()
+    return True

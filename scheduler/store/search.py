@@ -1,0 +1,39 @@
+"""Finding jobs by what only the run file knows of them. It may block, and suits any thread."""
+
+import contextlib
+import json
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scheduler.store.file import RunFile
+from scheduler.store.schema import COMMITTED
+
+
+def jobs_holding(file: RunFile, text: str) -> NDArray[np.int32]:
+    """In their id, lane or request, whatever the case of its ASCII letters."""
+    like = "%" + text.translate({ord(c): f"\\{c}" for c in "\\%_"}) + "%"
+    where = " OR ".join(f"{name} LIKE ?1 ESCAPE '\\'" for name in ("id", "lane", "spec"))
+    return _numbers(file, f"SELECT job FROM jobs WHERE {where}", like)
+
+
+def jobs_in_order_of_id(file: RunFile) -> NDArray[np.int32]:
+    """Shorter ids come first, so that 9 is before 10."""
+    return _numbers(file, "SELECT job FROM jobs ORDER BY length(id), id")
+
+
+def jobs_with_ids(file: RunFile, ids: Sequence[str]) -> dict[str, int]:
+    """If a script has used an id twice, it stands for the later job."""
+    select = f"""
+        SELECT id, job FROM jobs j
+        WHERE id IN (SELECT value FROM json_each(?)) AND {COMMITTED} ORDER BY job"""
+    with contextlib.closing(file.another_reader()) as reader:
+        return dict(reader.rows(select, json.dumps(ids)))
+
+
+def _numbers(file: RunFile, select: str, *parameters: str) -> NDArray[np.int32]:
+    # One row, since fetching a million would take the GIL for each.
+    with contextlib.closing(file.another_reader()) as reader:
+        listed = reader.value(f"SELECT group_concat(job) FROM ({select})", *parameters)
+    return np.fromstring(listed or "", np.int32, sep=",")

@@ -1,0 +1,457 @@
+"""What a `Control` promises, tried on the local one and on one that has attached to it."""
+
+import asyncio
+import contextlib
+import json
+import threading
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+import pytest
+
+from scheduler.api import commands, queries, wire
+from scheduler.api.answers import State
+from scheduler.api.control import Control, RunGone
+from scheduler.api.plan import NEEDS_DECISION, LoadTest, Plan
+from scheduler.api.remote import RemoteControl
+from scheduler.api.selections import Filter, Ids, Ranges
+from scheduler.api.snapshots import Counts, Status
+from scheduler.model.errors import BadRows, InputError, MissingSecrets, NeedsConsent
+from scheduler.model.exporting import Export
+from scheduler.model.inputs import Input, ReadOptions, Recipe
+from scheduler.model.load_profile import profile_from
+from scheduler.model.settings import SettingError, settings_from
+from scheduler.session.attaching import attach
+from scheduler.session.control import LocalControl
+from scheduler.session.offline import saved_choices, status_of_saved
+from scheduler.session.opening import open_run
+from tests.support.programs import job_file, lines_of
+from tests.support.server import RESET, Reply
+
+RUN = Path("r.sluice")
+KEY = "sk-never-shown-0123456789"
+
+
+@dataclass
+class Run:
+    """The control under test, and the owner behind it."""
+
+    control: Control
+    owner: LocalControl
+
+    def apply(self, command):
+        return self.control.apply(command)
+
+    def query(self, query):
+        return self.control.query(query)
+
+    def add(self, jobs, **more):
+        return self.apply(batch(jobs, **more))
+
+    async def until(self, condition):
+        async with asyncio.timeout(30), contextlib.aclosing(self.control.watch()) as snapshots:
+            async for snapshot in snapshots:
+                if condition(snapshot):
+                    return snapshot
+        raise AssertionError("the run closed first")
+
+    async def finish(self):
+        await self.apply(commands.Resume())
+        return await self.query(queries.Stopped())
+
+    async def details(self, job):
+        detail = await self.query(queries.JobDetail(job))
+        return {section.heading: section.text for section in detail.sections}
+
+
+def batch(jobs, **more):
+    return commands.AddJobs([Input.of(job_file(jobs))], **{"pause": True} | more)
+
+
+def numbered(server, count):
+    return [{"id": f"j{n}", "url": f"{server.url}/{n}"} for n in range(count)]
+
+
+@pytest.fixture(params=["local", "remote"])
+async def run(request):
+    owner = await open_run(Plan(settings={"slots": 1, "retries": 0}, run_file=RUN, in_window=True))
+    control = owner if request.param == "local" else await attach(RUN)
+    assert isinstance(control, RemoteControl) == (request.param == "remote")
+    yield Run(control, owner)
+    await control.close()
+    await owner.close()
+
+
+def test_this_file_tries_every_command_and_query():
+    text = Path(__file__).read_text()
+    names = [f"commands.{kind.__name__}(" for kind in wire.COMMANDS]
+    names += [f"queries.{kind.__name__}(" for kind in wire.QUERIES]
+    assert not [name for name in names if name not in text]
+
+
+async def test_the_queue_is_sent_in_the_order_that_the_commands_gave_it(run, serve):
+    server = serve()
+    assert (await run.add(numbered(server, 6))).jobs == 6
+    ready = await run.query(queries.Snapshot())
+    assert (ready.status, ready.state, ready.counts) == (Status.READY, "paused", Counts(waiting=6))
+    await run.apply(commands.Reprioritize(Ids(["j4"]), 1))
+    await run.apply(commands.Move(Ranges.of([3, 2]), to_front=True))
+    await run.apply(commands.Move(Filter(search="j0"), to_front=False))
+    await run.apply(commands.Cancel(Ids(["j5"])))
+    assert (await run.query(queries.FindJobs(Filter("waiting")))).tolist() == [3, 2, 4, 1, 0]
+    assert "4 jobs ahead" in await run.query(queries.WhyWaiting(0))
+    assert not server.log
+    done = await run.finish()
+    assert server.paths == ["/3", "/2", "/4", "/1", "/0"]
+    assert (done.state, done.counts) == ("finished", Counts(succeeded=5, cancelled=1))
+
+
+async def test_a_raised_limit_acts_at_once_and_is_never_passed(run, serve):
+    go = threading.Event()
+    server = serve(lambda _: go.wait(30) and Reply())
+    await run.add(numbered(server, 12), pause=False)
+    await asyncio.to_thread(server.wait_for, 1)
+    await run.apply(commands.ChangeSettings({"slots": 4}))
+    await asyncio.to_thread(server.wait_for, 4)
+    await run.apply(commands.Pause())
+    go.set()
+    assert (await run.query(queries.Drained())).counts == Counts(waiting=8, succeeded=4)
+    await run.finish()
+    assert (server.most_open, len(server.log)) == (4, 12)
+
+
+async def test_a_receipt_comes_only_once_the_change_is_in_the_file(run, serve):
+    await run.add(numbered(serve(), 3), pause=True)
+    await run.apply(commands.Cancel(Ids(["j1"])))
+    assert status_of_saved(RUN).cancelled == 1
+    await run.apply(commands.ChangeSettings({"rates": ["7/min"]}))
+    assert saved_choices(RUN).settings["rates"] == ["7/min"]
+
+
+@pytest.mark.parametrize(
+    ("command", "kind", "says"),
+    [
+        (commands.Cancel(Ids(["j0", "nope"])), InputError, "no job with the id 'nope'"),
+        (commands.Cancel(Ranges.of([1, 2])), InputError, "does not have"),
+        (commands.Cancel(Ranges.of([-1])), InputError, "does not have"),
+        (commands.Reprioritize(Ids(["j0"]), 10**9), InputError, "within"),
+        (commands.Pause("typo"), InputError, "no lane named 'typo': it has 127.0.0.1"),
+        (commands.ChangeSettings({"slots": 2}, "typo"), InputError, "no lane named"),
+        (commands.ChangeSettings({"slots": 3, "rates": ["fast"]}), SettingError, "rates"),
+        (commands.ChangeSettings({"slots": None}), InputError, "needs a number of slots"),
+        (commands.ChangeSettings({"slots": 3, "budget": 1}), InputError, "needs prices"),
+        (commands.ChangeSettings({"slots": 3, "metrics": "x"}), InputError, "not a port"),
+        (commands.EditJob(0, "{"), InputError, ""),
+        (commands.EditJob(7, "{}"), InputError, "no job number 7"),
+        (commands.MendTemplate(1, Recipe(url="http://a/")), InputError, "not made from a template"),
+        (commands.GoAhead(), InputError, "no trial"),
+        (commands.TurnLoad(5), InputError, "no load test"),
+        (commands.ExportResults(Export(RUN)), InputError, "would overwrite"),
+    ],
+)
+async def test_a_refused_command_changes_nothing(run, serve, command, kind, says):
+    async def everything():
+        snapshot = await run.query(queries.Snapshot())
+        lines = await run.query(queries.JobPage([0, 1]))
+        events = run.owner.session.recorder.operator_acts
+        jobs = [(line.state, line.priority, line.request) for line in lines]
+        return (
+            snapshot.counts,
+            snapshot.lanes,
+            await run.query(queries.CurrentSettings()),
+            jobs,
+            events,
+        )
+
+    await run.add(numbered(serve(), 2))
+    before = await everything()
+    with pytest.raises(kind, match=says or None):
+        await run.apply(command)
+    assert await everything() == before
+
+
+async def test_a_receipt_counts_and_names_the_jobs_that_it_passed_over(run, serve):
+    await run.add(numbered(serve(), 3))
+    await run.apply(commands.Cancel(Ids(["j0"])))
+    receipt = await run.apply(commands.Retry(Ids(["j0", "j1", "j0"])))
+    assert (receipt.text, receipt.jobs, receipt.passed_over) == ("Retried 1 job", 1, 1)
+    assert receipt.notes == ["Job j1 was passed over: its state is queued."]
+
+
+async def test_a_refused_batch_says_what_it_lacks_and_leaves_no_settings_pause_or_trial(run, serve):
+    url, more = serve().url, {"trial": 1, "settings": {"headers": {"X-Key": "${NOT_SET}"}}}
+    with pytest.raises(BadRows) as rows:
+        await run.add([url, {"url": "nonsense"}], **more)
+    with pytest.raises(NeedsConsent) as consent:
+        await run.add([{"command": ["true"]}], **more)
+    with pytest.raises(MissingSecrets) as keys:
+        await run.add([url], **more)
+    assert (rows.value.count, rows.value.good, keys.value.names) == (1, 1, ["NOT_SET"])
+    assert consent.value.option == "--allow-commands"
+    now = await run.query(queries.Snapshot())
+    assert (now.counts.total, now.is_paused, now.is_on_trial) == (0, False, False)
+    assert not (await run.query(queries.CurrentSettings())).headers
+    await run.apply(commands.SetKeys({"NOT_SET": KEY}))
+    await run.add([url], **more)
+    assert [(key.name, key.is_set) for key in await run.query(queries.KeysNeeded())] == [
+        ("NOT_SET", True)
+    ]
+
+
+async def test_a_cancelled_caller_still_gets_the_receipt_of_a_whole_command(run):
+    await run.add(["http://127.0.0.1:1/"] * 20_000)
+    applying = asyncio.ensure_future(run.apply(commands.Cancel(Filter())))
+    await run.owner.session.engine.until(lambda: run.owner.session.engine.core.waiting < 20_000)
+    applying.cancel()
+    assert (await applying).jobs == 20_000
+
+
+async def test_cancelling_the_reading_of_jobs_adds_none(run):
+    adding = asyncio.ensure_future(run.add(["http://127.0.0.1:1/"] * 200_000))
+    await run.until(lambda now: now.reading)
+    adding.cancel()
+    with pytest.raises(asyncio.CancelledError):
+        await adding
+    now = await run.query(queries.Snapshot())
+    assert (now.counts.total, now.reading, now.is_paused) == (0, None, False)
+
+
+async def test_a_paused_lane_does_not_count_as_stopped_and_leaves_the_others_going(run, serve):
+    server = serve()
+    await run.add([{"url": f"{server.url}/{lane}", "lane": lane} for lane in "ab"])
+    await run.apply(commands.Pause("a"))
+    assert (await run.apply(commands.Resume())).notes == ["These lanes are still paused: a"]
+    stopped = asyncio.ensure_future(run.query(queries.Stopped()))
+    await run.until(lambda now: now.counts == Counts(waiting=1, succeeded=1))
+    report = await run.query(queries.Report())
+    assert (report.state, report.seconds_left, server.paths) == ("paused", None, ["/b"])
+    assert [(x.name, x.state, x.waiting) for x in report.lanes] == [
+        ("a", "paused", 1),
+        ("b", "finished", 0),
+    ]
+    assert not stopped.done()
+    await run.apply(commands.Resume("a"))
+    assert (await stopped).status is Status.FINISHED
+
+
+async def test_a_pause_and_resume_keep_the_wait_that_the_server_asked_for(run, serve):
+    server = serve(
+        lambda _: Reply(429, headers={"retry-after": 99}) if len(server.log) == 1 else Reply()
+    )
+    await run.add([server.url], pause=False)
+    await run.until(lambda now: now.state == "held")
+    await run.apply(commands.Pause())
+    await run.apply(commands.Resume())
+    assert "asked us to slow down" in (await run.query(queries.Snapshot())).waiting_for
+    await run.apply(commands.Adapt())
+    assert (await run.query(queries.CurrentSettings())).adaptive
+    await run.apply(commands.Resume(even_if_throttled=True))
+    assert (await run.query(queries.Stopped())).counts == Counts(succeeded=1)
+
+
+async def test_a_trial_waits_for_the_go_ahead(run, serve):
+    server = serve(lambda _: Reply(body=b"an answer"))
+    await run.add(numbered(server, 5), trial=2)
+    assert (await run.finish()).status is Status.TRIAL_DONE
+    assert await run.query(queries.FirstAnswers(1)) == ["j0: an answer"]
+    assert "The other 3 jobs" in (await run.query(queries.TrialSummary())).text
+    assert len(server.log) == 2
+    await run.apply(commands.GoAhead())
+    assert (await run.query(queries.Stopped())).counts == Counts(succeeded=5)
+
+
+async def test_winding_down_starts_nothing_until_it_is_taken_back(run, serve):
+    server = serve()
+    await run.apply(commands.WindDown())
+    await run.add(numbered(server, 2), pause=False)
+    assert (await run.query(queries.Stopped())).counts == Counts(waiting=2)
+    await run.apply(commands.KeepWorking())
+    assert (await run.query(queries.Stopped())).counts == Counts(succeeded=2)
+
+
+async def test_failures_come_in_groups_that_can_be_retried(run, serve):
+    replies = {"/0": Reply(404), "/1": Reply(404), "/2": RESET}
+    server = serve(lambda request: replies.get(request.path, Reply()))
+    await run.add([job | {"method": "POST"} for job in numbered(server, 4)])
+    assert (await run.finish()).status is Status.UNKNOWN_JOBS
+    missing, cut_off = await run.query(queries.Failures())
+    assert (missing.jobs, missing.unknown, cut_off.jobs, cut_off.unknown) == (2, 0, 1, 1)
+    assert (await run.query(queries.Summary())).failures == [missing, cut_off]
+    replies.clear()
+    await run.apply(commands.Retry(Filter(failure_group=missing.group)))
+    assert (await run.query(queries.Stopped())).counts == Counts(succeeded=3, unknown=1)
+    assert server.paths[4:] == ["/0", "/1"]
+
+
+async def test_the_plots_timeline_and_diagnosis_show_what_was_sent(run, serve):
+    await run.add(numbered(serve(), 5))
+    await run.finish()
+    attempts = await run.query(queries.Timeline())
+    assert (attempts.ended["job"].tolist(), attempts.seen) == ([0, 1, 2, 3, 4], 5)
+    assert (await run.query(queries.Timeline(seen=3))).ended["job"].tolist() == [3, 4]
+    assert (await run.query(queries.AttemptLabel(2, 2))).id == "j2"
+    [line] = await run.query(queries.JobPage([4]))
+    assert (line.id, line.state, line.tries, line.status) == ("j4", State.SUCCEEDED, 1, 200)
+    assert (await run.query(queries.Diagnose())).most_open == 1
+    sampled = (await run.query(queries.Snapshot())).series_version
+    await run.until(lambda now: now.series_version > sampled)
+    assert (await run.query(queries.Plotted())).curves["active"].max() == 1
+
+
+async def test_a_search_finds_a_job_as_it_was_edited_and_its_key_is_kept(run, serve):
+    server = serve()
+    await run.add([{"url": f"{server.url}/old", "headers": {"api-key": KEY}}, server.url])
+    assert (await run.query(queries.FindJobs(Filter(search="/new")))).tolist() == []
+    assert (await run.query(queries.JobPage([0])))[0].request.endswith("/old")
+    text = await run.query(queries.JobText(0))
+    assert KEY not in text
+    await run.apply(commands.EditJob(0, text.replace("/old", "/new")))
+    assert (await run.query(queries.FindJobs(Filter(search="/new")))).tolist() == [0]
+    assert (await run.query(queries.JobPage([0])))[0].request.endswith("/new")
+    await run.finish()
+    assert (server.log[0].path, server.log[0].headers["api-key"]) == ("/new", KEY)
+
+
+async def test_a_mended_template_changes_every_row_or_none(run, serve):
+    server, rows = serve(), Path("in.csv")
+    rows.write_text("sku\n7\n8\n")
+    options = ReadOptions(recipe=Recipe(url=server.url + "/a/{{sku}}"))
+    await run.apply(commands.AddJobs([Input.of("in.csv")], options, pause=True))
+    [source] = await run.query(queries.Sources())
+    assert (source.path, source.format) == (rows.resolve(), "csv")
+    template = await run.query(queries.TemplateOf(1))
+    assert template.recipe == options.recipe
+    with pytest.raises(InputError, match=r"in\.csv:2"):
+        recipe = Recipe(url=server.url + "/{{absent}}")
+        await run.apply(commands.MendTemplate(template.source, recipe, {"retries": 5}))
+    assert (await run.query(queries.CurrentSettings())).retries == 0
+    recipe = Recipe(url=server.url + "/b/{{sku}}")
+    assert (await run.apply(commands.MendTemplate(template.source, recipe))).jobs == 2
+    await run.finish()
+    assert server.paths == ["/b/7", "/b/8"]
+
+
+async def test_a_limit_that_a_lane_inherits_from_every_lane_can_be_cleared(run, serve):
+    server = serve()
+    await run.apply(commands.ChangeSettings({"rates": ["1/h"], "burst": 1}, "*"))
+    await run.add([{"url": server.url, "lane": "a"}] * 3, pause=False)
+    await run.until(lambda now: now.counts.succeeded == 1 and "1/h" in now.waiting_for)
+    assert (await run.query(queries.EffectOf({"rates": None}, "a"))).startswith("Ends")
+    assert (await run.query(queries.Report())).seconds_left > 3000
+    await run.apply(commands.ChangeSettings({"rates": None}, "a"))
+    [lane] = (await run.query(queries.Stopped())).lanes
+    assert (lane.limits.rates, len(server.log)) == ([], 3)
+
+
+async def test_trying_one_job_obeys_its_timeout_and_adds_nothing(run, serve):
+    go = threading.Event()
+    server = serve(lambda _: go.wait(30) and Reply())
+    tried = await run.apply(commands.TryOne(batch([{"url": server.url, "timeout": 0.2}])))
+    go.set()
+    assert (tried.text, tried.notes) == ("The first job failed", ["no result within 0.2 s"])
+    assert (await run.query(queries.Snapshot())).counts.total == 0
+
+
+@pytest.mark.parametrize("charset", ["iso-8859-1", "utf-16", "shift_jis"])
+async def test_a_reply_reads_the_same_in_the_detail_a_try_and_an_export(run, serve, charset):
+    text = "日本語" if charset == "shift_jis" else "Crème brûlée"
+    headers = {"content-type": f"text/plain; charset={charset}"}
+    server = serve(lambda _: Reply(body=text.encode(charset), headers=headers))
+    assert (await run.apply(commands.TryOne(batch([server.url])))).notes == [text]
+    await run.add([server.url])
+    await run.finish()
+    assert (await run.details(0))["Reply"] == text
+    await run.apply(commands.ExportResults(Export(Path("out.jsonl"))))
+    assert lines_of(Path("out.jsonl").read_text("utf-8"))[0]["body"] == text
+
+
+async def test_the_detail_says_where_a_redirect_led(run, serve):
+    moved = Reply(302, headers={"location": "/there"})
+    server = serve(lambda request: moved if request.path == "/" else Reply())
+    await run.add([server.url])
+    await run.finish()
+    assert (await run.details(0))["Redirected to"] == f"{server.url}/there"
+
+
+async def test_no_key_leaves_in_a_snapshot_a_receipt_or_an_answer(run, serve):
+    server = serve(lambda request: Reply(401, {"error": f"bad key {request.headers['x-api-key']}"}))
+    settings = {"headers": {"X-Api-Key": KEY}}
+    seen = [await run.add([f"{server.url}/?api_key={KEY}"] * 9, settings=settings)]
+    assert (await run.finish()).state == "held"
+    seen.append(await run.until(lambda now: now.events))
+    asked = [queries.Report(), queries.Summary(), queries.Failures(), queries.CurrentSettings()]
+    asked += [queries.JobPage([0]), queries.JobDetail(0), queries.WhyWaiting(8), queries.JobText(8)]
+    asked += [queries.WithoutKeys(settings_from(settings)), queries.KeysNeeded()]
+    seen += [await run.query(query) for query in asked]
+    assert server.log[0].headers["x-api-key"] == KEY
+    assert KEY.encode() not in wire.encode(seen)
+
+
+async def test_a_watcher_misses_no_event_however_slow_it_is_and_hears_of_the_close(run, serve):
+    await run.add(numbered(serve(), 1))
+    snapshots = run.control.watch()
+    first = await anext(snapshots)
+    for slots in range(2, 32):
+        await run.apply(commands.ChangeSettings({"slots": slots}))
+    waiting = asyncio.ensure_future(run.query(queries.Stopped()))
+    await run.query(queries.Snapshot())
+    assert (await run.owner.close()).exit_status == NEEDS_DECISION
+    rest = [snapshot async for snapshot in snapshots]
+    assert "Added 1 job" in first.events[0].text
+    texts = [event.text for snapshot in rest for event in snapshot.events]
+    assert texts == [f"Set the run: slots {slots}" for slots in range(2, 32)]
+    assert rest[-1].is_closed
+    for too_late in (waiting, run.apply(commands.Pause()), run.query(queries.Snapshot())):
+        with pytest.raises(RunGone):
+            await too_late
+
+
+async def test_a_plan_is_carried_out_once_and_its_results_arrive_when_the_run_stops(run, serve):
+    server, out = serve(), Path("out.csv")
+    plan = Plan([Input.of(job_file([server.url] * 2))], export=Export(out), in_window=True)
+    assert (await run.apply(commands.CarryOut(plan))).jobs == 2
+    await run.apply(commands.Begin())
+    with pytest.raises(InputError, match="already"):
+        await run.apply(commands.CarryOut(plan))
+    await run.finish()
+    await run.until(lambda now: any("results are in" in event.text for event in now.events))
+    assert out.read_text().count("succeeded") == 2
+    assert saved_choices(RUN).export.path == out.absolute()
+
+
+async def test_a_load_test_is_started_steered_and_stopped(run, serve):
+    server = serve(lambda _: Reply(delay=0.01))
+    test = LoadTest(server.url, profile_from({"slots": 1, "duration": 600}))
+    assert await run.query(queries.RemoteHosts(test)) == []
+    await run.apply(commands.StartLoadTest(test))
+    with pytest.raises(InputError, match="already going on"):
+        await run.apply(commands.StartLoadTest(test))
+    await run.until(lambda now: now.load_test.sent)
+    await run.apply(commands.Pause())
+    assert (await run.query(queries.Report())).state == "paused"
+    await run.apply(commands.PauseLoadTest(False))
+    await run.apply(commands.TurnLoad(3))
+    await run.until(lambda _: server.most_open == 3)
+    await run.apply(commands.StopLoadTest())
+    result = await run.query(queries.FinishedLoadTest())
+    assert (result.sent, server.most_open) == (len(server.log), 3)
+    [listed] = await run.query(queries.LoadResults())
+    assert json.dumps(listed.as_json()) == json.dumps(result.as_json())
+    assert (await run.query(queries.Plotted(load_test=0))).curves["active"].max() == 3
+
+
+async def test_the_status_of_a_closed_run_has_the_fields_and_counts_of_the_live_one(run, serve):
+    server = serve(lambda request: Reply(404 if request.path == "/0" else 200))
+    await run.add(numbered(server, 5), trial=3, settings={"rates": ["900/s"]})
+    await run.apply(commands.Cancel(Ids(["j4"])))
+    await run.finish()
+    live = await run.query(queries.Report())
+    await run.owner.close()
+    saved = status_of_saved(RUN)
+    assert (live.state, live.waiting, live.succeeded, live.failed) == ("held", 1, 2, 1)
+    assert "trial" in live.waiting_for and "trial" in saved.waiting_for
+    lanes = [msgspec.structs.replace(lane, waiting_for="") for lane in live.lanes]
+    assert saved == msgspec.structs.replace(
+        live, live=False, waiting_for=saved.waiting_for, lanes=lanes
+    )

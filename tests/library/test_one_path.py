@@ -1,0 +1,141 @@
+"""The library behaves as the terminal does, and as users of asyncio and httpx expect."""
+
+import asyncio
+import threading
+import urllib.request
+from pathlib import Path
+
+import pytest
+
+from scheduler.api import commands, queries
+from scheduler.api.selections import Ids
+from scheduler.model.inputs import Input
+from scheduler.session.attaching import attach
+from scheduler.session.offline import list_runs
+from sluiceway import BlockingDispatcher, Dispatcher, JobFailed
+from tests.support.live import status
+from tests.support.programs import job_file, lines_of, sluiceway
+from tests.support.server import Reply, free_port
+
+
+async def test_a_budget_with_no_prices_is_refused_whenever_it_is_set(serve):
+    url = serve().url
+    async with Dispatcher(budget=1) as dispatcher:
+        for work in (url, lambda: 1):
+            with pytest.raises(ValueError, match="a budget needs prices"):
+                dispatcher.submit(work)
+    async with Dispatcher() as dispatcher:
+        job = dispatcher.submit(url)
+        with pytest.raises(ValueError, match="a budget needs prices"):
+            dispatcher.set_limits(budget=1)
+        assert (await job).status_code == 200
+
+
+async def test_metrics_are_served_with_no_run_file():
+    port = free_port()
+    async with Dispatcher(metrics=str(port)) as dispatcher:
+        await asyncio.gather(*(dispatcher.submit(lambda: 1) for _ in range(3)))
+        await dispatcher.join()
+        reply = await asyncio.to_thread(urllib.request.urlopen, f"http://127.0.0.1:{port}/metrics")
+        text = reply.read().decode()
+        with pytest.raises(ValueError, match="not a port"):
+            dispatcher.set_limits(metrics="nowhere")
+    assert 'sluiceway_attempts_total{result="succeeded"} 3.0' in text
+    assert 'sluiceway_jobs{state="succeeded"} 3.0' in text
+    assert dispatcher.run_file is None and not await list_runs([])
+
+
+async def test_asyncio_takes_jobs_as_it_takes_futures():
+    async def fail():
+        raise KeyError("no")
+
+    async with Dispatcher(slots=3) as dispatcher:
+        slow, quick = dispatcher.submit(asyncio.Event().wait), dispatcher.submit(lambda: 7)
+        assert await asyncio.wait([slow, quick], return_when=asyncio.FIRST_COMPLETED) == (
+            {quick},
+            {slow},
+        )
+        assert await asyncio.wait([slow], timeout=0.01) == (set(), {slow})
+        with pytest.raises(asyncio.InvalidStateError):
+            slow.exception()
+        failing = dispatcher.submit(fail)
+        done, _ = await asyncio.wait([slow, failing], return_when=asyncio.FIRST_EXCEPTION)
+        assert done == {failing} and isinstance(failing.exception(), KeyError)
+        assert [await each for each in asyncio.as_completed([quick])] == [7]
+        slow.cancel()
+        await asyncio.wait([slow, quick])
+        assert (slow.cancelled(), quick.cancelled(), quick.exception()) == (True, False, None)
+
+
+async def test_a_response_has_the_url_that_a_redirect_led_to(serve):
+    moved = Reply(301, headers={"location": "/there?a=1"})
+    server = serve(lambda request: moved if request.path == "/here" else Reply())
+    async with Dispatcher() as dispatcher:
+        assert (await dispatcher.submit(f"{server.url}/here")).url == f"{server.url}/there?a=1"
+
+
+async def test_a_responses_text_is_what_an_export_would_hold(serve):
+    headers = {"content-type": "text/plain; charset=iso-8859-1"}
+    bodies = {"/latin": "Crème".encode("latin-1"), "/mislabelled": "Crème".encode()}
+    server = serve(lambda request: Reply(body=bodies[request.path], headers=headers))
+    async with Dispatcher() as dispatcher:
+        for path in bodies:
+            assert (await dispatcher.submit(server.url + path)).text == "Crème"
+
+
+async def test_none_is_the_same_as_leaving_an_argument_out(serve):
+    names = ("id", "priority", "lane", "timeout", "tokens", "requests", "repeatable", "on_done")
+    nothing, url = dict.fromkeys(names), serve().url
+    settings = dict.fromkeys(("preset", "config", "executor", "run_file", "retries", "headers"))
+    async with Dispatcher(None, None, **settings) as dispatcher:
+        call, request = (
+            dispatcher.submit(lambda: 1, **nothing),
+            await dispatcher.put(url, **nothing),
+        )
+        line = dispatcher.submit({"url": url, "id": "own"}, **nothing)
+        assert (await call, (await request).status_code) == (1, 200)
+        assert [call.id, request.id, line.id] == ["1", "2", "own"]
+
+
+def test_a_script_with_a_run_file_is_steered_from_a_terminal(serve):
+    go, order = threading.Event(), []
+    with BlockingDispatcher(slots=1, run_file="r.sluice") as dispatcher:
+        dispatcher.submit(lambda: go.wait(60), id="first")
+        jobs = {n: dispatcher.submit(lambda n=n: order.append(n), id=n) for n in "abc"}
+        sluiceway("control", "r.sluice", "prioritize", "c", "--priority", 1)
+        sluiceway("control", "r.sluice", "cancel", "a")
+        assert (status()["state"], status()["waiting"]) == ("running", 2)
+        go.set()
+    assert order == ["c", "b"] and jobs["a"].cancelled()
+    assert (status()["state"], status()["succeeded"]) == ("finished", 3)
+    assert len(lines_of(sluiceway("export", dispatcher.run_file).out)) == 4
+
+
+async def test_a_script_waits_for_what_an_operator_adds_or_retries_and_counts_it_once(serve):
+    server = serve(lambda _: Reply(404 if len(server.log) == 1 else 200))
+    async with Dispatcher(run_file=True) as dispatcher:
+        with pytest.raises(JobFailed):
+            await dispatcher.submit(server.url, id="a")
+        [listed] = await list_runs([])
+        assert listed.is_live and listed.saved.path == dispatcher.run_file.resolve()
+        control = await attach(dispatcher.run_file)
+        await control.apply(commands.Pause())
+        await control.apply(commands.Retry(Ids(["a"])))
+        await control.apply(commands.AddJobs([Input.of(job_file([server.url] * 2))]))
+        dispatcher.submit(lambda: 1)
+        with pytest.raises(ValueError, match="a function of the script"):
+            await control.query(queries.JobText(3))
+        await control.close()
+        dispatcher.resume()
+    stats = dispatcher.stats()
+    assert (stats.succeeded, stats.failed, len(server.log)) == (4, 0, 4)
+
+
+async def test_a_run_file_needs_async_with_and_never_replaces_a_run():
+    with pytest.raises(RuntimeError, match="async with"):
+        Dispatcher(run_file=True).submit(lambda: 1)
+    async with Dispatcher(run_file=Path("r.sluice")) as dispatcher:
+        dispatcher.submit(lambda: 1)
+    with pytest.raises(ValueError, match="already holds a run"):
+        async with Dispatcher(run_file="r.sluice"):
+            pytest.fail("it was entered")
