@@ -17,6 +17,8 @@ from scheduler.system.logs import log_path
 
 
 class PreferencesDialog(FormDialog):
+    """Changes the preferences in place, when it is accepted."""
+
     def __init__(self, parent: QWidget, preferences: Preferences) -> None:
         super().__init__(parent, "Preferences", "Save")
         self._preferences = preferences

@@ -31,6 +31,8 @@ class _Waker(QObject):
 
 
 class PreciseLoop(QEventLoop):  # type: ignore[misc]
+    """Runs asyncio's callbacks from one precise Qt timer, and collects garbage on Qt's thread."""
+
     def __init__(self, app: QApplication) -> None:
         self._soon: deque[asyncio.Handle] = deque()
         self._later: list[tuple[float, int, asyncio.TimerHandle]] = []

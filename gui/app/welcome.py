@@ -33,6 +33,8 @@ _WAYS = (
 
 
 class Welcome(QWidget):
+    """What the window shows while no run is open: ways to begin, and the recent runs."""
+
     def __init__(self, preferences: Preferences, do: Callable[[str], None]) -> None:
         super().__init__()
         self.recent = RecentRuns(preferences)

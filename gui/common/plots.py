@@ -31,6 +31,8 @@ _MOST_MARKS = 100
 
 
 class ChartView(QFrame):
+    """One chart, with its title, its legend and a cursor that follows the pointer."""
+
     def __init__(self, chart: Chart, on_hover: Callable[[float | None], None]) -> None:
         super().__init__()
         self.chart = chart

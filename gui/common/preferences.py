@@ -15,6 +15,8 @@ log = logging.getLogger("sluiceway")
 
 
 class Preferences(msgspec.Struct):
+    """The user's choices and the window's layout. A file that cannot be read gives the defaults."""
+
     version: int = PREFERENCES_VERSION
     theme: Literal["system", "light", "dark"] = "system"
     notify: bool = True

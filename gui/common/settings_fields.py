@@ -8,6 +8,8 @@ from scheduler.formats.template import split_command
 
 
 class Field(NamedTuple):
+    """How one setting is shown in a form, and how its text is read."""
+
     name: str  # with a dot for one inside a table
     title: str
     kind: str  # text, whole, number, list, wholes, words, pairs, switch or choice

@@ -48,6 +48,8 @@ _GLYPHS = {
 
 
 class Theme(QObject):
+    """The colours and icons in use. It signals `changed` when they are switched."""
+
     changed = Signal()
 
     def __init__(self) -> None:

@@ -204,6 +204,8 @@ class Elided(QLabel):
 
 
 class Gauge(QWidget):
+    """A bar that shows how much of a limit is used, with that in words on top."""
+
     def __init__(self) -> None:
         super().__init__()
         self._shown = (0.0, "")

@@ -8,6 +8,8 @@ _SLICE = 0.005
 
 
 class Slices:
+    """Call `give_way` often: it lets the loop turn once 5 ms have been used."""
+
     def __init__(self) -> None:
         self._ends = monotonic() + _SLICE
 

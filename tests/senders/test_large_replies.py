@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from scheduler.model.json_fields import pick
 from scheduler.model.masking import Masker
 from scheduler.providers.streams import Assembler
-from scheduler.senders.http import large_json
 from scheduler.senders.http import sender as http
+from scheduler.senders.judging import large_json
 from scheduler.system.threads import DaemonThreads, NoThread
 from sluiceway import Dispatcher, JobFailed
 from tests.support.server import Reply
