@@ -80,6 +80,7 @@ class Attempt:
     started: float
     repeatable: bool = False
     deadline: float = inf
+    arrives_by: float = -inf  # once it has been sent
     arrived: float | None = None  # when its charge began to age
     marks: dict[Unit, Mark] | None = None
     pricing: Pricing | None = None  # as it was at the start

@@ -219,6 +219,7 @@ class Scheduler:
     def sent(self, attempt: Attempt, surely_arrived_by: float) -> None:
         """Let the charge age from `surely_arrived_by`, unless `arrived` is called sooner."""
         if attempt.arrived is None:
+            attempt.arrives_by = surely_arrived_by
             heappush(self._arrivals, (surely_arrived_by, attempt.serial, attempt))
 
     def arrived(self, attempt: Attempt, now: float) -> None:
@@ -226,6 +227,12 @@ class Scheduler:
         if attempt.arrived is None:
             self.advance(now)
             self._age(attempt, now)
+
+    def abandoned(self, attempt: Attempt, now: float) -> None:
+        """It was stopped or cut off. If no reply had begun, it may still be on its way."""
+        if attempt.arrived is None:
+            self.advance(now)
+            self._age(attempt, max(now, attempt.arrives_by))
 
     def decide(self, attempt: Attempt, finding: Finding, now: float) -> Decision:
         """Holds act at once. The job itself changes at `end`, once the decision is on disk."""

@@ -174,6 +174,8 @@ class Lifecycle:
         try:
             if attempt.pricing:
                 outcome.billing = billing_of(live.work, outcome, was_sent=live.sent is not None)
+            if live.stop_reason is not None or outcome.verdict is Verdict.CUT_OFF:
+                core.abandoned(attempt, now)
             decision = core.decide(attempt, outcome, now)
         except Exception as error:
             decision = Decision(UNKNOWN, note=self._faults.hold("Judging a result failed", error))

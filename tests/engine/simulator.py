@@ -437,9 +437,8 @@ class World:
         assert not (engine.in_flight or engine.hops or core.running or self.sending)
         assert asyncio.all_tasks() == {asyncio.current_task()}, "a task was left behind"
         for lane in HOSTS:
-            # The core takes a request that is stopped within its margin to have arrived by then.
             sends = [send for send in self.left.values() if send.prepared.lane == lane]
-            times = sorted(min(send.arrival, send.progress.ended) for send in sends)
+            times = sorted(send.arrival for send in sends)
             for first, last in zip(times, times[self.rate :], strict=False):
                 assert last - first > self.period - 1e-9, "the server saw more than a lane's rate"
         if journal:
