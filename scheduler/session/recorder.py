@@ -34,7 +34,15 @@ from scheduler.session.stored_replies import without_secrets
 from scheduler.store import meta
 from scheduler.store.failures import failure_of
 from scheduler.store.file import RunFile
-from scheduler.store.schema import AttemptRow, JobRow, PlaceRow, StateRow, as_json, job_size_text
+from scheduler.store.schema import (
+    SCRIPT_FUNCTION,
+    AttemptRow,
+    JobRow,
+    PlaceRow,
+    StateRow,
+    as_json,
+    job_size_text,
+)
 from scheduler.store.specs import SpecReader
 from scheduler.store.writer import Writer
 from scheduler.system.clock import monotonic
@@ -106,7 +114,7 @@ class Recorder:
                 job=job,
                 id=work.id,
                 source=0,
-                line=0,
+                line=0 if work.spec else SCRIPT_FUNCTION,
                 lane=core.lane_of(job).name,
                 priority=core.jobs.priority[job],
                 position=core.jobs.position[job],

@@ -22,7 +22,7 @@ from scheduler.core.states import ENDED, QUEUED, RUNNING, SUCCEEDED, UNKNOWN, St
 from scheduler.core.tokens import PLAIN, JobSize
 from scheduler.engine.engine import Engine
 from scheduler.model.settings import lane_settings, settings_from
-from scheduler.model.work import Hop
+from scheduler.model.work import Hop, Work
 from scheduler.session.recorder import EVENTS_SHOWN, Recorder
 from scheduler.session.slices import Slices
 from scheduler.session.studies import saved_history, saved_latency
@@ -38,6 +38,7 @@ from scheduler.store.saved_run import (
     saved_jobs,
     saved_outcomes,
 )
+from scheduler.store.schema import SCRIPT_FUNCTION
 from scheduler.system.clock import monotonic
 
 # An attempt cut off by a crash has no arrival time, and may have arrived this much later.
@@ -97,12 +98,18 @@ async def _restore_jobs(engine: Engine, file: RunFile, recorder: Recorder) -> No
             table.place(job, saved.priority, saved.position)
             if saved.job_size:
                 table.set_job_size(job, _job_size(saved.job_size))
+            if not saved.source and saved.line == SCRIPT_FUNCTION and saved.state != SUCCEEDED:
+                engine.works[job] = Work(saved.id, call=_lost_function, repeatable=False)
             if saved.state in ENDED:
                 table.move(job, State(saved.state))
             elif saved.state != RUNNING:
                 queued.append(job)
         core.backlog.enqueue_new(queued)
         await slices.give_way()
+
+
+def _lost_function() -> None:
+    raise RuntimeError("it is a function of the script that made this run: run that script again")
 
 
 async def _restore_states(engine: Engine, file: RunFile, recorder: Recorder) -> list[int]:

@@ -18,6 +18,7 @@ from scheduler.model.json_fields import json_or_none
 
 FORMAT = 2
 APPLICATION_ID = 0x534C5545
+SCRIPT_FUNCTION = 1  # marks a job of which the file has only the name
 
 # The part of an ended attempt's `spend` that is an upper bound, where there is such a part.
 ESTIMATES = "CREATE TABLE estimates (serial INTEGER PRIMARY KEY, dollars REAL)"
@@ -75,7 +76,7 @@ class JobRow(NamedTuple):
     job: int
     id: str
     source: int  # 0 for one that came from no file
-    line: int
+    line: int  # with no file, SCRIPT_FUNCTION or 0
     lane: str
     priority: int
     position: int

@@ -1,6 +1,9 @@
 """The library behaves as the terminal does, and as users of asyncio and httpx expect."""
 
 import asyncio
+import os
+import subprocess
+import sys
 import threading
 import urllib.request
 from pathlib import Path
@@ -14,7 +17,7 @@ from scheduler.session.attaching import attach
 from scheduler.session.offline import list_runs
 from sluiceway import BlockingDispatcher, Dispatcher, JobFailed
 from tests.support.live import status
-from tests.support.programs import job_file, lines_of, sluiceway
+from tests.support.programs import ROOT, job_file, lines_of, sluiceway
 from tests.support.server import Reply, free_port
 
 
@@ -139,3 +142,26 @@ async def test_a_run_file_needs_async_with_and_never_replaces_a_run():
     with pytest.raises(ValueError, match="already holds a run"):
         async with Dispatcher(run_file="r.sluice"):
             pytest.fail("it was entered")
+
+
+def test_a_dead_scripts_requests_are_resumed_and_its_functions_reach_no_handler(serve):
+    server = serve()
+    Path("h.py").write_text("def handle(row):\n    open('called', 'w').close()\n")
+    script = f"""
+import asyncio, os, sluiceway
+async def main():
+    async with sluiceway.Dispatcher(run_file="r.sluice", handler="h.py:handle") as dispatcher:
+        dispatcher.pause()
+        dispatcher.submit(lambda: 1)
+        dispatcher.submit("{server.url}")
+        await dispatcher._control.session.record()
+        os._exit(0)
+asyncio.run(main())
+"""
+    subprocess.run(
+        [sys.executable, "-c", script], check=True, env=os.environ | {"PYTHONPATH": str(ROOT)}
+    )
+    sluiceway("resume", "r.sluice", status=1)
+    function, request = lines_of(sluiceway("export", "r.sluice").out)
+    assert "run that script again" in function["error"]["message"]
+    assert (request["state"], len(server.log), Path("called").exists()) == ("succeeded", 1, False)
