@@ -8,7 +8,8 @@ from scheduler.model.exporting import Export
 from scheduler.model.inputs import Input, ReadOptions
 from scheduler.model.load_profile import Profile
 
-ALL_SUCCEEDED, SOME_FAILED, BAD_INPUT, NEEDS_DECISION, INTERRUPTED = 0, 1, 2, 3, 130
+# Exit statuses. An InputError gives 2.
+ALL_SUCCEEDED, SOME_FAILED, NEEDS_DECISION, INTERRUPTED = 0, 1, 3, 130
 
 
 @dataclass(slots=True)
@@ -40,7 +41,6 @@ class Plan:
     quit_when_done: bool = False
     demo: bool = False
     load_test: LoadTest | None = None
-    print_json: bool = False
 
     @property
     def is_attended(self) -> bool:

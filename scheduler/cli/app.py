@@ -304,10 +304,10 @@ def load(open_window: OpenWindow, /, **given: Any) -> int:
     profile = loading.profile_of(given)
     plan = planning.plan_of((), given)
     plan.load_test = LoadTest(given["target"], profile, plan.options)
-    plan.print_json, plan.start = bool(given["json"]), True
+    as_json, plan.start = bool(given["json"]), True
     if not plan.in_window:
-        return asyncio.run(loading.load_in_terminal(plan))
-    return open_window(plan, lambda result: loading.print_result(result, plan.print_json))
+        return asyncio.run(loading.load_in_terminal(plan, as_json))
+    return open_window(plan, lambda result: loading.print_result(result, as_json))
 
 
 @cli.command()

@@ -34,7 +34,7 @@ def profile_of(given: dict[str, Any]) -> Profile:
     return profile
 
 
-async def load_in_terminal(plan: Plan) -> int:
+async def load_in_terminal(plan: Plan, as_json: bool) -> int:
     assert plan.load_test is not None
     control, stops = await open_run(plan), list[asyncio.Task[object]]()
 
@@ -54,7 +54,7 @@ async def load_in_terminal(plan: Plan) -> int:
                 showing.cancel()
     finally:
         await control.close()
-    print_result(result, plan.print_json)
+    print_result(result, as_json)
     return INTERRUPTED if stops else result.exit_status()
 
 

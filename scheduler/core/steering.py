@@ -82,11 +82,10 @@ def set_paused(core: Scheduler, lane: Lane | None, paused: bool) -> None:
         core.reconsider(lane)
 
 
-def resume(core: Scheduler, lane: Lane | None) -> None:
-    """End a pause, and lift holds. A wait that the server asked for outlasts a pause."""
-    was_paused = (lane.limiter if lane else core.limiter).paused
+def resume(core: Scheduler, lane: Lane | None, *, keep_throttles: bool = True) -> None:
+    """End a pause, and lift holds. By default a wait that the server asked for stays."""
     set_paused(core, lane, False)
-    lift_holds(core, lane, keep_throttles=was_paused)
+    lift_holds(core, lane, keep_throttles=keep_throttles)
 
 
 def lift_holds(core: Scheduler, lane: Lane | None, *, keep_throttles: bool = False) -> None:

@@ -27,9 +27,9 @@ from scheduler.library.stalls import Stalls
 from scheduler.model.errors import InputError
 from scheduler.model.settings import settings_from, with_default_slots
 from scheduler.model.spec import JobSpec, spec_from
-from scheduler.model.work import Outcome, Work, work_for
+from scheduler.model.work import Outcome, Work, failure, work_for
 from scheduler.session.actions import Operator
-from scheduler.session.connections import Connections
+from scheduler.session.connections import CONNECTION_FIELDS, Connections
 from scheduler.system.clock import monotonic
 
 if TYPE_CHECKING:
@@ -38,6 +38,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 DEFAULT_MAX_QUEUE = 1000
+_LEFT_IN_FILE = failure("cancelled", "cancelled")
+_CONNECTING = "the dispatcher is connecting"
 _NEEDS_ENTERING = "with share, workers or run_file, use the dispatcher in `async with`"
 
 
@@ -110,7 +112,10 @@ class Dispatcher:
         self._connections: Connections
         self._reconnecting: asyncio.Task[None] | None = None
         self._is_entered = False
-        self._run_file = run_file
+        # A script may change its folder later.
+        self._run_file = (
+            Path(run_file).absolute() if isinstance(run_file, str | PathLike) else run_file
+        )
         self._control: LocalControl | None = None
         self._jobs: dict[int, Job[Any]] = {}
         self._putters: deque[asyncio.Future[None]] = deque()
@@ -159,7 +164,7 @@ class Dispatcher:
                     steps.push_async_callback(self._control.close)
                 if self._close_window:
                     steps.push_async_callback(self._close_window)
-                await engine.until(lambda: not engine.in_flight)
+                await engine.until(lambda: not engine.in_flight or self._cannot_record())
                 await asyncio.sleep(0)  # The last jobs' callbacks are due.
 
     @overload
@@ -200,7 +205,7 @@ class Dispatcher:
         engine = self._engine
 
         def is_idle() -> bool:
-            return not self._jobs and not engine.core.unfinished
+            return not self._jobs and (self._closed or not engine.core.unfinished)
 
         with self._stalls.waiting():
             while True:
@@ -222,7 +227,8 @@ class Dispatcher:
         """Change the limits or settings that are named. None clears one."""
         with self._operator.changing(limits, lane):
             self._connections.serve_metrics()
-        if self._is_entered and limits.keys() & {"share", "share_as", "workers"}:
+        if self._is_entered and limits.keys() & CONNECTION_FIELDS:
+            self._engine.suspend(_CONNECTING)
             self._reconnecting = self._engine.loop.create_task(self._reconnect(self._reconnecting))
 
     def stats(self) -> Stats:
@@ -269,7 +275,7 @@ class Dispatcher:
             from scheduler.session.control import LocalControl
             from scheduler.session.session import Session
 
-            named = None if isinstance(self._run_file, bool | None) else Path(self._run_file)
+            named = self._run_file if isinstance(self._run_file, Path) else None
             self._control = LocalControl(Session.around(self._engine, self._connections, named))
         return self._control
 
@@ -279,12 +285,14 @@ class Dispatcher:
         engine = self._engine
         engine.never_give_up = True  # Somebody is there to decide.
         engine.configure(engine.settings)
+        if self._control is None:
+            self._recorded().publisher.open_soon()
         return self._recorded()
 
     async def _reconnect(self, earlier: asyncio.Task[None] | None) -> None:
         if earlier is not None:
             await earlier
-        with self._operator.holding_starts("it is connecting"):
+        with self._operator.holding_starts(_CONNECTING):
             try:
                 await self._connections.connect()
             except InputError as error:
@@ -297,10 +305,19 @@ class Dispatcher:
         self._closed = True
         while self._putters:
             self._putters.popleft().cancel()
-        for job in list(self._jobs.values()):
-            job.cancel()
-        if self._control is not None:  # Jobs that an operator added stay in the run file.
-            self._engine.suspend("the script is ending")
+        engine = self._engine
+        for number, job in list(self._jobs.items()):
+            if self._run_file and engine.works[number].spec is not None:
+                # It stays in the run file as it is, so that the run can be resumed.
+                self._jobs.pop(number)._finish(CANCELLED, engine.works[number], _LEFT_IN_FILE)
+            else:
+                job.cancel()
+        if self._control is not None:
+            engine.suspend("the script is ending")
+            engine.abort()
+
+    def _cannot_record(self) -> bool:
+        return self._control is not None and bool(self._control.session.recorder.writer.problem)
 
     def _is_full(self) -> bool:
         return self._max_queue is not None and self._engine.core.waiting >= self._max_queue
@@ -333,7 +350,7 @@ class Dispatcher:
         return job
 
     def _add_call(self, call: Callable[[], Any], options: Mapping[str, Any]) -> Job[Any]:
-        work = Work(str(options.get("id", self._submitted + 1)), None, call, copy_context())
+        work = Work(self._id_for(options.get("id")), None, call, copy_context())
         priority, job_size = options.get("priority", DEFAULT_PRIORITY), PLAIN
         if options:
             check_priority(priority)
@@ -352,8 +369,15 @@ class Dispatcher:
         router = self._engine.router
         lane, job_size = router.admit(spec)
         router.require_secrets([lane])
-        work = work_for(spec, str(spec.id or self._submitted + 1))
+        work = work_for(spec, self._id_for(spec.id or None))
         return self._track(work, lane, spec.priority, job_size)
+
+    def _id_for(self, given: str | int | None) -> str:
+        """In a run that others can steer, an id names one job."""
+        if self._control is None or not self._run_file:
+            return str(self._submitted + 1 if given is None else given)
+        str(given).encode()  # The run file takes only valid Unicode.
+        return self._control.session.recorder.ids.choose(given, str(self._submitted + 1))
 
     def _follow_up(self, spec: JobSpec) -> None:
         if not self._closed:
@@ -369,6 +393,8 @@ class Dispatcher:
 
     def _on_end(self, number: int, state: State, outcome: Outcome) -> None:
         engine = self._engine
+        if self._putters:
+            self._offer_room()
         if (job := self._jobs.pop(number, None)) is None:
             return
         job._finish(state, engine.works[number], outcome)
@@ -377,5 +403,3 @@ class Dispatcher:
             engine.core.jobs.forget(number)
         elif state is SUCCEEDED:
             del engine.works[number]
-        if self._putters:
-            self._offer_room()

@@ -127,6 +127,7 @@ class Job(Generic[T]):
         check_callback(callback)
         if self._ending is None:
             self._callbacks += ((callback, context),)
+            self._stalls.look_soon()
         else:
             self._engine.loop.call_soon(self._call, callback, context=context)
 
@@ -137,7 +138,11 @@ class Job(Generic[T]):
         return before - len(self._callbacks)
 
     def _is_awaited(self) -> bool:
-        return bool(self._waiters) and not all(waiter.done() for waiter in self._waiters)
+        """`asyncio.wait` waits by a callback of its own."""
+        return any(not waiter.done() for waiter in self._waiters) or any(
+            getattr(callback, "__module__", "") == "asyncio.tasks"
+            for callback, _ in self._callbacks
+        )
 
     def _finish(self, state: State, work: Work, outcome: Outcome) -> None:
         self._ending = state

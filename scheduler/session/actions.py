@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import count
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
@@ -37,8 +37,7 @@ class Operator:
 
     def resume(self, lane: str | None = None, *, even_if_throttled: bool = False) -> str:
         """End a pause, and lift holds."""
-        steering.set_paused(self._core, self._lane(lane), False)
-        steering.lift_holds(self._core, self._lane(lane), keep_throttles=not even_if_throttled)
+        steering.resume(self._core, self._lane(lane), keep_throttles=not even_if_throttled)
         return self.log(f"Resumed {lane or 'the run'}")
 
     def begin_trial(self, size: int) -> str:
@@ -49,10 +48,15 @@ class Operator:
         self._core.trial = None
         return self.log("Gave the go-ahead after the trial")
 
+    def change(self, changes: Mapping[str, Any], lane: str | None = None) -> str:
+        with self.changing(changes, lane) as text:
+            return text
+
     @contextlib.contextmanager
     def changing(self, changes: Mapping[str, Any], lane: str | None = None) -> Iterator[str]:
         """The settings are in force inside the block, and taken back if it raises.
 
+        So a block that awaits must hold starts, or jobs would run under limits that are refused.
         Raises SettingError or InputError, with nothing changed, if they make no sense.
         """
         engine, before = self._engine, self._engine.settings
@@ -74,22 +78,24 @@ class Operator:
         self.log(text)
 
     def reprioritize(self, job: int, priority: int) -> bool:
-        return self._placed(job, steering.reprioritize(self._core, job, priority))
+        return self._recorded(job, steering.reprioritize(self._core, job, priority), "place")
 
     def mover(self, jobs: int, *, to_front: bool) -> Callable[[int], bool]:
         """The action that puts up to this many jobs at one end of the queue, in turn."""
         end = steering.front if to_front else steering.back
         place, offsets = end(self._core, jobs, monotonic()), count()
-        return lambda job: self._placed(job, steering.move(self._core, job, place, next(offsets)))
+        return lambda job: self._recorded(
+            job, steering.move(self._core, job, place, next(offsets)), "place"
+        )
 
     def cancel(self, job: int) -> bool:
         engine = self._engine
         is_in_flight = job in engine.in_flight  # Then the end of its attempt is recorded instead.
         applied = engine.cancel(job)
-        return applied if is_in_flight else self._moved(job, applied)
+        return applied if is_in_flight else self._recorded(job, applied, "state")
 
     def retry(self, job: int) -> bool:
-        return self._moved(job, steering.retry(self._core, job, monotonic()))
+        return self._recorded(job, steering.retry(self._core, job, monotonic()), "state")
 
     async def each(self, jobs: Sequence[int], action: Callable[[int], bool]) -> int:
         """How many it applied to. Work goes on meanwhile."""
@@ -116,19 +122,12 @@ class Operator:
     def _lane(self, name: str | None) -> Lane | None:
         return None if name is None else self._core.lane(name, monotonic())
 
-    def _placed(self, job: int, applied: bool) -> bool:
+    def _recorded(self, job: int, applied: bool, what: Literal["place", "state"]) -> bool:
         engine = self._engine
         if applied:
-            if engine.journal:
-                engine.faults.record(engine.journal.places_changed, [job])
-            engine.pump_soon()
-        return applied
-
-    def _moved(self, job: int, applied: bool) -> bool:
-        engine = self._engine
-        if applied:
-            if engine.journal:
-                engine.faults.record(engine.journal.states_changed, [job])
+            if journal := engine.journal:
+                record = journal.places_changed if what == "place" else journal.states_changed
+                engine.faults.record(record, [job])
             engine.pump_soon()
         return applied
 

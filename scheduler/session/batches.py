@@ -2,15 +2,17 @@
 
 import asyncio
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
 
 import msgspec
 
 from scheduler.api.commands import AddJobs
 from scheduler.api.control import Receipt
 from scheduler.api.snapshots import Reading
+from scheduler.config.routing import Router
 from scheduler.config.secrets import OUR_PREFIX
-from scheduler.core.start_conditions import Trial
 from scheduler.model.wording import counted
 from scheduler.providers.presets import provider_presets
 from scheduler.session.actions import Operator
@@ -19,7 +21,7 @@ from scheduler.session.session import Session
 
 
 class Batches:
-    """Adds one batch at a time. If that fails, the run's jobs and settings are as they were."""
+    """Adds one batch at a time. Its settings, keys, pause and trial wait until it is all read."""
 
     def __init__(self, run: Session) -> None:
         self.reading: Reading | None = None
@@ -27,18 +29,24 @@ class Batches:
         self._turn = asyncio.Lock()
 
     async def add(self, batch: AddJobs) -> Receipt:
-        run, engine, lane = self._run, self._run.engine, batch.options.recipe.lane
+        run, engine = self._run, self._run.engine
         async with self._turn:
             batch = with_keys_apart(run, batch)
+            router = await router_with(run, batch.settings, batch.options.recipe.lane, batch.keys)
             if batch.settings:
-                secrets = engine.secrets.copy(batch.keys)
-                run.check_batch(engine.settings.changed(batch.settings, lane), secrets)
-            for name, value in batch.keys.items():
-                engine.secrets.set(name, value)
-            with self._operator.changing(batch.settings, lane), self._holding_back(batch):
-                await asyncio.to_thread(engine.secrets.look_up, engine.settings)
-                await run.load_handlers()
-                added = await run.add(batch.inputs, batch.options, self._read_so_far)
+                run.check_batch(router.settings, router.secrets)
+            await run.load_handlers(router.settings)
+            try:
+                added = await run.add(
+                    batch.inputs,
+                    batch.options,
+                    self._read_so_far,
+                    router=router,
+                    before_commit=partial(self._put_in_force, batch),
+                )
+            finally:
+                self.reading = None
+                engine.pump_soon()
         if (task := asyncio.current_task()) and task.cancelling():
             engine.note("system", "It was too late to cancel: all the jobs had been added")
         with contextlib.suppress(asyncio.CancelledError):  # The caller must hear of the jobs.
@@ -46,34 +54,30 @@ class Batches:
         text = f"Added {counted(added.jobs, 'job')}"
         return Receipt(text, added.jobs, notes=skipped_rows(added.skipped))
 
-    @contextlib.contextmanager
-    def _holding_back(self, batch: AddJobs) -> Iterator[None]:
-        """The batch's pause and trial are in place before its first job could start."""
-        core = self._run.engine.core
-        trial_before, pauses = core.trial, batch.pause and not core.limiter.paused
-        if pauses:
-            core.limiter.paused = True
+    def _put_in_force(self, batch: AddJobs) -> None:
+        engine = self._run.engine
+        self._operator.change(batch.settings, batch.options.recipe.lane)
+        for name, value in batch.keys.items():
+            engine.secrets.set(name, value)
+        if batch.pause and not engine.core.limiter.paused:
+            self._operator.pause()
         if batch.trial:
-            core.trial = Trial(batch.trial)
-        try:
-            yield
-        except BaseException:
-            if pauses:
-                core.limiter.paused = False
-            if batch.trial:
-                core.trial = trial_before
-            raise
-        finally:
-            self.reading = None
-            self._run.engine.pump_soon()
-        if pauses:
-            self._operator.log("Paused the run")
-        if batch.trial:
-            self._operator.log(f"Began a trial of {counted(batch.trial, 'job')}")
+            self._operator.begin_trial(batch.trial)
 
     def _read_so_far(self, jobs: int, fraction: float) -> None:
         self.reading = Reading(jobs, fraction)
         self._run.engine.pump_soon()  # It wakes those who watch.
+
+
+async def router_with(
+    run: Session, changes: Mapping[str, Any], lane: str | None, keys: Mapping[str, str]
+) -> Router:
+    """The run's router as it would be after these changes, which are not made."""
+    engine = run.engine
+    settings = engine.settings.changed(changes, lane)
+    await asyncio.to_thread(engine.secrets.look_up, settings)
+    secrets = engine.secrets.copy(keys)
+    return Router(secrets.take_from(settings), secrets, dict(engine.router.pins))
 
 
 def with_keys_apart(run: Session, batch: AddJobs) -> AddJobs:

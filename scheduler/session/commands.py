@@ -13,11 +13,12 @@ from scheduler.core.jobs import MAX_PRIORITY
 from scheduler.core.states import State
 from scheduler.model.errors import InputError
 from scheduler.model.exporting import Export
-from scheduler.model.settings import ADAPTIVE_SLOTS, DEFAULT_SLOTS, EVERY_LANE
+from scheduler.model.settings import ADAPTIVE_SLOTS, DEFAULT_SLOTS, EVERY_LANE, LIMIT_FIELDS
 from scheduler.model.wording import counted
 from scheduler.session import editing, planned
 from scheduler.session.actions import Operator, as_meant
 from scheduler.session.batches import Batches, keep_keys
+from scheduler.session.connections import CONNECTION_FIELDS
 from scheduler.session.exports import write_export
 from scheduler.session.job_lists import Finder
 from scheduler.session.load_tests import LoadTests
@@ -29,7 +30,7 @@ _NAMES_LISTED = 10
 
 
 class Commands:
-    """The commands of one run. Those that change jobs take turns; the others never wait."""
+    """The commands of one run. Those on jobs take turns, as do those on settings."""
 
     def __init__(
         self, run: Session, finder: Finder, batches: Batches, load_tests: LoadTests, output: Output
@@ -37,7 +38,7 @@ class Commands:
         self._run, self._engine, self._operator = run, run.engine, Operator(run.engine)
         self._finder, self._batches, self._load_tests = finder, batches, load_tests
         self._output = output
-        self._jobs_turn = asyncio.Lock()
+        self._jobs_turn, self._settings_turn = asyncio.Lock(), asyncio.Lock()
 
     async def carry_out(self, command: Command) -> Receipt:
         run, engine, operator = self._run, self._engine, self._operator
@@ -158,14 +159,21 @@ class Commands:
         engine, connections, lane = self._engine, self._run.connections, command.lane
         if not command.may_add_lane and lane != EVERY_LANE:
             self._known(lane)
-        try:
-            with self._operator.changing(as_meant(command.changes, lane), lane) as text:
-                await asyncio.to_thread(engine.secrets.look_up, engine.settings)
-                await connections.connect()
-        except InputError:
-            with contextlib.suppress(InputError):
-                await connections.connect()  # as the settings were
-            raise
+        changes = as_meant(command.changes, lane)
+        if self._is_only_a_load_test() and changes.keys() & set(LIMIT_FIELDS):
+            raise InputError("a load test keeps to its own load, which the window's dial turns")
+        await asyncio.to_thread(engine.secrets.look_up, engine.settings.changed(changes, lane))
+        async with self._settings_turn:
+            if not changes.keys() & CONNECTION_FIELDS:
+                return Receipt(self._operator.change(changes, lane))
+            with self._operator.holding_starts("it is connecting"):
+                try:
+                    with self._operator.changing(changes, lane) as text:
+                        await connections.connect()
+                except InputError:
+                    with contextlib.suppress(InputError):
+                        await connections.connect()  # as the settings were
+                    raise
         return Receipt(text)
 
     async def _export(self, export: Export) -> Receipt:

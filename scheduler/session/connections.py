@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from scheduler.session.metrics import MetricsServer
     from scheduler.session.observations import Observations
 
+CONNECTION_FIELDS = frozenset({"share", "share_as", "workers", "metrics"})
+
 
 class Connections:
     """Keeps them in line with the engine's settings, for a session and for a script alike."""

@@ -16,6 +16,7 @@ from scheduler.model.spec import JobSpec, decode_spec, encode_spec, explain_deco
 from scheduler.model.wording import counted
 from scheduler.model.work import work_for
 from scheduler.session.actions import Operator
+from scheduler.session.batches import router_with
 from scheduler.session.session import Session
 from scheduler.session.slices import Slices
 from scheduler.store.schema import JobRow, SourceRow, as_json, job_size_text
@@ -54,14 +55,24 @@ async def edit_job(run: Session, command: EditJob) -> Receipt:
 
 async def mend_template(run: Session, command: MendTemplate) -> Receipt:
     source, operator = _source(run, command.source), Operator(run.engine)
-    template = Template(command.recipe)
-    with (
-        operator.holding_starts("a template is being applied"),
-        operator.changing(command.settings, command.recipe.lane),
-    ):
+    template, lane, slices = Template(command.recipe), command.recipe.lane, Slices()
+    router, changed = await router_with(run, command.settings, lane, {}), 0
+    with operator.holding_starts("a template is being applied"):
         await run.recorder.writer.flush()
-        for apply in (False, True):  # Every row is tried before any is changed.
-            changed = await _apply_template(run, source, template, apply)
+        # Every row is tried before any is changed. One that is running may fail meanwhile.
+        for row in run.file.jobs_of_source(source.number):
+            if run.engine.core.jobs.state[row.job] in (*WAITING, FAILED, RUNNING):
+                try:
+                    router.admit(_made_anew(row, template))
+                except ValueError as error:
+                    raise InputError(f"{source.name}:{row.line}: {error}") from None
+            await slices.give_way()
+        operator.change(command.settings, lane)
+        for row in run.file.jobs_of_source(source.number):
+            if run.engine.core.jobs.state[row.job] in (*WAITING, FAILED):
+                _replace(run, row, _made_anew(row, template))
+                changed += 1
+            await slices.give_way()
         run.recorder.writer.put_sources([source._replace(recipe=as_json(command.recipe))])
         await run.record()
     return Receipt(operator.log(f"Applied a mended template to {counted(changed, 'job')}"), changed)
@@ -99,21 +110,8 @@ def _plain(value: object) -> object:
     return msgspec.json.decode(value) if isinstance(value, msgspec.Raw) and value else value
 
 
-async def _apply_template(run: Session, source: SourceRow, template: Template, apply: bool) -> int:
-    slices, changed = Slices(), 0
-    for row in run.file.jobs_of_source(source.number):
-        try:
-            spec = template.apply(json.loads(bytes(decode_spec(row.spec).meta) or "{}"))
-            if run.engine.core.jobs.state[row.job] in (*WAITING, FAILED):
-                changed += 1
-                if apply:
-                    _replace(run, row, spec)
-                else:
-                    run.engine.router.admit(spec)
-        except ValueError as error:
-            raise InputError(f"{source.name}:{row.line}: {error}") from None
-        await slices.give_way()
-    return changed
+def _made_anew(row: JobRow, template: Template) -> JobSpec:
+    return template.apply(json.loads(bytes(decode_spec(row.spec).meta) or "{}"))
 
 
 def _replace(run: Session, row: JobRow, spec: JobSpec) -> None:

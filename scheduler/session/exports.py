@@ -2,8 +2,8 @@
 
 import contextlib
 import json
-import os
 import tempfile
+import uuid
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -109,7 +109,7 @@ def _replacing(export: Export) -> Iterator[Path]:
         yield export.path
         return
     target = export.path.resolve()
-    draft = target.with_name(f".{target.name}.{os.getpid()}.part")
+    draft = target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}.part")
     try:
         yield draft
         draft.replace(target)

@@ -13,6 +13,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from scheduler.config.job_checks import CheckedJob, JobChecker, Problems
+from scheduler.config.routing import Router
 from scheduler.engine.engine import Engine
 from scheduler.formats.reading import named_errors, open_source
 from scheduler.model.errors import InputError
@@ -42,33 +43,41 @@ class Added(NamedTuple):
 class Intake:
     """One import into a run. Only one may be under way at a time."""
 
-    def __init__(self, engine: Engine, file: RunFile, recorder: Recorder) -> None:
+    def __init__(self, engine: Engine, file: RunFile, recorder: Recorder, router: Router) -> None:
+        """`router` has pins of its own, which become the run's if the jobs are added."""
+        self._router = router
         self._engine, self._file, self._recorder = engine, file, recorder
         self._sources: list[SourceRow] = []
         self._ranges: list[range] = []
         self._lanes: dict[str, int] = {}
         self._slices = Slices()
 
-    async def add(self, inputs: Sequence[Input], options: ReadOptions, progress: Progress) -> Added:
+    async def add(
+        self,
+        inputs: Sequence[Input],
+        options: ReadOptions,
+        progress: Progress,
+        before_commit: Callable[[], None],
+    ) -> Added:
         """If it raises, nothing was added. Once the commit has begun, a cancel is ignored."""
-        router, writer = self._engine.router, self._recorder.writer
+        router, writer = self._router, self._recorder.writer
         checker = JobChecker(inputs, options, router, self._recorder.ids)
         first_source = len(self._file.sources()) + 1
-        pins_before = dict(router.pins)
         try:
             for number, origin in enumerate(inputs, first_source):
                 await self._read(checker, number, origin, options, progress)
             await writer.flush()
             checker.conclude()
             router.require_secrets(list(self._lanes))
+            before_commit()
         except BaseException:
             checker.abandon()
             if self._ranges:
                 numbers = range(self._ranges[0].start, self._ranges[-1].stop)
                 writer.delete_import(first_source, numbers)
-            router.pins.clear()
-            router.pins.update(pins_before)
             raise
+        for owner, origin_of_key in router.pins.items():
+            self._engine.router.pins.setdefault(owner, origin_of_key)
         commit = asyncio.ensure_future(self._commit())
         while not commit.done():
             with contextlib.suppress(asyncio.CancelledError):  # The caller must hear of the jobs.

@@ -15,6 +15,7 @@ from scheduler.session.control import LocalControl
 from scheduler.session.session import PREPARING, Session
 from scheduler.session.unfinished import title_of
 from scheduler.store.file import remove_run
+from scheduler.store.parts import modified_at
 
 
 async def open_run(plan: Plan) -> Control:
@@ -22,6 +23,7 @@ async def open_run(plan: Plan) -> Control:
 
     Raises InputError, which is a RunInUse if another process has the run.
     """
+    last_written = modified_at(plan.run_file) if plan.run_file else 0.0
     run = await _session_for(plan)
     engine, control = run.engine, LocalControl(run)
     try:
@@ -33,7 +35,7 @@ async def open_run(plan: Plan) -> Control:
         elif plan.reopen and engine.core.unfinished and not engine.core.limiter.paused:
             Operator(engine).pause()
         if plan.reopen and not plan.start and plan.export is None:
-            control.output.take_over()
+            control.output.take_over(last_written)
         if plan.demo:
             await _add_demo(control, keep_file=not plan.in_window)
         await control.publisher.open()

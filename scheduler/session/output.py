@@ -20,6 +20,9 @@ from scheduler.session.session import CLOSING, Session
 from scheduler.session.standing import has_stopped
 from scheduler.store import meta
 from scheduler.store.file import RunFile
+from scheduler.store.parts import stat_of
+
+_WRITTEN_WITHIN = 5.0  # of its record in the run file, a result is in a streamed file
 
 
 class Output:
@@ -45,6 +48,7 @@ class Output:
         if not export.is_stream:
             saved = meta.SavedExport(str(export.path.absolute()), export.format, export.picks)
             run.recorder.writer.set_meta(meta.EXPORT, saved)
+            run.recorder.writer.set_meta(meta.OWES_EXPORT, True)
         if export.format in LINE_FORMATS and not plan.in_window:
             stream = ResultStream(run, export, lambda: run.engine.suspend(CLOSING))
             await stream.begin()
@@ -53,14 +57,23 @@ class Output:
             self._keeping_up = asyncio.ensure_future(self._keep_up(export))
         self._export = export
 
-    def take_over(self) -> None:
-        """Complete the file that an earlier owner was asked for, if the run moves on from here."""
-        if export := saved_export(self._run.file):
-            self._export, self._written_as_of = export, self._progress()
+    def take_over(self, last_written: float) -> None:
+        """Complete the file that an owner left unfinished by dying, at about `last_written`."""
+        run, export = self._run, saved_export(self._run.file)
+        if export is None or not run.file.meta(meta.OWES_EXPORT):
+            return
+        found = stat_of(export.path)
+        if found is not None and found.st_mtime > last_written + _WRITTEN_WITHIN:
+            text = f"{export.path} has changed since the run stopped, so it is left as it is"
+            run.engine.note("system", text)
+        else:
+            self._export = export
             self._keeping_up = asyncio.ensure_future(self._keep_up(export))
 
     def stop(self) -> None:
         """Call it before the run closes, and `finish` afterwards."""
+        if self._export is not None:
+            self._run.recorder.writer.set_meta(meta.OWES_EXPORT, False)
         if self._keeping_up is not None:
             self._keeping_up.cancel()
 
@@ -75,7 +88,7 @@ class Output:
             await stream.finish()
             self.problem = stream.problem
             has_repeats = stream.lines != sum(run.engine.core.jobs.counts[s] for s in ENDED)
-            if stream.problem or not has_repeats:
+            if stream.problem or not (has_repeats or stream.was_replaced()):
                 return []
             if export.is_stream:
                 return ["A job that was retried has several result lines: its last one counts."]

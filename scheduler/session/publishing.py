@@ -20,26 +20,27 @@ class Publisher:
     def __init__(self, run: Session, control: Control) -> None:
         self._run, self._server = run, ControlServer(control)
         self._listed = run.file.path
-        self._moving: asyncio.Task[None] | None = None
+        self._opening: asyncio.Task[None] | None = None
 
     async def open(self) -> None:
-        self._run.recorder.on_file_changed.append(self._follow_file)
-        await self._listen()
+        await self.open_soon()
+
+    def open_soon(self) -> asyncio.Task[None]:
+        """Also called when the run's file was removed or replaced, and it goes on in a new one."""
+        self._run.recorder.on_file_changed[:] = [self.open_soon]
+        self._opening = asyncio.ensure_future(self._listen())
+        return self._opening
 
     def withdraw(self) -> None:
         """No more can attach. Those who have are still served."""
         self._run.recorder.on_file_changed.clear()
-        if self._moving is not None:
-            self._moving.cancel()
+        if self._opening is not None:
+            self._opening.cancel()
         self._server.stop_listening()
         recent.unlist(self._listed)
 
     async def close(self) -> None:
         await self._server.close()
-
-    def _follow_file(self) -> None:
-        """A run whose file was removed or replaced goes on in a new one."""
-        self._moving = asyncio.ensure_future(self._listen())
 
     async def _listen(self) -> None:
         recent.unlist(self._listed)

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import os
 import sys
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -17,6 +18,7 @@ from scheduler.session.exports import result_line
 from scheduler.session.session import Session
 from scheduler.store.errors import DamagedRunFile
 from scheduler.store.file import RunFile
+from scheduler.store.parts import Identity, identity, stat_of
 from scheduler.store.results import result_of
 from scheduler.system.threads import DaemonThreads
 
@@ -43,6 +45,7 @@ class ResultStream:
         self._ended: SimpleQueue[bytes | _Ended | None] = SimpleQueue()
         self._readers: dict[int, RunFile] = {}  # by the count of the run's rescues
         self._small: list[int] = []
+        self._identity: Identity | None = None
         self._streaming: asyncio.Future[None] | None = None
 
     async def begin(self) -> None:
@@ -53,6 +56,7 @@ class ResultStream:
             file = await asyncio.wrap_future(self._thread.submit(self._open))
         except OSError as error:
             raise InputError(f"{export.path}: {describe_os_error(error)}") from None
+        self._identity = identity(os.fstat(file.fileno()))
         sys.stdout = sys.stderr  # What a handler prints must not land among the results.
         reader, states = self._reader(), bytes(run.engine.core.jobs.state)
         self.lines = sum(map(states.count, ENDED))
@@ -72,6 +76,11 @@ class ResultStream:
         # A reader that outlasts the owner leaves an empty log behind, which the next one removes.
         with contextlib.suppress(InputError):
             RunFile.read(self._run.file.path, check=False).close()
+
+    def was_replaced(self) -> bool:
+        """Whether the lines have gone to a file that is no longer at its path."""
+        export = self._export
+        return not export.is_stream and identity(stat_of(export.path)) != self._identity
 
     def _reader(self) -> RunFile:
         """A run that is rescued goes on in another file, and then needs another reader."""
@@ -101,7 +110,9 @@ class ResultStream:
             self._hand_over(job)
 
     def _line(self, reader: RunFile, job: int) -> bytes:
-        return result_line(self._export, result_of(reader, self._run.engine.run_id, job))
+        result = result_of(reader, self._run.engine.run_id, job)
+        # It may have been retried since. Then it gets its line when it ends again.
+        return result_line(self._export, result) if result.state in ENDED else b""
 
     def _hand_over(self, job: int) -> None:
         self._ended.put((self._reader(), job))

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from itertools import compress
 from pathlib import Path
@@ -142,6 +142,10 @@ class Session:
         jobs = self.engine.core.jobs
         return len(jobs) - jobs.counts[UNUSED]
 
+    @property
+    def is_adding(self) -> bool:
+        return self._adding.locked()
+
     def require_job(self, job: int) -> None:
         states = self.engine.core.jobs.state
         if not 0 <= job < len(states) or states[job] == UNUSED:
@@ -165,9 +169,9 @@ class Session:
         lanes = [*(lane for lane in core.lanes if lane.queue.size), *map(core.lane_of, also)]
         self.engine.router.require_secrets([lane.name for lane in lanes])
 
-    async def load_handlers(self) -> None:
+    async def load_handlers(self, settings: Settings | None = None) -> None:
         """So that a handler that cannot be imported is reported before anything is sent."""
-        settings = self.engine.settings
+        settings = settings or self.engine.settings
         if settings.workers is None:
             for rules in (settings, *settings.lanes.values()):
                 if rules.handler:
@@ -183,18 +187,27 @@ class Session:
         check_batch(self.engine.router, Router(settings, secrets, {}), list(in_use))
 
     async def add(
-        self, inputs: Sequence[Input], options: ReadOptions, progress: Progress = lambda *_: None
+        self,
+        inputs: Sequence[Input],
+        options: ReadOptions,
+        progress: Progress = lambda *_: None,
+        *,
+        router: Router | None = None,
+        before_commit: Callable[[], None] = lambda: None,
     ) -> Added:
-        """All of them or none. Once they are being committed, it is too late to cancel."""
+        """All of them or none. Once they are being committed, it is too late to cancel.
+
+        They are checked by `router`, whose settings `before_commit` is to put in force.
+        """
+        engine = self.engine
+        router = router or Router(engine.settings, engine.secrets, dict(engine.router.pins))
         async with self._adding:
             if not self.total:
-                digest = await asyncio.to_thread(
-                    fingerprint, Batch(inputs, options, self.engine.settings)
-                )
+                batch = Batch(inputs, options, router.settings)
+                digest = await asyncio.to_thread(fingerprint, batch)
                 self.recorder.writer.set_meta(meta.FINGERPRINT, digest)
-            added = await Intake(self.engine, self.file, self.recorder).add(
-                inputs, options, progress
-            )
+            intake = Intake(engine, self.file, self.recorder, router)
+            added = await intake.add(inputs, options, progress, before_commit)
         names = title_of(inputs)
         if added.skipped.count:
             before = self.file.meta(meta.SKIPPED_ROWS)

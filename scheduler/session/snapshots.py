@@ -33,9 +33,12 @@ class Snapshots:
         """With the events after the first `events_seen`, or with none."""
         run, core, now = self._run, self._run.engine.core, monotonic()
         found, test, lanes = standing(run), self._load_tests.progress(), self._lanes()
-        state = found.state
+        state, waiting_for = found.state, found.waiting_for
         if test is not None and not core.unfinished:
             state = "paused" if test.paused else "running"
+            waiting_for = (
+                f"A load test of {test.title}: {test.sent:,} sent, {test.failed:,} failed."
+            )
         is_moving = found.state == "running" and not is_closed
         return RunSnapshot(
             serial=next(self._serials),
@@ -44,7 +47,7 @@ class Snapshots:
             status=found.status,
             state=state,
             text=run.showable(found.text),
-            waiting_for=run.showable(found.waiting_for),
+            waiting_for=run.showable(waiting_for),
             counts=counts_of(run),
             progress=progress_text(run) if run.total else "",
             seconds_left=self.forecaster.seconds_left() if is_moving else None,

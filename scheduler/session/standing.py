@@ -34,10 +34,12 @@ def counts_of(run: Session) -> Counts:
 def has_stopped(run: Session) -> bool:
     """Whether it has jobs and none will move. Whoever pauses it means to come back, though."""
     core = run.engine.core
+    if CLOSING in core.suspensions and not core.running:
+        return bool(run.total)
+    if run.is_adding:
+        return False
     if not core.unfinished:
         return bool(run.total)
-    if CLOSING in core.suspensions and not core.running:
-        return True
     if core.limiter.paused or not core.is_stuck(monotonic()):
         return False
     return not any(own.paused for lane in core.lanes if lane.queue.size for own in lane.limiters)

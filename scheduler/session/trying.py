@@ -12,7 +12,7 @@ from scheduler.engine.reasons import describe_run
 from scheduler.model.errors import InputError
 from scheduler.model.spec import JobSpec
 from scheduler.model.work import Outcome, work_for
-from scheduler.session.batches import with_keys_apart
+from scheduler.session.batches import router_with, with_keys_apart
 from scheduler.session.details import readable
 from scheduler.session.preview import preview
 from scheduler.session.session import Session
@@ -22,8 +22,8 @@ from scheduler.system.clock import monotonic
 async def try_first(run: Session, batch: AddJobs) -> Receipt:
     """Within the run's budget, and with its keys kept to their hosts."""
     batch, recipe = with_keys_apart(run, batch), batch.options.recipe
-    secrets = run.engine.secrets.copy(batch.keys)
-    settings = secrets.take_from(run.engine.settings.changed(batch.settings, recipe.lane))
+    router = await router_with(run, batch.settings, recipe.lane, batch.keys)
+    settings, secrets = router.settings, router.secrets
     run.check_batch(settings, secrets)
     found = await asyncio.to_thread(preview, batch.inputs[0], batch.options, settings)
     if not found.jobs:
@@ -31,7 +31,6 @@ async def try_first(run: Session, batch: AddJobs) -> Receipt:
     spec = found.jobs[0].spec
     if spec.command and not recipe.command:
         raise InputError("commands from a file run only once you have added and allowed them")
-    await asyncio.to_thread(secrets.look_up, settings)
     outcome = await _attempt_once(run, Engine(settings, secrets), spec)
     reply = readable(outcome.body, headers=outcome.headers)
     texts = (outcome.message, reply, readable(outcome.stderr or b""))

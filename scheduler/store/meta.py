@@ -70,6 +70,7 @@ PINS = Key[dict[str, str]]("pins", dict[str, str], {})  # the origin of each own
 EXPORT = Key[SavedExport | None]("export", SavedExport | None, None)
 
 # How it was left.
+OWES_EXPORT = Key[bool]("owes_export", bool, False)  # true until an owner with one closes
 PAUSED = Key[bool]("paused", bool, False)
 PAUSED_LANES = Key[list[str]]("paused_lanes", list[str], [])
 HOLD = Key[str | None]("hold", str | None, None)  # why the whole run waited for the operator

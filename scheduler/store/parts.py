@@ -37,6 +37,12 @@ def identity(stat: os.stat_result | None) -> Identity | None:
     return stat and (stat.st_dev, stat.st_ino)
 
 
+def modified_at(path: Path) -> float:
+    """When the run was last written to, or 0 if it is not there."""
+    parts = filter(None, map(stat_of, (path, companion(path, LOG))))
+    return max((part.st_mtime for part in parts), default=0.0)
+
+
 def has_log(path: Path) -> bool:
     """Whether records may be waiting in the write-ahead log."""
     log = stat_of(companion(path, LOG))

@@ -14,7 +14,7 @@ import pytest
 
 from scheduler.api import commands, queries, sockets, wire
 from scheduler.api.plan import Plan
-from scheduler.api.remote import NotListening
+from scheduler.api.remote import NotListening, RemoteControl
 from scheduler.api.selections import Filter
 from scheduler.api.snapshots import Counts
 from scheduler.model.errors import InputError
@@ -136,7 +136,7 @@ async def test_an_owner_of_another_protocol_is_named():
         sockets.address_of(RUN), lambda _, writer: writer.write(framed(wire.Hello(99, "9.0")))
     )
     with pytest.raises(InputError, match=r"Sluiceway 9\.0, which speaks protocol 99"):
-        await attach(RUN)
+        await RemoteControl.connect(RUN)
     stop()
 
 
@@ -169,11 +169,11 @@ async def test_a_request_that_is_not_understood_is_only_refused(raw):
     assert "cannot take that request" in refused.refusal.text and answered.value
 
 
-async def test_a_client_that_stops_reading_holds_nothing_up_and_nothing_piles_up(owner, raw, serve):
+async def test_a_client_that_stops_reading_holds_nothing_up_and_nothing_piles_up(owner, serve):
     jobs = [{"url": "http://127.0.0.1:1/", "lane": "idle"}] * 100_000
     await owner.apply(commands.AddJobs([Input.of(job_file(jobs))], pause=True))
     await owner.apply(commands.Pause("idle"))
-    _, writer = raw
+    _, writer = await sockets.connect(sockets.address_of(RUN))
     writer.transport.pause_reading()
     asked = [call(n, queries.FindJobs(Filter())) for n in range(1, wire.MOST_OPEN_REQUESTS)]
     writer.write(HELLO + framed(wire.Watch(0)) + b"".join(asked))
@@ -182,3 +182,4 @@ async def test_a_client_that_stops_reading_holds_nothing_up_and_nothing_piles_up
     assert 0 < client._writer.transport.get_write_buffer_size() < 2**20
     async with asyncio.timeout(30):
         await owner.close()
+    writer.transport.abort()

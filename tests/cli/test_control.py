@@ -95,6 +95,13 @@ def test_a_retried_job_has_one_line_in_the_results(serve):
     ]
 
 
+def test_an_export_over_the_runs_own_results_loses_none(serve):
+    with LiveRun(serve, 5, "--out", "out.jsonl") as run:
+        sluiceway("export", "r.sluice", "--out", "out.jsonl")
+        run.finish()
+    assert len(lines_of(Path("out.jsonl").read_text())) == 5
+
+
 def test_status_tells_of_a_run_whose_owner_died_and_leaves_it_as_it_was(serve):
     (batch := Batch(serve)).crash("r.sluice")
     left = status()

@@ -26,7 +26,7 @@ from scheduler.session.attaching import attach
 from scheduler.session.control import LocalControl
 from scheduler.session.offline import saved_choices, status_of_saved
 from scheduler.session.opening import open_run
-from tests.support.programs import job_file, lines_of
+from tests.support.programs import eventually, job_file, lines_of
 from tests.support.server import RESET, Reply
 
 RUN = Path("r.sluice")
@@ -197,6 +197,42 @@ async def test_a_refused_batch_says_what_it_lacks_and_leaves_no_settings_pause_o
     assert [(key.name, key.is_set) for key in await run.query(queries.KeysNeeded())] == [
         ("NOT_SET", True)
     ]
+
+
+async def test_limits_that_are_refused_in_the_end_never_let_a_job_start(run, serve):
+    go = threading.Event()
+    server, mute = serve(lambda _: go.wait(30) and Reply()), serve(setup=1)
+    await run.add(numbered(server, 8), pause=False)
+    await asyncio.to_thread(server.wait_for, 1)
+    bad_at_the_end = batch([server.url] * 30_000 + ["nonsense"], settings={"slots": 8}, trial=1)
+    unreachable = commands.ChangeSettings({"slots": 8, "share": f"redis://127.0.0.1:{mute.port}"})
+    refused = [asyncio.ensure_future(run.apply(each)) for each in (bad_at_the_end, unreachable)]
+    await asyncio.to_thread(eventually, lambda: mute.accepted)
+    await run.apply(commands.ChangeSettings({"slots": 2}))
+    mute.close()
+    errors = await asyncio.gather(*refused, return_exceptions=True)
+    assert all(isinstance(error, InputError) for error in errors)
+    await asyncio.to_thread(server.wait_for, 2)
+    go.set()
+    assert (await run.query(queries.Stopped())).counts == Counts(succeeded=8)
+    assert (server.most_open, (await run.query(queries.CurrentSettings())).slots) == (2, 2)
+
+
+async def test_a_run_has_not_stopped_while_more_jobs_are_being_read(run, serve):
+    url = serve().url
+    await run.add([url], pause=False)
+    await run.query(queries.Stopped())
+    adding = asyncio.ensure_future(run.add([url] * 60_000, pause=False, trial=1))
+    await run.until(lambda now: now.reading)
+    assert (await run.query(queries.Stopped())).counts == Counts(waiting=59_999, succeeded=2)
+    await adding
+
+
+async def test_two_exports_to_one_file_leave_it_whole(run):
+    await run.add(["http://127.0.0.1:1/"] * 5000)
+    export = commands.ExportResults(Export(Path("out.csv")))
+    await asyncio.gather(run.apply(export), run.apply(export))
+    assert Path("out.csv").read_text().count("queued") == 5000
 
 
 async def test_a_cancelled_caller_still_gets_the_receipt_of_a_whole_command(run):
@@ -398,7 +434,7 @@ async def test_a_watcher_misses_no_event_however_slow_it_is_and_hears_of_the_clo
     await run.query(queries.Snapshot())
     assert (await run.owner.close()).exit_status == NEEDS_DECISION
     rest = [snapshot async for snapshot in snapshots]
-    assert "Added 1 job" in first.events[0].text
+    assert "Added 1 job" in first.events[-1].text
     texts = [event.text for snapshot in rest for event in snapshot.events]
     assert texts == [f"Set the run: slots {slots}" for slots in range(2, 32)]
     assert rest[-1].is_closed
@@ -430,6 +466,8 @@ async def test_a_load_test_is_started_steered_and_stopped(run, serve):
     await run.until(lambda now: now.load_test.sent)
     await run.apply(commands.Pause())
     assert (await run.query(queries.Report())).state == "paused"
+    with pytest.raises(InputError, match="keeps to its own load"):
+        await run.apply(commands.ChangeSettings({"slots": 5}))
     await run.apply(commands.PauseLoadTest(False))
     await run.apply(commands.TurnLoad(3))
     await run.until(lambda _: server.most_open == 3)

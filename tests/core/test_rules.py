@@ -173,7 +173,7 @@ def test_a_pause_and_resume_leave_the_servers_time_standing(lane):
     steering.set_paused(sim.core, paused, True)
     steering.resume(sim.core, paused)
     assert len(sim.run(until=100).starts) == 1
-    steering.resume(sim.core, paused)
+    steering.resume(sim.core, paused, keep_throttles=False)
     assert sim.run().times == [0, 100]
 
 

@@ -12,6 +12,7 @@ from scheduler.engine.engine import Engine
 from scheduler.model.settings import Settings
 from scheduler.model.spec import JobSpec
 from scheduler.model.work import Outcome, Work
+from scheduler.session.connections import Connections
 from scheduler.session.session import Session
 from tests.engine.virtual_time import VirtualLoop
 
@@ -98,7 +99,7 @@ async def test_attempts_in_flight_when_recording_begins_are_recorded_whole():
         lane, job_size = engine.router.admit(spec)
         engine.add(Work("1", spec), lane, 10, job_size)
         await arrived.wait()
-        run = Session.around(engine)
+        run = Session.around(engine, Connections(engine), None)
         go.set()
         await engine.until(lambda: not engine.core.unfinished)
         await run.close()

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import sqlite3
 import subprocess
 import sys
 import threading
@@ -17,7 +18,7 @@ from scheduler.session.attaching import attach
 from scheduler.session.offline import list_runs
 from sluiceway import BlockingDispatcher, Dispatcher, JobFailed
 from tests.support.live import status
-from tests.support.programs import ROOT, job_file, lines_of, sluiceway
+from tests.support.programs import ROOT, eventually, job_file, lines_of, sluiceway
 from tests.support.server import Reply, free_port
 
 
@@ -165,3 +166,75 @@ asyncio.run(main())
     function, request = lines_of(sluiceway("export", "r.sluice").out)
     assert "run that script again" in function["error"]["message"]
     assert (request["state"], len(server.log), Path("called").exists()) == ("succeeded", 1, False)
+
+
+@pytest.mark.parametrize("blocking", [False, True])
+def test_a_script_that_raises_leaves_its_requests_to_be_resumed(serve, blocking):
+    go = threading.Event()
+    server = serve(lambda _: go.wait(30) and Reply())
+
+    def submit_four(dispatcher):
+        jobs.extend(
+            dispatcher.submit({"url": f"{server.url}/{n}", "method": "POST"}) for n in range(4)
+        )
+
+    async def main():
+        async with Dispatcher(slots=1, run_file="r.sluice") as dispatcher:
+            submit_four(dispatcher)
+            await asyncio.to_thread(server.wait_for, 1)
+            raise KeyError
+
+    jobs = []
+    with pytest.raises(KeyError):
+        if not blocking:
+            asyncio.run(main())
+        with BlockingDispatcher(slots=1, run_file="r.sluice") as dispatcher:
+            submit_four(dispatcher)
+            server.wait_for(1)
+            raise KeyError
+    go.set()
+    assert all(job.done() for job in jobs) and (status()["waiting"], status()["unknown"]) == (3, 1)
+    sluiceway("resume", "r.sluice", status=3)
+    assert server.paths == ["/0", "/1", "/2", "/3"]
+
+
+async def test_a_script_whose_disk_is_full_can_still_leave(serve, monkeypatch):
+    def full(*_):
+        raise sqlite3.OperationalError("database or disk is full")
+
+    with pytest.raises(KeyError):
+        async with asyncio.timeout(30), Dispatcher(run_file=True) as dispatcher:
+            monkeypatch.setattr("scheduler.store.changes.Changes.write", full)
+            job = dispatcher.submit(lambda: 1, repeatable=True)
+            await dispatcher._engine.until(lambda: "full" in dispatcher.stats().waiting_for)
+            raise KeyError(job)
+
+
+async def test_a_recorded_scripts_ids_name_one_job_wherever_it_has_moved_to(monkeypatch):
+    async with Dispatcher(run_file="r.sluice", max_queue=3) as dispatcher:
+        dispatcher.pause()
+        jobs = [dispatcher.submit(lambda: 1, id="2"), dispatcher.submit(lambda: 2)]
+        assert [job.id for job in jobs] == ["2", "2-2"]
+        for id in ("2", "\ud800"):
+            with pytest.raises(ValueError):
+                dispatcher.submit(lambda: 3, id=id)
+        Path("elsewhere").mkdir()
+        monkeypatch.chdir("elsewhere")
+        control = await attach(dispatcher.run_file)
+        await control.apply(commands.AddJobs([Input.of(job_file(["http://127.0.0.1:1/"]))]))
+        putting = asyncio.ensure_future(dispatcher.put(lambda: 4))
+        await control.apply(commands.Cancel(Ids(["1:1"])))
+        await asyncio.wait_for(putting, 30)
+        await control.close()
+        dispatcher.resume()
+
+
+async def test_a_pause_is_logged_when_asyncio_wait_is_kept_waiting(caplog):
+    async with Dispatcher() as dispatcher:
+        dispatcher.pause()
+        waiting = asyncio.ensure_future(asyncio.wait([dispatcher.submit(lambda: 1)]))
+        await asyncio.to_thread(
+            eventually, lambda: "Work is waiting. The run is paused" in caplog.text
+        )
+        dispatcher.resume()
+        await waiting
