@@ -96,8 +96,8 @@ class RecentRuns(QWidget):
 
 def _cells(run: ListedRun) -> list[str]:
     state = f"Unfinished: {run.saved.left:,} left" if run.saved.left else "Finished"
-    if run.is_live:
-        state = f"Live: {run.saved.left:,} left"
     state += f", {run.saved.failed:,} failed" if run.saved.failed else ""
+    if run.is_live:  # Its saved counts are behind.
+        state = "Live"
     when = time.strftime("%d %b %H:%M", time.localtime(run.saved.modified))
     return [run.saved.title, when, f"{run.saved.total:,}", f"{run.saved.size / 1e6:,.1f} MB", state]

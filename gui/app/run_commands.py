@@ -8,12 +8,14 @@ from gui.common.async_dialogs import ask, shown
 from gui.common.preferences import Preferences
 from gui.console.editing import EditJob, MendTemplate, SetPriority
 from gui.console.export import ExportDialog
+from gui.console.retrying import agrees_to_resend
 from gui.settings.keys import ask_for_keys
 from gui.settings.lane_settings import LaneSettingsDialog
 from scheduler.api import commands, queries
 from scheduler.api.control import Command
 from scheduler.api.selections import Filter, Ranges
 from scheduler.model.errors import MissingSecrets
+from scheduler.model.wording import counted
 
 if TYPE_CHECKING:  # It brings in pyqtgraph, which the empty window need not wait for.
     from gui.console.view import RunView
@@ -78,7 +80,10 @@ class RunCommands:
         await self._act(commands.Retry(Filter("unknown")))
 
     async def give_up_unknown(self) -> None:
-        await self._act(commands.Cancel(Filter("unknown")))
+        title = f"Give up {counted(self._run.snapshot.counts.unknown, 'unknown job')}?"
+        text = "They count as cancelled, whether or not they took effect."
+        if await ask(self._window, title, text, ["Keep them", "Give up"], escape=0) == "Give up":
+            await self._act(commands.Cancel(Filter("unknown")))
 
     async def front(self) -> None:
         await self._act(commands.Move(Ranges.of(self._selected), to_front=True))
@@ -93,7 +98,9 @@ class RunCommands:
             await self._act(commands.Reprioritize(Ranges.of(self._selected), dialog.value.value()))
 
     async def retry(self) -> None:
-        await self._act(commands.Retry(Ranges.of(self._selected)))
+        jobs = Ranges.of(self._selected)
+        if await agrees_to_resend(self._window, await self._run.query(queries.InDoubt(jobs))):
+            await self._act(commands.Retry(jobs))
 
     async def cancel(self) -> None:
         if len(self._selected) >= _CONFIRM_FROM:

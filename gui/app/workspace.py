@@ -1,6 +1,7 @@
 """The run that the window has open: opening or attaching to one, adding to it, and closing it."""
 
 import asyncio
+import contextlib
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -23,10 +24,11 @@ from scheduler.model.settings import Settings
 from scheduler.model.wording import counted
 from scheduler.providers.presets import provider_presets
 from scheduler.session.attaching import attach
-from scheduler.session.offline import Batch, find_unfinished, is_run_file
+from scheduler.session.offline import Batch, find_unfinished, is_live, is_run_file
 from scheduler.session.opening import open_run
 
 _RECENT_KEPT = 30
+_LOOK_FOR_AN_OWNER_EVERY = 1.0
 
 
 class Workspace:
@@ -70,7 +72,7 @@ class Workspace:
                 return False
             if plan.start or plan.export or not plan.reopen or plan.run_file is None:
                 raise
-            self.adopt(run := await OpenRun.of(await attach(plan.run_file), Role.ATTACHED))
+            self.adopt(run := await self._attached_to(plan.run_file))
             if plan.settings:
                 await run.apply(commands.ChangeSettings(plan.settings))
             return True
@@ -170,6 +172,24 @@ class Workspace:
                 self.adopt(None)
                 await run.close()
         return True
+
+    async def _attached_to(self, path: Path) -> OpenRun:
+        run = await OpenRun.of(await attach(path), Role.ATTACHED)
+        run.gone.connect(lambda: spawn(self._follow_next_owner(run)))
+        return run
+
+    async def _follow_next_owner(self, run: OpenRun) -> None:
+        """Somebody may resume the run elsewhere, and then the window attaches again."""
+        while True:
+            await asyncio.sleep(_LOOK_FOR_AN_OWNER_EVERY)
+            if self.run is not run:
+                return
+            with contextlib.suppress(InputError):
+                if await is_live(run.snapshot.path):
+                    again = await self._attached_to(run.snapshot.path)
+                    if self.run is run:
+                        self.adopt(again)
+                    await (run if self.run is again else again).close()
 
     async def _new_run(self, title: str = "") -> OpenRun:
         plan = Plan(settings={"slots": self._preferences.slots}, title=title, in_window=True)

@@ -34,6 +34,7 @@ class OpenRun(QObject):
     """Widgets draw from `snapshot` and `events`, which are always at hand, and never wait."""
 
     changed = Signal()
+    gone = Signal()
 
     def __init__(
         self,
@@ -92,6 +93,7 @@ class OpenRun(QObject):
                     self.event_count += len(snapshot.events)
                     self._take(snapshot)
         self.is_gone = True
+        self.gone.emit()
         self.changed.emit()
 
     def _take(self, snapshot: RunSnapshot) -> None:

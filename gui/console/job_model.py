@@ -27,6 +27,7 @@ _STATE_LOOKS = {
 }
 _TEXT_ROLES = (Qt.ItemDataRole.DisplayRole, Qt.ItemDataRole.AccessibleTextRole)
 _SELECTED = QStyle.StateFlag.State_Selected
+_ENABLED = QStyle.StateFlag.State_Enabled
 _ELIDE = Qt.TextElideMode.ElideRight
 _CACHED = 2000
 Index = QModelIndex | QPersistentModelIndex
@@ -116,7 +117,8 @@ class JobDelegate(QStyledItemDelegate):
         if cells is _BLANK:
             self._model.lacks_lines.emit()
         elif text := cells.texts[column]:
-            painter.setPen(theme[cells.colour if column == 1 else "text"])
+            colour = cells.colour if column == 1 else "text"
+            painter.setPen(theme[colour if style.state & _ENABLED else "faint"])
             if len(text) > 7:
                 text = style.fontMetrics.elidedText(text, _ELIDE, box.width() - 10)
             painter.drawText(box.adjusted(6, 0, -4, 0), MIDDLE, text)

@@ -6,14 +6,15 @@ from itertools import islice
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QScrollArea, QWidget
 
-from gui.common.async_dialogs import ask, spawn
+from gui.common.async_dialogs import spawn
 from gui.common.open_run import Fetcher, OpenRun
 from gui.common.widgets import Elided, Gauge, Listing, button, column, holding, label, row
+from gui.console.retrying import agrees_to_resend
 from scheduler.api import queries
 from scheduler.api.answers import FailureCount
 from scheduler.api.commands import Retry
 from scheduler.api.selections import Filter
-from scheduler.model.wording import counted, duration
+from scheduler.model.wording import duration
 
 _DIAGNOSE_EVERY = 2.0
 _EVENTS_LISTED = 300
@@ -63,16 +64,10 @@ class Failures(QWidget):
 
     async def _retry(self) -> None:
         chosen = self._chosen()
-        if unknown := chosen.unknown:
-            title = f"{counted(unknown, 'job')} may already have taken effect"
-            text = "Sending them again may do their work, and charge for it, a second time."
-            if (
-                await ask(self.window(), title, text, ["Cancel", "Send again"], escape=0)
-                == "Cancel"
-            ):
-                return
+        if not await agrees_to_resend(self.window(), chosen.unknown):
+            return
         # One that has become unknown since the user looked is not sent without a warning.
-        jobs = Filter("all" if unknown else "failed", failure_group=chosen.group)
+        jobs = Filter("all" if chosen.unknown else "failed", failure_group=chosen.group)
         await self._run.apply(Retry(jobs))
 
 

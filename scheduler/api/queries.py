@@ -7,7 +7,7 @@ import msgspec
 from scheduler.api import answers
 from scheduler.api.control import Query
 from scheduler.api.plan import LoadTest
-from scheduler.api.selections import Filter, Jobs
+from scheduler.api.selections import Filter, Jobs, Selection
 from scheduler.api.snapshots import RunSnapshot
 from scheduler.model.diagnosis import Diagnosis
 from scheduler.model.load_result import LoadResult
@@ -71,6 +71,12 @@ class WhyWaiting(Query[str], frozen=True):
     """What holds one job back, and when it should start. Empty unless it is waiting."""
 
     job: int
+
+
+class InDoubt(Query[int], frozen=True):
+    """How many of these jobs may have taken effect, so that a `Retry` could repeat it."""
+
+    jobs: Selection
 
 
 class JobText(Query[str], frozen=True):

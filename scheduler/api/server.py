@@ -30,15 +30,17 @@ class ControlServer:
     """Listens at one address at a time, and passes each client's requests to a `Control`."""
 
     def __init__(self, control: Control) -> None:
-        self.address: str | None = None
         self._control = control
         self._stop_listening: Callable[[], None] = lambda: None
         self._clients: dict[asyncio.Task[None], _Client] = {}
 
+    @property
+    def has_watchers(self) -> bool:
+        return any(client.has_watched for client in self._clients.values())
+
     async def listen(self, address: str) -> None:
         """Clients that are already connected stay. Raises OSError."""
         self.stop_listening()
-        self.address = address
         self._stop_listening = await sockets.listen(address, self._accept)
 
     def stop_listening(self) -> None:
@@ -69,6 +71,7 @@ class _Client:
         self, control: Control, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
     ) -> None:
         self.requests: dict[int, asyncio.Task[None]] = {}
+        self.has_watched = False
         self._control, self._reader, self._writer = control, reader, writer
 
     async def serve(self) -> None:
@@ -131,6 +134,7 @@ class _Client:
         return await self._control.query(message)
 
     async def _watch(self, number: int) -> None:
+        self.has_watched = True
         async with contextlib.aclosing(self._control.watch()) as snapshots:
             async for snapshot in snapshots:
                 value = msgspec.Raw(wire.encode(snapshot))

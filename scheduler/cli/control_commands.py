@@ -72,7 +72,7 @@ def resume(run_file: Path, lane: str | None) -> int:
 )
 @click.pass_obj
 def set_(run_file: Path, /, lane: str | None, clear: tuple[str, ...], **given: Any) -> int:
-    """Change limits. Those that are not named stay."""
+    """Change the limits that are named. The rates that you give replace all the old ones."""
     from scheduler.api.commands import ChangeSettings
     from scheduler.cli.stated import naming_the_option, stated_settings
 

@@ -12,9 +12,9 @@ from scheduler.api.answers import LaneReport, StatusReport
 from scheduler.api.control import Command, Control, RunGone
 from scheduler.api.snapshots import Status
 from scheduler.cli.console import command_line, say
-from scheduler.model.errors import InputError
+from scheduler.model.errors import InputError, MissingSecrets
 from scheduler.model.masking import printable
-from scheduler.model.wording import clock, duration
+from scheduler.model.wording import clock, counted, duration
 from scheduler.session.attaching import NotListening, attach
 
 _LANES_SHOWN = 20
@@ -34,17 +34,26 @@ async def steer(run_file: Path, command: Command) -> int:
     try:
         control = await attach(run_file)
     except NotListening:
-        way = f"Carry on with it first: {command_line('resume', run_file)}"
-        if (await _saved_status(run_file)).state == "finished":
-            way = f"It has finished. To open it in the window: {command_line(run_file)}"
+        way = f"Open it in the window: {command_line(run_file)}"
+        if (await _saved_status(run_file)).waiting:
+            way += f"\nOr carry on with it first: {command_line('resume', run_file)}"
         raise InputError(f"{run_file}: the run is not live. {way}") from None
     async with _closing(control):
         if command == commands.Resume():
             command = await _way_to_resume(control)
-        receipt = await control.apply(command)
+        in_doubt = 0
+        if isinstance(command, commands.Retry):
+            in_doubt = await control.query(queries.InDoubt(command.jobs))
+        try:
+            receipt = await control.apply(command)
+        except MissingSecrets as error:
+            needed = ", ".join(error.labels.values())
+            raise InputError(f"the run needs {needed}: enter it in the window, at Keys") from None
     print(printable(f"{receipt.text.rstrip('.')}."), flush=True)
     for note in receipt.notes:
         say(note)
+    if in_doubt:
+        say(f"{counted(in_doubt, 'job')} may already have taken effect, and may now do so twice.")
     return 1 if receipt.passed_over else 0
 
 
@@ -74,7 +83,7 @@ def _in_words(report: StatusReport) -> str:
     counts |= {name: count for name, count in others.items() if count}
     state = report.state.capitalize() + ("" if report.live else ", not live")
     lines = [f"{state}: {', '.join(f'{count:,} {name}' for name, count in counts.items())}."]
-    if report.state != "finished":
+    if report.waiting_for != "Nothing is waiting.":
         lines.append(report.waiting_for)
     if seconds := report.seconds_left:
         lines.append(f"It should end in about {duration(seconds)}, at {clock(seconds)}.")

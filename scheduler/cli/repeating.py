@@ -19,7 +19,12 @@ def offer_to_resume(plan: Plan) -> None:
     say(f"{earlier.describe()}: {earlier.path}")
     if not (sys.stdin.isatty() and sys.stderr.isatty()):
         way = "add --resume" if earlier.is_same else command_line("resume", earlier.path)
-        say(f"This new run sends every job again. To carry on with that one instead: {way}")
+        instead = f"To carry on with that one instead: {way}"
+        if earlier.is_live:
+            instead = (
+                f"To see how far that one is: {command_line('control', earlier.path, 'status')}"
+            )
+        say(f"This new run sends every job again. {instead}")
         return
     as_it_was = "" if earlier.is_same else " as it was"
     answer = click.prompt(

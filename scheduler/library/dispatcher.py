@@ -153,6 +153,8 @@ class Dispatcher:
         try:
             if kind is None:
                 await self.join()
+                if self._control and not self._closed:
+                    self._control.session.script_finished()
         finally:
             self._cancel_the_rest()
             async with AsyncExitStack() as steps:  # last first, and each whatever the others raise

@@ -9,10 +9,11 @@ import msgspec
 
 from scheduler.core import steering
 from scheduler.core.lane import Lane
+from scheduler.core.limits import parse_rate
 from scheduler.core.start_conditions import Trial
 from scheduler.engine.engine import Engine
 from scheduler.model.errors import InputError
-from scheduler.model.settings import Settings, lane_settings, settings_from
+from scheduler.model.settings import RATE_FIELDS, Settings, lane_settings, settings_from
 from scheduler.model.wording import counted
 from scheduler.session.slices import Slices
 from scheduler.system.clock import monotonic
@@ -143,6 +144,19 @@ def as_meant(changes: Mapping[str, Any], lane: str | None) -> Mapping[str, Any]:
     if lane is None and changes.get("slots", 1) is None:
         raise InputError("the run needs a number of slots")
     return changes if changes.get("rates", True) else {"burst": None, **changes}
+
+
+def dropped_windows(before: Settings, after: Settings, lane: str | None) -> list[str]:
+    """New rates replace all the old ones. A note on each that none of its period replaces."""
+    old, new = _table(before, lane), _table(after, lane)
+    return [
+        f"The limit of {text} no longer applies. To keep it, give it beside the new one."
+        for field in RATE_FIELDS
+        for text in old.get(field, ())
+        if field in new
+        and len(old[field]) > len(new[field])
+        and parse_rate(text).period not in {parse_rate(each).period for each in new[field]}
+    ]
 
 
 def _table(settings: Settings, lane: str | None) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from scheduler.model.exporting import Export
 from scheduler.model.settings import ADAPTIVE_SLOTS, DEFAULT_SLOTS, EVERY_LANE, LIMIT_FIELDS
 from scheduler.model.wording import counted
 from scheduler.session import editing, planned
-from scheduler.session.actions import Operator, as_meant
+from scheduler.session.actions import Operator, as_meant, dropped_windows
 from scheduler.session.batches import Batches, keep_keys
 from scheduler.session.connections import CONNECTION_FIELDS
 from scheduler.session.exports import write_export
@@ -27,6 +27,7 @@ from scheduler.session.session import CLOSING, PREPARING, Session
 from scheduler.session.trying import try_first
 
 _NAMES_LISTED = 10
+_NAMED_IN_A_LOG = 3
 
 
 class Commands:
@@ -129,19 +130,22 @@ class Commands:
         jobs, states = await self._finder.select(selection), self._engine.core.jobs.state
         notes: list[str] = []
 
-        def telling_why_not(job: int) -> bool:
-            if not (applied := action(job)) and len(notes) < _NAMES_LISTED:
-                state = State(states[job]).label
-                notes.append(
-                    f"Job {self._run.row_of(job).id} was passed over: its state is {state}."
-                )
+        named: list[str] = []
+
+        def telling_which(job: int) -> bool:
+            if applied := action(job):
+                named.append(self._run.row_of(job).id if len(jobs) <= _NAMED_IN_A_LOG else "")
+            elif len(notes) < _NAMES_LISTED:
+                id, state = self._run.row_of(job).id, State(states[job]).label
+                notes.append(f"Job {id} was passed over: its state is {state}.")
             return applied
 
-        is_named = isinstance(selection, Ids)
-        changed = await self._operator.each(jobs.data, telling_why_not if is_named else action)
-        text = f"Nothing changed: that applies to {applies_to} jobs."
+        is_few = isinstance(selection, Ids) or len(jobs) <= _NAMED_IN_A_LOG
+        changed = await self._operator.each(jobs.data, telling_which if is_few else action)
+        text = f"Nothing changed: only {applies_to} jobs can take that."
         if changed:
-            text = self._operator.log(did.format(counted(changed, "job")))
+            which = f" ({', '.join(named)})" if any(named) else ""
+            text = self._operator.log(did.format(counted(changed, "job") + which))
         return Receipt(text, changed, len(jobs) - changed, notes)
 
     async def _resume(self, command: commands.Resume) -> Receipt:
@@ -165,7 +169,9 @@ class Commands:
         await asyncio.to_thread(engine.secrets.look_up, engine.settings.changed(changes, lane))
         async with self._settings_turn:
             if not changes.keys() & CONNECTION_FIELDS:
-                return Receipt(self._operator.change(changes, lane))
+                before = engine.settings
+                text = self._operator.change(changes, lane)
+                return Receipt(text, notes=dropped_windows(before, engine.settings, lane))
             with self._operator.holding_starts("it is connecting"):
                 try:
                     with self._operator.changing(changes, lane) as text:

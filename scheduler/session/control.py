@@ -44,16 +44,18 @@ class LocalControl:
         self.publisher = Publisher(run, self)
         self.after_close: list[Callable[[], Awaitable[object]]] = []
         finder, batches, self._load_tests = Finder(run), Batches(run), LoadTests(run)
-        self._snapshots = Snapshots(run, batches, self._load_tests)
+        self._snapshots = Snapshots(run, batches, self._load_tests, self.output)
         self._commands = Commands(run, finder, batches, self._load_tests, self.output)
         self._queries = Queries(run, finder, self._snapshots, self._load_tests)
         self._applying: dict[asyncio.Task[Receipt], Command] = {}
         self._answering: set[asyncio.Task[Any]] = set()
+        self._is_answering = True
         self._closing: asyncio.Task[Ending] | None = None
         self._closed: asyncio.Future[None] = run.engine.loop.create_future()
 
     async def apply(self, command: Command) -> Receipt:
-        self._require_open()
+        if self._closing is not None:
+            raise RunGone(_CLOSED)
         task = asyncio.ensure_future(self._apply(command))
         self._applying[task] = command
         task.add_done_callback(self._applying.pop)
@@ -66,7 +68,7 @@ class LocalControl:
         return self._result_of(task)
 
     async def query(self, query: Query[T]) -> T:
-        self._require_open()
+        self._require_answering()
         task: asyncio.Task[T] = asyncio.ensure_future(self._queries.answer(query))
         self._answering.add(task)
         task.add_done_callback(self._answering.discard)
@@ -76,7 +78,7 @@ class LocalControl:
             return self._result_of(task)
 
     async def watch(self) -> AsyncGenerator[RunSnapshot, None]:
-        self._require_open()
+        self._require_answering()
         recorder, events_seen = self.session.recorder, 0
         while True:
             snapshot = self._snapshots.take(events_seen, is_closed=self._closed.done())
@@ -93,8 +95,8 @@ class LocalControl:
             self._closing = asyncio.ensure_future(self._close())
         return await asyncio.shield(self._closing)
 
-    def _require_open(self) -> None:
-        if self._closing is not None:
+    def _require_answering(self) -> None:
+        if not self._is_answering:
             raise RunGone(_CLOSED)
 
     def _result_of(self, task: asyncio.Task[T]) -> T:
@@ -134,26 +136,33 @@ class LocalControl:
         finally:
             changed.cancel()
 
-    async def _close(self) -> Ending:
-        self.output.stop()
+    async def _stop_answering(self) -> None:
+        self._is_answering = False
+        self.publisher.withdraw()  # while the run's lock is still ours
         self._snapshots.forecaster.stop()
+        for task in self._answering:
+            task.cancel()
+        await asyncio.gather(*self._answering, return_exceptions=True)
+
+    async def _close(self) -> Ending:
+        """Queries are answered until the results are in their file, so that a poller can wait."""
         for task, command in self._applying.items():
             if isinstance(command, _CANCELLABLE):
                 task.cancel()
-        for answering in self._answering:
-            answering.cancel()
         async with contextlib.AsyncExitStack() as steps:  # last first, whatever the others raise
             for step in self.after_close:
                 steps.push_async_callback(step)
-            try:
-                await asyncio.gather(*self._applying, *self._answering, return_exceptions=True)
-                await self._load_tests.close()
-                self.publisher.withdraw()  # while the run's lock is still ours
-                await self.session.close()
-                notes = await self.output.finish()
-            finally:
-                self._closed.set_result(None)
-                await self.publisher.close()
+            steps.push_async_callback(self.output.finish_stream)
+            steps.push_async_callback(self.publisher.close)
+            steps.callback(self._closed.set_result, None)
+            steps.push_async_callback(self.session.close)
+            steps.push_async_callback(self._stop_answering)
+            await asyncio.gather(*self._applying, return_exceptions=True)
+            await self._load_tests.close()
+            await self.session.stop()
+            await self.output.finish_file()
+            await self.publisher.let_watchers_catch_up()
+        notes = self.output.notes
         if self.output.problem:
             return Ending(NEEDS_DECISION, [*notes, self.output.problem])
         return Ending(exit_status(self.session), notes)

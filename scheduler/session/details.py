@@ -16,6 +16,7 @@ from scheduler.model.spec import NO_JSON, JobSpec, decode_spec
 from scheduler.model.wording import duration, spending
 from scheduler.model.work import correlation_id
 from scheduler.providers.usage import answer_of
+from scheduler.session.doubts import was_cancelled_in_doubt
 from scheduler.session.session import Session
 from scheduler.store.schema import FINAL_URL, AttemptRow, storable, stored_headers
 
@@ -67,9 +68,12 @@ def job_detail(run: Session, job: int) -> Detail:
     last = attempts[0] if attempts and attempts[0].ended else None
     live, failure = engine.in_flight.get(job), run.recorder.failure_of(job)
     reply = _reply_sections(run, last) if last else {}
+    problem = failure.message if failure else last.message if last else ""
+    if was_cancelled_in_doubt(run, job):
+        problem = "It was cancelled after it had been sent, so it may have taken effect."
     texts = {
         "Arriving now": _arriving(live.output.copy(), masker) if live and live.output else "",
-        "Problem": _shortened(failure.message if failure else last.message if last else ""),
+        "Problem": _shortened(problem),
         "Answer": reply.pop("Answer", ""),
         "Request": request_text(decode_spec(row.spec), masker),
         "Attempts, latest first": "\n".join(_attempt(run, each) for each in attempts),

@@ -31,6 +31,7 @@ class Output:
     def __init__(self, run: Session) -> None:
         self.is_planned = False
         self.problem: str | None = None  # why they did not get there
+        self.notes: list[str] = []  # what else the user should be told of them
         self._run = run
         self._export: Export | None = None
         self._stream: ResultStream | None = None
@@ -70,35 +71,46 @@ class Output:
             self._export = export
             self._keeping_up = asyncio.ensure_future(self._keep_up(export))
 
-    def stop(self) -> None:
-        """Call it before the run closes, and `finish` afterwards."""
-        if self._export is not None:
-            self._run.recorder.writer.set_meta(meta.OWES_EXPORT, False)
+    @property
+    def is_pending(self) -> bool:
+        """Whether a file of results is yet to be written or completed."""
+        export = self._export
+        if export is None or export.is_stream or self.problem:
+            return False
+        return self._written_as_of != self._progress()
+
+    async def finish_file(self) -> None:
+        """Call it once the run has stopped for good."""
         if self._keeping_up is not None:
             self._keeping_up.cancel()
-
-    async def finish(self) -> list[str]:
-        """What the user should be told about the results."""
-        export, stream, run = self._export, self._stream, self._run
         if self._writing is not None:
             await asyncio.wait([self._writing])
-        if export is None or not run.total:
-            return []
+        if self._export is not None and not self._export.is_stream:
+            await self._finish(self._export)
+            self._written_as_of = self._progress()
+            self._run.recorder.writer.set_meta(meta.OWES_EXPORT, False)
+
+    async def finish_stream(self) -> None:
+        """Call it once the run has closed, since whoever reads a pipe can take any time."""
+        if self._export is not None and self._export.is_stream:
+            await self._finish(self._export)
+
+    async def _finish(self, export: Export) -> None:
+        stream, run = self._stream, self._run
         if stream is not None:
             await stream.finish()
             self.problem = stream.problem
             has_repeats = stream.lines != sum(run.engine.core.jobs.counts[s] for s in ENDED)
             if stream.problem or not (has_repeats or stream.was_replaced()):
-                return []
+                return
             if export.is_stream:
-                return ["A job that was retried has several result lines: its last one counts."]
-        if self._written_as_of == self._progress():
-            return []
-        try:
-            return await asyncio.to_thread(self._write, export)
-        except InputError as error:
-            self.problem = str(error)
-            return []
+                self.notes = ["A job that was retried has several result lines: its last counts."]
+                return
+        if run.total and self._written_as_of != self._progress():
+            try:
+                self.notes, self.problem = await asyncio.to_thread(self._write, export), None
+            except InputError as error:
+                self.problem = str(error)
 
     async def _keep_up(self, export: Export) -> None:
         run, engine = self._run, self._run.engine
@@ -111,6 +123,7 @@ class Output:
             try:
                 notes = await asyncio.shield(self._writing)
             except InputError as error:  # It is tried again at the close.
+                self.problem = str(error)
                 engine.note("system", f"The results cannot be written: {error}", logging.WARNING)
                 return
             self._written_as_of = progress

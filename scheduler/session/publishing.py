@@ -10,6 +10,8 @@ from scheduler.model.errors import describe_os_error
 from scheduler.session.session import Session
 from scheduler.store import recent
 
+_LAST_LOOK = 1.0
+
 
 class Publisher:
     """Serves a run's `Control` at its file's address, and lists the run among the recent ones.
@@ -30,6 +32,11 @@ class Publisher:
         self._run.recorder.on_file_changed[:] = [self.open_soon]
         self._opening = asyncio.ensure_future(self._listen())
         return self._opening
+
+    async def let_watchers_catch_up(self) -> None:
+        """An attached window keeps its last picture, which should be of the run as it ended."""
+        if self._server.has_watchers:
+            await asyncio.sleep(_LAST_LOOK)
 
     def withdraw(self) -> None:
         """No more can attach. Those who have are still served."""

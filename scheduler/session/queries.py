@@ -9,6 +9,7 @@ from scheduler.config.secrets import OUR_PREFIX, purposes, references
 from scheduler.session import editing, forecasts, job_lines, reports
 from scheduler.session.actions import as_meant
 from scheduler.session.details import job_detail
+from scheduler.session.doubts import count_in_doubt
 from scheduler.session.job_lists import Finder
 from scheduler.session.load_tests import LoadTests
 from scheduler.session.session import Session
@@ -60,6 +61,8 @@ class Queries:
             case queries.WhyWaiting(job):
                 run.require_job(job)
                 return run.showable(await forecasts.why_waiting(run, job))
+            case queries.InDoubt(selection):
+                return await count_in_doubt(run, await self._finder.select(selection))
             case queries.JobText(job):
                 return editing.job_text(run, job)
             case queries.TemplateOf(job):

@@ -109,6 +109,7 @@ class Recorder:
         spec.id = work.id
         self.facts.grow(len(core.jobs))
         self.ids.add(work.id)
+        self._state_is_stale = True
         self.writer.put_job(
             JobRow(
                 job=job,

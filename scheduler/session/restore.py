@@ -171,7 +171,7 @@ def _restore_lanes(engine: Engine, file: RunFile) -> None:
 def _settle_in_flight(engine: Engine, recorder: Recorder, jobs: list[int]) -> None:
     core = engine.core
     for job in jobs:
-        if _is_safe_to_repeat(engine, recorder, job):
+        if is_safe_to_repeat(engine, recorder, job):
             core.backlog.enqueue(job)
             recorder.states_changed([job])
         else:
@@ -182,14 +182,14 @@ def _settle_in_flight(engine: Engine, recorder: Recorder, jobs: list[int]) -> No
 async def _doubt_waiting_jobs(engine: Engine, recorder: Recorder) -> None:
     core, slices = engine.core, Slices()
     for job, state in enumerate(core.jobs.state):
-        if state == QUEUED and not _is_safe_to_repeat(engine, recorder, job):
+        if state == QUEUED and not is_safe_to_repeat(engine, recorder, job):
             core.backlog.take(job, UNKNOWN)
             recorder.states_changed([job], _LOST_LOG_NOTE)
         await slices.give_way()
     recorder.writer.set_meta(meta.LOST_LOG, False)
 
 
-def _is_safe_to_repeat(engine: Engine, recorder: Recorder, job: int) -> bool:
+def is_safe_to_repeat(engine: Engine, recorder: Recorder, job: int) -> bool:
     spec, hop, router = recorder.work_of(job).spec, engine.hops.get(job), engine.router
     assert spec is not None
     config = router.config(engine.core.lane_of(job).name)

@@ -66,7 +66,7 @@ class ResultStream:
         run.engine.on_end.append(self._on_end)
 
     async def finish(self) -> None:
-        """Call it once the run has closed."""
+        """Call it once no more jobs can end."""
         assert self._streaming is not None
         sys.stdout = self._stdout
         self._ended.put(None)

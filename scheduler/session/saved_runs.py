@@ -29,6 +29,7 @@ from scheduler.model.exporting import STDOUT, Export
 from scheduler.model.settings import lane_settings, settings_from
 from scheduler.model.wording import counted
 from scheduler.session.exports import saved_export, write_export, write_lines
+from scheduler.session.session import UNFINISHED_SCRIPT
 from scheduler.session.standing import unknown_jobs
 from scheduler.session.studies import study_file
 from scheduler.store import meta
@@ -64,7 +65,7 @@ class Comparison(NamedTuple):
 async def list_runs(also: list[Path]) -> list[ListedRun]:
     """The live ones first, and then the newest."""
     runs = await asyncio.to_thread(recent_runs, also)
-    listed = [ListedRun(run, await _is_live(run.path)) for run in runs]
+    listed = [ListedRun(run, await is_live(run.path)) for run in runs]
     return sorted(listed, key=lambda run: not run.is_live)
 
 
@@ -98,6 +99,7 @@ def status_of_saved(path: Path) -> StatusReport:
     """Of a run that is not live. Jobs that a crash left in flight count as waiting."""
     with contextlib.closing(RunFile.read(path, check=False)) as file:
         saved, settings = saved_status(file), settings_from(file.meta(meta.SETTINGS))
+        is_in_part = file.meta(meta.SCRIPT_IS_UNFINISHED)
     counts, lanes = saved.counts, []
     for lane in saved.lanes:
         rules, state = (
@@ -108,12 +110,15 @@ def status_of_saved(path: Path) -> StatusReport:
         hold = (lane.hold or "") if waiting else ""
         lanes.append(LaneReport(lane.name, state, waiting, 0, rules.slots, rules.rates, hold))
     reasons = [_NOT_LIVE] if _waiting(counts) else []
-    if hold := saved.hold or next((each.waiting_for for each in lanes if each.waiting_for), ""):
+    hold = saved.hold or next((each.waiting_for for each in lanes if each.waiting_for), "")
+    if hold and _waiting(counts):
         reasons.append(f"When it stopped: {hold.rstrip('.')}.")
     if counts[RUNNING]:
         reasons.append(f"Its owner died with {counted(counts[RUNNING], 'job')} in flight.")
     if counts[UNKNOWN]:
         reasons.append(unknown_jobs(counts[UNKNOWN]))
+    if is_in_part:
+        reasons.append(UNFINISHED_SCRIPT)
     state = _state(counts, saved.paused)
     return StatusReport(
         state=state,
@@ -125,7 +130,7 @@ def status_of_saved(path: Path) -> StatusReport:
         cancelled=counts[CANCELLED],
         unknown=counts[UNKNOWN],
         seconds_left=0.0 if state == "finished" else None,
-        waiting_for="Nothing is waiting." if state == "finished" else " ".join(reasons),
+        waiting_for=" ".join(reasons) or "Nothing is waiting.",
         slots=settings.slots,
         rates=settings.rates,
         lanes=lanes,
@@ -142,7 +147,7 @@ def _state(counts: Counter[State], is_paused: bool) -> RunState:
     return "paused" if is_paused else "held"
 
 
-async def _is_live(path: Path) -> bool:
+async def is_live(path: Path) -> bool:
     try:
         _, writer = await sockets.connect(sockets.address_of(path))
     except OSError:

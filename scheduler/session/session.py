@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import sys
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
@@ -41,6 +42,9 @@ from scheduler.system.folders import new_run_path
 CLOSING = "the run is closing"
 PREPARING = "the run is being prepared"
 _OPENING = "the run is being opened"
+UNFINISHED_SCRIPT = (
+    "The script that made this run stopped early, and may have had more jobs to add."
+)
 
 
 class Session:
@@ -90,7 +94,9 @@ class Session:
         run.recorder.facts.grow(len(engine.core.jobs))
         for job, work in engine.works.items():
             run.recorder.added(job, work)
-        run._begin("Python script")
+        script = Path(sys.argv[0]).name if sys.argv else ""
+        run._begin(script if script.endswith(".py") else "Python script")
+        run.recorder.writer.set_meta(meta.SCRIPT_IS_UNFINISHED, True)
         engine.pump_soon()
         return run
 
@@ -134,6 +140,8 @@ class Session:
                 raise
             raise DamagedRunFile(path, error) from None
         await run._start()
+        if file.meta(meta.SCRIPT_IS_UNFINISHED):
+            engine.note("system", UNFINISHED_SCRIPT, logging.WARNING)
         engine.unsuspend(_OPENING)
         return run
 
@@ -229,6 +237,10 @@ class Session:
         self.recorder.writer.then(partial(engine.works.pop, job, None))
         return job
 
+    def script_finished(self) -> None:
+        """It has added all its jobs."""
+        self.recorder.writer.set_meta(meta.SCRIPT_IS_UNFINISHED, False)
+
     def record_tried(self, charge: Charge) -> None:
         """Add to the stored cost of jobs that were tried outside the run. It can be negative."""
         self._tried = self._tried.plus(charge)
@@ -244,8 +256,8 @@ class Session:
             await self.recorder.writer.flush()
         return self.recorder.writer.problem
 
-    async def close(self) -> None:
-        """Anything still in flight is stopped. A new run that never had a job leaves no file."""
+    async def stop(self) -> None:
+        """Stop anything still in flight, and bring the file up to date."""
         engine, recorder = self.engine, self.recorder
         if self._owns_engine:
             engine.suspend(CLOSING)
@@ -254,6 +266,11 @@ class Session:
         recorder.observed.close()
         recorder.save_plots()
         recorder.save_state()
+        await self.record()
+
+    async def close(self) -> None:
+        """A new run that never had a job leaves no file."""
+        await self.stop()
         await self._shut()
         if self._is_new and not self.total:
             with contextlib.suppress(InputError, OSError):

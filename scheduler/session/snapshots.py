@@ -10,6 +10,7 @@ from scheduler.session.batches import Batches
 from scheduler.session.forecasts import Forecaster, progress_text
 from scheduler.session.gauges import lane_snapshot
 from scheduler.session.load_tests import LoadTests
+from scheduler.session.output import Output
 from scheduler.session.session import Session
 from scheduler.session.standing import counts_of, standing
 from scheduler.store.schema import storable
@@ -22,9 +23,12 @@ _MOST_NAMED_LANES = 50
 class Snapshots:
     """Takes them. A lane that has once been listed stays, so that its card keeps its place."""
 
-    def __init__(self, run: Session, batches: Batches, load_tests: LoadTests) -> None:
+    def __init__(
+        self, run: Session, batches: Batches, load_tests: LoadTests, output: Output
+    ) -> None:
         self.forecaster = Forecaster(run)
         self._run, self._batches, self._load_tests = run, batches, load_tests
+        self._output = output
         self._serials = count()
         self._listed: dict[str, Lane] = {}
         self._listed_as_of: object = None
@@ -39,6 +43,8 @@ class Snapshots:
             waiting_for = (
                 f"A load test of {test.title}: {test.sent:,} sent, {test.failed:,} failed."
             )
+        elif state == "finished" and self._output.is_pending:
+            state, waiting_for = "running", "The results are being written."
         is_moving = found.state == "running" and not is_closed
         return RunSnapshot(
             serial=next(self._serials),

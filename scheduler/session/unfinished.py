@@ -19,7 +19,7 @@ from scheduler.model.inputs import Input, ReadOptions
 from scheduler.model.settings import Settings, settings_from
 from scheduler.store import meta
 from scheduler.store.file import RunFile
-from scheduler.store.lock import RunLock
+from scheduler.store.lock import RunLock, is_owned
 from scheduler.store.parts import LOG, has_log, refuse_if_owned
 from scheduler.store.schema import storable
 from scheduler.store.status import count_jobs
@@ -42,10 +42,12 @@ class EarlierRun(NamedTuple):
     is_same: bool
     total: int
     left: int  # waiting, in flight or unknown
+    is_live: bool
 
     def describe(self) -> str:
         of = "this input" if self.is_same else "an earlier version of this input"
-        return f"A run of {of} is unfinished, with {self.left:,} of {self.total:,} jobs left"
+        how = "going on in another process" if self.is_live else "unfinished"
+        return f"A run of {of} is {how}, with {self.left:,} of {self.total:,} jobs left"
 
 
 def batch_of(plan: Plan) -> Batch:
@@ -110,7 +112,7 @@ def earlier_run(path: Path, batch: Batch) -> EarlierRun | None:
                 )
             )
         if sources and (is_same or has_same_paths):
-            return EarlierRun(path, created, is_same, *count_jobs(file))
+            return EarlierRun(path, created, is_same, *count_jobs(file), is_owned(path))
     return None
 
 

@@ -70,7 +70,8 @@ PINS = Key[dict[str, str]]("pins", dict[str, str], {})  # the origin of each own
 EXPORT = Key[SavedExport | None]("export", SavedExport | None, None)
 
 # How it was left.
-OWES_EXPORT = Key[bool]("owes_export", bool, False)  # true until an owner with one closes
+OWES_EXPORT = Key[bool]("owes_export", bool, False)  # until its owner has closed the run
+SCRIPT_IS_UNFINISHED = Key[bool]("script_is_unfinished", bool, False)
 PAUSED = Key[bool]("paused", bool, False)
 PAUSED_LANES = Key[list[str]]("paused_lanes", list[str], [])
 HOLD = Key[str | None]("hold", str | None, None)  # why the whole run waited for the operator

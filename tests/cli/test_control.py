@@ -86,7 +86,7 @@ def test_a_retried_job_has_one_line_in_the_results(serve):
     with LiveRun(serve, 2, "--out", "out.jsonl", reply=fail_once) as run:
         run.answer(1)
         run.server.wait_for(2)
-        assert control("retry", "j0").out == "Retried 1 job.\n"
+        assert control("retry", "j0").out == "Retried 1 job (j0).\n"
         run.finish()
     results = lines_of(Path("out.jsonl").read_text())
     assert [(each["id"], each["state"]) for each in results] == [

@@ -175,7 +175,7 @@ async def test_a_receipt_counts_and_names_the_jobs_that_it_passed_over(run, serv
     await run.add(numbered(serve(), 3))
     await run.apply(commands.Cancel(Ids(["j0"])))
     receipt = await run.apply(commands.Retry(Ids(["j0", "j1", "j0"])))
-    assert (receipt.text, receipt.jobs, receipt.passed_over) == ("Retried 1 job", 1, 1)
+    assert (receipt.text, receipt.jobs, receipt.passed_over) == ("Retried 1 job (j0)", 1, 1)
     assert receipt.notes == ["Job j1 was passed over: its state is queued."]
 
 
@@ -318,6 +318,28 @@ async def test_failures_come_in_groups_that_can_be_retried(run, serve):
     await run.apply(commands.Retry(Filter(failure_group=missing.group)))
     assert (await run.query(queries.Stopped())).counts == Counts(succeeded=3, unknown=1)
     assert server.paths[4:] == ["/0", "/1"]
+
+
+async def test_a_job_that_was_cancelled_after_it_was_sent_stays_in_doubt(run, serve):
+    go = threading.Event()
+    server = serve(lambda request: RESET if request.path == "/0" else go.wait(30) and Reply())
+    jobs = [job | {"method": "POST"} for job in numbered(server, 4)]
+    jobs[2]["method"] = "GET"
+    await run.add(jobs, pause=False, settings={"slots": 2})
+    await asyncio.to_thread(server.wait_for, 3)
+    await run.until(lambda now: now.counts.unknown)
+    await run.apply(commands.Cancel(Filter()))
+    assert (await run.query(queries.Stopped())).counts == Counts(cancelled=4)
+    go.set()
+    assert [await run.query(queries.InDoubt(Ranges.of([n]))) for n in range(4)] == [1, 1, 0, 0]
+    assert "may have taken effect" in (await run.details(1))["Problem"]
+
+
+async def test_a_rate_that_a_new_one_replaces_unasked_is_named(run):
+    await run.apply(commands.ChangeSettings({"rates": ["3/s", "100/day"]}))
+    [note] = (await run.apply(commands.ChangeSettings({"rates": ["4/s"]}))).notes
+    assert "100/day no longer applies" in note
+    assert not (await run.apply(commands.ChangeSettings({"rates": ["90/min"]}))).notes
 
 
 async def test_the_plots_timeline_and_diagnosis_show_what_was_sent(run, serve):

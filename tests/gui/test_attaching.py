@@ -17,7 +17,17 @@ from gui.common.open_run import Role
 from tests.support.live import LiveRun, status
 from tests.support.programs import ROOT, eventually, job_file, lines_of, sluiceway, start
 from tests.support.server import Reply
-from tests.support.window import CTRL, click, enter, finished, headline, press_pause, select, until
+from tests.support.window import (
+    CTRL,
+    answer,
+    click,
+    enter,
+    finished,
+    headline,
+    press_pause,
+    select,
+    until,
+)
 
 RUN = Path("r.sluice")
 
@@ -102,6 +112,27 @@ def test_when_the_owner_dies_the_window_says_so_and_takes_over(in_window, serve)
         in_window(scene)
     assert run.server.paths == [f"/{n}" for n in range(10)]
     assert len(lines_of(Path("out.jsonl").read_text())) == 10
+
+
+def test_the_window_follows_a_run_that_is_resumed_elsewhere(in_window, serve):
+    async def scene(window):
+        await attached(window, 3)
+        run.process.kill()
+        await until(lambda: headline(window) == "OWNER LOST")
+        run.process = start("resume", RUN)
+        await until(lambda: headline(window) == "DECIDE")
+        assert window.view.run.role is Role.ATTACHED
+        click(window.view.banner.buttons[1])
+        assert "Give up 1 unknown job?" in await answer(window, "Give up")
+        await until(lambda: window.view.table.model.index(2, 1).data() == "■ cancelled")
+        select(window.view, 2)
+        window.commands["retry"].trigger()
+        assert "may already have taken effect" in await answer(window, "Cancel")
+
+    with LiveRun(serve, 3) as run:
+        in_window(scene)
+        run.finish(status=1)
+    assert run.server.paths == ["/0", "/1", "/2"]
 
 
 def test_a_run_that_finishes_elsewhere_can_be_opened_here(in_window, serve):

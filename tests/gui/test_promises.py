@@ -23,6 +23,7 @@ from tests.support.batch import JOBS, SLOTS, Batch
 from tests.support.programs import job_file, sluiceway
 from tests.support.server import RESET, Reply
 from tests.support.window import (
+    answer,
     click,
     dialog,
     enter,
@@ -32,13 +33,6 @@ from tests.support.window import (
     session,
     until,
 )
-
-
-async def answer(window, text):
-    box = await dialog(window, QMessageBox)
-    said = box.text()
-    click(next(button for button in box.buttons() if button.text() == text))
-    return said
 
 
 async def add_jobs_dialog(window, name):

@@ -112,6 +112,7 @@ def test_a_script_with_a_run_file_is_steered_from_a_terminal(serve):
         go.set()
     assert order == ["c", "b"] and jobs["a"].cancelled()
     assert (status()["state"], status()["succeeded"]) == ("finished", 3)
+    assert status()["waiting_for"] == "Nothing is waiting."
     assert len(lines_of(sluiceway("export", dispatcher.run_file).out)) == 4
 
 
@@ -162,7 +163,7 @@ asyncio.run(main())
     subprocess.run(
         [sys.executable, "-c", script], check=True, env=os.environ | {"PYTHONPATH": str(ROOT)}
     )
-    sluiceway("resume", "r.sluice", status=1)
+    assert "may have had more jobs" in sluiceway("resume", "r.sluice", status=1).said
     function, request = lines_of(sluiceway("export", "r.sluice").out)
     assert "run that script again" in function["error"]["message"]
     assert (request["state"], len(server.log), Path("called").exists()) == ("succeeded", 1, False)

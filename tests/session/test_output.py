@@ -1,7 +1,8 @@
-"""What becomes of a run's results file when the window reopens the run."""
+"""When a run's results file is written, and when it is left alone."""
 
 import asyncio
 import os
+import threading
 import time
 from pathlib import Path
 
@@ -9,9 +10,14 @@ import pytest
 
 from scheduler.api import commands, queries
 from scheduler.api.plan import Plan
+from scheduler.cli.running import run_in_terminal
+from scheduler.model.exporting import Export
+from scheduler.model.inputs import Input
+from scheduler.session import output
 from scheduler.session.opening import open_run
 from tests.support.batch import JOBS, SLOTS, Batch
-from tests.support.programs import sluiceway
+from tests.support.live import status
+from tests.support.programs import job_file, sluiceway
 
 OUT = Path("out.csv")
 
@@ -44,3 +50,21 @@ async def test_a_file_that_is_no_longer_the_runs_is_left_alone(serve, has_died):
     batch.go.set()
     await finish_in_a_window()
     assert OUT.read_text() == "of a later run"
+
+
+async def test_a_run_is_live_and_not_finished_until_its_file_is_whole(serve, monkeypatch):
+    writing, go, write = threading.Event(), threading.Event(), output.write_export
+
+    def slowly(*arguments):
+        writing.set()
+        return go.wait(30) and write(*arguments)
+
+    monkeypatch.setattr(output, "write_export", slowly)
+    jobs = [Input.of(job_file([serve().url]))]
+    plan = Plan(jobs, run_file=Path("r"), start=True, export=Export(OUT))
+    terminal = asyncio.ensure_future(run_in_terminal(plan))
+    await asyncio.to_thread(writing.wait, 30)
+    meanwhile = await asyncio.to_thread(status, "r")
+    go.set()
+    assert (meanwhile["state"], meanwhile["live"], meanwhile["succeeded"]) == ("running", True, 1)
+    assert await terminal == 0 and OUT.exists()

@@ -4,7 +4,7 @@ import asyncio
 
 from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QDialog
+from PySide6.QtWidgets import QDialog, QMessageBox
 
 from scheduler.api.plan import Plan
 from scheduler.model.inputs import Input
@@ -33,6 +33,13 @@ def enter(field, text):
 
 async def dialog(window, kind=QDialog):
     return await until(lambda: next((d for d in window.findChildren(kind) if d.isVisible()), None))
+
+
+async def answer(window, text):
+    box = await dialog(window, QMessageBox)
+    said = box.text()
+    click(next(button for button in box.buttons() if button.text() == text))
+    return said
 
 
 async def carry_out(window, plan):
