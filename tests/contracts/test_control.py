@@ -452,14 +452,18 @@ async def test_a_watcher_misses_no_event_however_slow_it_is_and_hears_of_the_clo
     first = await anext(snapshots)
     for slots in range(2, 32):
         await run.apply(commands.ChangeSettings({"slots": slots}))
-    waiting = asyncio.ensure_future(run.query(queries.Stopped()))
-    await run.query(queries.Snapshot())
     assert (await run.owner.close()).exit_status == NEEDS_DECISION
     rest = [snapshot async for snapshot in snapshots]
     assert "Added 1 job" in first.events[-1].text
     texts = [event.text for snapshot in rest for event in snapshot.events]
     assert texts == [f"Set the run: slots {slots}" for slots in range(2, 32)]
     assert rest[-1].is_closed
+
+
+async def test_whoever_waits_or_comes_late_hears_that_the_run_is_gone(run):
+    waiting = asyncio.ensure_future(run.query(queries.Stopped()))
+    await run.query(queries.Snapshot())
+    await run.owner.close()
     for too_late in (waiting, run.apply(commands.Pause()), run.query(queries.Snapshot())):
         with pytest.raises(RunGone):
             await too_late
