@@ -3,7 +3,6 @@
 import os
 import sys
 from collections.abc import Callable
-from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -13,6 +12,7 @@ from scheduler import __version__
 from scheduler.cli import options
 from scheduler.cli.control_commands import control
 from scheduler.cli.options import PATH, flag, value
+from scheduler.cli.start_up import after_imports, before_imports
 from scheduler.model.errors import (
     BadRows,
     InputError,
@@ -48,7 +48,7 @@ class _Commands(click.Group):
         from scheduler.cli.console import say
         from scheduler.model.masking import Masker
 
-        _import_numpy_without_threads()
+        before_imports()
         try:
             status = super().invoke(ctx)
             sys.stdout.flush()
@@ -73,14 +73,6 @@ class _Commands(click.Group):
             say(f"Finished jobs are safe in the run file. The details are in {logs.log_path()}")
             status = 3
         ctx.exit(status or 0)
-
-
-def _import_numpy_without_threads() -> None:
-    """Its linear algebra is never used here, and would start a spinning thread on every core."""
-    if "OPENBLAS_NUM_THREADS" not in os.environ:
-        os.environ["OPENBLAS_NUM_THREADS"] = "1"
-        import_module("numpy")
-        del os.environ["OPENBLAS_NUM_THREADS"]
 
 
 def _explained(error: InputError) -> str:
@@ -129,6 +121,7 @@ def _start() -> None:
     from scheduler.cli.console import Warnings
     from scheduler.system.logs import start_log
 
+    after_imports()
     start_log()
     logging.getLogger("sluiceway").addHandler(Warnings())
     # The run file's thread needs the GIL several times for each commit.
@@ -350,4 +343,5 @@ def practice_server(**given: Any) -> None:
 
     from scheduler.cli.practising import serve
 
+    after_imports()
     asyncio.run(serve(given))

@@ -7,6 +7,7 @@ import click
 
 from scheduler.cli import options
 from scheduler.cli.options import PATH, flag, value
+from scheduler.cli.start_up import after_imports
 from scheduler.model.errors import InputError
 
 if TYPE_CHECKING:
@@ -41,6 +42,7 @@ def status(run_file: Path, json: bool | None) -> None:
 
     from scheduler.cli.controlling import show_status
 
+    after_imports()
     asyncio.run(show_status(run_file, bool(json)))
 
 
@@ -127,4 +129,5 @@ def _steer(run_file: Path, command: "Command") -> int:
 
     from scheduler.cli.controlling import steer
 
+    after_imports()
     return asyncio.run(steer(run_file, command))
