@@ -11,6 +11,7 @@ renumbering the rest.
 
 from array import array
 from collections.abc import Sequence
+from typing import Any
 
 from scheduler.core.states import TRANSITIONS, UNUSED, IllegalTransition, State
 from scheduler.core.tokens import PLAIN, JobSize
@@ -38,6 +39,10 @@ class JobTable:
         self.since = array("d")  # when it was submitted or reopened
         self.tries = array("i")
         self._job_sizes = tuple(array("i") for _ in JobSize._fields)
+        self._columns: tuple[array[Any], ...] = (
+            *(self.state, self.lane, self.priority, self.position, self.since, self.tries),
+            *self._job_sizes,
+        )
         self.counts = [0] * len(State)
         self._forgotten = [0] * len(State)
         self.aging: float | None = None
@@ -50,8 +55,11 @@ class JobTable:
 
     def add(self, lane: int, priority: int, job_size: JobSize, now: float) -> int:
         """The job is `UNUSED` until it is moved."""
-        if not self._unused:
-            return self.extend([lane], [priority], [job_size], now)
+        if not self._unused:  # For one job, this is quicker than `extend`.
+            self._unused.append(len(self.state))
+            self.counts[UNUSED] += 1
+            for column in self._columns:
+                column.append(0)
         job = self._unused.pop()
         self.lane[job] = lane
         self.priority[job] = priority

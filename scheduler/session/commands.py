@@ -41,15 +41,17 @@ class Commands:
         self._output = output
         self._jobs_turn, self._settings_turn = asyncio.Lock(), asyncio.Lock()
 
+    def pause(self, command: commands.Pause) -> Receipt:
+        """The one command that cannot wait for its turn."""
+        if command.lane is None and self._is_only_a_load_test():
+            return self._pause_load_test(True)
+        return Receipt(self._operator.pause(self._known(command.lane)))
+
     async def carry_out(self, command: Command) -> Receipt:
         run, engine, operator = self._run, self._engine, self._operator
         match command:
-            case commands.Pause(None) if self._is_only_a_load_test():
-                return await self.carry_out(commands.PauseLoadTest(True))
             case commands.Resume(None) if self._is_only_a_load_test():
-                return await self.carry_out(commands.PauseLoadTest(False))
-            case commands.Pause(lane):
-                return Receipt(operator.pause(self._known(lane)))
+                return self._pause_load_test(False)
             case commands.Resume():
                 return await self._resume(command)
             case commands.GoAhead():
@@ -85,8 +87,7 @@ class Commands:
             case commands.StartLoadTest(test):
                 return await self._load_tests.start(test)
             case commands.PauseLoadTest(paused):
-                self._load_tests.going_on().set_paused(paused)
-                return Receipt(f"{'Paused' if paused else 'Resumed'} the load test")
+                return self._pause_load_test(paused)
             case commands.TurnLoad(load):
                 self._load_tests.going_on().take_over(load)
             case commands.StopLoadTest():
@@ -189,6 +190,10 @@ class Commands:
         masker = run.engine.secrets.masker
         notes = await asyncio.to_thread(write_export, run.file.path, export, masker)
         return Receipt(self._operator.log(f"Exported to {export.path}"), notes=notes)
+
+    def _pause_load_test(self, paused: bool) -> Receipt:
+        self._load_tests.going_on().set_paused(paused)
+        return Receipt(f"{'Paused' if paused else 'Resumed'} the load test")
 
     def _is_only_a_load_test(self) -> bool:
         return self._load_tests.current is not None and not self._run.total

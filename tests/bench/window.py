@@ -17,20 +17,27 @@ from tests.support.programs import SLUICEWAY, eventually, job_file, start
 
 
 def stalls():
-    with fast_server() as url:
-        job_file([f"{url}/counted"] * 15_000)
-        fast = in_child(
-            "scenes", "busy", json.dumps({"slots": 200, "rates": ["1000/s"], "burst": 20})
-        )
+    """The higher rate is more than a slow machine can keep."""
+    for rate in (250, 1000):
+        with fast_server() as url:
+            job_file([f"{url}/counted"] * 15_000)
+            settings = {"slots": 200, "rates": [f"{rate}/s"], "burst": 20}
+            found = in_child("scenes", "busy", json.dumps(settings))
         arrivals = [float(ended) - 0.05 for ended in Path("log").read_text().split()]
+        Path("log").unlink()
+        show("requests a second, by the server", len(arrivals) / (arrivals[-1] - arrivals[0]))
+        show_stalls(f"at {rate:,}/s", found)
+        show("last arrival after Pause", (max(arrivals) - found["paused_at"]) * 1000, "ms")
+        show("idle window", found["idle"] * 100, "% of a core")
+    with fast_server() as url:
         job_file([f"{url}/slow?4"] * 15_000)
-        slow = in_child("scenes", "busy", json.dumps({"slots": 2000}))
-    show("requests a second, by the server", len(arrivals) / (arrivals[-1] - arrivals[0]))
-    for title, found in (("at 1,000/s", fast), (f"with {slow['open']:,} open", slow)):
-        show(f"loop stall {title}, p99", found["p99"], "ms")
-        show(f"loop stall {title}, worst", found["worst"], "ms")
-    show("last arrival after Pause", (max(arrivals) - fast["paused_at"]) * 1000, "ms")
-    show("idle window", fast["idle"] * 100, "% of a core")
+        found = in_child("scenes", "busy", json.dumps({"slots": 2000}))
+    show_stalls(f"with {found['open']:,} open", found)
+
+
+def show_stalls(title, found):
+    show(f"loop stall {title}, p99", found["p99"], "ms")
+    show(f"loop stall {title}, worst", found["worst"], "ms")
 
 
 def million():
@@ -59,15 +66,17 @@ def attached():
         with start("run", "jobs.jsonl", *options, stdout=subprocess.DEVNULL) as owner:
             try:
                 eventually(lambda: Path("log").stat().st_size, 120)
-                found = in_child("scenes", "attached")
+                time.sleep(8)
+                alone_until, found = time.time(), in_child("scenes", "attached")
             finally:
                 owner.kill()
     times = np.array(Path("log").read_text().split(), float)
+    alone = ((alone_until - 6 < times) & (times < alone_until)).sum() / 6
     times = np.sort(times[(found["from"] < times) & (times < found["to"])])
     show("attaching to 1,000,000 jobs, until the table shows", found["attaching"], "s")
     show("attached window's peak memory", found["megabytes"], "MB")
     show("attached window's worst stall in a table action", found["worst"], "ms")
-    show("the run's rate meanwhile / its limit", len(times) / (found["to"] - found["from"]) / 200)
+    show("the run's rate meanwhile / alone", len(times) / (found["to"] - found["from"]) / alone)
     show("the run's longest gap between requests", np.diff(times).max() * 1000, "ms")
 
 
