@@ -4,9 +4,10 @@ qasync makes one coarse Qt timer for each callback, which is slow and can fire e
 """
 
 import asyncio
+import contextlib
 import gc
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextvars import Context
 from heapq import heapify, heappop, heappush
 from itertools import count
@@ -35,6 +36,7 @@ class PreciseLoop(QEventLoop):  # type: ignore[misc]
 
     def __init__(self, app: QApplication) -> None:
         self._soon: deque[asyncio.Handle] = deque()
+        self._put = self._soon.append
         self._later: list[tuple[float, int, asyncio.TimerHandle]] = []
         self._order = count()
         self._tidy_at = 256
@@ -56,7 +58,7 @@ class PreciseLoop(QEventLoop):  # type: ignore[misc]
         self, callback: Callable[..., object], *args: Any, context: Context | None = None
     ) -> asyncio.Handle:
         handle = asyncio.Handle(callback, args, self, context)
-        self._soon.append(handle)
+        self._put(handle)
         if not self._awake:
             self._awake = True
             self._next_turn.start()
@@ -97,6 +99,15 @@ class PreciseLoop(QEventLoop):  # type: ignore[misc]
         if not self._draining:
             self._set_alarm()
         return handle
+
+    @contextlib.contextmanager
+    def jumping_the_queue(self) -> Iterator[None]:
+        """What is scheduled in the block goes before all that is ready, as a click must."""
+        self._put = self._soon.appendleft
+        try:
+            yield
+        finally:
+            self._put = self._soon.append
 
     def _drain(self) -> None:
         if self._draining:  # A callback has nested Qt's loop, and tasks cannot be re-entered.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import inspect
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +20,7 @@ from PySide6.QtWidgets import (
 )
 
 from gui.app.desktop import DesktopIntegration
+from gui.app.loop import PreciseLoop
 from gui.app.menus import CHANGE_THE_RUN, NEED_A_RUN, ON_SELECTION, WITHOUT_A_RUN, build_menus
 from gui.app.run_commands import RunCommands
 from gui.app.welcome import Welcome
@@ -107,7 +109,9 @@ class MainWindow(QMainWindow):
         elif self.view is not None:
             result = getattr(RunCommands(self, self.preferences, self.view), command)()
         if inspect.iscoroutine(result):
-            spawn(result).add_done_callback(lambda _: self.refresh())
+            loop = asyncio.get_running_loop()  # A script's window is on the script's own.
+            with loop.jumping_the_queue() if isinstance(loop, PreciseLoop) else nullcontext():
+                spawn(result).add_done_callback(lambda _: self.refresh())
         self.refresh()
 
     def show_run(self, run: OpenRun | None) -> None:

@@ -17,6 +17,7 @@ from gui.common.widgets import choose
 from gui.console.editing import EditJob, MendTemplate
 from gui.console.export import ExportDialog
 from gui.console.job_model import JobModel
+from scheduler.api.commands import Resume
 from scheduler.api.plan import Plan
 from scheduler.model.inputs import Input, ReadOptions, Recipe
 from tests.support.programs import ROOT, practice_server
@@ -66,6 +67,21 @@ def test_the_controls_reach_the_server(in_window, serve):
         await finished(view)
         assert (server.most_open, len(server.log)) == (4, 60)
         await until(lambda: view.plots.charts[0].curves[0].yData.max() == 4)
+
+    in_window(scene)
+
+
+def test_pause_goes_before_whatever_is_ready_to_run(in_window, serve):
+    async def scene(window):
+        view, loop = (
+            await load(window, [serve().url] * 9, rates=["1/h"]),
+            asyncio.get_running_loop(),
+        )
+        await view.run.apply(Resume())
+        seen = loop.create_future()
+        loop.call_soon(lambda: seen.set_result(session(view).engine.core.limiter.paused))
+        press_pause(window)
+        assert await seen
 
     in_window(scene)
 
