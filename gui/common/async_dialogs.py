@@ -118,7 +118,7 @@ class FormDialog(QDialog):
         return
 
     def submit(self) -> None:
-        if self._applying is None:
+        if self._applying is None and self.isVisible():  # A dismissed one is about to be deleted.
             self._applying = spawn(self._submit())
 
     def reject(self) -> None:

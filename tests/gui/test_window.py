@@ -86,6 +86,18 @@ def test_pause_goes_before_whatever_is_ready_to_run(in_window, serve):
     in_window(scene)
 
 
+def test_a_dialog_that_was_just_dismissed_cannot_be_submitted(in_window, serve):
+    async def scene(window):
+        await load(window, [serve().url])
+        window.do("export")
+        export = await dialog(window, ExportDialog)
+        export.reject()
+        export.submit()
+        assert export._applying is None
+
+    in_window(scene)
+
+
 def test_order_and_pause_survive_reopening(in_window, serve):
     server = serve()
 
