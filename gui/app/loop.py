@@ -102,7 +102,7 @@ class PreciseLoop(QEventLoop):  # type: ignore[misc]
 
     @contextlib.contextmanager
     def jumping_the_queue(self) -> Iterator[None]:
-        """What is scheduled in the block goes before all that is ready, as a click must."""
+        """What is scheduled in the block goes before all that is ready, as a pause must."""
         self._put = self._soon.appendleft
         try:
             yield

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import inspect
-from contextlib import nullcontext
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -109,8 +109,12 @@ class MainWindow(QMainWindow):
         elif self.view is not None:
             result = getattr(RunCommands(self, self.preferences, self.view), command)()
         if inspect.iscoroutine(result):
+            # Only a pause: a start must not overtake a limit that was typed just before it.
+            is_urgent = command == "pause" and self.view and not self.view.run.snapshot.is_paused
             loop = asyncio.get_running_loop()  # A script's window is on the script's own.
-            with loop.jumping_the_queue() if isinstance(loop, PreciseLoop) else nullcontext():
+            with ExitStack() as stack:
+                if is_urgent and isinstance(loop, PreciseLoop):
+                    stack.enter_context(loop.jumping_the_queue())
                 spawn(result).add_done_callback(lambda _: self.refresh())
         self.refresh()
 

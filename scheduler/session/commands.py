@@ -53,11 +53,13 @@ class Commands:
             case commands.Resume(None) if self._is_only_a_load_test():
                 return self._pause_load_test(False)
             case commands.Resume():
-                return await self._resume(command)
+                async with self._settings_turn:  # A limit that was set just before must bind.
+                    return await self._resume(command)
             case commands.GoAhead():
-                if engine.core.trial is None:
-                    raise InputError("no trial is going on")
-                return Receipt(operator.go_ahead())
+                async with self._settings_turn:
+                    if engine.core.trial is None:
+                        raise InputError("no trial is going on")
+                    return Receipt(operator.go_ahead())
             case commands.Begin():
                 engine.unsuspend(PREPARING)
             case commands.WindDown(abort):
@@ -167,8 +169,8 @@ class Commands:
         changes = as_meant(command.changes, lane)
         if self._is_only_a_load_test() and changes.keys() & set(LIMIT_FIELDS):
             raise InputError("a load test keeps to its own load, which the window's dial turns")
-        await asyncio.to_thread(engine.secrets.look_up, engine.settings.changed(changes, lane))
         async with self._settings_turn:
+            await asyncio.to_thread(engine.secrets.look_up, engine.settings.changed(changes, lane))
             if not changes.keys() & CONNECTION_FIELDS:
                 before = engine.settings
                 text = self._operator.change(changes, lane)

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import json
 import threading
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -119,6 +120,16 @@ async def test_a_raised_limit_acts_at_once_and_is_never_passed(run, serve):
     assert (await run.query(queries.Drained())).counts == Counts(waiting=8, succeeded=4)
     await run.finish()
     assert (server.most_open, len(server.log)) == (4, 12)
+
+
+async def test_a_resume_does_not_overtake_the_limit_that_was_set_before_it(run, serve, monkeypatch):
+    server = serve()
+    await run.add(numbered(server, 5))
+    monkeypatch.setattr(run.owner.session.engine.secrets, "look_up", lambda _: time.sleep(0.2))
+    limit = commands.ChangeSettings({"rates": ["1/h"]})
+    await asyncio.gather(run.apply(limit), run.apply(commands.Resume()))
+    await run.until(lambda now: now.counts.succeeded)
+    assert len(server.log) == 1
 
 
 async def test_a_receipt_comes_only_once_the_change_is_in_the_file(run, serve):

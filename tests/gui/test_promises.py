@@ -139,6 +139,7 @@ def test_a_mistyped_token_limit_fails_nothing(in_window, serve):
         enter(view.limits.cards[None].fields["tokens"], "90/min")
         press_pause(window)
         await until(lambda: "more than the whole limit of 90/min" in view.banner.text.text())
+        assert not server.log and not view.run.snapshot.counts.active
         path = view.run.snapshot.path
         await window.workspace.close()
         assert (
