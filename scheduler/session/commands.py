@@ -1,4 +1,10 @@
-"""Carrying out each kind of command. Whatever can be wrong is found before anything changes."""
+"""Carrying out each kind of command. Whatever can be wrong is found before anything changes.
+
+Commands may come faster than they are carried out, and what is sent must still follow their order.
+Those on jobs take turns, and so do those on settings: two queues, so that a lower limit need not
+wait for a million jobs to be moved. A command that lets jobs start waits for both. A pause waits
+for nothing, so a resume that it has overtaken leaves it standing.
+"""
 
 import asyncio
 import contextlib
@@ -31,7 +37,7 @@ _NAMED_IN_A_LOG = 3
 
 
 class Commands:
-    """The commands of one run. Those on jobs take turns, as do those on settings."""
+    """The commands of one run. Each goes to `arrive`, and then to `carry_out` if it must wait."""
 
     def __init__(
         self, run: Session, finder: Finder, batches: Batches, load_tests: LoadTests, output: Output
@@ -40,26 +46,33 @@ class Commands:
         self._finder, self._batches, self._load_tests = finder, batches, load_tests
         self._output = output
         self._jobs_turn, self._settings_turn = asyncio.Lock(), asyncio.Lock()
+        self._paused_last: set[str | None] = set()  # lanes with no resume since their last pause
 
-    def pause(self, command: commands.Pause) -> Receipt:
-        """The one command that cannot wait for its turn."""
-        if command.lane is None and self._is_only_a_load_test():
-            return self._pause_load_test(True)
-        return Receipt(self._operator.pause(self._known(command.lane)))
+    def arrive(self, command: Command) -> Receipt | None:
+        """Pauses act here and now: a turn of the loop later, more jobs would have started."""
+        match command:
+            case commands.PauseLoadTest(paused):
+                return self._pause_load_test(paused)
+            case commands.Pause(None) | commands.Resume(None) if self._is_only_a_load_test():
+                return self._pause_load_test(isinstance(command, commands.Pause))
+            case commands.Pause(lane):
+                self._paused_last.add(self._known(lane))
+                return Receipt(self._operator.pause(lane))
+            case commands.Resume(lane):
+                self._paused_last.discard(lane)
+        return None
 
     async def carry_out(self, command: Command) -> Receipt:
         run, engine, operator = self._run, self._engine, self._operator
         match command:
-            case commands.Resume(None) if self._is_only_a_load_test():
-                return self._pause_load_test(False)
             case commands.Resume():
-                async with self._settings_turn:  # A limit that was set just before must bind.
-                    return await self._resume(command)
+                await self._after_earlier_commands()
+                return await self._resume(command)
             case commands.GoAhead():
-                async with self._settings_turn:
-                    if engine.core.trial is None:
-                        raise InputError("no trial is going on")
-                    return Receipt(operator.go_ahead())
+                await self._after_earlier_commands()
+                if engine.core.trial is None:
+                    raise InputError("no trial is going on")
+                return Receipt(operator.go_ahead())
             case commands.Begin():
                 engine.unsuspend(PREPARING)
             case commands.WindDown(abort):
@@ -88,8 +101,6 @@ class Commands:
 
             case commands.StartLoadTest(test):
                 return await self._load_tests.start(test)
-            case commands.PauseLoadTest(paused):
-                return self._pause_load_test(paused)
             case commands.TurnLoad(load):
                 self._load_tests.going_on().take_over(load)
             case commands.StopLoadTest():
@@ -100,6 +111,11 @@ class Commands:
                 async with self._jobs_turn:
                     return await self._change_jobs(command)
         return Receipt()
+
+    async def _after_earlier_commands(self) -> None:
+        for turn in (self._settings_turn, self._jobs_turn):
+            async with turn:
+                pass
 
     async def _change_jobs(self, command: Command) -> Receipt:
         operator = self._operator
@@ -132,7 +148,6 @@ class Commands:
     ) -> Receipt:
         jobs, states = await self._finder.select(selection), self._engine.core.jobs.state
         notes: list[str] = []
-
         named: list[str] = []
 
         def telling_which(job: int) -> bool:
@@ -157,6 +172,8 @@ class Commands:
             self._run.require_secrets()
             await self._run.load_handlers()
         text = self._operator.resume(lane, even_if_throttled=command.even_if_throttled)
+        if lane in self._paused_last:
+            return Receipt(self._operator.pause(lane), notes=["A pause came after this resume."])
         notes = ["The whole run is still paused."] if core.limiter.paused else []
         if lane is None and (paused := [each.name for each in core.lanes if each.limiter.paused]):
             notes.append(f"These lanes are still paused: {', '.join(paused[:_NAMES_LISTED])}")

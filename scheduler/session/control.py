@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from scheduler.api.commands import AddJobs, CarryOut, Pause, StartLoadTest, TryOne
+from scheduler.api.commands import AddJobs, CarryOut, StartLoadTest, TryOne
 from scheduler.api.control import Command, Ending, Query, Receipt, RunGone
 from scheduler.api.plan import NEEDS_DECISION
 from scheduler.api.snapshots import RunSnapshot
@@ -56,9 +56,7 @@ class LocalControl:
     async def apply(self, command: Command) -> Receipt:
         if self._closing is not None:
             raise RunGone(_CLOSED)
-        # A task would begin a turn of the loop later, and more jobs would start meanwhile.
-        paused = self._commands.pause(command) if isinstance(command, Pause) else None
-        task = asyncio.ensure_future(self._apply(command, paused))
+        task = asyncio.ensure_future(self._apply(command, self._commands.arrive(command)))
         self._applying[task] = command
         task.add_done_callback(self._applying.pop)
         while not task.done():

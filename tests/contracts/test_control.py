@@ -25,6 +25,7 @@ from scheduler.model.load_profile import profile_from
 from scheduler.model.settings import SettingError, settings_from
 from scheduler.session.attaching import attach
 from scheduler.session.control import LocalControl
+from scheduler.session.job_lists import Finder
 from scheduler.session.offline import saved_choices, status_of_saved
 from scheduler.session.opening import open_run
 from tests.support.programs import eventually, job_file, lines_of
@@ -46,6 +47,10 @@ class Run:
 
     def query(self, query):
         return self.control.query(query)
+
+    def in_a_row(self, *given):
+        """Each is sent without waiting for the receipt of the one before."""
+        return asyncio.gather(*map(self.apply, given))
 
     def add(self, jobs, **more):
         return self.apply(batch(jobs, **more))
@@ -122,14 +127,62 @@ async def test_a_raised_limit_acts_at_once_and_is_never_passed(run, serve):
     assert (server.most_open, len(server.log)) == (4, 12)
 
 
-async def test_a_resume_does_not_overtake_the_limit_that_was_set_before_it(run, serve, monkeypatch):
+@pytest.fixture
+def slow_commands(run, monkeypatch):
+    """Changes of settings and of jobs take a while, as with a slow keyring or a million jobs."""
+    select = Finder.select
+
+    async def select_slowly(finder, selection):
+        await asyncio.sleep(0.1)
+        return await select(finder, selection)
+
+    monkeypatch.setattr(Finder, "select", select_slowly)
+    monkeypatch.setattr(run.owner.session.engine.secrets, "look_up", lambda _: time.sleep(0.1))
+
+
+async def test_a_resume_does_not_overtake_the_limit_that_was_set_before_it(
+    run, serve, slow_commands
+):
     server = serve()
     await run.add(numbered(server, 5))
-    monkeypatch.setattr(run.owner.session.engine.secrets, "look_up", lambda _: time.sleep(0.2))
-    limit = commands.ChangeSettings({"rates": ["1/h"]})
-    await asyncio.gather(run.apply(limit), run.apply(commands.Resume()))
+    await run.in_a_row(commands.ChangeSettings({"rates": ["1/h"]}), commands.Resume())
     await run.until(lambda now: now.counts.succeeded)
     assert len(server.log) == 1
+
+
+@pytest.mark.parametrize("is_trial", [False, True])
+async def test_a_start_does_not_overtake_what_was_done_to_jobs_before_it(
+    run, serve, slow_commands, is_trial
+):
+    server = serve()
+    await run.add(numbered(server, 4), trial=1)
+    await run.finish()
+    if not is_trial:
+        await run.apply(commands.Pause())
+        await run.apply(commands.GoAhead())
+    await run.in_a_row(
+        commands.Reprioritize(Ids(["j3"]), 1),
+        commands.Cancel(Ids(["j1"])),
+        commands.GoAhead() if is_trial else commands.Resume(),
+    )
+    await run.query(queries.Stopped())
+    assert server.paths == ["/0", "/3", "/2"]
+
+
+@pytest.mark.parametrize("lane", [None, "a"])
+@pytest.mark.parametrize("ends_paused", [True, False])
+async def test_the_last_of_pause_and_resume_stands(run, serve, slow_commands, lane, ends_paused):
+    server = serve()
+    await run.apply(commands.ChangeSettings({"slots": 1}, "a", may_add_lane=True))
+    await run.apply(commands.Pause(lane))
+    await run.add([{"url": server.url, "lane": "a"}] * 3, pause=False)
+    presses = [commands.Resume(lane), commands.Pause(lane), commands.Resume(lane)]
+    await run.in_a_row(commands.ChangeSettings({"slots": 2}), *presses[: 2 if ends_paused else 3])
+    if ends_paused:
+        now = await run.query(queries.Snapshot())
+        assert (now.state, now.counts, server.log) == ("paused", Counts(waiting=3), [])
+    else:
+        assert (await run.query(queries.Stopped())).counts == Counts(succeeded=3)
 
 
 async def test_a_receipt_comes_only_once_the_change_is_in_the_file(run, serve):
