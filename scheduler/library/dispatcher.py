@@ -24,7 +24,6 @@ from scheduler.engine.reasons import describe_run
 from scheduler.library.job import Job, QueueFull, check_callback, check_priority
 from scheduler.library.requests import Request, request_fields
 from scheduler.library.stalls import Stalls
-from scheduler.model.errors import InputError
 from scheduler.model.settings import settings_from, with_default_slots
 from scheduler.model.spec import JobSpec, spec_from
 from scheduler.model.work import Outcome, Work, failure, work_for
@@ -39,7 +38,6 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 DEFAULT_MAX_QUEUE = 1000
 _LEFT_IN_FILE = failure("cancelled", "cancelled")
-_CONNECTING = "the dispatcher is connecting"
 _NEEDS_ENTERING = "with share, workers or run_file, use the dispatcher in `async with`"
 
 
@@ -110,7 +108,6 @@ class Dispatcher:
         self._started: Engine | None = None
         self._stalls: Stalls  # This and the next are made with the engine.
         self._connections: Connections
-        self._reconnecting: asyncio.Task[None] | None = None
         self._is_entered = False
         # A script may change its folder later.
         self._run_file = (
@@ -160,8 +157,6 @@ class Dispatcher:
             async with AsyncExitStack() as steps:  # last first, and each whatever the others raise
                 steps.push_async_callback(engine.close)
                 steps.push_async_callback(self._connections.close)
-                if self._reconnecting:
-                    self._reconnecting.cancel()
                 if self._control:
                     steps.push_async_callback(self._control.close)
                 if self._close_window:
@@ -230,8 +225,7 @@ class Dispatcher:
         with self._operator.changing(limits, lane):
             self._connections.serve_metrics()
         if self._is_entered and limits.keys() & CONNECTION_FIELDS:
-            self._engine.suspend(_CONNECTING)
-            self._reconnecting = self._engine.loop.create_task(self._reconnect(self._reconnecting))
+            self._connections.connect_soon()
 
     def stats(self) -> Stats:
         engine = self._engine
@@ -290,15 +284,6 @@ class Dispatcher:
         if self._control is None:
             self._recorded().publisher.open_soon()
         return self._recorded()
-
-    async def _reconnect(self, earlier: asyncio.Task[None] | None) -> None:
-        if earlier is not None:
-            await earlier
-        with self._operator.holding_starts(_CONNECTING):
-            try:
-                await self._connections.connect()
-            except InputError as error:
-                self._engine.faults.hold("Connecting failed", error)
 
     def _awaited_jobs(self) -> Iterator[int]:
         return (number for number, job in self._jobs.items() if job._is_awaited())

@@ -85,6 +85,19 @@ async def test_a_newcomer_is_told_and_a_change_reaches_everyone(address, caplog)
             await asyncio.sleep(0.02)
 
 
+async def test_nothing_starts_between_two_changes_of_what_is_shared(address, serve):
+    server = serve(lambda _: Reply(delay=0.05))
+    async with (
+        Dispatcher(slots=1, share=address, share_as="narrow"),
+        Dispatcher(slots=8, share=address, share_as="wide") as dispatcher,
+    ):
+        dispatcher.set_limits(share=None)
+        await asyncio.sleep(0)  # It has begun to leave.
+        dispatcher.set_limits(share=address, share_as="narrow")
+        await send([dispatcher] * 2, server.url, 8)
+    assert server.most_open == 1
+
+
 @pytest.mark.untraced
 def test_four_processes_share_a_rate_fairly(address, serve):
     server = serve(lambda _: Reply(delay=0.02))
