@@ -12,8 +12,9 @@ from scheduler import __version__  # noqa: E402
 if TYPE_CHECKING:
     from gui.app.script_window import open_window
     from scheduler.library.blocking import BlockingDispatcher
-    from scheduler.library.dispatcher import Dispatcher, Stats
+    from scheduler.library.dispatcher import Dispatcher
     from scheduler.library.job import Job, JobFailed, QueueFull
+    from scheduler.library.stats import Stats
     from scheduler.senders.python.context import JobContext, Retry, Throttled, current_job, phase
 
 __all__ = [
@@ -36,7 +37,8 @@ __all__ = [
 _HOMES = {
     "open_window": "gui.app.script_window",
     "BlockingDispatcher": "scheduler.library.blocking",
-    **dict.fromkeys(("Dispatcher", "Stats"), "scheduler.library.dispatcher"),
+    "Dispatcher": "scheduler.library.dispatcher",
+    "Stats": "scheduler.library.stats",
     **dict.fromkeys(("Job", "JobFailed", "QueueFull"), "scheduler.library.job"),
     **dict.fromkeys(
         ("JobContext", "Retry", "Throttled", "current_job", "phase"),

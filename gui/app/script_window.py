@@ -24,7 +24,7 @@ def open_window(dispatcher: Dispatcher) -> Awaitable[object]:
     from gui.common.preferences import Preferences
 
     loop, preferences = asyncio.get_running_loop(), Preferences.load()
-    if dispatcher._close_window is not None:
+    if dispatcher._recording.close_window is not None:
         raise RuntimeError("this dispatcher already has a window")
     app, control = qt_application(preferences), dispatcher._control_for_a_window()
     window = MainWindow(preferences)
@@ -51,5 +51,5 @@ def open_window(dispatcher: Dispatcher) -> Awaitable[object]:
     showing = loop.create_task(show())
     if not isinstance(loop, QEventLoop):
         loop.call_soon(pump)
-    dispatcher._close_window = close
+    dispatcher._recording.close_window = close
     return loop.create_task(window.closed.wait())

@@ -74,10 +74,10 @@ class Engine:
         self.router = Router(settings, self.secrets, {})
         self.works: dict[int, Work] = {}  # those that are not in the journal
         self.hops: dict[int, Hop] = {}  # where redirects have led each unfinished job
-        self.never_give_up = False  # as `unattended`, but not kept in the run file
         self.follow_up: Callable[[JobSpec], None] | None = None  # takes the jobs that jobs add
         self._now = self.clock.now
         self._closed = False
+        self._never_gives_up = False
         self._context = Context()
 
         masker = self.secrets.masker
@@ -143,9 +143,14 @@ class Engine:
 
     def rules_for(self, lane: str) -> LaneRules:
         rules = self.router.config(lane).rules
-        if self.never_give_up:
+        if self._never_gives_up:
             return rules._replace(policy=replace(rules.policy, give_up_after=inf))
         return rules
+
+    def never_give_up(self) -> None:
+        """Somebody is there to decide. It acts as `unattended`, but is not kept in the run file."""
+        self._never_gives_up = True
+        self.configure(self.settings)
 
     def configure(self, settings: Settings) -> None:
         """New limits act at once. Attempts in flight keep the settings that they began with."""

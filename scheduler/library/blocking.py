@@ -12,9 +12,10 @@ from types import TracebackType
 from typing import Any, Self, TypeVar, Unpack, overload
 
 from scheduler.engine.attempt import LiveAttempt
-from scheduler.library.dispatcher import Dispatcher, JobOptions, Stats
+from scheduler.library.dispatcher import Dispatcher, JobOptions
 from scheduler.library.job import Job
 from scheduler.library.requests import Request
+from scheduler.library.stats import Stats
 from scheduler.system.loop_thread import LoopThread
 
 T = TypeVar("T")

@@ -6,7 +6,6 @@ from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import AsyncExitStack
 from contextvars import copy_context
-from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from types import TracebackType
@@ -17,13 +16,14 @@ from scheduler.config.routing import DEFAULT_LANE
 from scheduler.config.secrets import Secrets
 from scheduler.core.jobs import DEFAULT_PRIORITY
 from scheduler.core.limits import parse_duration
-from scheduler.core.states import CANCELLED, FAILED, SUCCEEDED, UNKNOWN, State
+from scheduler.core.states import CANCELLED, SUCCEEDED, State
 from scheduler.core.tokens import NOT_STATED, PLAIN, JobSize
 from scheduler.engine.engine import Engine
-from scheduler.engine.reasons import describe_run
 from scheduler.library.job import Job, QueueFull, check_callback, check_priority
+from scheduler.library.recording import Recording
 from scheduler.library.requests import Request, request_fields
 from scheduler.library.stalls import Stalls
+from scheduler.library.stats import Stats, stats_of
 from scheduler.model.settings import settings_from, with_default_slots
 from scheduler.model.spec import JobSpec, spec_from
 from scheduler.model.work import Outcome, Work, failure, work_for
@@ -33,7 +33,6 @@ from scheduler.system.clock import monotonic
 
 if TYPE_CHECKING:
     from scheduler.api.control import Control
-    from scheduler.session.control import LocalControl
 
 T = TypeVar("T")
 DEFAULT_MAX_QUEUE = 1000
@@ -55,23 +54,6 @@ class JobOptions(TypedDict, total=False):
 
 
 _OPTION_NAMES = frozenset(JobOptions.__annotations__)
-
-
-@dataclass(frozen=True, slots=True)
-class Stats:
-    """A dispatcher's counts at one moment."""
-
-    active: int
-    queued: int
-    succeeded: int
-    failed: int
-    cancelled: int
-    unknown: int
-    late_replies: int
-    paused: bool
-    spend: float  # all that counts against a budget
-    waiting_for: str
-    spend_estimated: float = 0.0  # the part of `spend` that no reply confirms
 
 
 class Dispatcher:
@@ -109,24 +91,19 @@ class Dispatcher:
         self._stalls: Stalls  # This and the next are made with the engine.
         self._connections: Connections
         self._is_entered = False
-        # A script may change its folder later.
-        self._run_file = (
-            Path(run_file).absolute() if isinstance(run_file, str | PathLike) else run_file
-        )
-        self._control: LocalControl | None = None
+        self._recording = Recording(run_file)
         self._jobs: dict[int, Job[Any]] = {}
         self._putters: deque[asyncio.Future[None]] = deque()
         self._submitted = 0
         self._closed = False
-        self._close_window: Callable[[], Awaitable[None]] | None = None
 
     async def __aenter__(self) -> Self:
         await asyncio.to_thread(self._secrets.look_up, self._settings)
         engine = self._engine
         try:
             await self._connections.connect()
-            if self._run_file:
-                await self._recorded().publisher.open()
+            if self._recording.was_asked_for:
+                await self._recording.begin(engine, self._connections).publisher.open()
         except BaseException:
             await self._connections.close()
             await engine.close()
@@ -137,7 +114,7 @@ class Dispatcher:
     @property
     def run_file(self) -> Path | None:
         """Where the run is being recorded, if it is."""
-        return self._control.session.file.path if self._control else None
+        return self._recording.path
 
     async def __aexit__(
         self,
@@ -150,18 +127,15 @@ class Dispatcher:
         try:
             if kind is None:
                 await self.join()
-                if self._control and not self._closed:
-                    self._control.session.script_finished()
+                if not self._closed:
+                    self._recording.script_finished()
         finally:
             self._cancel_the_rest()
             async with AsyncExitStack() as steps:  # last first, and each whatever the others raise
                 steps.push_async_callback(engine.close)
                 steps.push_async_callback(self._connections.close)
-                if self._control:
-                    steps.push_async_callback(self._control.close)
-                if self._close_window:
-                    steps.push_async_callback(self._close_window)
-                await engine.until(lambda: not engine.in_flight or self._cannot_record())
+                steps.push_async_callback(self._recording.close)
+                await engine.until(lambda: not engine.in_flight or self._recording.is_failing)
                 await asyncio.sleep(0)  # The last jobs' callbacks are due.
 
     @overload
@@ -228,22 +202,7 @@ class Dispatcher:
             self._connections.connect_soon()
 
     def stats(self) -> Stats:
-        engine = self._engine
-        core = engine.core
-        ended = core.jobs.count_ever
-        return Stats(
-            active=core.limiter.active,
-            queued=core.waiting,
-            succeeded=ended(SUCCEEDED),
-            failed=ended(FAILED),
-            cancelled=ended(CANCELLED),
-            unknown=ended(UNKNOWN),
-            late_replies=engine.late_replies,
-            paused=core.limiter.paused,
-            spend=core.budget.charged.total,
-            spend_estimated=core.budget.charged.estimated,
-            waiting_for=describe_run(core, monotonic()),
-        )
+        return stats_of(self._engine)
 
     @property
     def _engine(self) -> Engine:
@@ -264,26 +223,10 @@ class Dispatcher:
     def _operator(self) -> Operator:
         return Operator(self._engine)
 
-    def _recorded(self) -> "LocalControl":
-        """It begins to record, unless it already does."""
-        if self._control is None:
-            # Most scripts never need these, and they are slow to import.
-            from scheduler.session.control import LocalControl
-            from scheduler.session.session import Session
-
-            named = self._run_file if isinstance(self._run_file, Path) else None
-            self._control = LocalControl(Session.around(self._engine, self._connections, named))
-        return self._control
-
     def _control_for_a_window(self) -> "Control":
-        if self._run_file and not self._is_entered:
+        if self._recording.was_asked_for and not self._is_entered:
             raise RuntimeError(_NEEDS_ENTERING)
-        engine = self._engine
-        engine.never_give_up = True  # Somebody is there to decide.
-        engine.configure(engine.settings)
-        if self._control is None:
-            self._recorded().publisher.open_soon()
-        return self._recorded()
+        return self._recording.control_for_a_window(self._engine, self._connections)
 
     def _awaited_jobs(self) -> Iterator[int]:
         return (number for number, job in self._jobs.items() if job._is_awaited())
@@ -294,17 +237,12 @@ class Dispatcher:
             self._putters.popleft().cancel()
         engine = self._engine
         for number, job in list(self._jobs.items()):
-            if self._run_file and engine.works[number].spec is not None:
+            if self._recording.was_asked_for and engine.works[number].spec is not None:
                 # It stays in the run file as it is, so that the run can be resumed.
                 self._jobs.pop(number)._finish(CANCELLED, engine.works[number], _LEFT_IN_FILE)
             else:
                 job.cancel()
-        if self._control is not None:
-            engine.suspend("the script is ending")
-            engine.abort()
-
-    def _cannot_record(self) -> bool:
-        return self._control is not None and bool(self._control.session.recorder.writer.problem)
+        self._recording.stop_work()
 
     def _is_full(self) -> bool:
         return self._max_queue is not None and self._engine.core.waiting >= self._max_queue
@@ -318,8 +256,9 @@ class Dispatcher:
     def _add(self, given: Any, options: Mapping[str, Any]) -> Job[Any]:
         if self._closed:
             raise RuntimeError("the dispatcher has closed")
-        settings = self._settings
-        if not self._is_entered and (settings.share or settings.workers or self._run_file):
+        if not self._is_entered and (
+            self._settings.share or self._settings.workers or self._recording.was_asked_for
+        ):
             raise RuntimeError(_NEEDS_ENTERING)
         on_done = None
         if options:
@@ -360,11 +299,7 @@ class Dispatcher:
         return self._track(work, lane, spec.priority, job_size)
 
     def _id_for(self, given: str | int | None) -> str:
-        """In a run that others can steer, an id names one job."""
-        if self._control is None or not self._run_file:
-            return str(self._submitted + 1 if given is None else given)
-        str(given).encode()  # The run file takes only valid Unicode.
-        return self._control.session.recorder.ids.choose(given, str(self._submitted + 1))
+        return self._recording.id_for(given, str(self._submitted + 1))
 
     def _follow_up(self, spec: JobSpec) -> None:
         if not self._closed:

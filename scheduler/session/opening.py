@@ -28,8 +28,7 @@ async def open_run(plan: Plan) -> Control:
     engine, control = run.engine, LocalControl(run)
     try:
         if plan.is_attended:
-            engine.never_give_up = True
-            engine.configure(engine.settings)
+            engine.never_give_up()
         if plan.start and plan.load_test is None:
             engine.suspend(PREPARING)
         elif plan.reopen and engine.core.unfinished and not engine.core.limiter.paused:

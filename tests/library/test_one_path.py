@@ -156,7 +156,7 @@ async def main():
         dispatcher.pause()
         dispatcher.submit(lambda: 1)
         dispatcher.submit("{server.url}")
-        await dispatcher._control.session.record()
+        await dispatcher._recording.control.session.record()
         os._exit(0)
 asyncio.run(main())
 """
