@@ -61,10 +61,13 @@ class Secrets:
         is_a_label = name.endswith(("_ID", "_ACCOUNT", "_USER", "_NAME", "_USERNAME"))
         self.masker.learn(value.strip(), may_be_data=is_a_label or not is_a_key)
 
+    def update(self, values: Mapping[str, str]) -> None:
+        for name, value in values.items():
+            self.set(name, value)
+
     def copy(self, changes: Mapping[str, str] | None = None) -> "Secrets":
         twin = Secrets()
-        for name, value in {**self._values, **(changes or {})}.items():
-            twin.set(name, value)
+        twin.update({**self._values, **(changes or {})})
         return twin
 
     def save(self, name: str) -> bool:

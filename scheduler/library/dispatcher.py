@@ -19,13 +19,13 @@ from scheduler.core.limits import parse_duration
 from scheduler.core.states import CANCELLED, SUCCEEDED, State
 from scheduler.core.tokens import NOT_STATED, PLAIN, JobSize
 from scheduler.engine.engine import Engine
-from scheduler.library.job import Job, QueueFull, check_callback, check_priority
+from scheduler.library.job import Job, QueueFull, check_callback
 from scheduler.library.recording import Recording
 from scheduler.library.requests import Request, request_fields
 from scheduler.library.stalls import Stalls
 from scheduler.library.stats import Stats, stats_of
 from scheduler.model.settings import settings_from, with_default_slots
-from scheduler.model.spec import JobSpec, spec_from
+from scheduler.model.spec import JobSpec, check_priority, spec_from
 from scheduler.model.work import Outcome, Work, failure, work_for
 from scheduler.session.actions import Operator
 from scheduler.session.connections import CONNECTION_FIELDS, Connections

@@ -10,11 +10,11 @@ from typing import Any, Generic, TypeVar
 
 import httpx
 
-from scheduler.core.jobs import MAX_PRIORITY
 from scheduler.core.states import CANCELLED, SUCCEEDED, State
 from scheduler.engine.engine import Engine
 from scheduler.library.stalls import Stalls
 from scheduler.model.reply_text import encoding_of
+from scheduler.model.spec import check_priority
 from scheduler.model.work import Outcome, Work
 from scheduler.session.actions import Operator
 
@@ -34,11 +34,6 @@ class JobFailed(Exception):
         self.kind = kind
         self.status = status
         self.body = body
-
-
-def check_priority(priority: int) -> None:
-    if not isinstance(priority, int) or abs(priority) > MAX_PRIORITY:
-        raise ValueError(f"priority must be a whole number within {MAX_PRIORITY:,} of zero")
 
 
 def check_callback(callback: object) -> None:

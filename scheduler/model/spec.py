@@ -19,6 +19,7 @@ from scheduler.model.credentials import (
     is_credential,
     replace_credential_fields,
 )
+from scheduler.model.errors import InputError
 from scheduler.model.masking import MASK, Masker
 
 MAX_NESTING = 200
@@ -207,6 +208,11 @@ def _parse_origin(start: str) -> Origin:
         raise ValueError("its port must be from 1 to 65535")
     shown = f"[{host}]" if ":" in host else host
     return Origin(url.scheme, host, port, shown if port == default_port else f"{shown}:{port}")
+
+
+def check_priority(priority: int) -> None:
+    if not isinstance(priority, int) or abs(priority) > MAX_PRIORITY:
+        raise InputError(f"priority must be a whole number within {MAX_PRIORITY:,} of zero")
 
 
 def check_header(name: str, value: str) -> None:

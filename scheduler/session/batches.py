@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any
 
@@ -17,6 +17,7 @@ from scheduler.model.wording import counted
 from scheduler.providers.presets import provider_presets
 from scheduler.session.actions import Operator
 from scheduler.session.checking import skipped_rows
+from scheduler.session.intake import Added
 from scheduler.session.session import Session
 
 
@@ -26,39 +27,43 @@ class Batches:
     def __init__(self, run: Session) -> None:
         self.reading: Reading | None = None
         self._run, self._operator = run, Operator(run.engine)
-        self._turn = asyncio.Lock()
 
     async def add(self, batch: AddJobs) -> Receipt:
         run, engine = self._run, self._run.engine
-        async with self._turn:
-            batch = with_keys_apart(run, batch)
-            router = await router_with(run, batch.settings, batch.options.recipe.lane, batch.keys)
-            if batch.settings:
-                run.check_batch(router.settings, router.secrets)
-            await run.load_handlers(router.settings)
-            try:
-                added = await run.add(
-                    batch.inputs,
-                    batch.options,
-                    self._read_so_far,
-                    router=router,
-                    before_commit=partial(self._put_in_force, batch),
-                )
-            finally:
-                self.reading = None
-                engine.pump_soon()
+        try:
+            async with run.adding:
+                batch = with_keys_apart(run, batch)
+                added = await self._add(batch)
+        finally:
+            engine.pump_soon()
         if (task := asyncio.current_task()) and task.cancelling():
             engine.note("system", "It was too late to cancel: all the jobs had been added")
         with contextlib.suppress(asyncio.CancelledError):  # The caller must hear of the jobs.
-            await keep_keys(run, batch.keys)
+            await save_keys(run, batch.keys)
         text = f"Added {counted(added.jobs, 'job')}"
         return Receipt(text, added.jobs, notes=skipped_rows(added.skipped))
+
+    async def _add(self, batch: AddJobs) -> Added:
+        run = self._run
+        router = await router_with(run, batch.settings, batch.options.recipe.lane, batch.keys)
+        if batch.settings:
+            run.check_batch(router.settings, router.secrets)
+        await run.load_handlers(router.settings)
+        try:
+            return await run.add(
+                batch.inputs,
+                batch.options,
+                self._read_so_far,
+                router=router,
+                before_commit=partial(self._put_in_force, batch),
+            )
+        finally:
+            self.reading = None
 
     def _put_in_force(self, batch: AddJobs) -> None:
         engine = self._run.engine
         self._operator.change(batch.settings, batch.options.recipe.lane)
-        for name, value in batch.keys.items():
-            engine.secrets.set(name, value)
+        engine.secrets.update(batch.keys)
         if batch.pause and not engine.core.limiter.paused:
             self._operator.pause()
         if batch.trial:
@@ -91,11 +96,10 @@ def with_keys_apart(run: Session, batch: AddJobs) -> AddJobs:
     return msgspec.structs.replace(batch, settings=settings, keys=keys)
 
 
-async def keep_keys(run: Session, keys: Mapping[str, str], *, remember: bool = True) -> None:
-    """In the system keyring if there is one, and otherwise in memory."""
+async def save_keys(run: Session, names: Iterable[str], *, remember: bool = True) -> None:
+    """Put keys that are set in the system keyring, if there is one, and say where each is."""
     secrets = run.engine.secrets
-    for name, value in keys.items():
-        secrets.set(name, value)
+    for name in names:
         # Our own names stand for whatever one run was given, so they mean nothing to another.
         may_save = remember and not name.startswith(OUR_PREFIX)
         if may_save and await asyncio.to_thread(secrets.save, name):

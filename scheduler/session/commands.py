@@ -15,15 +15,15 @@ from functools import partial
 from scheduler.api import commands
 from scheduler.api.control import Command, Receipt
 from scheduler.api.selections import Ids, Ranges, Selection
-from scheduler.core.jobs import MAX_PRIORITY
 from scheduler.core.states import State
 from scheduler.model.errors import InputError
 from scheduler.model.exporting import Export
 from scheduler.model.settings import ADAPTIVE_SLOTS, DEFAULT_SLOTS, EVERY_LANE, LIMIT_FIELDS
+from scheduler.model.spec import check_priority
 from scheduler.model.wording import counted
 from scheduler.session import editing, planned
 from scheduler.session.actions import Operator, as_meant, dropped_windows
-from scheduler.session.batches import Batches, keep_keys
+from scheduler.session.batches import Batches, save_keys
 from scheduler.session.connections import CONNECTION_FIELDS
 from scheduler.session.exports import write_export
 from scheduler.session.job_lists import Finder
@@ -88,7 +88,8 @@ class Commands:
                 room = {"slots": ADAPTIVE_SLOTS} if engine.settings.slots == DEFAULT_SLOTS else {}
                 return await self._change(commands.ChangeSettings({"adaptive": True, **room}))
             case commands.SetKeys(keys, remember):
-                await keep_keys(run, keys, remember=remember)
+                engine.secrets.update(keys)
+                await save_keys(run, keys, remember=remember)
 
             case commands.AddJobs():
                 return await self._batches.add(command)
@@ -121,8 +122,7 @@ class Commands:
         operator = self._operator
         match command:
             case commands.Reprioritize(jobs, priority):
-                if abs(priority) > MAX_PRIORITY:
-                    raise InputError(f"a priority must be within {MAX_PRIORITY:,} of zero")
+                check_priority(priority)
                 act = partial(operator.reprioritize, priority=priority)
                 return await self._each(jobs, act, f"Set priority {priority} on {{}}", "unfinished")
             case commands.Move(jobs, to_front):

@@ -5,7 +5,7 @@ from itertools import islice
 import numpy as np
 
 from scheduler.api import answers
-from scheduler.api.snapshots import RunSnapshot, RunState
+from scheduler.api.snapshots import RunSnapshot
 from scheduler.core.lane import Lane
 from scheduler.core.states import BACKOFF, ENDED, QUEUED, UNKNOWN
 from scheduler.core.waits import Cause
@@ -15,7 +15,7 @@ from scheduler.model.settings import lane_settings
 from scheduler.model.wording import counted, spending
 from scheduler.session.session import CLOSING, Session
 from scheduler.session.slices import Slices
-from scheduler.session.standing import LONG_THROTTLE
+from scheduler.session.standing import lane_state
 from scheduler.store.results import results
 from scheduler.system.clock import monotonic
 
@@ -103,19 +103,7 @@ def first_answers(run: Session, count: int) -> list[str]:
 def _lane_report(run: Session, lane: Lane, waiting: int) -> answers.LaneReport:
     core, now = run.engine.core, monotonic()
     wait = core.lane_wait(lane, now) if lane.queue.size else None
-    state: RunState = "running"
-    if lane.limiter.paused:
-        state = "paused"
-    elif not waiting and not lane.limiter.active:
-        state = "finished"
-    elif wait is not None and wait.cause is Cause.PAUSED:
-        state = "paused"
-    elif wait is not None and (
-        wait.cause in (Cause.HELD, Cause.TOO_LARGE)
-        or (wait.cause in (Cause.BUDGET, Cause.UNBOUNDED, Cause.TRIAL) and not core.running)
-        or (wait.cause is Cause.THROTTLED and wait.until - now > LONG_THROTTLE)
-    ):
-        state = "held"
+    state = lane_state(core, lane, wait, waiting)
     rules = lane_settings(run.engine.settings, lane.name)
     waiting_for = run.showable(describe_wait(wait, core, now)) if wait else ""
     return answers.LaneReport(

@@ -61,7 +61,7 @@ class Session:
         self.title: str = file.meta(meta.TITLE)
         self.experiments = stored_results(file.meta(meta.EXPERIMENTS))
         self.awake = KeepAwake()
-        self._adding = asyncio.Lock()
+        self.adding = asyncio.Lock()  # held from the first look at a batch until it has joined
         self._owns_engine = borrowed is None
         self._is_new = False
         self._tried = file.meta(meta.TRIED)
@@ -150,10 +150,6 @@ class Session:
         jobs = self.engine.core.jobs
         return len(jobs) - jobs.counts[UNUSED]
 
-    @property
-    def is_adding(self) -> bool:
-        return self._adding.locked()
-
     def require_job(self, job: int) -> None:
         states = self.engine.core.jobs.state
         if not 0 <= job < len(states) or states[job] == UNUSED:
@@ -206,16 +202,16 @@ class Session:
         """All of them or none. Once they are being committed, it is too late to cancel.
 
         They are checked by `router`, whose settings `before_commit` is to put in force.
+        Where another caller may come, hold `adding`.
         """
         engine = self.engine
         router = router or Router(engine.settings, engine.secrets, dict(engine.router.pins))
-        async with self._adding:
-            if not self.total:
-                batch = Batch(inputs, options, router.settings)
-                digest = await asyncio.to_thread(fingerprint, batch)
-                self.recorder.writer.set_meta(meta.FINGERPRINT, digest)
-            intake = Intake(engine, self.file, self.recorder, router)
-            added = await intake.add(inputs, options, progress, before_commit)
+        if not self.total:
+            batch = Batch(inputs, options, router.settings)
+            digest = await asyncio.to_thread(fingerprint, batch)
+            self.recorder.writer.set_meta(meta.FINGERPRINT, digest)
+        intake = Intake(engine, self.file, self.recorder, router)
+        added = await intake.add(inputs, options, progress, before_commit)
         names = title_of(inputs)
         if added.skipped.count:
             before = self.file.meta(meta.SKIPPED_ROWS)

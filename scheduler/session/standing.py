@@ -3,6 +3,8 @@
 from typing import NamedTuple
 
 from scheduler.api.snapshots import Counts, RunState, Status
+from scheduler.core.lane import Lane
+from scheduler.core.scheduler import Scheduler
 from scheduler.core.states import CANCELLED, FAILED, SUCCEEDED, UNKNOWN
 from scheduler.core.waits import Cause, Wait
 from scheduler.engine.reasons import describe_run
@@ -10,7 +12,7 @@ from scheduler.model.wording import counted, duration
 from scheduler.session.session import CLOSING, Session
 from scheduler.system.clock import monotonic
 
-LONG_THROTTLE = 10.0
+_LONG_THROTTLE = 10.0
 _LANES_LOOKED_AT = 50
 _RUNNING = (Status.RUNNING, Status.THROTTLED, Status.OUTAGE)
 _PAUSED = (Status.READY, Status.PAUSED, Status.LANES_PAUSED)
@@ -36,7 +38,7 @@ def has_stopped(run: Session) -> bool:
     core = run.engine.core
     if CLOSING in core.suspensions and not core.running:
         return bool(run.total)
-    if run.is_adding:
+    if run.adding.locked():
         return False
     if not core.unfinished:
         return bool(run.total)
@@ -61,6 +63,17 @@ def standing(run: Session) -> Standing:
     return Standing(status, text or waiting_for, waiting_for, state)
 
 
+def lane_state(core: Scheduler, lane: Lane, wait: Wait | None, waiting: int) -> RunState:
+    """`wait` is what holds back the best of its `waiting` jobs."""
+    if lane.limiter.paused:
+        return "paused"
+    if not waiting and not lane.limiter.active:
+        return "finished"
+    if wait is None or (status := _needs_an_operator(core, wait, monotonic())) is None:
+        return "running"
+    return "paused" if status in _PAUSED else "held"
+
+
 def unknown_jobs(count: int) -> str:
     return f"{counted(count, 'job')} cut off in flight may have taken effect."
 
@@ -78,21 +91,26 @@ def _stop(run: Session, wait: Wait | None, now: float) -> tuple[Status, str] | N
         return Status.READY, f"{counted(core.waiting, 'job')} ready."
     if core.limiter.hold is not None:
         return Status.RUN_HELD, ""
+    if wait.cause in (Cause.BREAKER, Cause.OFFLINE) and not core.jobs.counts[UNKNOWN]:
+        return Status.OUTAGE, ""
+    status = _needs_an_operator(core, wait, now)
+    return (status, "") if status else None
+
+
+def _needs_an_operator(core: Scheduler, wait: Wait, now: float) -> Status | None:
     match wait.cause:
         case Cause.PAUSED:
-            return Status.LANES_PAUSED, ""
+            return Status.LANES_PAUSED
         case Cause.TOO_LARGE:
-            return Status.JOB_TOO_LARGE, ""
+            return Status.JOB_TOO_LARGE
         case Cause.HELD:
-            return Status.LANES_HELD, ""
-        case Cause.THROTTLED if wait.until - now > LONG_THROTTLE:
-            return Status.LANES_HELD, ""
+            return Status.LANES_HELD
+        case Cause.THROTTLED if wait.until - now > _LONG_THROTTLE:
+            return Status.LANES_HELD
         case Cause.TRIAL if not core.running:
-            return Status.TRIAL_DONE, ""
+            return Status.TRIAL_DONE
         case Cause.BUDGET | Cause.UNBOUNDED if not core.running:
-            return Status.OVER_BUDGET, ""
-        case Cause.BREAKER | Cause.OFFLINE if not core.jobs.counts[UNKNOWN]:
-            return Status.OUTAGE, ""
+            return Status.OVER_BUDGET
     return None
 
 
@@ -105,7 +123,7 @@ def _otherwise(run: Session, waiting_for: str, now: float) -> tuple[Status, str]
         failed = f" and {counts.failed:,} failed" if counts.failed else ""
         return Status.FINISHED, f"{counted(counts.succeeded, 'job')} succeeded{failed}."
     for lane in core.lanes[:_LANES_LOOKED_AT]:
-        if now - lane.throttled_at < LONG_THROTTLE and not lane.limiter.adaptive:
+        if now - lane.throttled_at < _LONG_THROTTLE and not lane.limiter.adaptive:
             refusals = counted(run.recorder.observed.tallies.throttled, "refusal")
             text = f"{lane.name} is throttling the run: {refusals} so far."
             if (left := lane.limiter.throttled_until - now) > 1:
