@@ -84,8 +84,11 @@ class JobChecker:
                     spec.lane = recipe.lane
                 lane, job_size = router.admit(spec)
                 if ids is not None:
-                    spec.id = ids.choose(spec.id, f"{number}:{row}")
-                    ids.add(spec.id, self._origins[-1], line)
+                    id = f"{number}:{row}" if spec.id is None else str(spec.id)
+                    if not ids.add(id, self._origins[-1], line):
+                        id = ids.choose(spec.id, id)
+                        ids.add(id, self._origins[-1], line)
+                    spec.id = id
             except RepeatedId as error:  # An id is shown whole, even if it is an email address.
                 self.problems.add(f"{origin.name}:{line}", masker.credentials(str(error)))
                 yield None

@@ -61,22 +61,25 @@ class UsedIds:
             raise RepeatedId(f"the id {id!r} is already used {place}")
         return id
 
-    def add(self, id: str, origin: int = NO_FILE, line: int = 0) -> None:
+    def add(self, id: str, origin: int = NO_FILE, line: int = 0) -> bool:
+        """False, with nothing added, if it is in use."""
         bucket = hash(id) % _BUCKETS
-        self._earlier.append(self._latest[bucket])
+        if (latest := self._latest[bucket]) and self._find(id):
+            return False
         self._latest[bucket] = len(self._start)
+        self._earlier.append(latest)
         self._start.append(len(self._text))
         self._origin.append(origin)
         self._line.append(line)
-        self._text += id.encode(errors="surrogatepass") + _END
+        self._text += id.encode("utf-8", "surrogatepass") + _END
+        return True
 
     def _find(self, id: str) -> int:
         """Its entry, or 0."""
-        if entry := self._latest[hash(id) % _BUCKETS]:
-            text = id.encode(errors="surrogatepass") + _END
-            while entry and not (
-                self._text.startswith(text, self._start[entry])
-                and self._names[self._origin[entry]] is not None
-            ):
-                entry = self._earlier[entry]
+        entry, text = self._latest[hash(id) % _BUCKETS], id.encode("utf-8", "surrogatepass") + _END
+        while entry and not (
+            self._text.startswith(text, self._start[entry])
+            and self._names[self._origin[entry]] is not None
+        ):
+            entry = self._earlier[entry]
         return entry

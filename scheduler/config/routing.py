@@ -73,7 +73,8 @@ class Router:
             raise ValueError(f"it has {MASK} where a credential was masked: put the real one back")
         if spec.url is None:
             lane = spec.lane or DEFAULT_LANE
-            if spec.input and not self.config(lane).options.handler:
+            config = self.config(lane)
+            if spec.input and not config.options.handler:
                 raise ValueError(f"the job has 'input', but the lane {lane!r} has no handler")
         else:
             if spec.url.startswith("/"):
@@ -85,10 +86,11 @@ class Router:
                     "say which lane the job is for"
                 )
             lane = spec.lane or self.lane_for(origin)
-            for owner in self.config(lane).credentials:
+            config = self.config(lane)
+            for owner in config.credentials:
                 self._pin(owner, lane, origin)
         job_size = job_size_of(spec)
-        if self.config(lane).options.prices:
+        if config.options.prices:
             job_size = without_tokens_if_bodiless(spec, job_size)
         if self.settings.budget is not None:
             self.check_boundable(lane, job_size, float(spec.timeout or 0))

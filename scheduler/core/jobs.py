@@ -38,10 +38,16 @@ class JobTable:
         self.position = array("q")  # breaks ties between equal priorities
         self.since = array("d")  # when it was submitted or reopened
         self.tries = array("i")
+        # These end at the last job that is not PLAIN, so that plain requests cost nothing here.
         self._job_sizes = tuple(array("i") for _ in JobSize._fields)
-        self._columns: tuple[array[Any], ...] = (
-            *(self.state, self.lane, self.priority, self.position, self.since, self.tries),
-            *self._job_sizes,
+        self._columns: tuple[array[Any], ...]
+        self._columns = (
+            self.state,
+            self.lane,
+            self.priority,
+            self.position,
+            self.since,
+            self.tries,
         )
         self.counts = [0] * len(State)
         self._forgotten = [0] * len(State)
@@ -86,10 +92,8 @@ class JobTable:
         self.position.extend(range(position, position + count))
         self.since.extend(array("d", [now]) * count)
         self.tries.extend(array("i", [0]) * count)
-        if job_sizes.count(PLAIN) == count:
-            for column, value in zip(self._job_sizes, PLAIN, strict=True):
-                column.extend(array("i", [value]) * count)
-        else:
+        if job_sizes.count(PLAIN) < count:
+            self._pad_job_sizes(first)
             for column, values in zip(self._job_sizes, zip(*job_sizes, strict=True), strict=True):
                 column.extend(values)
         return first
@@ -122,13 +126,21 @@ class JobTable:
 
     def job_size(self, job: int) -> JobSize:
         requests, tokens, text_bytes, output_cap, hidden = self._job_sizes
-        if requests[job] == 1 and tokens[job] < 0 and not text_bytes[job]:
+        if job >= len(requests) or (requests[job] == 1 and tokens[job] < 0 and not text_bytes[job]):
             return PLAIN
         return JobSize(requests[job], tokens[job], text_bytes[job], output_cap[job], hidden[job])
 
     def set_job_size(self, job: int, job_size: JobSize) -> None:
         requests, tokens, text_bytes, output_cap, hidden = self._job_sizes
+        if job >= len(requests):
+            if job_size == PLAIN:
+                return
+            self._pad_job_sizes(job + 1)
         requests[job], tokens[job], text_bytes[job], output_cap[job], hidden[job] = job_size
+
+    def _pad_job_sizes(self, length: int) -> None:
+        for column, value in zip(self._job_sizes, PLAIN, strict=True):
+            column.extend(array("i", [value]) * (length - len(column)))
 
     def rank(self, job: int) -> int:
         """Lower goes first.

@@ -102,6 +102,8 @@ class JobSpec(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True, gc
                 for pair in parse_qsl(urlsplit(self.url).query)
                 if pair[1] == MASK
             )
+        if not (self.body or self.json):
+            return False
         content = self.body.encode() if self.body else bytes(self.json)
         return MASK.encode() in content and MASK in credential_fields(content.decode())
 

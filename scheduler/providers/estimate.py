@@ -49,7 +49,8 @@ class _BodySize(NamedTuple):
 
 
 def job_size_of(spec: JobSpec) -> JobSize:
-    size = _size_of(spec) if spec.url is not None else None
+    has_body = spec.url is not None and (spec.json or spec.body or spec.body_base64)
+    size = _size_of(spec) if has_body else None
     if size is None and spec.tokens is None and spec.requests == 1:
         return PLAIN
     return JobSize(spec.requests, NOT_STATED if spec.tokens is None else spec.tokens, *(size or ()))
