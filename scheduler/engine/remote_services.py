@@ -25,6 +25,12 @@ class RemoteServices:
         self._share: tuple[str | None, str | None] = (None, None)
         self._workers: str | None = None
 
+    @property
+    def is_in_line(self) -> bool:
+        """With the engine's settings."""
+        now = self._engine.settings
+        return (now.share, now.share_as) == self._share and now.workers == self._workers
+
     async def connect(self) -> None:
         """Bring both into line with the settings. Raises InputError if one cannot be reached."""
         engine, settings = self._engine, self._engine.settings

@@ -28,7 +28,7 @@ from scheduler.model.settings import settings_from, with_default_slots
 from scheduler.model.spec import JobSpec, check_priority, spec_from
 from scheduler.model.work import Outcome, Work, failure, work_for
 from scheduler.session.actions import Operator
-from scheduler.session.connections import CONNECTION_FIELDS, Connections
+from scheduler.session.connections import Connections
 from scheduler.system.clock import monotonic
 
 if TYPE_CHECKING:
@@ -105,6 +105,7 @@ class Dispatcher:
             if self._recording.was_asked_for:
                 await self._recording.begin(engine, self._connections).publisher.open()
         except BaseException:
+            await self._recording.close()
             await self._connections.close()
             await engine.close()
             raise
@@ -198,8 +199,6 @@ class Dispatcher:
         """Change the limits or settings that are named. None clears one."""
         with self._operator.changing(limits, lane):
             self._connections.serve_metrics()
-        if self._is_entered and limits.keys() & CONNECTION_FIELDS:
-            self._connections.connect_soon()
 
     def stats(self) -> Stats:
         return stats_of(self._engine)

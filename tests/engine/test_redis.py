@@ -3,6 +3,7 @@ import contextlib
 import threading
 from collections import Counter
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 import trustme
@@ -10,6 +11,7 @@ from redis import Redis
 
 from sluiceway import BlockingDispatcher, Dispatcher
 from tests.support.programs import (
+    eventually,
     finish,
     job_file,
     lines_of,
@@ -96,6 +98,35 @@ async def test_nothing_starts_between_two_changes_of_what_is_shared(address, ser
         dispatcher.set_limits(share=address, share_as="narrow")
         await send([dispatcher] * 2, server.url, 8)
     assert server.most_open == 1
+
+
+async def test_a_script_that_never_entered_still_joins_before_it_sends(address, serve):
+    server = serve(lambda _: Reply(delay=0.05))
+    async with Dispatcher(slots=1, share=address, share_as="late"):
+        dispatcher = Dispatcher(slots=8)
+        dispatcher.set_limits(share=address, share_as="late")
+        await send([dispatcher] * 2, server.url, 4)
+        await dispatcher.__aexit__(None, None, None)
+    assert server.most_open == 1
+
+
+@pytest.mark.parametrize("mistake", ["hunter3@127.0.0.1:{port}/0", "hunter2@127.0.0.1:{port}?x=1"])
+async def test_a_script_that_cannot_join_says_why_and_sends_nothing_until_it_can(
+    address, serve, caplog, monkeypatch, mistake
+):
+    monkeypatch.setattr("scheduler.session.connections._TRY_AGAIN_AFTER", 0.05)
+    server = serve()
+    async with Dispatcher() as dispatcher:
+        dispatcher.set_limits(share="redis://:" + mistake.format(port=urlsplit(address).port))
+        job = dispatcher.submit(server.url)
+        await asyncio.to_thread(eventually, lambda: "Nothing starts" in caplog.text)
+        dispatcher.resume()
+        await asyncio.wait([job], timeout=0.2)
+        assert "last time that failed" in dispatcher.stats().waiting_for and not server.log
+        dispatcher.set_limits(share=address, share_as="mended")
+        assert (await job).status_code == 200
+    assert caplog.text.count("Nothing starts") == 1
+    assert "Traceback" not in caplog.text and "hunter" not in caplog.text
 
 
 @pytest.mark.untraced

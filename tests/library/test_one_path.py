@@ -40,10 +40,10 @@ async def test_metrics_are_served_with_no_run_file():
     async with Dispatcher(metrics=str(port)) as dispatcher:
         await asyncio.gather(*(dispatcher.submit(lambda: 1) for _ in range(3)))
         await dispatcher.join()
-        reply = await asyncio.to_thread(urllib.request.urlopen, f"http://127.0.0.1:{port}/metrics")
-        text = reply.read().decode()
         with pytest.raises(ValueError, match="not a port"):
             dispatcher.set_limits(metrics="nowhere")
+        reply = await asyncio.to_thread(urllib.request.urlopen, f"http://127.0.0.1:{port}/metrics")
+        text = reply.read().decode()
     assert 'sluiceway_attempts_total{result="succeeded"} 3.0' in text
     assert 'sluiceway_jobs{state="succeeded"} 3.0' in text
     assert dispatcher.run_file is None and not await list_runs([])
