@@ -152,6 +152,8 @@ class LaneCard(QFrame):
             spawn(self._apply(field))
 
     async def _apply(self, field: str) -> None:
+        if not shiboken6.isValid(self):  # It lost the focus because its run was being closed.
+            return
         edit = self.fields[field]
         typed = edit.text()
         try:

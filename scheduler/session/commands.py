@@ -1,13 +1,6 @@
-"""Carrying out each kind of command. Whatever can be wrong is found before anything changes.
-
-Commands may come faster than they are carried out, and what is sent must still follow their order.
-Those on jobs take turns, and so do those on settings: two queues, so that a lower limit need not
-wait for a million jobs to be moved. A command that lets jobs start waits for both. A pause waits
-for nothing, so a resume that it has overtaken leaves it standing.
-"""
+"""Carrying out each kind of command. Whatever can be wrong is found before anything changes."""
 
 import asyncio
-import contextlib
 from collections.abc import Callable
 from difflib import get_close_matches
 from functools import partial
@@ -31,13 +24,22 @@ from scheduler.session.load_tests import LoadTests
 from scheduler.session.output import Output
 from scheduler.session.session import CLOSING, PREPARING, Session
 from scheduler.session.trying import try_first
+from scheduler.session.turns import Turns
 
 _NAMES_LISTED = 10
 _NAMED_IN_A_LOG = 3
+# They wait on files, servers or the keyring. A batch takes effect when it has all been read.
+_SLOW = (
+    commands.AddJobs,
+    commands.TryOne,
+    commands.CarryOut,
+    commands.ExportResults,
+    commands.SetKeys,
+)
 
 
 class Commands:
-    """The commands of one run. Each goes to `arrive`, and then to `carry_out` if it must wait."""
+    """The commands of one run. Each goes to `arrive` at once, and then to `carry_out`."""
 
     def __init__(
         self, run: Session, finder: Finder, batches: Batches, load_tests: LoadTests, output: Output
@@ -45,31 +47,46 @@ class Commands:
         self._run, self._engine, self._operator = run, run.engine, Operator(run.engine)
         self._finder, self._batches, self._load_tests = finder, batches, load_tests
         self._output = output
-        self._jobs_turn, self._settings_turn = asyncio.Lock(), asyncio.Lock()
-        self._paused_last: set[str | None] = set()  # lanes with no resume since their last pause
+        self._turns = Turns(run.engine)
 
-    def arrive(self, command: Command) -> Receipt | None:
-        """Pauses act here and now: a turn of the loop later, more jobs would have started."""
+    def arrive(self, command: Command) -> None:
+        """A pause bites here and now: a turn of the loop later, more jobs would have started."""
+        if isinstance(command, commands.Pause):
+            self._turns.hold_starts()
+
+    async def carry_out(self, command: Command) -> Receipt:
+        if isinstance(command, _SLOW):
+            await self._turns.let_earlier_ones_finish()
+            return await self._work_beside(command)
+        async with self._turns.take(is_holding=isinstance(command, commands.Pause)):
+            return await self._steer(command)
+
+    async def _work_beside(self, command: Command) -> Receipt:
+        run = self._run
         match command:
-            case commands.PauseLoadTest(paused):
-                return self._pause_load_test(paused)
+            case commands.AddJobs():
+                return await self._batches.add(command)
+            case commands.TryOne(batch):
+                return await try_first(run, batch)
+            case commands.CarryOut(plan):
+                return await planned.carry_out(run, plan, self._batches, self._output)
+            case commands.ExportResults(export):
+                return await self._export(export)
+            case commands.SetKeys(keys, remember):
+                self._engine.secrets.update(keys)
+                await save_keys(run, keys, remember=remember)
+        return Receipt()
+
+    async def _steer(self, command: Command) -> Receipt:
+        engine, operator = self._engine, self._operator
+        match command:
             case commands.Pause(None) | commands.Resume(None) if self._is_only_a_load_test():
                 return self._pause_load_test(isinstance(command, commands.Pause))
             case commands.Pause(lane):
-                self._paused_last.add(self._known(lane))
-                return Receipt(self._operator.pause(lane))
-            case commands.Resume(lane):
-                self._paused_last.discard(lane)
-        return None
-
-    async def carry_out(self, command: Command) -> Receipt:
-        run, engine, operator = self._run, self._engine, self._operator
-        match command:
+                return Receipt(operator.pause(self._known(lane)))
             case commands.Resume():
-                await self._after_earlier_commands()
                 return await self._resume(command)
             case commands.GoAhead():
-                await self._after_earlier_commands()
                 if engine.core.trial is None:
                     raise InputError("no trial is going on")
                 return Receipt(operator.go_ahead())
@@ -87,21 +104,11 @@ class Commands:
             case commands.Adapt():
                 room = {"slots": ADAPTIVE_SLOTS} if engine.settings.slots == DEFAULT_SLOTS else {}
                 return await self._change(commands.ChangeSettings({"adaptive": True, **room}))
-            case commands.SetKeys(keys, remember):
-                engine.secrets.update(keys)
-                await save_keys(run, keys, remember=remember)
-
-            case commands.AddJobs():
-                return await self._batches.add(command)
-            case commands.TryOne(batch):
-                return await try_first(run, batch)
-            case commands.CarryOut(plan):
-                return await planned.carry_out(run, plan, self._batches, self._output)
-            case commands.ExportResults(export):
-                return await self._export(export)
 
             case commands.StartLoadTest(test):
                 return await self._load_tests.start(test)
+            case commands.PauseLoadTest(paused):
+                return self._pause_load_test(paused)
             case commands.TurnLoad(load):
                 self._load_tests.going_on().take_over(load)
             case commands.StopLoadTest():
@@ -109,14 +116,8 @@ class Commands:
                     self._load_tests.current.stop()
 
             case _:
-                async with self._jobs_turn:
-                    return await self._change_jobs(command)
+                return await self._change_jobs(command)
         return Receipt()
-
-    async def _after_earlier_commands(self) -> None:
-        for turn in (self._settings_turn, self._jobs_turn):
-            async with turn:
-                pass
 
     async def _change_jobs(self, command: Command) -> Receipt:
         operator = self._operator
@@ -172,8 +173,6 @@ class Commands:
             self._run.require_secrets()
             await self._run.load_handlers()
         text = self._operator.resume(lane, even_if_throttled=command.even_if_throttled)
-        if lane in self._paused_last:
-            return Receipt(self._operator.pause(lane), notes=["A pause came after this resume."])
         notes = ["The whole run is still paused."] if core.limiter.paused else []
         if lane is None and (paused := [each.name for each in core.lanes if each.limiter.paused]):
             notes.append(f"These lanes are still paused: {', '.join(paused[:_NAMES_LISTED])}")
@@ -186,21 +185,13 @@ class Commands:
         changes = as_meant(command.changes, lane)
         if self._is_only_a_load_test() and changes.keys() & set(LIMIT_FIELDS):
             raise InputError("a load test keeps to its own load, which the window's dial turns")
-        async with self._settings_turn:
-            await asyncio.to_thread(engine.secrets.look_up, engine.settings.changed(changes, lane))
-            if not changes.keys() & CONNECTION_FIELDS:
-                before = engine.settings
-                text = self._operator.change(changes, lane)
-                return Receipt(text, notes=dropped_windows(before, engine.settings, lane))
-            with self._operator.holding_starts("it is connecting"):
-                try:
-                    with self._operator.changing(changes, lane) as text:
-                        await connections.connect()
-                except InputError:
-                    with contextlib.suppress(InputError):
-                        await connections.connect()  # as the settings were
-                    raise
-        return Receipt(text)
+        await asyncio.to_thread(engine.secrets.look_up, engine.settings.changed(changes, lane))
+        before = engine.settings
+        with self._operator.changing(changes, lane) as text:
+            notes = dropped_windows(before, engine.settings, lane)
+            if changes.keys() & CONNECTION_FIELDS:
+                await connections.connect()
+        return Receipt(text, notes=notes)
 
     async def _export(self, export: Export) -> Receipt:
         run = self._run

@@ -24,7 +24,7 @@ from scheduler.session.output import Output
 from scheduler.session.planned import exit_status
 from scheduler.session.publishing import Publisher
 from scheduler.session.queries import Queries
-from scheduler.session.session import Session
+from scheduler.session.session import CLOSING, Session
 from scheduler.session.snapshots import Snapshots
 
 T = TypeVar("T")
@@ -56,7 +56,8 @@ class LocalControl:
     async def apply(self, command: Command) -> Receipt:
         if self._closing is not None:
             raise RunGone(_CLOSED)
-        task = asyncio.ensure_future(self._apply(command, self._commands.arrive(command)))
+        self._commands.arrive(command)
+        task = asyncio.ensure_future(self._apply(command))
         self._applying[task] = command
         task.add_done_callback(self._applying.pop)
         while not task.done():
@@ -106,8 +107,8 @@ class LocalControl:
             raise RunGone(_CLOSED)
         return task.result()
 
-    async def _apply(self, command: Command, receipt: Receipt | None) -> Receipt:
-        receipt = receipt or await self._commands.carry_out(command)
+    async def _apply(self, command: Command) -> Receipt:
+        receipt = await self._commands.carry_out(command)
         notes = receipt.notes
         with contextlib.suppress(asyncio.CancelledError):  # It has taken effect.
             if problem := await self.session.record():
@@ -146,6 +147,7 @@ class LocalControl:
 
     async def _close(self) -> Ending:
         """Queries are answered until the results are in their file, so that a poller can wait."""
+        self.session.engine.suspend(CLOSING)  # What started from here on would only be cut off.
         for task, command in self._applying.items():
             if isinstance(command, _CANCELLABLE):
                 task.cancel()

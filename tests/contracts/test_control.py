@@ -140,14 +140,47 @@ def slow_commands(run, monkeypatch):
     monkeypatch.setattr(run.owner.session.engine.secrets, "look_up", lambda _: time.sleep(0.1))
 
 
-async def test_a_resume_does_not_overtake_the_limit_that_was_set_before_it(
-    run, serve, slow_commands
+ONE_AN_HOUR = commands.ChangeSettings({"rates": ["1/h"]})
+
+
+@pytest.mark.parametrize(
+    ("stops", "in_a_row"),
+    [
+        (commands.Pause(), [ONE_AN_HOUR, commands.Resume()]),
+        (commands.WindDown(), [ONE_AN_HOUR, commands.KeepWorking()]),
+        (commands.Cancel(Filter()), [ONE_AN_HOUR, commands.Retry(Ranges.of(range(5)))]),
+        (
+            commands.Pause(),
+            [
+                commands.ChangeSettings({"slots": 5}),
+                *(commands.Resume(), commands.Pause(), ONE_AN_HOUR, commands.Resume()),
+            ],
+        ),
+    ],
+)
+async def test_no_start_overtakes_the_limit_that_was_set_before_it(
+    run, serve, slow_commands, stops, in_a_row
 ):
     server = serve()
     await run.add(numbered(server, 5))
-    await run.in_a_row(commands.ChangeSettings({"rates": ["1/h"]}), commands.Resume())
-    await run.until(lambda now: now.counts.succeeded)
+    await run.apply(stops)
+    if stops != commands.Pause():
+        await run.apply(commands.Resume())
+    await run.in_a_row(*in_a_row)
+    await run.until(lambda now: now.counts.succeeded and not now.counts.active)
     assert len(server.log) == 1
+
+
+async def test_a_batchs_pause_is_not_lifted_by_an_earlier_resume(run, slow_commands):
+    nowhere = ["http://127.0.0.1:1/"]
+    await run.in_a_row(ONE_AN_HOUR, commands.Resume(), batch(nowhere))
+    assert (await run.query(queries.Snapshot())).status is Status.READY
+
+
+async def test_a_stop_does_not_overtake_the_start_of_a_load_test(run, serve):
+    test = LoadTest(serve().url, profile_from({"slots": 1, "duration": 600}))
+    await run.in_a_row(commands.StartLoadTest(test), commands.StopLoadTest())
+    assert (await asyncio.wait_for(run.query(queries.FinishedLoadTest()), 30)).sent <= 5
 
 
 @pytest.mark.parametrize("is_trial", [False, True])

@@ -78,10 +78,23 @@ def test_pause_goes_before_whatever_is_ready_to_run(in_window, serve):
             asyncio.get_running_loop(),
         )
         await view.run.apply(Resume())
-        seen = loop.create_future()
-        loop.call_soon(lambda: seen.set_result(session(view).engine.core.limiter.paused))
+        seen, core = loop.create_future(), session(view).engine.core
+        loop.call_soon(lambda: seen.set_result(bool(core.suspensions) or core.limiter.paused))
         press_pause(window)
         assert await seen
+
+    in_window(scene)
+
+
+def test_a_run_can_be_closed_with_a_limit_half_typed(in_window, serve):
+    async def scene(window):
+        field = (await load(window, [serve().url])).limits.cards[None].fields["rates"]
+        field.setFocus()
+        QTest.keyClicks(field, "1/h")
+        window.do("new")
+        await until(lambda: window.view is None)
+        await asyncio.sleep(0)
+        assert not [box for box in window.findChildren(QMessageBox) if box.isVisible()]
 
     in_window(scene)
 
