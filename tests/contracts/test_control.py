@@ -133,11 +133,11 @@ def slow_commands(run, monkeypatch):
     select = Finder.select
 
     async def select_slowly(finder, selection):
-        await asyncio.sleep(0.1)
+        await asyncio.sleep(0.05)
         return await select(finder, selection)
 
     monkeypatch.setattr(Finder, "select", select_slowly)
-    monkeypatch.setattr(run.owner.session.engine.secrets, "look_up", lambda _: time.sleep(0.1))
+    monkeypatch.setattr(run.owner.session.engine.secrets, "look_up", lambda _: time.sleep(0.15))
 
 
 ONE_AN_HOUR = commands.ChangeSettings({"rates": ["1/h"]})
@@ -173,7 +173,7 @@ async def test_no_start_overtakes_the_limit_that_was_set_before_it(
 
 async def test_a_batchs_pause_is_not_lifted_by_an_earlier_resume(run, slow_commands):
     nowhere = ["http://127.0.0.1:1/"]
-    await run.in_a_row(ONE_AN_HOUR, commands.Resume(), batch(nowhere))
+    await run.in_a_row(ONE_AN_HOUR, ONE_AN_HOUR, commands.Resume(), batch(nowhere))
     assert (await run.query(queries.Snapshot())).status is Status.READY
 
 
