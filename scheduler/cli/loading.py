@@ -29,9 +29,22 @@ def profile_of(given: dict[str, Any]) -> Profile:
     if given.pop("no_reuse"):
         fields["reuse"] = False
     profile = profile_from(fields)
+    for name, needed in _lacking(profile).items():
+        if stated[name]:
+            say(f"--{name} does nothing without {needed}")
     if save_to:
         save_profile(save_to, profile)
     return profile
+
+
+def _lacking(profile: Profile) -> dict[str, str]:
+    """The options that this profile has no use for, each with what it goes with."""
+    lacking = {} if profile.peak_rate else {"poisson": "--rate"}
+    if profile.shape == "constant":
+        lacking["peak"] = "--shape"
+    if profile.shape != "steps":
+        lacking["steps"] = "--shape steps"
+    return lacking
 
 
 async def load_in_terminal(plan: Plan, as_json: bool) -> int:

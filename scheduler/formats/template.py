@@ -121,7 +121,7 @@ class Template:
     """A recipe, ready to make a job of each row. Making one raises InputError if it is unsound.
 
     A cell stays data: it cannot end a JSON string, add a step to a URL's path, or become a second
-    argument. `columns` are those that it needs, and `varies` says whether its jobs can differ.
+    argument. It needs `columns`, and if it `varies`, one row makes a different job each time.
     """
 
     def __init__(self, recipe: Recipe, first_sequence_number: int = 1) -> None:
@@ -147,7 +147,7 @@ class Template:
             self._body = _pattern(text, _in_url if is_form else as_text)
         patterns = [self._url or [], self._body, *self._headers.values(), *self._command]
         used = [p.column for pattern in patterns for p in pattern if isinstance(p, _Blank)]
-        self.varies = bool(used)
+        self.varies = any(name in _BUILT_IN for name in used)
         self._needs_uuid = "$uuid" in used
         mapped = filter(None, (recipe.id_column, recipe.priority_column))
         self.columns = [name for name in dict.fromkeys([*used, *mapped]) if name not in _BUILT_IN]

@@ -77,7 +77,10 @@ class Mix:
         prepared: Send | None = None
 
         async def send_afresh() -> Answer:
-            spec = template.apply({}) if template else target.spec
+            spec = target.spec
+            if template:
+                spec = template.apply(msgspec.json.decode(spec.meta))
+                self._router.admit(spec)
             if needs_key:
                 spec = self._with_new_key(spec)
             return await repeater.prepare(spec, target.lane)()

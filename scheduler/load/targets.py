@@ -32,7 +32,7 @@ class Targets:
 
     title: str  # with credentials masked
     requests: list[Target]
-    template: Template | None = None  # for a single request that differs each time
+    template: Template | None = None  # if its requests differ each time; a spec's `meta` is its row
 
     @property
     def lanes(self) -> list[str]:
@@ -73,6 +73,8 @@ def _from_file(origin: Input, options: ReadOptions, router: Router) -> Targets:
     checker = JobChecker([origin], options, router, ids=None)
     targets, problems = Targets(origin.name, []), checker.problems
     with contextlib.closing(open_source(origin, options)) as source, named_errors(origin):
+        if source.templated and (template := Template(options.recipe)).varies:
+            targets.template = template
         for job in filter(None, checker.jobs(source, 1, origin)):
             line, spec, lane = job.line, job.spec, job.lane
             if len(targets.requests) == MAX_TARGETS:

@@ -4,6 +4,9 @@ import json
 import sys
 from pathlib import Path
 
+from scheduler.cli.console import catch_up
+from scheduler.cli.loading import profile_of
+from scheduler.model.load_profile import PARSERS
 from tests.support.programs import sluiceway
 from tests.support.server import Reply
 
@@ -20,3 +23,24 @@ def test_load_obeys_the_token_command_transport_and_success_of_a_settings_file(s
     assert {request.headers["authorization"] for request in server.log} == {"Bearer fresh-token"}
     # Only pyreqwest offers zstd.
     assert not any("zstd" in request.headers["accept-encoding"] for request in server.log)
+
+
+def test_rows_that_are_sent_again_get_new_uuids_and_numbers(serve):
+    server = serve()
+    Path("rows.csv").write_text("name\na\nb\n")
+    template = ("--base-url", server.url, "--url", "/{{name}}/{{$seq}}/{{$uuid}}")
+    sluiceway("load", "rows.csv", *template, "--rate", "100/s", "--duration", "0.2s")
+    names, numbers, uuids = zip(*(path.split("/")[1:] for path in server.paths), strict=True)
+    assert set(names) == {"a", "b"} and len(set(numbers)) == len(set(uuids)) == 20
+
+
+def test_options_that_would_do_nothing_are_named(capsys):
+    given = dict.fromkeys(("profile", "save_profile", "no_reuse", "shape", "http", *PARSERS))
+    profile_of(given | {"slots": "1", "peak": "9", "steps": "3", "poisson": True})
+    profile_of(given | {"rate": "1", "peak": "9", "steps": "3", "poisson": True, "shape": "steps"})
+    catch_up()
+    assert sorted(capsys.readouterr().err.splitlines()) == [
+        "--peak does nothing without --shape",
+        "--poisson does nothing without --rate",
+        "--steps does nothing without --shape steps",
+    ]
