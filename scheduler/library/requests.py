@@ -7,13 +7,13 @@ from typing import Any
 
 import httpx
 
-Request = httpx.Request | Mapping[str, Any] | str
+Request = httpx.Request | httpx.URL | Mapping[str, Any] | str
 
 
 def request_fields(given: Any) -> dict[str, Any]:
     """As in a job line. Raises TypeError for what is no request."""
-    if isinstance(given, str):
-        fields: dict[str, Any] = {"url": given}
+    if isinstance(given, str | httpx.URL):
+        fields: dict[str, Any] = {"url": str(given)}
     elif isinstance(given, httpx.Request):
         headers = dict(given.headers)
         if headers.get("host") == given.url.netloc.decode():

@@ -48,7 +48,8 @@ class Connections:
         if address == self._metrics_address:
             return
         server = self._metrics_server(address) if address else None  # A refusal keeps the old one.
-        self._stop_metrics()
+        if self.metrics is not None:
+            self.metrics.close()
         self.metrics, self._metrics_address = server, address
         if server is not None:
             engine.note("system", f"Metrics are at {server.url}")
@@ -61,7 +62,9 @@ class Connections:
             await asyncio.wait([self._connecting])
         if self._next_try is not None:
             self._next_try.cancel()
-        self._stop_metrics()
+        metrics, self.metrics = self.metrics, None
+        if metrics is not None:
+            await metrics.close()
         if self._observed is not None:
             self._observed.close()
         await self.remote.close()
@@ -111,8 +114,3 @@ class Connections:
             self._observed = Observations(self._engine)
             self._observed.follow_engine()
         return MetricsServer(address, self._engine, self._observed)
-
-    def _stop_metrics(self) -> None:
-        if self.metrics is not None:
-            self.metrics.close()
-        self.metrics = self._metrics_address = None

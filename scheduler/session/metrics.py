@@ -1,7 +1,6 @@
 """The optional Prometheus endpoint."""
 
 import asyncio
-import threading
 from collections.abc import Iterator
 from typing import Any
 
@@ -42,14 +41,14 @@ class MetricsServer:
 
         return asyncio.run_coroutine_threadsafe(on_loop(), self._engine.loop).result(_PATIENCE)
 
-    def close(self) -> None:
-        """The server takes up to half a second to notice, so that is waited for elsewhere."""
+    def close(self) -> asyncio.Future[None]:
+        """The server takes up to half a second to notice. The future says when its port is free."""
 
         def shut() -> None:
             self._server.shutdown()
             self._server.server_close()
 
-        threading.Thread(target=shut, name="metrics closing").start()
+        return self._engine.loop.run_in_executor(None, shut)
 
     def _families(self) -> Iterator[Any]:
         from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily

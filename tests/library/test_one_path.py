@@ -9,6 +9,7 @@ import threading
 import urllib.request
 from pathlib import Path
 
+import httpx
 import pytest
 
 from scheduler.api import commands, queries
@@ -46,6 +47,8 @@ async def test_metrics_are_served_with_no_run_file():
         text = reply.read().decode()
     assert 'sluiceway_attempts_total{result="succeeded"} 3.0' in text
     assert 'sluiceway_jobs{state="succeeded"} 3.0' in text
+    async with Dispatcher(metrics=str(port)):
+        pass  # The port was free at once.
     assert dispatcher.run_file is None and not await list_runs([])
 
 
@@ -75,7 +78,8 @@ async def test_a_response_has_the_url_that_a_redirect_led_to(serve):
     moved = Reply(301, headers={"location": "/there?a=1"})
     server = serve(lambda request: moved if request.path == "/here" else Reply())
     async with Dispatcher() as dispatcher:
-        assert (await dispatcher.submit(f"{server.url}/here")).url == f"{server.url}/there?a=1"
+        for here in (f"{server.url}/here", httpx.URL(f"{server.url}/here")):
+            assert (await dispatcher.submit(here)).url == f"{server.url}/there?a=1"
 
 
 async def test_a_responses_text_is_what_an_export_would_hold(serve):
