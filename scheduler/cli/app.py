@@ -213,13 +213,15 @@ def check(files: tuple[str, ...], **given: Any) -> None:
 def resume(open_window: OpenWindow, /, **given: Any) -> int:
     """Lift a run's holds and carry on. Options override the saved ones."""
     from scheduler.cli.planning import plan_of
+    from scheduler.model.exporting import Export
     from scheduler.session.offline import saved_choices
 
     _start()
     saved = saved_choices(given["run_file"])
+    given["picks"] = given["picks"] or saved.picks
     plan = plan_of((), given, saved=saved.settings)
-    if given["out"] is None and saved.export:
-        plan.export = saved.export
+    if given["out"] is None and (export := saved.export):
+        plan.export = Export(export.path, given["out_format"] or export.format, [*given["picks"]])
     plan.reopen, plan.resend_unknown = True, bool(given["resend_unknown"])
     plan.even_in_part = bool(given["without_wal"])
     return _carry_out(open_window, plan)

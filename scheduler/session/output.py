@@ -46,6 +46,7 @@ class Output:
             export = Export(STDOUT)
         if export is None:
             return
+        run.recorder.writer.set_meta(meta.PICKS, export.picks)
         if not export.is_stream:
             saved = meta.SavedExport(str(export.path.absolute()), export.format, export.picks)
             run.recorder.writer.set_meta(meta.EXPORT, saved)

@@ -52,6 +52,7 @@ class SavedChoices(NamedTuple):
 
     settings: dict[str, Any]
     export: Export | None
+    picks: list[str]
 
 
 class Comparison(NamedTuple):
@@ -71,7 +72,9 @@ async def list_runs(also: list[Path]) -> list[ListedRun]:
 
 def saved_choices(path: Path) -> SavedChoices:
     with contextlib.closing(RunFile.read(path, check=False, even_in_part=True)) as file:
-        return SavedChoices(file.meta(meta.SETTINGS), saved_export(file))
+        export = saved_export(file)
+        picks = file.meta(meta.PICKS) or (export.picks if export else [])
+        return SavedChoices(file.meta(meta.SETTINGS), export, picks)
 
 
 def compare(*paths: Path) -> Comparison:

@@ -21,7 +21,7 @@ from scheduler.model.credentials import is_credential
 from scheduler.model.errors import InputError
 from scheduler.model.inputs import Input, ReadOptions
 from scheduler.model.load_result import stored_results
-from scheduler.model.settings import Settings, overlay, settings_from, with_default_slots
+from scheduler.model.settings import Rules, Settings, overlay, settings_from, with_default_slots
 from scheduler.model.spec import JobSpec
 from scheduler.model.wording import counted
 from scheduler.model.work import work_for
@@ -34,6 +34,7 @@ from scheduler.store import meta
 from scheduler.store.errors import DamagedRunFile
 from scheduler.store.file import RunFile, remove_if_empty
 from scheduler.store.schema import JobRow, storable
+from scheduler.store.status import count_jobs
 from scheduler.system import logs
 from scheduler.system.awake import KeepAwake
 from scheduler.system.clock import monotonic
@@ -121,6 +122,8 @@ class Session:
             settings = secrets.take_from(settings_from(overlay(saved, changes or {})))
             if problem := moved_key(before, settings, pins):
                 raise InputError(f"{problem}, as do its jobs: a new base URL cannot move them")
+            if (old := _replaced_base_url(before, settings)) and count_jobs(file).left:
+                raise InputError(f"its jobs were made for {old}: a new base URL cannot move them")
             await asyncio.to_thread(secrets.look_up, settings)
             engine = Engine(with_default_slots(settings), secrets)
         except BaseException:
@@ -308,3 +311,13 @@ class Session:
         await self.recorder.writer.close()
         self.file.close()
         logs.maskers.remove(self.engine.secrets.masker)
+
+
+def _replaced_base_url(before: Settings, after: Settings) -> str | None:
+    """A job's URL is made whole as it is added, so it would still go to the old one."""
+    tables: list[tuple[Rules, Rules]] = [(before, after)]
+    tables += [(lane, after.lanes.get(name, lane)) for name, lane in before.lanes.items()]
+    for old, new in tables:
+        if old.base_url and new.base_url and old.base_url.rstrip("/") != new.base_url.rstrip("/"):
+            return old.base_url
+    return None

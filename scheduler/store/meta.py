@@ -68,6 +68,7 @@ SKIPPED_ROWS = Key[int]("skipped_rows", int, 0)
 SETTINGS = Key[dict[str, Any]]("settings", dict[str, Any], {})  # as in a settings file
 PINS = Key[dict[str, str]]("pins", dict[str, str], {})  # the origin of each owner's credentials
 EXPORT = Key[SavedExport | None]("export", SavedExport | None, None)
+PICKS = Key[list[str]]("picks", list[str], [])  # the last given, even for standard output
 
 # How it was left.
 OWES_EXPORT = Key[bool]("owes_export", bool, False)  # until its owner has closed the run
