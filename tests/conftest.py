@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -22,6 +23,11 @@ os.environ["PYTHON_KEYRING_BACKEND"] = "keyring.backends.fail.Keyring"
 # Or each of some hundreds of processes would compile the product again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 os.environ["PYTHONWARNINGS"] = filters_for_our_modules()
+
+
+def pytest_collection_finish():
+    """Or every full collection would walk Qt, Dask and the rest of what the tests import."""
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)
