@@ -93,10 +93,8 @@ def capture(
     waiting = np.flatnonzero((states == QUEUED) | (states == BACKOFF))
     count = min(len(waiting), _SIMULATED_JOBS)
     # Jitter keeps the sample from beating with lanes that take turns in the file.
-    places = (
-        (np.arange(count) + np.random.default_rng(0).random(count)) * len(waiting) / (count or 1)
-    )
-    sample = set(waiting[places.astype(int)].tolist())
+    jitter = Random(0).random
+    sample = {int(waiting[int((n + jitter()) * len(waiting) / count)]) for n in range(count)}
     if watch is not None and table.state[watch] in (QUEUED, BACKOFF):
         sample.add(watch)
     ordered = sorted(sample, key=table.rank)

@@ -1,15 +1,25 @@
 """Percentiles in constant memory."""
 
 from collections.abc import Sequence
+from math import nan
 
 import numpy as np
 from ddsketch import DDSketch
+from numpy.typing import NDArray
 
 from scheduler.model.arrays import Floats
 
 _EXACT_UP_TO = 20_000
 _ACCURACY = 0.003
 _SMALLEST = 1e-7
+
+
+def p50_and_p95(values: NDArray[np.float64]) -> tuple[float, float]:
+    """As `np.quantile` gives them. Its first call stalls the loop, to import `numpy.ma`."""
+    if not len(values):
+        return nan, nan
+    p50, p95 = np.interp((0.5, 0.95), np.linspace(0, 1, len(values)), np.sort(values))
+    return p50, p95
 
 
 class Percentiles:

@@ -19,6 +19,7 @@ from typing import Literal, NamedTuple, Protocol
 import numpy as np
 from msgspec.structs import asdict, replace
 
+from scheduler.analysis.percentiles import p50_and_p95
 from scheduler.config.routing import Router
 from scheduler.load.engine import LoadEngine
 from scheduler.load.mix import Mix
@@ -233,7 +234,7 @@ class Experiment:
 
     def _plot(self, engine: LoadEngine) -> None:
         recent, limiter = np.concatenate(self._latencies), engine.core.limiter
-        p50, p95 = np.quantile(recent, (0.5, 0.95)) if len(recent) else (nan, nan)
+        p50, p95 = p50_and_p95(recent)
         sample = Sample(
             self._host.wall_time(),
             active=engine.peak,

@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 
 from scheduler.analysis.attempts import RESULT_OF_VERDICT, AttemptLog
-from scheduler.analysis.percentiles import Percentiles
+from scheduler.analysis.percentiles import Percentiles, p50_and_p95
 from scheduler.core.attempt import Attempt
 from scheduler.core.jobs import DEFAULT_PRIORITY
 from scheduler.core.scheduler import Scheduler
@@ -207,8 +207,7 @@ class Observations:
         self.latency.add(self._latencies)
         self._window = [*self._window[-7:], self._latencies[-2000:]]
         self._latencies = []
-        recent = np.concatenate(self._window)
-        p50, p95 = np.quantile(recent, (0.5, 0.95)) if len(recent) else (nan, nan)
+        p50, p95 = p50_and_p95(np.concatenate(self._window))
         depth = [0, 0, 0]
         for priority, count in core.backlog.by_priority.items():
             depth[(priority >= DEFAULT_PRIORITY) + (priority > DEFAULT_PRIORITY)] += count
