@@ -23,6 +23,7 @@ from gui.app.desktop import DesktopIntegration
 from gui.app.loop import PreciseLoop
 from gui.app.menus import CHANGE_THE_RUN, NEED_A_RUN, ON_SELECTION, WITHOUT_A_RUN, build_menus
 from gui.app.run_commands import RunCommands
+from gui.app.strain import Strain
 from gui.app.welcome import Welcome
 from gui.app.window_commands import WindowCommands
 from gui.app.workspace import Workspace
@@ -41,6 +42,7 @@ if TYPE_CHECKING:  # They bring in pyqtgraph, which the empty window need not wa
 
 # The parts redraw in turn, so that no one frame holds up the dispatcher for long.
 _TICK_MS = 80
+_STRAINED_TICK_MS = 200  # Drawing shares its thread with the dispatcher, which comes first.
 _IDLE_TICK_MS = 500
 _TOOLS = {"pause": "pause", "add": "add", "load": "gauge", "export": "save"}
 _WORTH_NOTIFYING = {
@@ -77,7 +79,7 @@ class MainWindow(QMainWindow):
         self._drawn: list[object] = [None] * 4
         self._pause_look: object = None
         self._headline: str | None = None
-        self._timer = QTimer(self)
+        self._timer, self._strain = QTimer(self), Strain()
         self._timer.timeout.connect(self._tick)
         self.pages.addWidget(self.welcome)
         self.setCentralWidget(self.pages)
@@ -234,7 +236,7 @@ class MainWindow(QMainWindow):
         return now.jobs_version, now.series_version, run.event_count, run.is_gone, run.is_silent
 
     def _wake(self) -> None:
-        is_idle = self._timer.isActive() and self._timer.interval() != _TICK_MS
+        is_idle = self._timer.isActive() and self._timer.interval() == _IDLE_TICK_MS
         if is_idle and self._state() != self._drawn[0]:
             self._timer.start(_TICK_MS)
 
@@ -260,7 +262,8 @@ class MainWindow(QMainWindow):
         elif view is not None and page is view and turn == 3:
             view.table.catch_up()
         settled = not busy and self._drawn.count(state) == 4
-        if self._timer.interval() != (interval := _IDLE_TICK_MS if settled else _TICK_MS):
+        interval = _STRAINED_TICK_MS if self._strain.is_high() else _TICK_MS
+        if self._timer.interval() != (interval := _IDLE_TICK_MS if settled else interval):
             self._timer.start(interval)
 
     def _refresh_frame(self) -> None:
