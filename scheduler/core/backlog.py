@@ -23,6 +23,7 @@ from scheduler.core.lane import Lane
 from scheduler.core.limiter import Limiter
 from scheduler.core.states import BACKOFF, QUEUED, UNUSED, State
 from scheduler.core.tokens import JobSize
+from scheduler.core.waits import Wait
 
 
 class Backlog:
@@ -58,6 +59,7 @@ class Backlog:
         for priority, count in Counter(map(jobs.priority.__getitem__, new)).items():
             self.by_priority[priority] += count
         for number, added in ranks.items():
+            jobs.count_in_lane(number, QUEUED, len(added))
             self._lanes[number].queue.extend(sorted(added))
             self.refresh(self._lanes[number])
 
@@ -93,12 +95,15 @@ class Backlog:
 
     def change_lane(self, job: int, lane: Lane, job_size: JobSize) -> None:
         """Give a job that is not running another lane and size."""
-        queued = self._jobs.state[job] == QUEUED
-        if queued:
+        jobs = self._jobs
+        state = jobs.state[job]
+        if state == QUEUED:
             self._remove(job)
-        self._jobs.lane[job] = lane.number
-        self._jobs.set_job_size(job, job_size)
-        if queued:
+        jobs.count_in_lane(jobs.lane[job], state, -1)
+        jobs.count_in_lane(lane.number, state, 1)
+        jobs.lane[job] = lane.number
+        jobs.set_job_size(job, job_size)
+        if state == QUEUED:
             self._insert(job)
 
     def best_lane(self) -> Lane | None:
@@ -112,10 +117,10 @@ class Backlog:
             heappop(listed)
         return None
 
-    def park(self, lane: Lane, limiter: Limiter, until: float) -> None:
-        """Unlist a lane until `limiter` is woken, which will be at `until` if not before."""
-        lane.listed_as = None
-        lane.parked_on = limiter
+    def park(self, lane: Lane, limiter: Limiter, wait: Wait) -> None:
+        """Unlist a lane until `limiter` is woken, which will be when `wait` ends if not before."""
+        lane.listed_as, until = None, wait.until
+        lane.parked_on, lane.parked_for = limiter, wait.cause
         self.parked.setdefault(limiter, []).append(lane)
         if until < self._alarm_of.get(limiter, inf):
             self._alarm_of[limiter] = until

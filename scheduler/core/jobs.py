@@ -22,6 +22,7 @@ MAX_PRIORITY = 1_000_000
 # A rank is one integer: level, then position, then the job's number.
 JOB_MASK = 2**32 - 1
 _POSITION_ZERO = 2**47
+_STATES = len(State)
 
 
 class JobTable:
@@ -50,6 +51,7 @@ class JobTable:
             self.tries,
         )
         self.counts = [0] * len(State)
+        self.lane_counts = array("i")  # a row of `counts` for each lane, without the unused
         self._forgotten = [0] * len(State)
         self.aging: float | None = None
         self._front = 0
@@ -123,6 +125,21 @@ class JobTable:
         self.state[job] = new
         self.counts[old] -= 1
         self.counts[new] += 1
+        row = self.lane[job] * _STATES
+        if old:
+            self.lane_counts[row + old] -= 1
+        if new:
+            self.lane_counts[row + new] += 1
+
+    def add_lane(self) -> None:
+        self.lane_counts.extend([0] * _STATES)
+
+    def count_in_lane(self, lane: int, state: int, jobs: int) -> None:
+        """For those who change a job's lane or state other than by `move`."""
+        self.lane_counts[lane * _STATES + state] += jobs
+
+    def counts_of_lane(self, lane: int) -> Sequence[int]:
+        return self.lane_counts[lane * _STATES : (lane + 1) * _STATES]
 
     def job_size(self, job: int) -> JobSize:
         requests, tokens, text_bytes, output_cap, hidden = self._job_sizes

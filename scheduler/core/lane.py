@@ -30,6 +30,7 @@ class Lane:
         "number",
         "overrun",
         "overtaken",
+        "parked_for",
         "parked_on",
         "policy",
         "queue",
@@ -53,6 +54,7 @@ class Lane:
         self.overrun = 0.0  # the most, in dollars, by which a bill has passed its bound
         self.listed_as: int | None = None  # the rank under which it is ready to be chosen
         self.parked_on: Limiter | None = None
+        self.parked_for = Cause.SLOTS  # it means nothing unless the lane is parked
 
         self.breaker = Breaker()
         self.retry_budget = RetryBudget()

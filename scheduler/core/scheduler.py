@@ -142,6 +142,7 @@ class Scheduler:
         if lane is None:
             lane = self.lane_named[name] = Lane(name, len(self.lanes), Policy())
             self.lanes.append(lane)
+            self.jobs.add_lane()
             self._apply_rules(lane, now)
         return lane
 
@@ -186,7 +187,7 @@ class Scheduler:
                 continue
             if blocked := self._lane_block(lane, rank, cost, now):
                 limiter, wait, lacks_room = blocked
-                backlog.park(lane, limiter, wait.until)
+                backlog.park(lane, limiter, wait)
                 if lacks_room:
                     backlog.claims[limiter] = min(rank, backlog.claims.get(limiter, rank))
                 continue
@@ -194,7 +195,7 @@ class Scheduler:
                 self._run_blocked_until = shortage.until
                 return None
             if self.permits is not None and not self.permits.take(lane, cost, job):
-                backlog.park(lane, lane.limiter, inf)
+                backlog.park(lane, lane.limiter, Wait(Cause.SHARED))
                 continue
             return self._start(job, lane, cost, now)
         return None
@@ -415,7 +416,7 @@ class Scheduler:
     def _set_aside(self, job: int, lane: Lane, limiter: Limiter, reason: str) -> None:
         """Park a job that an edit has made too large, and fail one that came too large."""
         if self.jobs.since[job] <= limiter.lowered_at:
-            self.backlog.park(lane, lane.limiter, inf)
+            self.backlog.park(lane, lane.limiter, Wait(Cause.TOO_LARGE))
         else:
             self.backlog.take(job, FAILED)
             self.outcomes.forget(job, lane)

@@ -27,6 +27,10 @@ from scheduler.model.arrays import BAD, GOOD, THROTTLED
 from scheduler.model.history import BINDINGS, SAMPLE_EVERY, History, Sample
 from scheduler.model.tallies import Tallies
 from scheduler.model.work import Outcome, Phase
+from scheduler.session.studies import saved_history
+from scheduler.store import meta
+from scheduler.store.file import RunFile
+from scheduler.store.writer import Writer
 from scheduler.system.clock import monotonic
 
 _LOOK_EVERY = 0.01
@@ -74,13 +78,13 @@ class Observations:
     It only reads the engine. `on_sample` listeners are called after each timed sample.
     """
 
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine, file: RunFile | None = None) -> None:
         self.history = History()
         self.attempts = AttemptLog()
         self.tallies = Tallies()
         self.latency = Percentiles()
         self.on_sample: list[Callable[[], None]] = []
-        self._engine = engine
+        self._engine, self._file = engine, file
         self._latencies: list[float] = []
         self._window: list[list[float]] = []
         self._timer: asyncio.Handle | None = None
@@ -97,6 +101,15 @@ class Observations:
     @property
     def is_sampling(self) -> bool:
         return self._timer is not None
+
+    def load(self) -> None:
+        """Carry on from what the run file holds."""
+        assert self._file is not None
+        self.history, self.tallies = saved_history(self._file), self._file.meta(meta.TALLIES)
+
+    def save(self, writer: Writer) -> None:
+        writer.set_meta(meta.HISTORY, self.history.to_bytes())
+        writer.set_meta(meta.TALLIES, self.tallies)
 
     def follow_engine(self) -> None:
         """For an engine that has no recorder to call `finished` and `pumped`."""

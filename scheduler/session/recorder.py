@@ -66,7 +66,7 @@ class Recorder:
     def __init__(self, engine: Engine, file: RunFile) -> None:
         self.facts = JobFacts()
         self.ids = UsedIds()
-        self.observed = Observations(engine)
+        self.observed = Observations(engine, file)
         self.writer = Writer(file, self)
         self.events: deque[Event] = deque(maxlen=EVENTS_SHOWN)
         self.event_count = 0
@@ -277,8 +277,7 @@ class Recorder:
         put(meta.SUMMARY, meta.Summary(total, left, counts[FAILED]))
 
     def save_plots(self) -> None:
-        self.writer.set_meta(meta.HISTORY, self.observed.history.to_bytes())
-        self.writer.set_meta(meta.TALLIES, self.observed.tallies)
+        self.observed.save(self.writer)
 
     def _put_start(self, live: LiveAttempt) -> None:
         self.writer.put_attempt(AttemptRow(*self._start_of(live, live.attempt.reserved)))

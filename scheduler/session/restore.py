@@ -25,7 +25,7 @@ from scheduler.model.settings import lane_settings, settings_from
 from scheduler.model.work import Hop, Work
 from scheduler.session.recorder import EVENTS_SHOWN, Recorder
 from scheduler.session.slices import Slices
-from scheduler.session.studies import saved_history, saved_latency
+from scheduler.session.studies import saved_latency
 from scheduler.store import meta
 from scheduler.store.attempts import latest_timings
 from scheduler.store.file import RunFile
@@ -73,7 +73,7 @@ async def restore(engine: Engine, file: RunFile, recorder: Recorder) -> None:
         await _doubt_waiting_jobs(engine, recorder)
 
     observed = recorder.observed
-    observed.history, observed.tallies = saved_history(file), file.meta(meta.TALLIES)
+    observed.load()
     observed.attempts.load(latest_timings(file, KEPT), lambda name: core.lane(name, now).number)
     observed.latency = saved_latency(file)
     recorder.event_count = event_count(file)
