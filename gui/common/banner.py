@@ -1,18 +1,20 @@
-"""One sentence on what holds the run back, with the button that deals with it."""
+"""The status of a run: one word, one sentence, and the buttons that deal with it."""
 
 from typing import NamedTuple
 
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QFrame, QSizePolicy
 
-from gui.common.widgets import button, label, restyle, row
+from gui.common.widgets import button, label, restyle, row, tip
+
+_LONGEST = 260
 
 
 class Notice(NamedTuple):
     """What a banner shows."""
 
-    look: str  # calm, stopped, trouble or done
-    headline: str
+    look: str  # going, strained, stopped, trouble or done
+    headline: str  # one word
     text: str
     offers: tuple[tuple[str, str], ...] = ()  # a command and its button's text
 
@@ -24,24 +26,30 @@ class Banner(QFrame):
 
     def __init__(self) -> None:
         super().__init__()
-        self.headline, self.text = label(role="heading"), label(wrap=True)
-        self.text.setAccessibleName("What holds the run back")
+        self.headline, self.text, self._light = label(), label(wrap=True), label("●")
+        self.text.setAccessibleName("Status")
         self.buttons = [button("", lambda n=n: self._clicked(n), primary=bool(n)) for n in (0, 1)]  # type: ignore[misc]
         self._offers: dict[int, str] = {}
         self._shown: Notice | None = None
-        layout = row(self.headline, (self.text, 1), *self.buttons, spacing=10)
-        layout.setContentsMargins(12, 0, 6, 0)
+        word = row(self._light, self.headline, spacing=4)
+        layout = row(word, (self.text, 1), *self.buttons, spacing=8)
+        layout.setContentsMargins(6, 0, 4, 0)
         self.setLayout(layout)
-        self.setFixedHeight(self.fontMetrics().lineSpacing() * 2 + 12)
-        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+        self.setMinimumHeight(self.fontMetrics().lineSpacing() * 2 + 4)
+        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
 
     def show_notice(self, now: Notice) -> None:
         before, self._shown = self._shown, now
-        self.text.setText(now.text[:400])
+        if now == before:
+            return
+        self.text.setText(now.text if len(now.text) <= _LONGEST else f"{now.text[:_LONGEST]}…")
+        self.text.setToolTip(tip(now.text))
         if before is None or before._replace(text="") != now._replace(text=""):
             restyle(self, "role", now.look)
             self.headline.setText(now.headline)
-            self.headline.setVisible(bool(now.headline))
+            for part in (self._light, self.headline):
+                restyle(part, "look", now.look)
+                part.setVisible(bool(now.headline))
             offers = dict(zip((1, 0), reversed(now.offers), strict=False))
             self._offers = {place: command for place, (command, _) in offers.items()}
             for place, made in enumerate(self.buttons):

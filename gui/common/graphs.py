@@ -45,11 +45,11 @@ def style_plot(plot: Any) -> None:
         plot.getAxis(side).setTextPen(theme["faint"])
 
 
-def pen(colour: str, dashed: bool = False) -> Any:
+def pen(colour: str, dashed: bool = False, *, bold: bool = False) -> Any:
     """As thin as can be seen, since wider pens are several times slower."""
     width = max(int(QGuiApplication.primaryScreen().devicePixelRatio()), 1)
     style = Qt.PenStyle.DashLine if dashed else Qt.PenStyle.SolidLine
-    return pg.mkPen(theme[colour], style=style, width=width)
+    return pg.mkPen(theme[colour], style=style, width=2 * width if bold else width)
 
 
 class Legend(QWidget):

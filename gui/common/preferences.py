@@ -22,7 +22,8 @@ class Preferences(msgspec.Struct):
     notify: bool = True
     start_paused: bool = True
     slots: int = 10
-    span: int = 60
+    span: int = 300
+    plots: list[str] = []  # those that are shown on request
     folder: str = ""
     layout: dict[str, str] = {}  # Qt's own saved states, in base64
     recent: list[str] = []  # run files outside the data folder

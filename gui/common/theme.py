@@ -1,6 +1,7 @@
 """Light and dark, and the icons that are drawn in their colours."""
 
 from importlib.resources import files
+from pathlib import Path
 from string import Template
 
 from PySide6.QtCore import QByteArray, QObject, Qt, Signal
@@ -25,6 +26,14 @@ _COLOURS = {  # light, dark
     "purple": ("#8250cf", "#b995f5"),
     "teal": ("#0d8591", "#4fc7d1"),
     "grey": ("#75828f", "#8e9aa7"),
+    "grid": ("#e9edf2", "#2c343e"),
+    "hint": ("#8793a0", "#74818e"),
+    "lane_0": ("#1f6fd6", "#62a8f8"),  # Lanes keep clear of red and amber, which mean trouble.
+    "lane_1": ("#0f9482", "#43c9b4"),
+    "lane_2": ("#8250cf", "#b995f5"),
+    "lane_3": ("#c2458f", "#ee8cc4"),
+    "lane_4": ("#6f8a14", "#b3cc52"),
+    "lane_5": ("#8a6248", "#c9a288"),
     "amber_tint": ("#fff0cc", "#433413"),
     "red_tint": ("#fde5e5", "#482225"),
     "green_tint": ("#def4e7", "#1a3a2a"),
@@ -33,7 +42,7 @@ _ROLES = {
     "window": ("Window", "Button", "AlternateBase"),
     "surface": ("Base", "ToolTipBase"),
     "text": ("WindowText", "Text", "ButtonText", "ToolTipText"),
-    "faint": ("PlaceholderText",),
+    "hint": ("PlaceholderText",),
     "accent": ("Highlight", "Accent"),
     "blue": ("Link",),
 }
@@ -43,7 +52,7 @@ _GLYPHS = {
     "add": '<path d="M12 5v14M5 12h14"/>',
     "gauge": '<path d="M4.500 18a9 9 0 1 1 15 0M12 14l4-5"/>',
     "save": '<path d="M12 4v11m-5-4.500 5 5 5-5M5 20h14"/>',
-    "sliders": '<path d="M4 8h16M4 16h16M9 5v6m6 2v6"/>',
+    "undo": '<path d="M9 5 4 10l5 5M4 10h10a5 5 0 0 1 0 10h-3"/>',
 }
 
 
@@ -59,6 +68,11 @@ class Theme(QObject):
 
     def __getitem__(self, name: str) -> QColor:
         return self._colours[name]
+
+    def tint(self, name: str) -> QColor:
+        """The colour, thinned with that of the surface. It is opaque, so it paints quickly."""
+        pairs = zip(self[name].getRgbF(), self["surface"].getRgbF(), strict=True)  # type: ignore[call-overload]
+        return QColor.fromRgbF(*(0.3 * own + 0.7 * surface for own, surface in pairs))
 
     def apply(self, choice: str) -> None:
         app = QApplication.instance()
@@ -79,6 +93,7 @@ class Theme(QObject):
         size = app.font().pointSizeF()
         values = {name: colour.name() for name, colour in self._colours.items()}
         sheet = Template(files("resources").joinpath("style.qss").read_text("utf-8"))
+        values["images"] = Path(str(files("resources"))).as_posix()
         app.setStyleSheet(sheet.substitute(values, heading=size * 1.25, title=size * 2.2))
         self.changed.emit()
 

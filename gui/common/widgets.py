@@ -4,7 +4,7 @@ import html
 from collections.abc import Callable, Iterable, Sequence
 
 from PySide6.QtCore import QRectF, QSize, Qt
-from PySide6.QtGui import QFont, QFontDatabase, QPainter, QPaintEvent
+from PySide6.QtGui import QAction, QFont, QFontDatabase, QPainter, QPaintEvent
 from PySide6.QtWidgets import (
     QBoxLayout,
     QComboBox,
@@ -14,6 +14,7 @@ from PySide6.QtWidgets import (
     QLabel,
     QLayout,
     QLineEdit,
+    QMenu,
     QPlainTextEdit,
     QPushButton,
     QSizePolicy,
@@ -59,10 +60,46 @@ def say(target: QLabel, text: str, *, bad: bool = False) -> None:
 
 def button(text: str, on_click: Callable[[], object], *, primary: bool = False) -> QPushButton:
     made = QPushButton(text)
-    made.setProperty("role", "primary" * primary)
+    made.setProperty("role", "primary" if primary else "")
     made.setAutoDefault(False)
     made.clicked.connect(lambda: on_click())
     return made
+
+
+def chip(text: str, on_click: Callable[[], object], *, checkable: bool = True) -> QPushButton:
+    """A small round button. Its text is shown as it is."""
+    made = button(text.replace("&", "&&"), on_click)
+    made.setProperty("role", "chip")
+    made.setCheckable(checkable)
+    return made
+
+
+def menu_button(text: str, fill: Callable[[QMenu], object], role: str = "chip") -> QPushButton:
+    """Its menu is made anew for each click, and runs no loop of its own."""
+
+    def pop_up() -> None:
+        menu = QMenu(made)
+        menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        fill(menu)
+        menu.popup(made.mapToGlobal(made.rect().bottomLeft()))
+
+    made = button(text, pop_up)
+    made.setProperty("role", role)
+    return made
+
+
+def add_choice(menu: QMenu, text: str, is_chosen: bool, choose: Callable[[], object]) -> QAction:
+    action = menu.addAction(text, lambda: choose())
+    action.setCheckable(True)
+    action.setChecked(is_chosen)
+    return action
+
+
+def scaled_font(widget: QWidget, scale: float, weight: QFont.Weight | None = None) -> QFont:
+    font = QFont(widget.font())
+    font.setPointSizeF(font.pointSizeF() * scale)
+    font.setWeight(weight or font.weight())
+    return font
 
 
 def line(name: str, hint: str = "", text: str = "") -> QLineEdit:
@@ -197,10 +234,36 @@ class Elided(QLabel):
 
     def paintEvent(self, event: QPaintEvent) -> None:
         text = self.fontMetrics().elidedText(
-            self.text(), Qt.TextElideMode.ElideMiddle, self.width()
+            self.text(), Qt.TextElideMode.ElideRight, self.width()
         )
         with QPainter(self) as painter:
             painter.drawText(self.rect(), self.alignment(), text)
+
+
+class Meter(QWidget):
+    """A thin bar that shows a share."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.share = 0.0
+        self.setFixedHeight(4)
+
+    def show_share(self, share: float) -> None:
+        if (share := round(share, 2)) != self.share:
+            self.share = share
+            self.update()
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        with QPainter(self) as painter:
+            paint_meter(painter, QRectF(self.rect()), self.share)
+
+
+def paint_meter(painter: QPainter, box: QRectF, share: float) -> None:
+    painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+    painter.setPen(Qt.PenStyle.NoPen)
+    for colour, width in (("grid", box.width()), ("blue", box.width() * share)):
+        painter.setBrush(theme[colour])
+        painter.drawRoundedRect(QRectF(box.left(), box.top(), width, box.height()), 2, 2)
 
 
 class Gauge(QWidget):

@@ -16,15 +16,17 @@ from scheduler.model.wording import duration
 
 COLUMNS = ("id", "state", "priority", "lane", "tries", "waited", "took", "status", "request")
 _STATE_LOOKS = {
-    State.UNUSED: (" ", "faint"),
-    State.QUEUED: ("○", "faint"),
-    State.BACKOFF: ("↻", "amber"),
-    State.RUNNING: ("▶", "blue"),
-    State.SUCCEEDED: ("✓", "green"),
-    State.FAILED: ("✗", "red"),
-    State.CANCELLED: ("■", "faint"),
-    State.UNKNOWN: ("?", "amber"),
+    State.UNUSED: ("", "faint"),
+    State.QUEUED: ("○ waiting", "faint"),
+    State.BACKOFF: ("↻ will retry", "amber"),
+    State.RUNNING: ("▶ running", "blue"),
+    State.SUCCEEDED: ("✓ done", "green"),
+    State.FAILED: ("✗ failed", "red"),
+    State.CANCELLED: ("■ cancelled", "faint"),
+    State.UNKNOWN: ("? unknown", "amber"),
 }
+_MOVED = {1: " ▲", 0: "", -1: " ▼"}
+_STATE, _PRIORITY = COLUMNS.index("state"), COLUMNS.index("priority")
 _TEXT_ROLES = (Qt.ItemDataRole.DisplayRole, Qt.ItemDataRole.AccessibleTextRole)
 _SELECTED = QStyle.StateFlag.State_Selected
 _ENABLED = QStyle.StateFlag.State_Enabled
@@ -39,6 +41,12 @@ class Cells(NamedTuple):
 
     texts: list[str]
     colour: str
+    state: State = State.UNUSED
+    was_moved: bool = False
+
+    @property
+    def is_waiting(self) -> bool:
+        return self.state in (State.QUEUED, State.BACKOFF)
 
 
 _BLANK = Cells([""] * len(COLUMNS), "faint")
@@ -92,14 +100,13 @@ class JobModel(QAbstractTableModel):
 
 
 def _cells_of(line: JobLine) -> Cells:
-    mark, colour = _STATE_LOOKS[line.state]
-    state = f"{mark} {line.state.label}"
+    state, colour = _STATE_LOOKS[line.state]
     if line.is_flagged:
         state, colour = "! flagged", "amber"
     times = ["" if seconds is None else duration(seconds) for seconds in (line.waited, line.took)]
     status = "" if line.status is None else str(line.status)
-    texts = [line.id, state, str(line.priority), line.lane, str(line.tries or "")]
-    return Cells([*texts, *times, status, line.request], colour)
+    texts = [line.id, state, f"{line.priority}{_MOVED[line.moved]}", line.lane, str(line.tries or "")]
+    return Cells([*texts, *times, status, line.request], colour, line.state, bool(line.moved))
 
 
 class JobDelegate(QStyledItemDelegate):
@@ -117,7 +124,8 @@ class JobDelegate(QStyledItemDelegate):
         if cells is _BLANK:
             self._model.lacks_lines.emit()
         elif text := cells.texts[column]:
-            colour = cells.colour if column == 1 else "text"
+            colour = cells.colour if column == _STATE else "text"
+            colour = "purple" if column == _PRIORITY and cells.was_moved else colour
             painter.setPen(theme[colour if style.state & _ENABLED else "faint"])
             if len(text) > 7:
                 text = style.fontMetrics.elidedText(text, _ELIDE, box.width() - 10)

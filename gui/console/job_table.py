@@ -1,25 +1,26 @@
-"""The job table, with its filter and search."""
+"""The job table: the jobs that match its filters, and the selection among them."""
 
 import asyncio
 import contextlib
-from typing import get_args
 
 import numpy as np
-from msgspec.structs import replace
 from PySide6.QtCore import QByteArray, QItemSelection, QItemSelectionModel, QPoint, Qt, Signal
-from PySide6.QtWidgets import QAbstractItemView, QHeaderView, QMenu, QTableView, QWidget
+from PySide6.QtWidgets import QMenu, QWidget
 
 from gui.common.async_dialogs import spawn
 from gui.common.open_run import Fetcher, OpenRun
-from gui.common.widgets import Elided, button, choice, choose, column, line, row
-from gui.console.job_model import COLUMNS, JobDelegate, JobModel
+from gui.common.widgets import column
+from gui.console.filter_bar import Filters
+from gui.console.job_model import COLUMNS, JobModel
+from gui.console.job_view import JobView
+from scheduler.api.answers import State
+from scheduler.api.commands import Move, MoveBefore
 from scheduler.api.control import RunGone
 from scheduler.api.queries import PAGE_SIZE, FindJobs, JobPage
-from scheduler.api.selections import Filter, Jobs, Show
-from scheduler.model.wording import counted
+from scheduler.api.selections import Filter, Jobs, Ranges
+from scheduler.model.errors import InputError
 from scheduler.system.clock import monotonic
 
-_WIDTHS = (15, 15, 9, 17, 6, 9, 9, 8)  # in characters
 _MOST_RANGES = 500
 _ROWS_AHEAD = 6  # fetched on each side of those in view, so that a turn of the wheel meets no blank
 _Flags = QItemSelectionModel.SelectionFlag
@@ -30,44 +31,32 @@ class JobTable(QWidget):
 
     current_changed = Signal()
 
-    def __init__(self, run: OpenRun) -> None:
+    def __init__(self, run: OpenRun, filters: Filters) -> None:
         super().__init__()
-        self.query = Filter()
         self.model = JobModel()
-        self.view = self._make_view()
-        names = {"all": "All jobs", "flagged": "Empty or cut-short answers"}
-        self.filter = choice("Filter", [(k, names.get(k, k.capitalize())) for k in get_args(Show)])
-        self.search = line("Search", "Search ids, lanes and requests")
-        self.search.setClearButtonEnabled(True)
-        self._count = Elided("", "faint")
-        self._reset = button("Reset", self.reset_query)
-        self._reset.hide()
-        self._run = run
+        self.view = view = JobView(self.model)
+        self._run, self._filters = run, filters
         self._finding: asyncio.Task[None] | None = None
         self._found: tuple[Filter, int] | None = None
         self._find_again_at = 0.0
-        self._restoring = False
+        self._restoring = self._must_reveal = False
         self._lines = Fetcher(self._refresh_lines)
-        bar = row(self.filter, (self.search, 2), (self._count, 1), self._reset)
-        self.setLayout(column(bar, (self.view, 1), spacing=5))
-        self.filter.currentIndexChanged.connect(
-            lambda: self.ask(show=self.filter.currentData(), failure_group=None)
+        self.setLayout(column(view))
+        filters.changed.connect(self._filters_changed)
+        filters.search.returnPressed.connect(lambda: spawn(self._select_matches()))
+        view.selectionModel().selectionChanged.connect(self._selection_changed)
+        view.selectionModel().currentChanged.connect(
+            lambda index: None if self._restoring else view.scrollTo(index)
         )
-        self.search.textChanged.connect(lambda text: self.ask(search=text.strip()))
-        self.view.selectionModel().selectionChanged.connect(self._selection_changed)
-        self.view.verticalScrollBar().valueChanged.connect(lambda: self._lines.start())
+        view.verticalScrollBar().valueChanged.connect(lambda: self._lines.start())
+        view.horizontalHeader().sortIndicatorChanged.connect(self._sort)
+        view.horizontalHeader().customContextMenuRequested.connect(self._choose_columns)
+        view.dropped.connect(lambda gap: spawn(self._move(self._move_to(gap))))
         self.model.lacks_lines.connect(self._lines.start)
 
-    def ask(self, **changes: object) -> None:
-        self.query = replace(self.query, **changes)
-        self._reset.setVisible(self.query != Filter())
-        self.refresh(now=True)
-
-    def reset_query(self) -> None:
-        self.search.clear()
-        choose(self.filter, "all")
-        self.view.horizontalHeader().setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
-        self.ask(failure_group=None)
+    @property
+    def query(self) -> Filter:
+        return self._filters.query
 
     def selected(self) -> Jobs:
         """By ranges: asking Qt for the indexes would make one for every cell."""
@@ -79,9 +68,8 @@ class JobTable(QWidget):
 
     async def show_job(self, job: int) -> None:
         if job not in self.model.jobs:
-            self.reset_query()
-        while self._finding is not None:
-            await asyncio.wait([self._finding])
+            self._filters.reset()
+        await self._caught_up()
         for position in np.flatnonzero(self.model.jobs == job):
             self.view.selectRow(int(position))
             self.view.scrollTo(self.model.index(int(position), 0))
@@ -92,13 +80,19 @@ class JobTable(QWidget):
             self._found, self._find_again_at = None, 0.0
         self.catch_up()
 
+    def follow_selection(self) -> None:
+        """Show the selected jobs in the places that they have just been given."""
+        self._must_reveal = True
+        self.refresh(now=True)
+
     def restore_columns(self, state: QByteArray) -> None:
         header = self.view.horizontalHeader()
         header.restoreState(state)
         header.setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
+        self.view.widen_times()
 
     def catch_up(self) -> None:
-        if self.view.underMouse() and self._found and len(self.model.jobs):
+        if self.view.gap is not None or (self.view.is_held and self._found and len(self.model.jobs)):
             return  # Rows must not move from under the pointer.
         is_stale = self._found != (self.query, self._run.snapshot.jobs_version)
         if is_stale and self._finding is None and monotonic() > self._find_again_at:
@@ -155,57 +149,50 @@ class JobTable(QWidget):
                 self.view.selectionModel().setCurrentIndex(
                     model.index(int(edges[0]), 0), _Flags.NoUpdate
                 )
-        self._restoring = False
+            if self._must_reveal:
+                self.view.scrollTo(model.index(int(edges[0]), 0))
+        self._restoring = self._must_reveal = False
+        has_jobs = self._run.snapshot.counts.total
+        self.view.empty_text = "No job matches the filters above." if has_jobs else "No jobs yet."
         self.view.viewport().update()
         self._selection_changed()
 
     def _selection_changed(self) -> None:
         if not self._restoring:
-            chosen, shown = len(self.selected()), len(self.model.jobs)
-            none_match = not shown and self._run.snapshot.counts.total
-            text = "No job matches" if none_match else counted(shown, "job")
-            self._count.setText(f"{chosen:,} of {shown:,} selected" if chosen else text)
             self.current_changed.emit()
 
-    def _make_view(self) -> QTableView:
-        view = QTableView()
-        view.setAccessibleName("Jobs")
-        view.setModel(self.model)
-        view.setItemDelegate(JobDelegate(self.model))
-        view.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
-        view.setHorizontalScrollMode(QAbstractItemView.ScrollMode.ScrollPerPixel)
-        view.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
-        view.setShowGrid(False)
-        view.setTabKeyNavigation(False)
-        view.setAutoScroll(False)
-        view.selectionModel().currentChanged.connect(
-            lambda index: None if self._restoring else view.scrollTo(index)
-        )
-        rows, header = view.verticalHeader(), view.horizontalHeader()
-        rows.hide()
-        rows.setSectionResizeMode(QHeaderView.ResizeMode.Fixed)
-        rows.setDefaultSectionSize(view.fontMetrics().height() + 6)
-        # With the table's selection, a header visits every selected row each time it paints.
-        for each in (header, rows):
-            each.setSelectionModel(QItemSelectionModel(self.model, each))
-        header.sectionPressed.disconnect()
-        header.sectionEntered.disconnect()
-        header.setDefaultAlignment(Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter)
-        header.setStretchLastSection(True)
-        header.setSectionsMovable(True)
-        header.setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
-        header.setSortIndicatorShown(True)
-        header.setSortIndicatorClearable(True)
-        header.sortIndicatorChanged.connect(self._sort)
-        header.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
-        header.customContextMenuRequested.connect(self._choose_columns)
-        for number, width in enumerate(_WIDTHS):
-            header.resizeSection(number, width * view.fontMetrics().horizontalAdvance("x"))
-        return view
+    def _filters_changed(self) -> None:
+        if not self.query.sort:
+            self.view.horizontalHeader().setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
+        self.refresh(now=True)
+
+    async def _select_matches(self) -> None:
+        await self._caught_up()
+        self.view.setFocus()
+        self.view.selectAll()
+
+    async def _caught_up(self) -> None:
+        while self._finding is not None:
+            await asyncio.wait([self._finding])
+
+    def _move_to(self, gap: int) -> Move | MoveBefore:
+        """The command that puts the selection between two rows."""
+        jobs, cells, chosen = self.model.jobs, self.model.cells, Ranges.of(self.selected())
+        if gap < len(jobs) and cells(gap).is_waiting:
+            return MoveBefore(chosen, int(jobs[gap]))
+        if gap > 0 and cells(gap - 1).is_waiting:
+            return MoveBefore(chosen, int(jobs[gap - 1]), after=True)
+        return Move(chosen, to_front=gap < len(jobs) and cells(gap).state is State.RUNNING)
+
+    async def _move(self, command: Move | MoveBefore) -> None:
+        if self.query.sort:
+            raise InputError("rows can be dragged only in the queue's own order: take the sort off")
+        await self._run.apply(command)
+        self.refresh(now=True)
 
     def _sort(self, section: int, order: Qt.SortOrder) -> None:
         name = COLUMNS[section].replace("request", "id") if section >= 0 else ""
-        self.ask(sort=name, descending=bool(name) and order is Qt.SortOrder.DescendingOrder)
+        self._filters.ask(sort=name, descending=bool(name) and order is Qt.SortOrder.DescendingOrder)
 
     def _choose_columns(self, point: QPoint) -> None:
         header, menu = self.view.horizontalHeader(), QMenu(self)

@@ -1,173 +1,177 @@
-"""The limits of one lane, or of the run: fields that apply live, and gauges."""
+"""One lane, or the whole run: its state, its counts, and its limits with their gauges."""
 
-import asyncio
-from collections.abc import Callable
 from functools import partial
-from typing import Any
 
-import shiboken6
-from PySide6.QtCore import Qt
-from PySide6.QtGui import QKeyEvent
-from PySide6.QtWidgets import QFrame, QGridLayout, QLineEdit, QToolButton
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtGui import QKeyEvent, QMouseEvent, QPixmap
+from PySide6.QtWidgets import QCheckBox, QFrame, QMenu, QWidget
 
-from gui.common.async_dialogs import sentence, spawn
-from gui.common.open_run import Fetcher, OpenRun
-from gui.common.settings_fields import parse_field, show_field
+from gui.common.async_dialogs import spawn
+from gui.common.open_run import OpenRun
+from gui.common.plots.drawings import lane_colour
 from gui.common.theme import theme
-from gui.common.widgets import Elided, Gauge, column, label, line, restyle, row, say, tip
-from scheduler.api import snapshots
-from scheduler.api.commands import ChangeSettings, Pause, Resume
-from scheduler.api.queries import EffectOf
-from scheduler.model.settings import SettingError
+from gui.common.widgets import (
+    Elided,
+    Meter,
+    chip,
+    column,
+    label,
+    menu_button,
+    restyle,
+    row,
+    say,
+    tip,
+)
+from gui.console.lane_words import TITLES, counts_text, severity, timed_text
+from gui.console.limit_field import LimitField
+from scheduler.api.commands import SetLimits
+from scheduler.api.snapshots import Gauge, LaneSnapshot, Status
 
-_FIELDS = {"slots": "no limit", "rates": "e.g. 50/min", "burst": "none", "tokens": "e.g. 90000/min"}
-_TYPING_PAUSE = 0.3
+_LONGEST_STATE = 200
+
+
+class LimitRow(QWidget):
+    """A limit's name, how much of it is in use, and its field, above a meter."""
+
+    def __init__(self, title: str, field: LimitField) -> None:
+        super().__init__()
+        self._use, self._meter = Elided("", "faint"), Meter()
+        self._use.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
+        field.setFixedWidth(self.fontMetrics().horizontalAdvance("600000/min") + 22)
+        self.setLayout(column(row(label(title), (self._use, 1), field), self._meter, spacing=2))
+
+    def show_use(self, gauge: Gauge | None) -> None:
+        self._use.setText(gauge.text if gauge else "")
+        self._meter.setVisible(bool(gauge and gauge.limit))
+        self._meter.show_share(gauge.share if gauge else 0)
 
 
 class LaneCard(QFrame):
-    """Shows one `LaneSnapshot`. A field that is being edited is left alone."""
+    """Shows a `LaneSnapshot`. Its buttons ask the window for a command on its lane."""
 
-    def __init__(
-        self, run: OpenRun, lane: snapshots.LaneSnapshot, open_settings: Callable[[], object]
-    ) -> None:
+    asked = Signal(str, object)  # a command, and the lane's name or None
+    clicked = Signal(object)
+
+    def __init__(self, run: OpenRun, lane: LaneSnapshot) -> None:
         super().__init__()
         self.setProperty("role", "card")
-        self._run, self._lane, self._name = run, lane, lane.name
-        title = lane.name or "Whole run"
-        self.fields: dict[str, QLineEdit] = {}
-        for field, hint in _FIELDS.items():
-            edit = self.fields[field] = line(f"{title} {field}", hint)
-            edit.textEdited.connect(partial(self._typed, field))
-            edit.editingFinished.connect(partial(self._finished_editing, field))
-        self.fields["burst"].setToolTip("Spread starts evenly, with at most this many together")
-        self.pause, self._settings = QToolButton(), QToolButton()
-        self.pause.clicked.connect(self._toggle)
-        self._settings.clicked.connect(lambda: open_settings())
-        self._settings.setAccessibleName(f"Settings of {title}")
-        self._settings.setToolTip("More settings")
-        for tool in (self.pause, self._settings):
-            tool.setProperty("role", "small")
-        self.hint, self._state = label(wrap=True), label(wrap=True)
-        self._slots, self._tokens_label = Gauge(), label("Tokens", "faint")
-        self._gauges: list[Gauge] = []
-        self._gauge_box = column(spacing=3)
-        self._typed_in = "slots"
-        self._forecast = Fetcher(self._show_effect)
-        self._looks: object = None
-        heading = Elided(title, "strong")
-        heading.setToolTip(tip(title))
-        header = row((heading, 1), self.pause, self._settings, spacing=2)
-        self.setLayout(
-            column(
-                header, self._grid(), self._gauge_box, self.hint, self._state, margin=8, spacing=4
-            )
-        )
-        self.pause.setVisible(lane.name is not None)
-        self.hint.hide()
+        self._run, self._lane, name = run, lane, lane.name
+        self.setAccessibleName(name or "Whole run")
+        self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
+        self.fields = {
+            field: LimitField(run, name, field, title)
+            for field, title in TITLES.items()
+            if name is None or field != "budget"
+        }
+        self._rows = {field: LimitRow(TITLES[field], box) for field, box in self.fields.items()}
+        self.spread = QCheckBox()
+        self.spread.setProperty("role", "switch")
+        self.spread.setToolTip("Otherwise all that the rate allows may start at once.")
+        self.pause = chip("", self._toggle_pause, checkable=False)
+        self.lift = chip("", self._lift, checkable=False)
+        self.more = menu_button("More ▾", self._fill_menu)
+        self.more.setAccessibleName(f"More for {name or 'the whole run'}")
+        self.state, self.timed, self.hint = (label(wrap=True) for _ in range(3))
+        self.counts, self._swatch, self._others = Elided("", "faint"), label(), label("", "faint")
+        self._others.setWordWrap(True)
+        self._swatch_look: object = None
+        self._lay_out()
+        self.spread.clicked.connect(self._spread)
+        for box in self.fields.values():
+            box.said.connect(self._say)
         self.show_lane(lane)
 
-    def show_lane(self, lane: snapshots.LaneSnapshot) -> None:
-        self._lane, is_stopped = lane, bool(lane.stopped_by)
-        for field, edit in self.fields.items():
-            text = show_field(field, getattr(lane.limits, field))
-            if not edit.isModified() and edit.text() != text:
-                edit.setText(text)
-        self._slots.show_use(lane.slots.used, lane.slots.limit, lane.slots.text)
-        self._tokens_label.setVisible(lane.counts_tokens)
-        self.fields["tokens"].setVisible(lane.counts_tokens)
-        self._show_gauges(lane.gauges)
-        say(self._state, lane.stopped_by, bad=not lane.is_paused)
-        if (looks := (is_stopped, theme.dark)) != self._looks:
-            self._looks = looks
-            self.pause.setIcon(theme.icon("play" if is_stopped else "pause"))
-            self.pause.setToolTip("Resume this lane" if is_stopped else "Pause this lane")
-            self.pause.setAccessibleName(f"{'Resume' if is_stopped else 'Pause'} {self._name}")
-            self._settings.setIcon(theme.icon("sliders"))
-
-    def _grid(self) -> QGridLayout:
-        grid, narrow = QGridLayout(), self.fontMetrics().horizontalAdvance("no limit") + 18
-        grid.setSpacing(4)
-        self.fields["slots"].setFixedWidth(narrow)
-        self.fields["burst"].setFixedWidth(narrow * 3 // 4)
-        grid.addWidget(label("Slots", "faint"), 0, 0)
-        grid.addLayout(row(self.fields["slots"], (self._slots, 1), spacing=4), 0, 1)
-        grid.addWidget(label("Rate", "faint"), 1, 0)
-        burst = (label("Burst", "faint"), self.fields["burst"])
-        grid.addLayout(row((self.fields["rates"], 1), *burst, spacing=4), 1, 1)
-        grid.addWidget(self._tokens_label, 2, 0)
-        grid.addWidget(self.fields["tokens"], 2, 1)
-        grid.setColumnMinimumWidth(0, self.fontMetrics().horizontalAdvance("Tokens") + 2)
-        return grid
-
-    def _show_gauges(self, uses: list[snapshots.Gauge]) -> None:
-        while len(self._gauges) < len(uses):
-            self._gauges.append(Gauge())
-            self._gauge_box.addWidget(self._gauges[-1])
-        for index, gauge in enumerate(self._gauges):
-            gauge.setVisible(index < len(uses))
-            if index < len(uses):
-                gauge.show_use(uses[index].used, uses[index].limit, uses[index].text)
-
-    def keyPressEvent(self, event: QKeyEvent) -> None:
-        if event.key() != Qt.Key.Key_Escape:
-            super().keyPressEvent(event)
-            return
-        self.stop()
-        for edit in self.fields.values():
-            edit.setModified(False)
-            restyle(edit, "bad", False)
-        say(self.hint, "")
-        self.show_lane(self._lane)
+    def show_lane(self, lane: LaneSnapshot) -> None:
+        self._lane, limits, timed = lane, lane.limits, {each.field for each in lane.timed}
+        is_wanted = {"tokens": lane.counts_tokens, "budget": self._run.snapshot.has_prices}
+        for field, box in self.fields.items():
+            box.show_limit(getattr(limits, field))
+            restyle(box, "timed", field in timed)
+            self._rows[field].show_use(lane.gauges.get(field))
+            if is_wanted.get(field, True) or box.text():  # Once shown, it stays.
+                self._rows[field].show()
+        self.spread.setVisible(bool(limits.rates))
+        self.spread.setChecked(bool(limits.burst))
+        together = f", up to {limits.burst} together" if (limits.burst or 0) > 1 else ""
+        self.spread.setText(f"Spread evenly{together}")
+        say(self._others, "\n".join(gauge.text for gauge in lane.other_gauges))
+        self.timed.setText("\n".join(map(timed_text, lane.timed)))
+        self.timed.setVisible(bool(lane.timed))
+        if lane.name is not None:
+            self._show_state(lane)
 
     def stop(self) -> None:
-        self._forecast.stop()
+        for box in self.fields.values():
+            box.stop()
 
-    def _changes(self, field: str) -> dict[str, Any]:
-        """Raises ValueError."""
-        return {field: parse_field(field, self.fields[field].text())}
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        if event.button() == Qt.MouseButton.LeftButton:
+            self.clicked.emit(self._lane.name)
 
-    def _flag(self, field: str, error: ValueError) -> None:
-        restyle(self.fields[field], "bad", True)
-        cause = ValueError(error.cause) if isinstance(error, SettingError) else error
-        say(self.hint, f"{sentence(cause)}. Nothing has changed.", bad=True)
-
-    def _typed(self, field: str, _: str) -> None:
-        self._typed_in = field
-        self._forecast.restart()
-
-    async def _show_effect(self) -> None:
-        await asyncio.sleep(_TYPING_PAUSE)
-        field = self._typed_in
-        try:
-            effect = await self._run.query(EffectOf(self._changes(field), self._name))
-        except ValueError as error:
-            self._flag(field, error)
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if self.hasFocus() and event.key() in (Qt.Key.Key_Space, Qt.Key.Key_Return):
+            self.clicked.emit(self._lane.name)
         else:
-            restyle(self.fields[field], "bad", False)
-            say(self.hint, f"{effect} Press Enter to apply.".strip())
+            super().keyPressEvent(event)
 
-    def _finished_editing(self, field: str) -> None:
-        if self.fields[field].isModified():
-            self.stop()
-            spawn(self._apply(field))
+    def _lay_out(self) -> None:
+        is_a_lane, title = self._lane.name is not None, self._lane.name or "Whole run"
+        heading = Elided(title, "strong")
+        shows = "only this lane" if is_a_lane else "every lane"
+        heading.setToolTip(tip(f"{title}\nClick to see {shows} in the plots and the table."))
+        self.timed.setProperty("role", "timed")
+        slots, rate, *others = self._rows.values()
+        layout = column(
+            row(self._swatch, (heading, 1), self.pause, self.more, spacing=4),
+            *(self.state, self.lift, self.counts, slots, rate, self.spread, *others),
+            *(self._others, self.timed, self.hint),
+            margin=7,
+            spacing=3,
+        )
+        layout.setAlignment(self.lift, Qt.AlignmentFlag.AlignLeft)
+        self.setLayout(layout)
+        for part in (self.hint, self.lift, *others):
+            part.hide()
+        for part in (self._swatch, self.pause, self.state, self.counts):
+            part.setVisible(is_a_lane)
 
-    async def _apply(self, field: str) -> None:
-        if not shiboken6.isValid(self):  # It lost the focus because its run was being closed.
-            return
-        edit = self.fields[field]
-        typed = edit.text()
-        try:
-            await self._run.apply(ChangeSettings(self._changes(field), self._name))
-        except ValueError as error:
-            if shiboken6.isValid(self):  # The run may have been closed meanwhile.
-                self._flag(field, error)
-            return
-        if shiboken6.isValid(self) and edit.text() == typed:
-            edit.setModified(False)
-            restyle(edit, "bad", False)
-            say(self.hint, "")
+    def _show_state(self, lane: LaneSnapshot) -> None:
+        self.state.setText(lane.text[:_LONGEST_STATE])
+        restyle(self.state, "role", severity(lane))
+        self.counts.setText(counts_text(lane.counts))
+        self.pause.setText("Resume" if lane.is_paused else "Pause")
+        self.pause.setAccessibleName(f"{self.pause.text()} {lane.name}")
+        self.lift.setText("New key…" if lane.needs_key else "Try again now")
+        # A throttle is soon over, and a button that came and went would shake the cards.
+        self.lift.setVisible(lane.can_be_lifted and lane.status is not Status.THROTTLED)
+        if (look := (lane.colour, theme.dark)) != self._swatch_look:
+            self._swatch_look, swatch = look, QPixmap(9, 9)
+            swatch.fill(theme[lane_colour(lane.colour)])
+            self._swatch.setPixmap(swatch)
 
-    def _toggle(self) -> None:
+    def _say(self, text: str, is_bad: bool) -> None:
+        say(self.hint, text, bad=is_bad)
+
+    def _ask(self, command: str) -> None:
+        self.asked.emit(command, self._lane.name)
+
+    def _toggle_pause(self) -> None:
+        self._ask("unpause" if self._lane.is_paused else "pause_now")
+
+    def _lift(self) -> None:
+        self._ask("keys" if self._lane.needs_key else "lift_holds")
+
+    def _spread(self, is_on: bool) -> None:
+        spawn(self._run.apply(SetLimits({"burst": 1 if is_on else None}, self._lane.name)))
+
+    def _fill_menu(self, menu: QMenu) -> None:
         lane = self._lane
-        resume = Resume(lane.name, even_if_throttled=not lane.is_paused)
-        spawn(self._run.apply(resume if lane.stopped_by else Pause(lane.name)))
+        has_own = any(not each.is_scheduled and each.field != "paused" for each in lane.timed)
+        for command, text, applies in (
+            ("pause_for", "Pause for a while…", True),
+            ("limit_for", "Change a limit for a while…", True),
+            ("end_timed_limits", "Go back to the usual limits now", has_own),
+            ("lift_holds", "Try again now", lane.can_be_lifted),
+            ("run_settings", "Settings…", True),
+        ):
+            menu.addAction(text, partial(self._ask, command)).setEnabled(applies)

@@ -1,36 +1,38 @@
 """The Failures, Diagnosis and Events tabs."""
 
-import time
 from itertools import islice
 
 from PySide6.QtCore import Signal
-from PySide6.QtWidgets import QScrollArea, QWidget
+from PySide6.QtWidgets import QScrollArea, QTreeWidgetItem, QWidget
 
 from gui.common.async_dialogs import spawn
 from gui.common.open_run import Fetcher, OpenRun
+from gui.common.plots.rails import clock_time
 from gui.common.widgets import Elided, Gauge, Listing, button, column, holding, label, row
 from gui.console.retrying import agrees_to_resend
 from scheduler.api import queries
 from scheduler.api.answers import FailureCount
 from scheduler.api.commands import Retry
 from scheduler.api.selections import Filter
+from scheduler.model.events import Event
 from scheduler.model.wording import duration
 
 _DIAGNOSE_EVERY = 2.0
 _EVENTS_LISTED = 300
 _BARS = 4
+_WHO = {"operator": "You", "system": "Sluiceway"}
 
 
 class Failures(QWidget):
     """The failed jobs by cause, each of which can be retried in one go."""
 
-    show_group = Signal(int)
+    show_group = Signal(int, str)
 
     def __init__(self, run: OpenRun) -> None:
         super().__init__()
         self.listing = Listing("Failures by cause", ("Jobs", "Kind", "For example"))
         self.retry = button("Retry all of these", lambda: spawn(self._retry()), primary=True)
-        self._show = button("Show these jobs", lambda: self.show_group.emit(self._chosen().group))
+        self._show = button("Show these jobs", self._show_jobs)
         self._hint = Elided("", "faint")
         self._run, self._fetcher = run, Fetcher(self._fetch)
         self._groups: list[FailureCount] = []
@@ -59,6 +61,9 @@ class Failures(QWidget):
         self._show.setEnabled(bool(groups))
         self._hint.setText("" if groups else "No job has failed.")
 
+    def _show_jobs(self) -> None:
+        self.show_group.emit(self._chosen().group, self._chosen().example)
+
     def _chosen(self) -> FailureCount:
         return self._groups[next(iter(self.listing.chosen()), 0)]
 
@@ -78,7 +83,7 @@ class DiagnosisTab(QScrollArea):
         super().__init__()
         self.summary, self._advice = label("", "heading", wrap=True), label(wrap=True)
         self._bars = [[Gauge() for _ in range(_BARS)] for _ in range(3)]
-        titles = ("Jobs at once", "What held starts back", "Where attempts spent their time")
+        titles = ("Jobs at once", "What jobs waited for", "Where attempts spent their time")
         parts = [
             (column(label(title, "faint"), *bars, None, spacing=3), 1)
             for title, bars in zip(titles, self._bars, strict=True)
@@ -100,9 +105,9 @@ class DiagnosisTab(QScrollArea):
         self.summary.setText(found.summary)
         self._advice.setText(found.advice)
         at_once = {
-            "open, at most": float(found.most_open),
-            "open, on average": found.mean_open,
-            "really being served": found.effective_parallelism,
+            "sent at once, at most": float(found.most_open),
+            "sent at once, on average": found.mean_open,
+            "worked on at once by the server": found.effective_parallelism,
         }
         uses: list[list[tuple[float, float, str]]] = [
             [
@@ -126,12 +131,17 @@ class DiagnosisTab(QScrollArea):
 class Events(Listing):
     """The run's log, the latest first."""
 
+    picked = Signal(float)  # the time of an event
+
     def __init__(self, run: OpenRun) -> None:
-        super().__init__("Events", ("Time", "By", "What"))
+        super().__init__("Events", ("Time", "By", "What (double-click to see it in the plots)"))
         self._run = run
+        self._listed: list[Event] = []
+        self.itemActivated.connect(self._pick)
 
     def refresh(self) -> None:
-        latest = islice(reversed(self._run.events), _EVENTS_LISTED)
-        self.set_rows(
-            [(time.strftime("%H:%M:%S", time.localtime(e.time)), e.kind, e.text) for e in latest]
-        )
+        self._listed = list(islice(reversed(self._run.events), _EVENTS_LISTED))
+        self.set_rows([(clock_time(e.time), _WHO[e.kind], e.text) for e in self._listed])
+
+    def _pick(self, item: QTreeWidgetItem) -> None:
+        self.picked.emit(self._listed[self.indexOfTopLevelItem(item)].time)

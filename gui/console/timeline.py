@@ -20,7 +20,7 @@ from PySide6.QtWidgets import QCheckBox, QWidget
 from gui.common.graphs import Legend
 from gui.common.open_run import Fetcher, OpenRun
 from gui.common.theme import theme
-from gui.common.widgets import MIDDLE, Elided, button, column, row
+from gui.common.widgets import MIDDLE, Elided, chip, column, row
 from gui.console.timeline_attempts import TimelineAttempts
 from gui.console.timeline_picture import Picture, draw
 from scheduler.api.queries import AttemptLabel
@@ -261,11 +261,11 @@ class Timeline(QWidget):
         waits = QCheckBox("By job, with waits")
         waits.toggled.connect(self._show_waits)
         tools = (
-            button("Follow", lambda: canvas.look_at(None)),
-            button("Fit all", canvas.fit),
+            chip("Follow", lambda: canvas.look_at(None), checkable=False),
+            chip("Fit all", canvas.fit, checkable=False),
             waits,
         )
-        self.setLayout(column(row(*tools, (legend, 1)), (canvas, 1), readout, spacing=4))
+        self.setLayout(column(row(*tools, (legend, 1)), (canvas, 1), readout, spacing=2))
 
     def refresh(self) -> None:
         self.canvas.refresh()

@@ -5,7 +5,6 @@ import numpy as np
 from gui.common.open_run import OpenRun
 from scheduler.api.queries import Plotted, Timeline
 from scheduler.model.arrays import ATTEMPT, Attempts, Floats
-from scheduler.model.history import History
 from scheduler.model.work import Phase
 
 _EVERY_SAMPLE = 10_000
@@ -17,7 +16,7 @@ class TimelineAttempts:
     def __init__(self, run: OpenRun) -> None:
         self.rows: Attempts = np.empty(0, ATTEMPT)
         self.phases: dict[int, list[Phase]] = {}
-        self.curves: dict[str, Floats] = History().series(None)  # they say why jobs waited
+        self.curves: dict[str, Floats] = {"time": np.empty(0)}  # they say why jobs waited
         self._run = run
         self._seen = self._ended = 0
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scheduler.model.arrays import BAD, GOOD, OTHER, THROTTLED, Attempts, Floats
-from scheduler.model.history import BINDINGS
+from scheduler.model.samples import BINDINGS
 from scheduler.model.work import Phase
 
 KINDS = {

@@ -1,34 +1,38 @@
 """Everything that is on screen for one run."""
 
-from collections.abc import Callable
 from typing import Any
 
-from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QSplitter, QTabWidget, QWidget
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtWidgets import QSplitter, QWidget
 
 from gui.common.async_dialogs import spawn
 from gui.common.banner import Banner, Notice
 from gui.common.open_run import Fetcher, OpenRun
-from gui.common.plots import Plots
-from gui.common.widgets import column, holding
+from gui.common.plots.panel import Plots
+from gui.common.preferences import Preferences
+from gui.common.widgets import chip, column, holding, row
 from gui.console import TABS
 from gui.console.detail import Detail
+from gui.console.filter_bar import Filters
 from gui.console.job_table import JobTable
 from gui.console.limits_panel import LimitsPanel
 from gui.console.notices import notice_of
+from gui.console.tab_bar import Tabs
 from gui.console.tabs import DiagnosisTab, Events, Failures
 from gui.console.timeline import Timeline
 from scheduler.api.queries import TrialSummary
 from scheduler.api.snapshots import Status
 
 _TRIAL_SUMMARY_EVERY = 4.0
+_AROUND_AN_EVENT = 60.0
 
 
 def _splitter(name: str, orientation: Qt.Orientation, *parts: tuple[QWidget, int]) -> QSplitter:
+    """Its name is the one under which the user's sizes are saved."""
     made = QSplitter(orientation)
     made.setObjectName(name)
     made.setChildrenCollapsible(False)
-    made.setHandleWidth(8)
+    made.setHandleWidth(6)
     for index, (part, _) in enumerate(parts):
         made.addWidget(part)
         made.setStretchFactor(index, 0 if name == "sides" and not index else 1)
@@ -37,41 +41,25 @@ def _splitter(name: str, orientation: Qt.Orientation, *parts: tuple[QWidget, int
 
 
 class RunView(QWidget):
-    """The console: banner, limits, plots and tabs. The window has its parts redraw in turn."""
+    """The console: status, lanes, plots and tabs. The window has its parts redraw in turn."""
 
-    def __init__(
-        self, run: OpenRun, span: int, open_settings: Callable[[str | None], object]
-    ) -> None:
+    asked = Signal(str, object)  # a command, and the lane that it is for or None
+
+    def __init__(self, run: OpenRun, preferences: Preferences) -> None:
         super().__init__()
         self.run = run
         self.notice: Notice | None = None
-        self.banner, self.plots = Banner(), Plots(span)
-        self.limits = LimitsPanel(run, open_settings)
-        self.table, self.timeline, self.detail = JobTable(run), Timeline(run), Detail(run)
-        self.failures, self.diagnosis = Failures(run), DiagnosisTab(run)
-        self.tabs = QTabWidget()
-        pages = (self.table, self.timeline, self.failures, self.diagnosis, Events(run))
-        for page, title in zip(pages, TABS, strict=True):
-            self.tabs.addTab(page, title)
-            if layout := page.layout():
-                layout.setContentsMargins(0, 5, 0, 0)
-        across, down = Qt.Orientation.Horizontal, Qt.Orientation.Vertical
-        lower = _splitter("jobs", across, (self.tabs, 700), (self.detail, 290))
-        main = _splitter("plots", down, (self.plots, 290), (lower, 300))
-        right = holding(column(self.banner, (main, 1), spacing=6))
-        self.splitters = [
-            lower,
-            main,
-            _splitter("sides", across, (self.limits, 270), (right, 1000)),
-        ]
-        self.setLayout(column(self.splitters[-1], margin=8))
-        self.detail.hide()
+        self.banner, self.plots = Banner(), Plots(preferences.span, preferences.plots)
+        self.limits, self.filters = LimitsPanel(run), Filters(run)
+        self.table, self.timeline = JobTable(run, self.filters), Timeline(run)
+        self.failures, self.diagnosis, self.events = Failures(run), DiagnosisTab(run), Events(run)
+        self.detail = Detail(run)
+        self.in_range = chip("Jobs of this time", self._toggle_range_filter)
+        self.in_range.setToolTip("Narrow the table and the timeline to the time that is shown")
         self._trial_summary = ""
         self._trial = Fetcher(self._fetch_trial, _TRIAL_SUMMARY_EVERY)
-        self.tabs.currentChanged.connect(lambda: self.refresh_tab())
-        self.table.current_changed.connect(self._selection_changed)
-        self.timeline.canvas.picked.connect(lambda job: spawn(self.table.show_job(job)))
-        self.failures.show_group.connect(self._show_failures)
+        self._lay_out()
+        self._connect()
 
     def refresh_banner(self) -> None:
         if self.run.snapshot.status is Status.TRIAL_DONE:
@@ -85,24 +73,90 @@ class RunView(QWidget):
             part.setEnabled(not self.run.is_gone)
 
     def refresh_plots(self) -> None:
-        self.plots.show_run(self.run)
+        self.plots.show_run(self.run, self.limits.chosen)
 
     def refresh_tab(self) -> None:
         counts = self.run.snapshot.counts
         failed = counts.failed + counts.unknown
-        if (title := f"Failures ({failed:,})" if failed else "Failures") != self.tabs.tabText(2):
-            self.tabs.setTabText(2, title)
-        page: Any = self.tabs.currentWidget()
+        self.tabs.set_title(self.failures, f"Failures ({failed:,})" if failed else "Failures")
+        page: Any = self.tabs.current
         page.refresh()
-        self.detail.setVisible(page in (self.table, self.timeline) and self.detail.job is not None)
+        if page is self.table:
+            self.filters.refresh()
+        self._show_what_belongs_to_the_tab()
         if self.detail.isVisible():
             self.detail.refresh()
 
     def stop(self) -> None:
         """Call it before the view is deleted, so that no answer reaches a widget that is gone."""
         parts: list[Any] = [self.plots, self.table, self.timeline.canvas, self.detail, self._trial]
-        for part in (*parts, self.failures, self.diagnosis, *self.limits.cards.values()):
+        for part in (*parts, self.failures, self.diagnosis, self.limits, self.filters):
             part.stop()
+
+    def _lay_out(self) -> None:
+        pages = (self.table, self.timeline, self.failures, self.diagnosis, self.events)
+        self.tabs = Tabs(dict(zip(TABS, pages, strict=True)), self.filters.main_row)
+        across, down = Qt.Orientation.Horizontal, Qt.Orientation.Vertical
+        lower = _splitter("jobs", across, (self.tabs.pages, 680), (self.detail, 320))
+        self.tabs.lay_out(self.filters.active_row, lower)
+        head = row((self.banner, 1), self.in_range, self.plots.tools, spacing=6)
+        card = holding(column(head, (self.plots, 1), spacing=2), "card")
+        if layout := card.layout():
+            layout.setContentsMargins(8, 5, 8, 0)
+        main = _splitter("console", down, (card, 440), (self.tabs, 182))
+        sides = _splitter("sides", across, (self.limits, 270), (main, 1000))
+        self.splitters = [lower, main, sides]
+        self.setLayout(whole := column(sides))
+        whole.setContentsMargins(8, 6, 8, 0)
+        for part in (self.detail, self.in_range, self.filters.active_row):
+            part.hide()
+
+    def _connect(self) -> None:
+        self.tabs.changed.connect(self.refresh_tab)
+        self.table.current_changed.connect(self._selection_changed)
+        self.detail.closed.connect(self.table.view.clearSelection)
+        self.timeline.canvas.picked.connect(lambda job: spawn(self.table.show_job(job)))
+        self.failures.show_group.connect(self._show_failures)
+        self.events.picked.connect(
+            lambda at: self.plots.times.choose(at - _AROUND_AN_EVENT, at + _AROUND_AN_EVENT)
+        )
+        self.limits.chose.connect(lambda lane: self.filters.ask(lane=lane))
+        self.limits.asked.connect(self.asked)
+        self.banner.asked.connect(self._take_offer)
+        self.filters.changed.connect(self._filters_changed)
+        self.plots.times.changed.connect(self._range_changed)
+
+    def _take_offer(self, command: str) -> None:
+        lane = self.run.snapshot.worst_lane
+        self.asked.emit(command, lane and lane.name)
+
+    def _show_what_belongs_to_the_tab(self) -> None:
+        is_table, is_timeline = self.tabs.current is self.table, self.tabs.current is self.timeline
+        self.detail.setVisible((is_table or is_timeline) and self.detail.job is not None)
+        self.filters.main_row.setVisible(is_table)
+        self.filters.active_row.setVisible(is_table and self.filters.has_active)
+
+    def _filters_changed(self) -> None:
+        query = self.filters.query
+        self.limits.choose(query.lane)
+        self.refresh_plots()
+        if query.during is not None or self.in_range.isChecked():
+            self.timeline.canvas.look_at(query.during)
+        self.in_range.setChecked(query.during is not None)
+        self._show_what_belongs_to_the_tab()
+
+    def _range_changed(self) -> None:
+        chosen = self.plots.times.chosen
+        self.in_range.setVisible(chosen is not None)
+        if self.filters.query.during is not None:
+            self.filters.ask(during=chosen)
+
+    def _toggle_range_filter(self) -> None:
+        is_on = self.filters.query.during is not None
+        self.in_range.setChecked(is_on)
+        self.filters.ask(during=None if is_on else self.plots.times.chosen)
+        if self.tabs.current is not self.timeline:
+            self.tabs.show_page(self.table)
 
     async def _fetch_trial(self) -> None:
         trial = await self.run.query(TrialSummary())
@@ -118,9 +172,8 @@ class RunView(QWidget):
         if job != self.detail.job:
             self.detail.show_job(job)
             self.timeline.canvas.select(job)
-            self.detail.setVisible(job is not None)
+            self._show_what_belongs_to_the_tab()
 
-    def _show_failures(self, group: int) -> None:
-        self.table.reset_query()
-        self.table.ask(failure_group=group)
-        self.tabs.setCurrentWidget(self.table)
+    def _show_failures(self, group: int, words: str) -> None:
+        self.filters.show_failure(group, words)
+        self.tabs.show_page(self.table)

@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QScrollArea, QSlider, QWidget
 from gui.common.async_dialogs import ask, spawn
 from gui.common.banner import Banner, Notice
 from gui.common.open_run import Fetcher, OpenRun
-from gui.common.plots import Plots
+from gui.common.plots.panel import Plots
 from gui.common.widgets import button, column, holding, label, row
 from gui.console.notices import notice_of
 from gui.load.form import LoadForm
@@ -35,7 +35,7 @@ class LoadView(QWidget):
     def __init__(self, need_run: Callable[[str], Awaitable[OpenRun]]) -> None:
         super().__init__()
         self.form, self.results, self.banner = LoadForm(), Results(), Banner()
-        self.plots = Plots(0, strip=False)
+        self.plots = Plots(0, ["Latency"], strip=False)
         self.testing: asyncio.Task[LoadResult | None] | None = None  # one that was begun here
         self._need_run = need_run
         self._run: OpenRun | None = None
@@ -61,7 +61,11 @@ class LoadView(QWidget):
             )
         )
         left.setFixedWidth(self.fontMetrics().horizontalAdvance("x") * 46)
-        right = column(self.banner, (self.plots, 10), (self.results, 11), spacing=6)
+        card = holding(
+            column(row((self.banner, 1), self.plots.tools), (self.plots, 1), margin=6, spacing=2),
+            "card",
+        )
+        right = column((card, 14), (self.results, 9), spacing=6)
         self.setLayout(row(left, (right, 1), margin=8))
         self.banner.asked.connect(self._on_offer)
         self.results.listing.itemSelectionChanged.connect(self.refresh)
@@ -89,9 +93,10 @@ class LoadView(QWidget):
             self._results_as_of = as_of
             self._fetcher.start()
         if run is not None and test is not None:
-            self.plots.show_run(run, run.snapshot.load_results)
+            self.plots.show_run(run, load_test=run.snapshot.load_results)
         else:
-            self.plots.show_run(None if self._chosen() is None else run, self._chosen())
+            chosen = self._chosen()
+            self.plots.show_run(None if chosen is None else run, load_test=chosen)
 
     def begin(self, options: ReadOptions, *, confirm: bool) -> asyncio.Task[LoadResult | None]:
         self.testing = spawn(self._test(options, confirm))
@@ -148,10 +153,10 @@ class LoadView(QWidget):
         if (test := self.test) is not None:
             text = f"{test.phase.capitalize()} at {test.load:,.0f}{test.unit}: "
             text += f"{test.sent:,} sent, {test.failed:,} failed."
-            paused = Notice("stopped", "PAUSED", text, (("resume", "Resume"),))
-            return paused if test.paused else Notice("calm", "", text)
+            paused = Notice("stopped", "Paused", text, (("resume", "Resume"),))
+            return paused if test.paused else Notice("going", "Running", text)
         if (chosen := self._chosen()) is None:
-            return Notice("calm", "", _INVITATION)
+            return Notice("going", "", _INVITATION)
         result = self._results[chosen]
         look = "trouble" if result.aborted or result.breaches else "done"
         if result == self._applied:

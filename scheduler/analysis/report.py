@@ -73,7 +73,7 @@ def _table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) 
 
 
 def _run(study: Study) -> str:
-    found, series = study.diagnosis, study.history.series(None, 420)
+    found, series = study.diagnosis, study.curves
     charts = [
         _chart(chart, series)
         for chart in CHARTS

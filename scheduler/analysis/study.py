@@ -5,10 +5,10 @@ from typing import Any
 
 from scheduler.analysis.audit import AuditLine
 from scheduler.core.budget import Charge
+from scheduler.model.arrays import Floats
 from scheduler.model.diagnosis import Diagnosis
 from scheduler.model.events import Event
 from scheduler.model.failures import FailureGroup
-from scheduler.model.history import History
 from scheduler.model.load_result import LoadResult
 from scheduler.model.tallies import Tallies
 
@@ -26,7 +26,7 @@ class Study:
     failures: list[FailureGroup]
     events: list[Event]
     audit: list[AuditLine]
-    history: History
+    curves: dict[str, Floats]  # of the whole run
     experiments: list[LoadResult]
 
     @property

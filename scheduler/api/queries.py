@@ -7,8 +7,9 @@ import msgspec
 from scheduler.api import answers
 from scheduler.api.control import Query
 from scheduler.api.plan import LoadTest
-from scheduler.api.selections import Filter, Jobs, Selection
-from scheduler.api.snapshots import RunSnapshot
+from scheduler.api.plots import Series
+from scheduler.api.selections import Filter, Jobs, Selection, Show
+from scheduler.api.snapshots import LanePage, RunSnapshot
 from scheduler.model.diagnosis import Diagnosis
 from scheduler.model.load_result import LoadResult
 from scheduler.model.settings import Settings
@@ -95,12 +96,29 @@ class Failures(Query[list[answers.FailureCount]], frozen=True):
     """The failed and unknown jobs by cause, the commonest first."""
 
 
-class Plotted(Query[answers.Series], frozen=True):
-    """The curves of the last `span` seconds, or of the whole run, or of one load test."""
+class Lanes(Query[LanePage], frozen=True):
+    """The lanes whose names hold `search`, with those that need attention first."""
 
-    span: float | None = None
-    points: Annotated[int, msgspec.Meta(ge=2, le=10_000)] = 400
+    start: Annotated[int, msgspec.Meta(ge=0)] = 0
+    count: Annotated[int, msgspec.Meta(ge=0, le=PAGE_SIZE)] = PAGE_SIZE
+    search: str = ""
+    chosen: str | None = None  # a lane to describe as well, wherever it is in the list
+
+
+class Plotted(Query[Series], frozen=True):
+    """The curves of `span` seconds, or of the whole run, or of one load test."""
+
+    span: Annotated[float, msgspec.Meta(gt=0, le=1e9)] | None = None
+    end: Annotated[float, msgspec.Meta(ge=0, le=1e11)] | None = None  # by default, the latest
+    points: Annotated[int, msgspec.Meta(ge=2, le=10_000)] = 600  # at most
+    lane: str | None = None
     load_test: int | None = None  # counted from 0; one past the last is the test going on
+
+
+class CountJobs(Query[dict[Show, int]], frozen=True):
+    """How many of these jobs each of the table's filters would show."""
+
+    jobs: Selection
 
 
 class Timeline(Query[answers.NewAttempts], frozen=True):

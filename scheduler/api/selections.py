@@ -12,7 +12,7 @@ Jobs = NDArray[np.int32]
 Show = Literal[
     "all", "waiting", "running", "succeeded", "failed", "cancelled", "unknown", "flagged"
 ]
-SortBy = Literal["", "id", "state", "priority", "lane", "tries", "waited", "took", "status"]
+SortBy = Literal["", "id", "state", "priority", "lane", "tries", "waited", "took", "status", "none"]
 
 
 class Filter(msgspec.Struct, frozen=True, tag=True):
@@ -23,6 +23,8 @@ class Filter(msgspec.Struct, frozen=True, tag=True):
     sort: SortBy = ""  # by default what runs, then the queue, then what has ended
     descending: bool = False
     failure_group: int | None = None
+    lane: str | None = None
+    during: tuple[float, float] | None = None  # in flight at some moment between these times
 
 
 class Ranges(msgspec.Struct, frozen=True, tag=True):

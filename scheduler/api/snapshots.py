@@ -18,17 +18,27 @@ class Status(StrEnum):
     RUNNING = "running"
     THROTTLED = "throttled"  # a server has lately refused requests
     OUTAGE = "outage"  # a server or the network is down, and is being probed
+    FAILING = "failing"  # every job of a lane fails
     READY = "ready"  # paused, and nothing has been sent yet
     PAUSED = "paused"
-    LANES_PAUSED = "lanes_paused"  # every lane that has work
+    LANES_PAUSED = "lanes_paused"  # a lane that has work
     CANNOT_RECORD = "cannot_record"  # the run file cannot be written
     RUN_HELD = "run_held"
-    LANES_HELD = "lanes_held"  # by a refused key, a spent quota, or a long wait that a server asked
+    LANES_HELD = "lanes_held"  # by a refused key or a spent quota
     JOB_TOO_LARGE = "job_too_large"  # for a limit that was lowered
     OVER_BUDGET = "over_budget"
     TRIAL_DONE = "trial_done"
     UNKNOWN_JOBS = "unknown_jobs"  # that may have taken effect, and wait for a decision
     FINISHED = "finished"
+
+    @property
+    def word(self) -> str:
+        """What the status begins with."""
+        if self in (Status.RUNNING, Status.THROTTLED):
+            return "Running"
+        if self in (Status.READY, Status.PAUSED, Status.LANES_PAUSED):
+            return "Paused"
+        return "Finished" if self is Status.FINISHED else "Needs you"
 
 
 class Counts(msgspec.Struct, frozen=True):
@@ -61,26 +71,54 @@ class Gauge(msgspec.Struct, frozen=True):
     limit: float | None
     text: str
 
+    @property
+    def share(self) -> float:
+        return min(self.used / self.limit, 1.0) if self.limit else 0.0
 
-class StatedLimits(msgspec.Struct, frozen=True):
-    """The commonest limits, as the settings state them."""
+
+class LimitsInForce(msgspec.Struct, frozen=True):
+    """The commonest limits, as they were written, whether in the settings or in a schedule."""
 
     slots: int | None = None
     rates: list[str] = []
     burst: int | None = None
     tokens: list[str] = []
+    budget: float | None = None
 
 
-class LaneSnapshot(msgspec.Struct, frozen=True):
-    """One lane, or with no name the limits of the whole run."""
+class TimedLimit(msgspec.Struct, frozen=True):
+    """A limit or a pause that ends by itself, at `until` seconds since the epoch."""
+
+    field: str  # a setting, or "paused"
+    until: float
+    is_scheduled: bool
+    afterwards: str = ""  # what the settings state
+
+
+class LaneSnapshot(msgspec.Struct, frozen=True, kw_only=True):
+    """One lane, or with no name the whole run."""
 
     name: str | None
-    limits: StatedLimits
-    slots: Gauge
-    gauges: list[Gauge]
+    colour: int | None  # its place among the lanes that the plots tell apart
+    status: Status
+    text: str  # its state, in a few plain words
+    counts: Counts
+    limits: LimitsInForce
+    gauges: dict[str, Gauge]  # by the field of `limits` that each is about
+    other_gauges: list[Gauge]  # further windows, and what the server advertises
+    timed: list[TimedLimit]
     counts_tokens: bool
     is_paused: bool
-    stopped_by: str  # a pause, a hold, a throttle or an outage, in words; empty if none
+    can_be_lifted: bool  # it is held, throttled or not answering
+    needs_key: bool
+
+
+class LanePage(msgspec.Struct, frozen=True):
+    """Part of the list of a run's lanes."""
+
+    total: int
+    lanes: list[LaneSnapshot]
+    chosen: LaneSnapshot | None
 
 
 class Reading(msgspec.Struct, frozen=True):
@@ -101,7 +139,8 @@ class RunSnapshot(msgspec.Struct, frozen=True, kw_only=True):
     path: Path
     status: Status
     state: RunState
-    text: str  # the status, as a sentence
+    text: str  # what follows the status's word
+    worst_lane: LaneSnapshot | None  # if it is a lane that decides the status
     waiting_for: str
     counts: Counts
     progress: str
@@ -111,8 +150,13 @@ class RunSnapshot(msgspec.Struct, frozen=True, kw_only=True):
     is_on_trial: bool
     is_closed: bool
     limits: LaneSnapshot
-    lanes: list[LaneSnapshot]  # those that are named in the settings, and the busiest others
-    other_lanes: int
+    lanes: list[LaneSnapshot]  # the first few, with those that need attention first
+    lane_count: int
+    has_prices: bool
+    flagged: int  # answers that are empty or cut short
+    schedule: str  # what it does next; empty if there is none
+    next_undo: str
+    next_redo: str
     sharing: list[str]  # the instances that share the limits, a line for each
     reading: Reading | None
     load_test: LoadProgress | None

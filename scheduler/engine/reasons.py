@@ -4,14 +4,25 @@ from math import inf
 
 from scheduler.core.scheduler import Scheduler
 from scheduler.core.waits import Cause, Wait
-from scheduler.model.wording import counted, dollars, duration, spending
+from scheduler.model.wording import counted, dollars, duration, possessive, spending
+
+_WORTH_TELLING = 2.0  # A shorter wait is over before it can be read.
+
+
+def limit_of(wait: Wait) -> str:
+    """The limit of slots, requests or tokens that a wait is for."""
+    if wait.cause is Cause.SLOTS:
+        return f"limit of {wait.detail} {'slot' if wait.detail.split()[0] == '1' else 'slots'}"
+    if wait.detail.startswith("advertised "):
+        return f"advertised limit of {wait.detail.removeprefix('advertised ')}"
+    return f"limit of {wait.detail}"
 
 
 def describe_wait(wait: Wait, core: Scheduler, now: float) -> str:
-    owner = f"{wait.lane}'s" if wait.lane else "the run's"
+    owner = possessive(wait.lane or "the run")
     subject = wait.lane or "The run"
     left = duration(max(wait.until - now, 0.1)) if wait.until < inf else None
-    next_start = f" Next start in {left}." if left else " Next start once a request has arrived."
+    next_start = f" Next start in {left}." if left and wait.until - now > _WORTH_TELLING else ""
     match wait.cause:
         case Cause.PAUSED:
             return f"{subject} is paused. Nothing starts until you resume it."
@@ -20,19 +31,16 @@ def describe_wait(wait: Wait, core: Scheduler, now: float) -> str:
         case Cause.THROTTLED:
             return f"{subject} asked us to slow down. Next start in {left}."
         case Cause.BREAKER:
-            probe = f"Next probe in {left}." if left else "A probe is in flight."
+            probe = f"It is tried again in {left}." if left else "It is being tried again."
             return f"{subject} is not answering ({wait.detail}). {probe}"
         case Cause.OFFLINE:
             return f"Waiting for the network: {wait.detail}. Work resumes when it is back."
         case Cause.RAMP:
             return f"Ramping back up after an outage. More slots open in {left}."
         case Cause.SLOTS:
-            slots = "slot" if wait.detail.split()[0] == "1" else "slots"
-            return f"Held back by {owner} {wait.detail} {slots}. Next start when a job ends."
-        case Cause.RATE | Cause.TOKENS:
-            return f"Held back by {owner} {wait.detail}.{next_start}"
-        case Cause.BURST:
-            return f"Held back by {owner} {wait.detail}, spread evenly.{next_start}"
+            return f"At {owner} {limit_of(wait)}. Next start when a job ends."
+        case Cause.RATE | Cause.TOKENS | Cause.BURST:
+            return f"At {owner} {limit_of(wait)}.{next_start}"
         case Cause.OUTRANKED:
             return f"A job of higher priority is waiting for room in {owner} limits."
         case Cause.BACKOFF:
@@ -54,18 +62,18 @@ def describe_wait(wait: Wait, core: Scheduler, now: float) -> str:
         case Cause.TRIAL:
             return f"The trial of {counted(int(wait.detail), 'job')} waits for your go-ahead."
         case Cause.SHARED:
-            return f"Held back by {wait.detail}." + (next_start if left else "")
+            return f"Waiting for {wait.detail}.{next_start}"
         case Cause.SUSPENDED:
             return f"Nothing starts: {wait.detail}."
 
 
-def describe_run(core: Scheduler, now: float) -> str:
-    """One sentence on what holds the run back now."""
+def describe_run(core: Scheduler, now: float, lately: Wait | None = None) -> str:
+    """One sentence on what holds the run back. `lately` stands in while a start is just due."""
     if not core.unfinished and not core.limiter.paused:
         return "Nothing is waiting."
-    wait = core.run_wait(now)
+    wait = core.run_wait(now) or (lately if core.waiting else None)
     if wait is not None:
         return describe_wait(wait, core, now)
     if core.waiting:
-        return "No limit binds: jobs are starting as fast as this machine can."
+        return "No limit is reached: jobs are starting as fast as this machine can."
     return f"Nothing is waiting. {counted(len(core.running), 'job')} still running."

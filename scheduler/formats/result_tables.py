@@ -78,7 +78,7 @@ def _scalar(value: Any) -> Any:
     return value
 
 
-def _never_a_formula(value: Any) -> Any:
+def never_a_formula(value: Any) -> Any:
     if isinstance(value, str) and value.lstrip(" \n").startswith(("=", "+", "-", "@", "\t", "\r")):
         return value if _NUMBER.fullmatch(value) else f"'{value}"
     return value
@@ -89,10 +89,10 @@ def write_csv(path: Path, header: list[str], rows: Iterable[Row], separator: str
     # Without the BOM, Excel reads UTF-8 as Windows-1252.
     with path.open("w", encoding="utf-8-sig", newline="") as file:
         writer = csv.writer(file, delimiter=separator)
-        writer.writerow(map(_never_a_formula, header))
+        writer.writerow(map(never_a_formula, header))
         for row in rows:
             too_long += sum(isinstance(cell, str) and len(cell) > EXCEL_CELL for cell in row)
-            writer.writerow(map(_never_a_formula, row))
+            writer.writerow(map(never_a_formula, row))
     return [f"{too_long:,} cells are whole here, but too long for Excel."] if too_long else []
 
 

@@ -1,6 +1,7 @@
 """Times, money and counts, in the words that every face of the program uses."""
 
 import time
+from math import ceil
 
 from scheduler.core.budget import Charge
 
@@ -28,6 +29,17 @@ def clock(seconds_from_now: float) -> str:
     return time.strftime("%H:%M" if seconds_from_now < 20 * 3600 else "%d %b %H:%M", moment)
 
 
+def time_of_day(moment: float) -> str:
+    """To the minute, with the day if it is not near."""
+    is_near = abs(moment - time.time()) < 20 * 3600
+    return time.strftime("%H:%M" if is_near else "%a %d %b %H:%M", time.localtime(moment))
+
+
+def countdown(seconds: float) -> str:
+    """It never shows less than is left."""
+    return f"{max(ceil(seconds), 0)} s" if seconds <= 59 else duration(ceil(seconds))
+
+
 def dollars(amount: float) -> str:
     return f"${amount:,.2f}" if amount >= 1 or amount == 0 else f"${amount:.4f}"
 
@@ -41,6 +53,10 @@ def spending(charge: Charge) -> str:
     if not charge.estimated:
         return spent
     return f"{spent} + {estimated}" if charge.confirmed else estimated
+
+
+def possessive(name: str) -> str:
+    return f"{name}'" if name.endswith("s") else f"{name}'s"
 
 
 def counted(count: int, noun: str) -> str:

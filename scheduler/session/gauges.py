@@ -1,65 +1,79 @@
-"""A lane's limits, and how much of each is in use."""
+"""The limits in force for a lane or the run: how much of each is in use, and when it changes."""
 
 from collections.abc import Iterator
 
-from scheduler.api.snapshots import Gauge, LaneSnapshot, StatedLimits
+from scheduler.api.snapshots import Gauge, LimitsInForce, TimedLimit
 from scheduler.core.budget import Budget
-from scheduler.core.lane import Lane
 from scheduler.core.limiter import Limiter
 from scheduler.core.limits import Unit
-from scheduler.engine.reasons import describe_wait
+from scheduler.model.charts import short_number
 from scheduler.model.settings import lane_settings
-from scheduler.model.wording import dollars
+from scheduler.model.wording import dollars, time_of_day
 from scheduler.session.session import Session
 
-_SHORTEST_STOP_SHOWN = 0.5
+_FIELD_OF = {Unit.REQUESTS: "rates", Unit.TOKENS: "tokens"}
 
 
-def lane_snapshot(run: Session, lane: Lane | None, now: float) -> LaneSnapshot:
-    """Without a lane, of the whole run."""
-    core, settings = run.engine.core, run.engine.settings
-    limiter = lane.limiter if lane else core.limiter
-    rules = lane_settings(settings, lane.name) if lane else settings
-    stopped_by = ""
-    stop = lane and (limiter.stop(now) or lane.breaker_wait(now))
-    if stop and stop.until - now > _SHORTEST_STOP_SHOWN:
-        stopped_by = run.showable(describe_wait(stop, core, now))
-    return LaneSnapshot(
-        name=lane.name if lane else None,
-        limits=StatedLimits(rules.slots, rules.rates, rules.burst, rules.tokens),
-        slots=_slots(limiter),
-        gauges=[*_windows(limiter, now), *(() if lane else _spend(core.budget))],
-        counts_tokens=bool(rules.tokens) or Unit.TOKENS in limiter.sliding_by_unit,
-        is_paused=limiter.paused,
-        stopped_by=stopped_by,
-    )
+def limits_in_force(run: Session, lane: str | None) -> LimitsInForce:
+    rules = run.engine.timetable.limits_of(lane)
+    budget = run.engine.settings.budget if lane is None else None
+    return LimitsInForce(rules.slots, rules.rates, rules.burst, rules.tokens, budget)
 
 
-def _slots(limiter: Limiter) -> Gauge:
-    limits = (limiter.limits.slots, limiter.adaptive.slots if limiter.adaptive else None)
-    slots = min(filter(None, limits), default=None)
-    of = f" of {slots}" if slots else ""
-    return Gauge(limiter.active, slots, f"{limiter.active}{of} in use")
+def timed_limits(run: Session, lane: str | None) -> Iterator[TimedLimit]:
+    timetable, settings = run.engine.timetable, run.engine.settings
+    if pause := timetable.pause_of(lane):
+        yield TimedLimit("paused", pause.until, pause.by == "schedule")
+    for field, override in timetable.overrides(lane).items():
+        stated = getattr(settings if lane is None else lane_settings(settings, lane), field)
+        text = ", ".join(stated) if isinstance(stated, list) else str(stated or "")
+        yield TimedLimit(field, override.until, override.by == "schedule", text or "no limit")
 
 
-def _windows(limiter: Limiter, now: float) -> Iterator[Gauge]:
+def next_in_schedule(run: Session) -> str:
+    if (coming := run.engine.timetable.next_start()) is None:
+        return "In force all day" if run.engine.settings.schedule else ""
+    start, entry = coming
+    limits = [*entry.rates, *(f"{each} tokens" for each in entry.tokens)]
+    limits += [f"{entry.slots} slots"] if entry.slots else []
+    does = "is paused" if entry.paused else f"runs at {' and '.join(limits)}"
+    return run.showable(f"From {time_of_day(start)}, {entry.lane or 'the run'} {does}")
+
+
+def gauges(limiter: Limiter, now: float) -> tuple[dict[str, Gauge], list[Gauge]]:
+    """One for each field that has a limit, which is its fullest window, and then the others."""
+    own, others = {"slots": _slots(limiter)}, []
     for unit, sliding in limiter.sliding_by_unit.items():
-        noun = f" {unit.label}" if unit else ""
+        noun, of_the_field = f" {unit.label}" if unit else "", []
         for rate, used in sliding.usage(now):
-            origin = "set" if rate in limiter.limits.windows()[unit] else "our share"
-            yield Gauge(used, rate.amount, f"{used:,} of {rate}{noun}, {origin}")
+            if rate not in limiter.limits.windows()[unit]:
+                others.append(Gauge(used, rate.amount, f"Our share of {rate}{noun}: {used:,} used"))
+            elif unit in _FIELD_OF:
+                of_the_field.append(Gauge(used, rate.amount, f"{short_number(used)} used"))
+            else:
+                others.append(Gauge(used, rate.amount, f"{rate}{noun}: {used:,} used"))
+        if of_the_field:
+            own[_FIELD_OF[unit]] = max(of_the_field, key=lambda gauge: gauge.share)
     for advertised in limiter.advertised_limits.values():
         used, limit = advertised.used(now), advertised.rate or advertised.limit
         noun = f" {advertised.unit.label}" if advertised.unit else ""
-        yield Gauge(used, advertised.limit, f"{used:,} of {limit}{noun}, advertised")
+        others.append(Gauge(used, advertised.limit, f"Server allows {limit}{noun}: {used:,} used"))
     if limiter.adaptive and limiter.adaptive.rate:
-        yield Gauge(0, 1, f"Adapted to {limiter.adaptive.rate:.3g}/s")
+        others.append(Gauge(0, None, f"Adapted to {limiter.adaptive.rate:.3g}/s"))
+    return own, others
 
 
-def _spend(budget: Budget) -> Iterator[Gauge]:
-    if (cap := budget.cap) is not None:
-        charged = budget.charged
-        text = f"{dollars(charged.confirmed)} spent of the {dollars(cap)} budget"
-        yield Gauge(charged.confirmed, cap, text)
-        if charged.estimated:
-            yield Gauge(charged.total, cap, f"+ {dollars(charged.estimated)} estimated")
+def spend_gauges(budget: Budget) -> tuple[Gauge, list[Gauge]]:
+    """An estimate is never called money spent, so it has a gauge of its own."""
+    charged = budget.charged
+    spent = Gauge(charged.confirmed, budget.cap, f"{dollars(charged.confirmed)} spent")
+    if not charged.estimated:
+        return spent, []
+    return spent, [Gauge(charged.total, budget.cap, f"+ {dollars(charged.estimated)} estimated")]
+
+
+def _slots(limiter: Limiter) -> Gauge:
+    stated, adapted = limiter.limits.slots, limiter.adaptive.slots if limiter.adaptive else None
+    slots = min(filter(None, (stated, adapted)), default=None)
+    of = f" of {slots}" if slots != stated else ""
+    return Gauge(limiter.active, slots, f"{limiter.active:,}{of} in use")

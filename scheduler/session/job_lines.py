@@ -44,6 +44,7 @@ class JobLines:
             state=state,
             is_flagged=state is SUCCEEDED and bool(facts.flagged[job]),
             priority=table.priority[job],
+            moved=facts.moved[job],
             lane=engine.core.lane_of(job).name,
             tries=table.tries[job],
             waited=None if isnan(waited) else waited,

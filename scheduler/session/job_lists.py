@@ -13,7 +13,8 @@ from scheduler.api.selections import Filter, Ids, Jobs, Ranges, Selection
 from scheduler.core.states import BACKOFF, FAILED, QUEUED, RUNNING, UNKNOWN, UNUSED, State
 from scheduler.model.errors import InputError
 from scheduler.session.session import Session
-from scheduler.store.search import jobs_holding, jobs_in_order_of_id, jobs_with_ids
+from scheduler.system.clock import monotonic
+from scheduler.store.search import jobs_holding, jobs_in_flight, jobs_in_order_of_id, jobs_with_ids
 
 _STATES_SHOWN: dict[str, tuple[State, ...]] = {
     "all": tuple(state for state in State if state is not UNUSED),
@@ -22,6 +23,7 @@ _STATES_SHOWN: dict[str, tuple[State, ...]] = {
     "flagged": (State.SUCCEEDED,),
 }
 _IDS_LISTED = 10
+_SETTLES_IN = 1.0  # The start of an attempt is written a little late.
 _POSITION_BITS = 39
 
 
@@ -57,6 +59,9 @@ class Finder:
         file, matches, by_id = self._run.file, None, None
         if text := query.search:
             matches = await self._ask("search", text, partial(jobs_holding, file, text))
+        if query.during is not None:
+            ran = await self._ran_during(*query.during)
+            matches = ran if matches is None else np.intersect1d(matches, ran)
         if query.sort == "id":
             by_id = await self._ask("ids", "", partial(jobs_in_order_of_id, file))
         core, facts = self._run.engine.core, self._run.recorder.facts
@@ -76,9 +81,27 @@ class Finder:
         if query.failure_group is not None:
             keep &= _copy(facts.failure, size) == query.failure_group
             keep &= (states == FAILED) | (states == UNKNOWN)
+        if query.lane is not None:
+            lane = core.lane_named.get(query.lane)
+            keep &= _copy(table.lane, size) == (lane.number if lane else -1)
         if query.sort == "lane":
             columns["lane_order"] = np.argsort(np.argsort([lane.name for lane in core.lanes]))
         return await asyncio.to_thread(_arrange, query, keep, columns, matches, by_id, table.aging)
+
+    async def count(self, selection: Selection) -> dict[str, int]:
+        jobs, table = await self.select(selection), self._run.engine.core.jobs
+        facts = self._run.recorder.facts
+        facts.grow(len(table))
+        states = np.bincount(_copy(table.state, len(table))[jobs], minlength=len(State))
+        counts = {show: int(states[list(shown)].sum()) for show, shown in _STATES_SHOWN.items()}
+        return counts | {"flagged": int(np.count_nonzero(_copy(facts.flagged, len(table))[jobs]))}
+
+    async def _ran_during(self, start: float, end: float) -> Jobs:
+        """Its answer is kept until an attempt starts that could be among them."""
+        run = self._run
+        is_past = end < run.engine.wall(monotonic()) - _SETTLES_IN
+        as_of = f"{start} {end} {is_past or run.engine.core.next_serial}"
+        return await self._ask("during", as_of, partial(jobs_in_flight, run.file, start, end))
 
     async def _ask(self, name: str, text: str, search: Callable[[], Jobs]) -> Jobs:
         as_of = (text, self._run.total, self._run.recorder.edits)
@@ -116,6 +139,8 @@ def _arrange(
         jobs = by_id[keep[by_id]]
     else:
         jobs = np.flatnonzero(keep).astype(np.int32)
+        if query.sort == "none":
+            return jobs
         if query.sort:
             key = columns[query.sort][jobs]
             key = columns["lane_order"][key] if query.sort == "lane" else key

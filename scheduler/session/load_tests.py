@@ -25,6 +25,7 @@ class LoadTests:
         self._run = run
         self._task: asyncio.Task[LoadResult] | None = None
         self._samples_before = 0
+        self._last_plotted = (-1, History())
         self._last_read: tuple[LoadTest, Router, tuple[Targets, Router]] | None = None
 
     @property
@@ -47,9 +48,12 @@ class LoadTests:
     async def history(self, index: int) -> History:
         if self.current is not None and index == len(self._run.experiments):
             return self.current.history
-        await self._run.record()
-        data = self._run.file.meta(meta.experiment_history(index + 1))
-        return History.from_bytes(data) if data else History()
+        if self._last_plotted[0] != index:
+            await self._run.record()
+            if not (data := self._run.file.meta(meta.experiment_history(index + 1))):
+                return History()
+            self._last_plotted = (index, await asyncio.to_thread(History.from_bytes, data))
+        return self._last_plotted[1]
 
     async def remote_hosts(self, test: LoadTest) -> list[str]:
         """If that test is started next, it gets the requests that were read for this answer."""

@@ -24,18 +24,24 @@ from scheduler.core.waits import Cause, Wait
 from scheduler.engine.attempt import LiveAttempt
 from scheduler.engine.engine import Engine
 from scheduler.model.arrays import BAD, GOOD, THROTTLED
-from scheduler.model.history import BINDINGS, SAMPLE_EVERY, History, Sample
+from scheduler.model.history import History
+from scheduler.model.samples import SAMPLE_EVERY
 from scheduler.model.tallies import Tallies
 from scheduler.model.work import Outcome, Phase
-from scheduler.session.studies import saved_history
+from scheduler.session.lane_watch import LaneWatch
+from scheduler.session.sampling import Sampler
 from scheduler.store import meta
 from scheduler.store.file import RunFile
+from scheduler.store.plots import HistorySaver, new_history, saved_history
 from scheduler.store.writer import Writer
 from scheduler.system.clock import monotonic
 
 _LOOK_EVERY = 0.01
 _QUIET_SAMPLES = 10  # taken once nothing moves, so that the curves come to rest
-_MOST_LANES_SUMMED = 50
+_AWAY_AFTER = 10.0  # between two samples: the machine slept
+_LIMIT_LINGERS = 1.0
+_LIMITS = frozenset({Cause.SLOTS, Cause.RATE, Cause.BURST, Cause.TOKENS, Cause.SHARED})
+# The names by which a diagnosis knows them.
 _BINDING_OF = {
     **dict.fromkeys((Cause.SLOTS, Cause.RAMP), "slots"),
     **dict.fromkeys((Cause.RATE, Cause.BURST, Cause.SHARED), "rate"),
@@ -46,22 +52,6 @@ _BINDING_OF = {
     **dict.fromkeys((Cause.HELD, Cause.BUDGET, Cause.SUSPENDED), "held"),
     **dict.fromkeys((Cause.UNBOUNDED, Cause.TOO_LARGE), "held"),
 }
-
-
-def slot_limit(core: Scheduler) -> float:
-    """The most that can run at once, given which lanes have work."""
-    limit = float(core.limiter.limits.slots or np.inf)
-    if len(core.lanes) <= _MOST_LANES_SUMMED:
-        busy = [lane for lane in core.lanes if lane.queue.size or lane.limiter.active] or core.lanes
-        own = [
-            min(
-                limiter.limits.slots or np.inf,
-                limiter.adaptive.slots if limiter.adaptive else np.inf,
-            )
-            for limiter in (lane.limiter for lane in busy)
-        ]
-        limit = min(limit, sum(own) or np.inf)
-    return limit if limit < np.inf else nan
 
 
 def _awaited_core() -> float | None:
@@ -79,12 +69,14 @@ class Observations:
     """
 
     def __init__(self, engine: Engine, file: RunFile | None = None) -> None:
-        self.history = History()
+        self.lanes = LaneWatch(engine.core)
+        self.sampler = Sampler(engine, self.lanes, new_history(file) if file else History())
         self.attempts = AttemptLog()
         self.tallies = Tallies()
         self.latency = Percentiles()
         self.on_sample: list[Callable[[], None]] = []
         self._engine, self._file = engine, file
+        self._saver = HistorySaver()
         self._latencies: list[float] = []
         self._window: list[list[float]] = []
         self._timer: asyncio.Handle | None = None
@@ -95,8 +87,15 @@ class Observations:
         self._tallied = 0.0
         self._binding: str | None = None
         self._looked = 0.0
-        self._lately: defaultdict[str, float] = defaultdict(float)
+        self._lately = 0.0  # the seconds since the last sample in which there was work
+        self._cause: Cause | None = None
+        self._waited: defaultdict[Cause | None, float] = defaultdict(float)
+        self._last_limit: tuple[Wait | None, float] = (None, 0.0)
         self._blocked_before: dict[str, float] | None = None
+
+    @property
+    def history(self) -> History:
+        return self.sampler.history
 
     @property
     def is_sampling(self) -> bool:
@@ -105,11 +104,17 @@ class Observations:
     def load(self) -> None:
         """Carry on from what the run file holds."""
         assert self._file is not None
-        self.history, self.tallies = saved_history(self._file), self._file.meta(meta.TALLIES)
+        self.sampler = Sampler(self._engine, self.lanes, saved_history(self._file))
+        self.tallies = self._file.meta(meta.TALLIES)
 
     def save(self, writer: Writer) -> None:
-        writer.set_meta(meta.HISTORY, self.history.to_bytes())
+        self._saver.save(self.history, writer)
         writer.set_meta(meta.TALLIES, self.tallies)
+
+    def recent_limit(self, now: float) -> Wait | None:
+        """The limit that bound a moment ago. At the instant when a start is due, none does."""
+        wait, seen = self._last_limit
+        return wait if now - seen < _LIMIT_LINGERS else None
 
     def follow_engine(self) -> None:
         """For an engine that has no recorder to call `finished` and `pumped`."""
@@ -130,13 +135,16 @@ class Observations:
         if result == GOOD:
             tallies.succeeded += 1
             self._latencies.append(took)
+            self.lanes.saw_success(attempt.lane)
         elif result == BAD:
             tallies.failed += 1
+            self.lanes.saw_failure(attempt.lane)
         elif result == THROTTLED:
             tallies.throttled += 1
-        if outcome.usage is not None:
-            tallies.input_tokens += outcome.usage.input
-            tallies.output_tokens += outcome.usage.output
+        if (usage := outcome.usage) is not None:
+            tallies.input_tokens += usage.input
+            tallies.output_tokens += usage.output
+        self.sampler.finished(live, result, took, usage.input + usage.output if usage else 0)
         first_byte = live.first_byte - started if live.first_byte else -1
         row = (attempt.serial, attempt.job, attempt.lane.number, attempt.slot)
         times = (self._engine.wall(started), started - live.queued, first_byte, took, backoff)
@@ -149,10 +157,10 @@ class Observations:
         if now - self._looked >= _LOOK_EVERY or not core.running:
             self._look(now)
         self._quiet = 0
-        if self._timer is None and (core.unfinished or self.history.version):
+        if self._timer is None and self._has_news():
             self._cpu, self._awaited = time.thread_time(), _awaited_core()
             self._tallied = now
-            self._sample(before=True)
+            self.sampler.bridge(now)
             self._tick()
 
     def close(self) -> None:
@@ -162,17 +170,26 @@ class Observations:
             now = monotonic()
             self._look(now)
             self._tally_cpu(now)
-            self._sample()
+            self._sample(now)
+
+    def _has_news(self) -> bool:
+        """Reopening a finished run must not stretch its plots to the present."""
+        core, last = self._engine.core, self.history.last
+        return bool(core.unfinished or (last and last.urgent + last.normal + last.low))
 
     def _look(self, now: float) -> None:
-        core, tallies = self._engine.core, self.tallies
+        core, tallies, seconds = self._engine.core, self.tallies, now - self._looked
         if self._binding is not None:
-            seconds = now - self._looked
             tallies.binding[self._binding] = tallies.binding.get(self._binding, 0) + seconds
-            self._lately[self._binding] += seconds
-        self._looked, self._binding = now, None
+            self._lately += seconds
+        if self._timer is not None:
+            self._waited[self._cause] += seconds
+        wait = core.run_wait(now) if core.waiting or core.limiter.paused else None
+        self._looked, self._binding, self._cause = now, None, wait and wait.cause
+        if wait and wait.cause in _LIMITS:
+            self._last_limit = (wait, now)
         if core.unfinished and core.next_serial:
-            wait = core.run_wait(now) if core.waiting else None
+            wait = wait if core.waiting else None
             self._binding = _BINDING_OF[wait.cause] if wait else "none"
             if wait and wait.detail:
                 tallies.limit_names[self._binding] = _limit_name(wait)
@@ -182,7 +199,7 @@ class Observations:
         cpu, awaited = time.thread_time(), _awaited_core()
         if self._engine.core.running or self._peak:  # A busy run can have none open just now.
             interval = max(now - self._tallied, 1e-6)
-            share = min(sum(self._lately.values()) / interval, 1)
+            share = min(self._lately / interval, 1)
             self.tallies.cpu += share * (cpu - self._cpu)
             self.tallies.starved += share * min(max(interval - SAMPLE_EVERY, 0), SAMPLE_EVERY)
             if awaited is not None and self._awaited is not None:
@@ -194,7 +211,7 @@ class Observations:
         core = engine.core
         self._look(now)
         self._tally_cpu(now)
-        self._sample()
+        self._sample(now)
         moving = core.running or (core.waiting and self._binding not in (None, "paused", "held"))
         self._quiet = 0 if moving else self._quiet + 1
         self._timer = None
@@ -203,16 +220,8 @@ class Observations:
         for listener in self.on_sample:
             listener()
 
-    def _sample(self, *, before: bool = False) -> None:
+    def _sample(self, now: float) -> None:
         engine, tallies = self._engine, self.tallies
-        core, now = engine.core, engine.wall(monotonic())
-        if before:  # Carry the last values across an idle stretch.
-            if (last := self.history.last()) is not None:
-                idle = last._replace(active=0, p50=nan, p95=nan, binding=BINDINGS.index("paused"))
-                for moment in (last.time + 0.01, last.time + 2, now - 0.01):
-                    if last.time < moment < now:
-                        self.history.append(idle._replace(time=moment))
-            return
         if self._blocked_before is None:
             self._blocked_before = tallies.blocked
         before_now, blocked = self._blocked_before, engine.senders.handlers.watchdog.blocked
@@ -220,22 +229,15 @@ class Observations:
         self.latency.add(self._latencies)
         self._window = [*self._window[-7:], self._latencies[-2000:]]
         self._latencies = []
-        p50, p95 = p50_and_p95(np.concatenate(self._window))
-        depth = [0, 0, 0]
-        for priority, count in core.backlog.by_priority.items():
-            depth[(priority >= DEFAULT_PRIORITY) + (priority > DEFAULT_PRIORITY)] += count
-        binding = max(
-            self._lately,
-            key=self._lately.__getitem__,
-            default=self._binding or ("paused" if core.limiter.paused else "none"),
-        )
-        totals = (tallies.succeeded, tallies.failed, tallies.throttled)
-        tokens = tallies.input_tokens + tallies.output_tokens
-        active = max(self._peak, core.limiter.active)
-        rest = (p50, p95, tokens, core.budget.charged.confirmed, BINDINGS.index(binding))
-        self.history.append(Sample._make((now, active, slot_limit(core), *depth, *totals, *rest)))
-        self._peak = core.limiter.active
-        self._lately.clear()
+        if self._file is not None:
+            last = self.history.last
+            if last is not None and engine.wall(now) - last.time > _AWAY_AFTER:
+                self.sampler.bridge(now, was_away=True)
+            percentiles = p50_and_p95(np.concatenate(self._window))
+            self.sampler.sample(now, tallies, percentiles, self._waited or {self._cause: 1.0})
+        self._peak = engine.core.limiter.active
+        self._lately = 0.0
+        self._waited.clear()
 
 
 def relative_phases(live: LiveAttempt) -> list[Phase]:

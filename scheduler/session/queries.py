@@ -6,7 +6,7 @@ from typing import Any
 from scheduler.api import answers, queries
 from scheduler.api.control import Query
 from scheduler.config.secrets import OUR_PREFIX, purposes, references
-from scheduler.session import editing, forecasts, job_lines, reports
+from scheduler.session import editing, forecasts, job_lines, plots, reports
 from scheduler.session.actions import as_meant
 from scheduler.session.details import job_detail
 from scheduler.session.doubts import count_in_doubt
@@ -54,6 +54,8 @@ class Queries:
 
             case queries.FindJobs(filter):
                 return await self._finder.find(filter)
+            case queries.CountJobs(selection):
+                return await self._finder.count(selection)
             case queries.JobPage(jobs):
                 return self._lines.page(jobs)
             case queries.JobDetail(job):
@@ -68,11 +70,12 @@ class Queries:
             case queries.TemplateOf(job):
                 return editing.template_of(run, job)
 
-            case queries.Plotted(span, points, index):
-                history = run.recorder.observed.history
-                if index is not None:
-                    history = await self._load_tests.history(index)
-                return answers.Series(history.series(span, points))
+            case queries.Lanes():
+                return snapshots.lanes.page(query)
+            case queries.Plotted(load_test=None):
+                return await plots.run_series(run, snapshots.lanes, query)
+            case queries.Plotted(load_test=int(index)):
+                return await plots.load_series(run, await self._load_tests.history(index), query)
             case queries.Timeline(seen):
                 return job_lines.new_attempts(run, seen)
             case queries.AttemptLabel(job, serial):

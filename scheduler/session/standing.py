@@ -1,21 +1,40 @@
-"""Where a run stands, in one word and one sentence. Every face shows what is decided here."""
+"""Where a run stands, in one word and one sentence. Every face shows what is decided here.
 
+There are two verdicts. `status` is for a person, and the worst lane decides it. `state` is for a
+script, and says whether any work moves.
+"""
+
+from collections.abc import Mapping, Sequence
+from math import inf
 from typing import NamedTuple
 
 from scheduler.api.snapshots import Counts, RunState, Status
 from scheduler.core.lane import Lane
 from scheduler.core.scheduler import Scheduler
-from scheduler.core.states import CANCELLED, FAILED, SUCCEEDED, UNKNOWN
+from scheduler.core.states import BACKOFF, CANCELLED, FAILED, QUEUED, RUNNING, SUCCEEDED, UNKNOWN
 from scheduler.core.waits import Cause, Wait
-from scheduler.engine.reasons import describe_run
-from scheduler.model.wording import counted, duration
+from scheduler.engine.reasons import describe_run, describe_wait, limit_of
+from scheduler.model.wording import countdown, counted, possessive
+from scheduler.session.lane_watch import Trouble
 from scheduler.session.session import CLOSING, Session
 from scheduler.system.clock import monotonic
 
 _LONG_THROTTLE = 10.0
-_LANES_LOOKED_AT = 50
-_RUNNING = (Status.RUNNING, Status.THROTTLED, Status.OUTAGE)
+_LIMITS_NAMED = 3
 _PAUSED = (Status.READY, Status.PAUSED, Status.LANES_PAUSED)
+_GOING = (Status.RUNNING, Status.OUTAGE)
+_OF_THE_WHOLE_RUN = (
+    *(Status.CANNOT_RECORD, Status.READY, Status.PAUSED, Status.RUN_HELD),
+    *(Status.OVER_BUDGET, Status.TRIAL_DONE, Status.FINISHED),
+)
+STATUS_OF = {
+    Trouble.HELD: Status.LANES_HELD,
+    Trouble.TOO_LARGE: Status.JOB_TOO_LARGE,
+    Trouble.OUTAGE: Status.OUTAGE,
+    Trouble.FAILING: Status.FAILING,
+    Trouble.PAUSED: Status.LANES_PAUSED,
+    Trouble.THROTTLED: Status.THROTTLED,
+}
 
 
 class Standing(NamedTuple):
@@ -25,12 +44,17 @@ class Standing(NamedTuple):
     text: str
     waiting_for: str  # what holds back the best waiting job
     state: RunState
+    lane: Lane | None  # the one that decides the status, if one does
+    can_foresee: bool  # whether every lane is on its way to the finish
+
+
+def counts_from(by_state: Sequence[int]) -> Counts:
+    others = (int(by_state[state]) for state in (RUNNING, SUCCEEDED, FAILED, CANCELLED, UNKNOWN))
+    return Counts(int(by_state[QUEUED] + by_state[BACKOFF]), *others)
 
 
 def counts_of(run: Session) -> Counts:
-    core = run.engine.core
-    ended = (core.jobs.counts[state] for state in (SUCCEEDED, FAILED, CANCELLED, UNKNOWN))
-    return Counts(core.waiting, core.unfinished - core.waiting, *ended)
+    return counts_from(run.engine.core.jobs.counts)
 
 
 def has_stopped(run: Session) -> bool:
@@ -47,20 +71,59 @@ def has_stopped(run: Session) -> bool:
     return not any(own.paused for lane in core.lanes if lane.queue.size for own in lane.limiters)
 
 
-def standing(run: Session) -> Standing:
+def standing(run: Session, troubles: Mapping[Lane, Trouble], limits: list[Wait]) -> Standing:
+    """`limits` are those that have lately set the pace."""
     core, now = run.engine.core, monotonic()
-    waiting_for = describe_run(core, now)
-    status, text = _stop(run, core.run_wait(now), now) or _otherwise(run, waiting_for, now)
+    waiting_for = describe_run(core, now, run.recorder.observed.recent_limit(now))
+    wait = core.run_wait(now)
+    status, text = _stop(run, wait, now) or _otherwise(run, waiting_for, limits)
     state: RunState = "held"
     if status in _PAUSED or (status is Status.RUNNING and core.limiter.paused):
         state = "paused"
-    elif status in _RUNNING or (status is Status.UNKNOWN_JOBS and core.unfinished):
+    elif status in _GOING or (status is Status.UNKNOWN_JOBS and core.unfinished):
         state = "running"
     elif status is Status.FINISHED:
         state = "finished"
     if status in (Status.CANNOT_RECORD, Status.UNKNOWN_JOBS) and not core.unfinished:
         waiting_for = text
-    return Standing(status, text or waiting_for, waiting_for, state)
+    can_foresee = status is not Status.OUTAGE and all(
+        trouble is Trouble.THROTTLED for trouble in troubles.values()
+    )
+    worst = min(troubles, key=troubles.__getitem__, default=None)
+    is_offline = wait is not None and wait.cause is Cause.OFFLINE
+    if worst is None or status in _OF_THE_WHOLE_RUN or is_offline:
+        return Standing(status, text or waiting_for, waiting_for, state, None, can_foresee)
+    if status is Status.UNKNOWN_JOBS and troubles[worst] > Trouble.TOO_LARGE:
+        return Standing(status, text, waiting_for, state, None, can_foresee)
+    text = f"{worst.name} {describe_trouble(run, worst, troubles[worst], now)}"
+    if others := len(troubles) - 1:
+        text += f" {counted(others, 'other lane')} {'is' if others == 1 else 'are'} held up too."
+    elif state == "running" and core.unfinished > _unfinished_in(core, worst):
+        text += " The other lanes go on."
+    return Standing(STATUS_OF[troubles[worst]], text, waiting_for, state, worst, can_foresee)
+
+
+def describe_trouble(run: Session, lane: Lane, trouble: Trouble, now: float) -> str:
+    """A sentence that lacks only the lane's name at its start."""
+    core = run.engine.core
+    match trouble:
+        case Trouble.HELD:
+            hold = next(each.hold for each in lane.limiters if each.hold is not None)
+            return f"is held: {hold.rstrip('.')}."
+        case Trouble.TOO_LARGE:
+            wait = core.lane_wait(lane, now)
+            return f"is stuck. {describe_wait(wait, core, now) if wait else ''}".strip()
+        case Trouble.OUTAGE:
+            return f"is not answering ({lane.breaker.reason}). It is tried again by itself."
+        case Trouble.FAILING:
+            failures = run.recorder.observed.lanes.failures_in_a_row(lane)
+            return f"is failing: its last {failures:,} attempts went wrong."
+        case Trouble.PAUSED:
+            paused = next(each for each in lane.limiters if each.paused)
+            return "is paused." if paused is lane.limiter else f"is paused with {paused.name}."
+    left = max((each.throttled_until for each in lane.limiters), default=-inf) - now
+    next_start = f" Next start in {countdown(left)}." if left > 2 else ""
+    return f"is throttled: the server asked us to slow down.{next_start}"
 
 
 def lane_state(core: Scheduler, lane: Lane, wait: Wait | None, waiting: int) -> RunState:
@@ -87,7 +150,7 @@ def _stop(run: Session, wait: Wait | None, now: float) -> tuple[Status, str] | N
         return None
     if core.limiter.paused:
         if core.next_serial:
-            return Status.PAUSED, ""
+            return Status.PAUSED, f"{counted(core.waiting, 'job')} waiting."
         return Status.READY, f"{counted(core.waiting, 'job')} ready."
     if core.limiter.hold is not None:
         return Status.RUN_HELD, ""
@@ -114,19 +177,27 @@ def _needs_an_operator(core: Scheduler, wait: Wait, now: float) -> Status | None
     return None
 
 
-def _otherwise(run: Session, waiting_for: str, now: float) -> tuple[Status, str]:
-    core, counts = run.engine.core, counts_of(run)
+def _otherwise(run: Session, waiting_for: str, limits: list[Wait]) -> tuple[Status, str]:
+    counts = counts_of(run)
     if counts.unknown:
         rest = f" {waiting_for}" if counts.unfinished else ""
         return Status.UNKNOWN_JOBS, unknown_jobs(counts.unknown) + rest
     if counts.total and not counts.unfinished:
-        failed = f" and {counts.failed:,} failed" if counts.failed else ""
-        return Status.FINISHED, f"{counted(counts.succeeded, 'job')} succeeded{failed}."
-    for lane in core.lanes[:_LANES_LOOKED_AT]:
-        if now - lane.throttled_at < _LONG_THROTTLE and not lane.limiter.adaptive:
-            refusals = counted(run.recorder.observed.tallies.throttled, "refusal")
-            text = f"{lane.name} is throttling the run: {refusals} so far."
-            if (left := lane.limiter.throttled_until - now) > 1:
-                text += f" Next start in {duration(left)}."
-            return Status.THROTTLED, text
-    return Status.RUNNING, ""
+        ends = [f"{counted(counts.succeeded, 'job')} succeeded"]
+        ends += [f"{counts.failed:,} failed"] if counts.failed else []
+        ends += [f"{counts.cancelled:,} cancelled"] if counts.cancelled else []
+        return Status.FINISHED, f"{_listed(ends)}."
+    if not limits or not counts.waiting or run.engine.core.suspensions:
+        return Status.RUNNING, ""
+    named = [f"{possessive(wait.lane or 'the run')} {limit_of(wait)}" for wait in limits]
+    if len(named) > _LIMITS_NAMED:
+        named[_LIMITS_NAMED - 1 :] = ["the limits of other lanes"]
+    return Status.RUNNING, f"At {_listed(named)}."
+
+
+def _unfinished_in(core: Scheduler, lane: Lane) -> int:
+    return counts_from(core.jobs.counts_of_lane(lane.number)).unfinished
+
+
+def _listed(parts: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))

@@ -9,12 +9,12 @@ import numpy as np
 
 from scheduler.analysis.attempts import KEPT, AttemptLog
 from scheduler.analysis.audit import audit
+from scheduler.analysis.curves import overview
 from scheduler.analysis.diagnosis import diagnose
 from scheduler.analysis.failures import MOST_GROUPS, cause_of, group_failures
 from scheduler.analysis.percentiles import Percentiles
 from scheduler.analysis.study import Study
 from scheduler.model.failures import FailureGroup
-from scheduler.model.history import History
 from scheduler.model.load_result import stored_results
 from scheduler.store import meta
 from scheduler.store.attempts import (
@@ -26,9 +26,12 @@ from scheduler.store.attempts import (
 from scheduler.store.errors import DamagedRunFile
 from scheduler.store.failures import failure_of, failures
 from scheduler.store.file import RunFile
+from scheduler.store.plots import saved_history
 from scheduler.store.results import total_charge
 from scheduler.store.saved_run import saved_events
 from scheduler.store.status import saved_status
+
+_POINTS_IN_A_REPORT = 600
 
 
 def study_file(path: Path) -> Study:
@@ -55,11 +58,6 @@ def failure_groups(file: RunFile, most: int = MOST_GROUPS) -> list[FailureGroup]
     return group_failures(np.array(jobs), np.array(causes), partial(failure_of, file), most)
 
 
-def saved_history(file: RunFile) -> History:
-    data = file.meta(meta.HISTORY)
-    return History.from_bytes(data) if data else History()
-
-
 def saved_latency(file: RunFile) -> Percentiles:
     latency = Percentiles()
     for chunk in successful_latencies(file):
@@ -81,6 +79,6 @@ def _study(file: RunFile) -> Study:
         failures=failure_groups(file),
         events=saved_events(file),
         audit=audit(limit_uses(file), list(settings_changes(file))),
-        history=saved_history(file),
+        curves=overview(saved_history(file), _POINTS_IN_A_REPORT),
         experiments=stored_results(file.meta(meta.EXPERIMENTS)),
     )

@@ -18,6 +18,12 @@ def jobs_holding(file: RunFile, text: str) -> NDArray[np.int32]:
     return _numbers(file, f"SELECT job FROM jobs WHERE {where}", like)
 
 
+def jobs_in_flight(file: RunFile, start: float, end: float) -> NDArray[np.int32]:
+    """At some moment between two times. An attempt without an end counts until `end`."""
+    where = "started <= ?2 AND coalesce(ended, ?2) >= ?1"
+    return _numbers(file, f"SELECT DISTINCT job FROM attempts WHERE {where}", start, end)
+
+
 def jobs_in_order_of_id(file: RunFile) -> NDArray[np.int32]:
     """Shorter ids come first, so that 9 is before 10."""
     return _numbers(file, "SELECT job FROM jobs ORDER BY length(id), id")
@@ -32,7 +38,7 @@ def jobs_with_ids(file: RunFile, ids: Sequence[str]) -> dict[str, int]:
         return dict(reader.rows(select, json.dumps(ids)))
 
 
-def _numbers(file: RunFile, select: str, *parameters: str) -> NDArray[np.int32]:
+def _numbers(file: RunFile, select: str, *parameters: object) -> NDArray[np.int32]:
     # One row, since fetching a million would take the GIL for each.
     with contextlib.closing(file.another_reader()) as reader:
         listed = reader.value(f"SELECT group_concat(job) FROM ({select})", *parameters)

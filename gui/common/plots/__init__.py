@@ -1,0 +1,1 @@
+"""The live plots. `panel.Plots` stacks them on one clock axis."""

@@ -1,0 +1,200 @@
+"""One plot: its curves, and to their left its title, its present value and its scale."""
+
+from math import isfinite
+from typing import Any
+
+import numpy as np
+from PySide6.QtCore import QPointF, QRectF, Qt
+from PySide6.QtGui import QFont, QFontMetrics, QPainter, QPaintEvent
+from PySide6.QtWidgets import QSizePolicy, QWidget
+
+from gui.common.graphs import pen, pg
+from gui.common.plots.drawings import Curve, Drawing
+from gui.common.theme import theme
+from gui.common.widgets import row, scaled_font, tip
+from scheduler.model.arrays import Floats
+from scheduler.model.charts import round_up
+
+_HEADROOM = 1.12  # above the highest line of the grid
+_FAR_ABOVE = 10  # A limit this many times the curves would flatten them.
+_RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
+
+
+def gutter_width(widget: QWidget) -> int:
+    return widget.fontMetrics().horizontalAdvance("Queue depth 000,000") + 14
+
+
+class Gutter(QWidget):
+    """The words beside a plot. They are also its name for a screen reader."""
+
+    def __init__(self, title: str) -> None:
+        super().__init__()
+        self.title, self.value, self.suffix = title, "", ""
+        self._legend: list[tuple[str, str]] = []
+        self._scale: list[tuple[float, str]] = []  # shares of the height, from the bottom
+        self.setFixedWidth(gutter_width(self))
+
+    def show_value(self, value: str, suffix: str, legend: list[tuple[str, str]]) -> None:
+        if (value, suffix, legend) != (self.value, self.suffix, self._legend):
+            self.value, self.suffix, self._legend = value, suffix, legend
+            self.setAccessibleName(f"{self.title}: {value}{suffix}")
+            self.update()
+
+    def show_scale(self, scale: list[tuple[float, str]]) -> None:
+        if scale != self._scale:
+            self._scale = scale
+            self.update()
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        small, large = scaled_font(self, 0.9), scaled_font(self, 1.9, QFont.Weight.Bold)
+        line, metrics = self.fontMetrics().height(), QFontMetrics(small)
+        room = self.width() - max((metrics.horizontalAdvance(t) for _, t in self._scale), default=0)
+        if QFontMetrics(large).horizontalAdvance(self.value) > room - 8 or self.height() < 3 * line:
+            large = scaled_font(self, 1.35, QFont.Weight.Bold)
+        base = line + QFontMetrics(large).ascent() + 1
+        with QPainter(self) as painter:
+            painter.setFont(large)
+            painter.setPen(theme["text"])
+            painter.drawText(0, base, self.value)
+            painter.setFont(self.font())
+            painter.setPen(theme["faint"])
+            painter.drawText(0, self.fontMetrics().ascent(), self.title)
+            painter.setFont(small)
+            x = QFontMetrics(large).horizontalAdvance(self.value) + 2
+            if x + metrics.horizontalAdvance(self.suffix) > room - 8:
+                x, base = 0, base + metrics.height() + 2
+            painter.drawText(x, base, self.suffix if x else self.suffix.strip())
+            base += 3
+            for text, colour in self._legend:
+                if (base := base + metrics.height()) < self.height():
+                    painter.fillRect(0, base - 7, 7, 7, theme[colour])
+                    painter.drawText(11, base, text)
+            for share, text in self._scale if self.height() > 4 * line else self._scale[-1:]:
+                middle = max(self.height() * (1 - share), line / 2)
+                painter.drawText(QRectF(0, middle - line, self.width() - 6, 2 * line), _RIGHT, text)
+
+
+class Canvas(pg.GraphicsView):  # type: ignore[misc]
+    """pyqtgraph's view with no axes, which are slow and which the plots share."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.box = pg.ViewBox(enableMouse=False, enableMenu=False, defaultPadding=0)
+        self.box.disableAutoRange()
+        self.setCentralItem(self.box)
+        self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.setContextMenuPolicy(Qt.ContextMenuPolicy.NoContextMenu)
+        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
+        self.caption: tuple[str, float] | None = None  # of the limit, and its share of the height
+        self._curves: list[Any] = []
+
+    def curves(self, count: int) -> list[Any]:
+        """In the order in which they are painted. The others are hidden."""
+        while len(self._curves) < count:
+            self._curves.append(pg.PlotCurveItem())
+            self.box.addItem(self._curves[-1], ignoreBounds=True)
+        for number, curve in enumerate(self._curves):
+            curve.setVisible(number < count)
+        return self._curves[:count]
+
+    def drawForeground(self, painter: QPainter, rect: QRectF) -> None:
+        if self.caption is not None:
+            text, share = self.caption
+            painter.setFont(scaled_font(self, 0.9))
+            painter.setPen(theme["faint"])
+            y, ascent = self.height() * (1 - share), painter.fontMetrics().ascent()
+            painter.drawText(QPointF(6, y - 3 if y > ascent + 1 else y + ascent + 2), text)
+
+
+class Plot(QWidget):
+    """A gutter and a canvas. The scale moves in round steps, and is slow to shrink."""
+
+    def __init__(self, title: str) -> None:
+        super().__init__()
+        self.title, self.gutter, self.canvas = title, Gutter(title), Canvas()
+        self.drawing: Drawing | None = None
+        self.canvas.setAccessibleName(f"{title} plot")
+        self.setLayout(row(self.gutter, (self.canvas, 1), spacing=0))
+        self.setMinimumHeight(self.fontMetrics().height() * 5 // 2)
+        self._top = 0.0
+        self._is_dark: bool | None = None
+
+    def draw(self, drawing: Drawing, x: Floats, span: float) -> None:
+        self.drawing, canvas = drawing, self.canvas
+        if self._is_dark != theme.dark:
+            self._is_dark = theme.dark
+            canvas.setBackground(theme["surface"])
+        stacked = np.cumsum([area.values for area in drawing.areas], axis=0)
+        peak = max(_highest(stacked), *(_highest(line.values) for line in drawing.lines), 0.0)
+        limit = drawing.limit if drawing.limit and _highest(drawing.limit.values) else None
+        shows_limit = limit and (not peak or _highest(limit.values) <= _FAR_ABOVE * peak)
+        levels = self._levels(max(peak, _highest(limit.values) if limit and shows_limit else 0))
+        top = levels[-1] * _HEADROOM
+        lines = [line for line in drawing.lines if _highest(line.values)]
+        grid, *items = canvas.curves(1 + len(stacked) + len(lines) + bool(limit))
+        across = np.tile([0, span], len(levels) + 1), np.repeat([top / 400, *levels], 2)
+        grid.setData(*across, connect="pairs", pen=pen("grid"))
+        for area, values in zip(drawing.areas[::-1], stacked[::-1], strict=True):
+            fill = {"fillLevel": 0, "brush": theme.tint(area.colour)}
+            items.pop(0).setData(x, values, pen=pen(area.colour), connect="all", **fill)
+        for line in lines:
+            outline = pen(line.colour, bold=bool(drawing.areas))
+            items.pop(0).setData(x, line.values, pen=outline, connect="finite", fillLevel=None)
+        canvas.caption = None
+        if limit is not None:
+            self._draw_limit(items[0], limit, x, top)
+        canvas.box.setRange(xRange=(0, span), yRange=(0, top), padding=0)
+        self.gutter.show_scale([(level / top, _brief(drawing, level)) for level in levels])
+        self.gutter.setToolTip(tip(drawing.note))
+
+    def read_out(self, drawing: Drawing, index: int) -> None:
+        if not len(drawing.total):
+            self.gutter.show_value("0", drawing.unit, [])
+            return
+        value, suffix, limit = float(drawing.total[index]), drawing.unit, drawing.limit
+        if limit and limit.name == "limit" and isfinite(most := float(limit.values[index])):
+            suffix = f" of {drawing.show(most)}{drawing.unit}"
+        legend = [
+            (f"{curve.name} {drawing.show(figure)}{drawing.unit}", curve.colour)
+            for curve in drawing.legend
+            if (figure := float(curve.values[index])) > 0
+        ]
+        self.gutter.show_value(drawing.show(value) if isfinite(value) else "-", suffix, legend)
+
+    def clear(self) -> None:
+        self.drawing, self.canvas.caption = None, None
+        self.canvas.setBackground(theme["surface"])
+        self.canvas.curves(0)
+        self.gutter.show_value("", "", [])
+        self.gutter.show_scale([])
+
+    def _levels(self, highest: float) -> list[float]:
+        """The lines of the grid."""
+        top = round_up(highest / 1.05)
+        if not 0.45 * self._top < top < self._top:
+            self._top = top
+        leading = round(float(f"{self._top:e}".partition("e")[0]), 1)
+        count = 3 if leading in (1.5, 3, 6) else 2
+        count = 1 if self._top in (1, 1.5) else count
+        return [self._top * step / count for step in range(1, count + 1)]
+
+    def _draw_limit(self, item: Any, limit: Curve, x: Floats, top: float) -> None:
+        """Only its corners, since dashes begin anew at each point."""
+        values = np.nan_to_num(limit.values, nan=-1)
+        corners = np.flatnonzero(np.diff(values)) + 1
+        xs = np.repeat(x[[0, *corners, -1]], 2)[1:-1]
+        ys = np.repeat(limit.values[[0, *corners]], 2)
+        item.setData(xs, ys, pen=pen(limit.colour, dashed=True), connect="finite", fillLevel=None)
+        first = float(limit.values[np.isfinite(limit.values)][0])
+        if self.drawing is not None and first < top:
+            text = f"{limit.name} {self.drawing.show(first)}{self.drawing.unit}"
+            self.canvas.caption = (text, first / top)
+
+
+def _highest(values: Floats) -> float:
+    return float(np.fmax.reduce(np.ravel(values), initial=0.0))
+
+
+def _brief(drawing: Drawing, level: float) -> str:
+    text = drawing.show(level).replace(".0 ", " ")
+    return text.rstrip("0").rstrip(".") if text.startswith("$0.") else text

@@ -1,0 +1,62 @@
+"""Copying and saving a plot, as a picture or as a table."""
+
+import csv
+import io
+from datetime import datetime
+from math import isfinite
+from pathlib import Path
+
+from PySide6.QtGui import QPainter, QPixmap
+from PySide6.QtWidgets import QWidget
+
+from gui.common.async_dialogs import pick_files
+from gui.common.plots.drawings import Drawing
+from gui.common.theme import theme
+from scheduler.formats.result_tables import never_a_formula
+from scheduler.model.arrays import Floats
+from scheduler.model.errors import InputError, describe_os_error
+
+_MARGIN = 8
+
+
+def picture_of(rows: list[QWidget]) -> QPixmap:
+    """The rows, one above the other."""
+    ratio = rows[0].devicePixelRatioF()
+    width, height = rows[0].width(), sum(each.height() + 2 for each in rows)
+    picture = QPixmap(int((width + 2 * _MARGIN) * ratio), int((height + 2 * _MARGIN) * ratio))
+    picture.setDevicePixelRatio(ratio)
+    picture.fill(theme["surface"])
+    with QPainter(picture) as painter:
+        y = _MARGIN
+        for each in rows:
+            holder = each.parentWidget() or each  # It paints the background.
+            painter.drawPixmap(_MARGIN, y, holder.grab(each.geometry()))
+            y += each.height() + 2
+    return picture
+
+
+def table_of(title: str, drawing: Drawing, times: Floats, delimiter: str) -> str:
+    curves = [*drawing.areas, *drawing.lines, *filter(None, [drawing.limit])]
+    text = io.StringIO()
+    writer = csv.writer(text, delimiter=delimiter, lineterminator="\n")
+    total = f"{title} {drawing.unit}".strip()
+    writer.writerow(["Time", total, *(never_a_formula(curve.name) for curve in curves)])
+    for moment, *values in zip(times, drawing.total, *(c.values for c in curves), strict=True):
+        local = datetime.fromtimestamp(moment).astimezone().isoformat(timespec="milliseconds")
+        writer.writerow([local, *(f"{v:.10g}" if isfinite(v) else "" for v in values)])
+    return text.getvalue()
+
+
+async def save(parent: QWidget, title: str, content: QPixmap | str) -> None:
+    is_table = isinstance(content, str)
+    suffix, kinds = (".csv", "CSV (*.csv)") if is_table else (".png", "PNG (*.png)")
+    start = str(Path.home() / f"{title.lower().replace(' ', '-')}{suffix}")
+    for path in await pick_files(parent, f"Save {title.lower()}", start, kinds, save=True):
+        path = path if path.suffix or path.with_suffix(suffix).exists() else path.with_suffix(suffix)
+        try:
+            if isinstance(content, str):
+                path.write_text(content, "utf-8-sig")
+            elif not content.save(str(path), "PNG"):
+                raise InputError(f"{path} cannot be written")
+        except OSError as error:
+            raise InputError(f"{path}: {describe_os_error(error)}") from None
