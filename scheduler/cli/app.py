@@ -338,6 +338,7 @@ def demo(open_window: OpenWindow, quit_when_done: bool | None) -> int:
     value("--seed", "N", "For latencies and failures.", type=int, default=1),
     value("--log", "F", "Append a JSON line for each request.", type=PATH),
     click.option("--until-stdin-closes", is_flag=True, hidden=True),
+    click.option("--for-demo", is_flag=True, hidden=True),
 )
 def practice_server(**given: Any) -> None:
     """Serve HTTP on loopback, with the limits and faults that you choose."""

@@ -11,6 +11,7 @@ from typing import Any
 from scheduler.cli.console import interrupts, say
 from scheduler.model.errors import InputError, describe_os_error
 from scheduler.practice.conduct import conduct_from
+from scheduler.practice.demo import demo_routes
 from scheduler.practice.server import PracticeServer
 from scheduler.system.open_files import fit_open_files
 
@@ -18,6 +19,8 @@ from scheduler.system.open_files import fit_open_files
 async def serve(given: Mapping[str, Any]) -> None:
     conduct, stop, loop = conduct_from(given), asyncio.Event(), asyncio.get_running_loop()
     path: Path | None = given["log"]
+    if given["for_demo"]:
+        conduct.routes = demo_routes()
     fit_open_files(5000)
 
     def watch_stdin() -> None:

@@ -8,6 +8,7 @@ from typing import Any
 
 from scheduler.core.limits import Rate, parse_duration, parse_rate
 from scheduler.model.errors import InputError
+from scheduler.practice.routes import Route
 
 
 @dataclass(slots=True)
@@ -23,6 +24,7 @@ class Conduct:
     advertise: bool = True
     key: str | None = None
     seed: int = 1
+    routes: tuple[Route, ...] = ()
 
 
 @dataclass(slots=True)

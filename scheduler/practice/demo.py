@@ -1,6 +1,14 @@
-"""The demo: a practice server in a child process, and a mixed batch to send to it."""
+"""The demo: a support desk's backlog, and a practice server in a child process to send it to.
+
+Left alone it takes three minutes. `tickets` runs at its rate and is throttled once, `crm` is bound
+by its slots and has an outage, and `assistant` streams answers that cost money. The server has no
+limits of its own, so raising one of ours always helps.
+
+SLUICEWAY_DEMO_SECONDS shortens it for tests: fewer jobs, and earlier and shorter incidents.
+"""
 
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -9,22 +17,35 @@ from typing import Any
 
 from scheduler.model.errors import InputError
 from scheduler.model.inputs import Input
+from scheduler.practice.routes import Incident, Route
 
-_SERVER_OPTIONS = ("--latency", "120ms-420ms", "--rate", "45/s", "--failures", "2%")
-_TOPICS = ("canal locks", "tide tables", "water wheels", "weirs", "aqueducts", "flood plains")
 SETTINGS: dict[str, Any] = {
-    "slots": 14,
+    "slots": 20,
     "proxy": "",
     "lanes": {
-        "catalogue": {"slots": 8, "rates": ["20/s"], "burst": 4},
+        "tickets": {"slots": 10, "rates": ["600/min"], "burst": 1},
+        "crm": {"slots": 4},
         "assistant": {
-            "slots": 5,
-            "tokens": ["60000/min"],
-            "prices": {"input_per_million": 2.5, "output_per_million": 10},
+            "slots": 3,
+            "tokens": ["20000/min"],
+            "prices": {"input_per_million": 15, "output_per_million": 75},
         },
-        "reports": {"slots": 2},
     },
 }
+_SECONDS = 180
+_CUSTOMERS = ("Acme", "Borealis", "Cobalt", "Dunmore", "Everly", "Fjord")
+_SUBJECTS = (
+    "Refund not received after ten days",
+    "Cannot log in since the update",
+    "Invoice shows the wrong address",
+    "Export stops halfway",
+    "Add two more seats",
+    "Card was charged twice",
+    "Where can I change the time zone?",
+)
+_TICKET_ERRORS = dict.fromkeys(("T-1024", "T-1530", "T-2211"), (404, "No such ticket."))
+_CONTACT_ERRORS = dict.fromkeys(("C-4009", "C-4470"), (422, "The email address is not valid."))
+Job = dict[str, Any]
 
 
 class DemoServer:
@@ -33,7 +54,8 @@ class DemoServer:
     The child ends when our end of its standard input closes, even if we are killed.
     """
 
-    def __init__(self, options: tuple[str, ...] = _SERVER_OPTIONS) -> None:
+    def __init__(self, options: tuple[str, ...] = ("--for-demo",)) -> None:
+        _share()  # The child could not say what is wrong with it.
         command = [sys.executable]
         if not getattr(sys, "frozen", False):
             root = str(Path(__file__).parents[2])
@@ -58,23 +80,74 @@ class DemoServer:
         self._process.communicate()
 
 
-def demo_batch(url: str, size: int = 900) -> Input:
-    random, jobs = Random(7), []
-    for number in range(1, size + 1):
-        job: dict[str, Any]
-        if number % 25 == 0:
-            latency = round(random.uniform(0.8, 2), 1)
-            job = {"id": f"report-{number}", "url": f"{url}/reports/{number}?latency={latency}"}
-            job |= {"lane": "reports", "priority": 20}
-        elif number % 6 == 0:
-            prompt = f"Explain {random.choice(_TOPICS)} to a visitor, in two friendly sentences."
-            body = {"model": "practice", "max_tokens": 60, "stream": True}
-            body["messages"] = [{"role": "user", "content": prompt}]
-            job = {"id": f"question-{number}", "lane": "assistant", "json": body}
-            job["url"] = f"{url}/v1/chat/completions?latency={random.uniform(0.7, 1.6):.1f}"
-        else:
-            missing = "?status=404" if number % 173 == 0 else ""
-            job = {"id": f"item-{number}", "url": f"{url}/items/{number}{missing}"}
-            job |= {"lane": "catalogue", "priority": 1 if number % 11 == 0 else 10}
-        jobs.append(json.dumps(job))
-    return Input("Demo", data="\n".join(jobs).encode())
+def demo_routes() -> tuple[Route, ...]:
+    """The server's side of the demo."""
+    share = _share()
+    throttle = Incident("throttle", due=25 * share, length=15 * share)
+    outage = Incident("outage", due=65 * share, length=20 * share)
+    return (
+        Route("/tickets/", (0.25, 0.55), throttle, _TICKET_ERRORS),
+        Route("/crm/", (0.5, 1.1), outage, _CONTACT_ERRORS),
+        Route("/v1/", (1.0, 2.0)),
+    )
+
+
+def demo_batch(url: str) -> Input:
+    """Each lane has about as many jobs as it gets through in the time, and they are interleaved."""
+    random, share = Random(7), _share()
+    placed: list[tuple[float, Job]] = []
+    for make, whole in ((_ticket, 1650), (_contact, 770), (_draft, 340)):
+        count = round(whole * share)
+        for number in range(1, count + 1):
+            customer, subject = random.choice(_CUSTOMERS), random.choice(_SUBJECTS)
+            job = make(url, number, customer, subject) | {"meta": {"customer": customer}}
+            placed.append((number / count, job))
+    placed.sort(key=lambda pair: pair[0])
+    return Input("Demo", data="\n".join(json.dumps(job) for _, job in placed).encode())
+
+
+def _share() -> float:
+    """How much of the whole demo is to be played."""
+    text = os.environ.get("SLUICEWAY_DEMO_SECONDS") or str(_SECONDS)
+    if not (text.isdecimal() and len(text) < 4 and 1 <= int(text) <= _SECONDS):
+        raise InputError(f"SLUICEWAY_DEMO_SECONDS must be a whole number from 1 to {_SECONDS}")
+    return int(text) / _SECONDS
+
+
+def _ticket(url: str, number: int, customer: str, subject: str) -> Job:
+    id = f"T-{1000 + number}"
+    return {
+        "id": id,
+        "lane": "tickets",
+        "priority": 5 if number % 20 == 0 else 10,
+        "method": "PUT",
+        "url": f"{url}/tickets/{customer.lower()}/{id}",
+        "json": {"customer": customer, "subject": subject, "status": "triaged"},
+    }
+
+
+def _contact(url: str, number: int, customer: str, subject: str) -> Job:
+    id = f"C-{4000 + number}"
+    return {
+        "id": id,
+        "lane": "crm",
+        "priority": 20 if number % 4 == 0 else 10,
+        "method": "PUT",
+        "url": f"{url}/crm/{customer.lower()}/contacts/{id}",
+        "json": {"company": customer, "last_enquiry": subject},
+    }
+
+
+def _draft(url: str, number: int, customer: str, subject: str) -> Job:
+    prompt = f"Draft a short, friendly reply to our customer {customer}, who wrote: {subject}"
+    return {
+        "id": f"reply-{customer.lower()}-{number}",
+        "lane": "assistant",
+        "url": f"{url}/v1/chat/completions",
+        "json": {
+            "model": "practice",
+            "max_tokens": 60,
+            "stream": True,
+            "messages": [{"role": "user", "content": prompt}],
+        },
+    }

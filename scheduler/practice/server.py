@@ -15,10 +15,12 @@ from scheduler.model.errors import InputError, describe_os_error
 from scheduler.model.json_fields import json_or_none
 from scheduler.practice.conduct import Conduct, Window
 from scheduler.practice.models import Completion
+from scheduler.practice.routes import Incident, Route
 from scheduler.providers.delays import decimal
 from scheduler.system.clock import monotonic
 
 _MODEL_PATHS = {"/v1/chat/completions": False, "/v1/messages": True}  # whether it is Anthropic's
+_LONGEST_RETRY_AFTER = 5.0  # in an incident, so that the client is refused more than once
 
 
 class _LogEntry(msgspec.Struct, omit_defaults=True):
@@ -47,6 +49,7 @@ class PracticeServer:
         self._tokens = conduct.tokens and Window(conduct.tokens)
         self._workers = asyncio.Semaphore(conduct.capacity or 10**9)
         self._open = 0
+        self._first_request: float | None = None
 
     async def serve(self, port: int, on_ready: Callable[[str], None], stop: asyncio.Event) -> None:
         app = web.Application(client_max_size=64 * 2**20)
@@ -64,6 +67,8 @@ class PracticeServer:
 
     async def _handle(self, request: web.Request) -> web.StreamResponse:
         self._open += 1
+        if self._first_request is None:
+            self._first_request = monotonic()
         request_id = request.headers.get("x-request-id")
         entry = _LogEntry(time.time(), request.method, request.path_qs, self._open, request_id)
         try:
@@ -85,7 +90,8 @@ class PracticeServer:
                 completion = Completion.of(json_or_none(body), _MODEL_PATHS[request.path])
             except ValueError as error:
                 return _error(400, "invalid_request_error", str(error))
-        if refusal := self._refusal(completion):
+        route = self._route_of(request.path)
+        if refusal := self._refusal_in(route.incident) or self._refusal(completion):
             return refusal
         now, charge = monotonic(), None
         if self._requests:
@@ -94,8 +100,9 @@ class PracticeServer:
             charge = self._tokens.charge(completion.input_tokens + completion.cap, now)
         headers = self._limit_headers(completion)
         latency = decimal(request.query.get("latency"))
-        latency = self._random.uniform(*conduct.latency) if latency is None else latency
-        status = int(decimal(request.query.get("status")) or 200)
+        latency = self._random.uniform(*route.latency) if latency is None else latency
+        status, problem = route.errors.get(request.path.rpartition("/")[2], (200, ""))
+        status = int(decimal(request.query.get("status")) or status)
         if self._random.random() < conduct.failures:
             status = 503
         async with self._workers:
@@ -103,12 +110,28 @@ class PracticeServer:
                 response = await _stream(request, completion, headers, latency)
             else:
                 await asyncio.sleep(latency)
-                response = _whole(request, body, completion, status, headers)
+                response = _whole(request, body, completion, status, problem, headers)
         if completion and status == 200:
             entry.tokens = completion.input_tokens + len(completion.words)
         if charge is not None:
             charge.amount = entry.tokens or 0
         return response
+
+    def _route_of(self, path: str) -> Route:
+        routes = (route for route in self._conduct.routes if path.startswith(route.prefix))
+        return next(routes, None) or Route("/", self._conduct.latency)
+
+    def _refusal_in(self, incident: Incident | None) -> web.Response | None:
+        assert self._first_request is not None
+        if incident is None or not (
+            left := incident.seconds_left(monotonic() - self._first_request)
+        ):
+            return None
+        if incident.kind == "outage":
+            return _error(503, "unavailable", "The service is down for maintenance.")
+        refusal = _error(429, "rate_limit_exceeded", "Too many requests.")
+        refusal.headers["retry-after"] = f"{min(left, _LONGEST_RETRY_AFTER):.3f}"
+        return refusal
 
     def _refusal(self, completion: Completion | None) -> web.Response | None:
         now, wait = monotonic(), 0.0
@@ -149,11 +172,12 @@ def _whole(
     body: bytes,
     completion: Completion | None,
     status: int,
+    problem: str,
     headers: dict[str, str],
 ) -> web.StreamResponse:
     if status >= 400:
         text = "No such item." if status == 404 else "The practice server failed on purpose."
-        return _error(min(status, 599), "practice_error", text)
+        return _error(min(status, 599), "practice_error", problem or text)
     echo = {
         "method": request.method,
         "path": request.path_qs,
