@@ -1,6 +1,7 @@
 # The one-folder PyInstaller build. `packaging/build.py` runs it.
 import plistlib
 import re
+import runpy
 import sys
 from importlib.util import find_spec
 from pathlib import Path
@@ -21,6 +22,7 @@ UNUSED = ["tkinter", "turtle", "turtledemo", "idlelib", "test", "lib2to3", "ensu
 NOT_BUNDLED = ["dask", "distributed", "zstandard", "brotli", "scheduler.senders.dask", "pandas", "scipy", "matplotlib", "PIL", "lxml", "yaml", "mypy", "pytest", "hypothesis", "setuptools", "jinja2", "IPython", "PySide6.QtQml", "PySide6.QtQuick", "PySide6.QtUiTools"]
 # Handlers may import any of the standard library.
 STANDARD = [n for n in sys.stdlib_module_names if not n.startswith("_") and n not in UNUSED and find_spec(n)]
+MANUAL = [(str(source), str(place.parent)) for source, place in runpy.run_path(str(ROOT / "setup.py"))["manual_files"]()]
 
 
 def is_wanted(destination, source, kind):
@@ -39,7 +41,7 @@ def is_wanted(destination, source, kind):
 found = Analysis(
     [str(ROOT / "main.py")],
     pathex=[str(ROOT)],
-    datas=[*collect_data_files("resources"), (str(BUILD / "THIRD-PARTY.txt"), "resources/licences")],
+    datas=[*collect_data_files("resources"), *MANUAL, (str(BUILD / "THIRD-PARTY.txt"), "resources/licences")],
     hiddenimports=["resources", *STANDARD, *collect_submodules("pyreqwest", lambda n: "pytest" not in n), "PySide6.QtOpenGL", "PySide6.QtOpenGLWidgets", "h2"],
     excludes=[*UNUSED, *(f"_{name}" for name in UNUSED), "_curses_panel", "_gdbm", *NOT_BUNDLED],
 )

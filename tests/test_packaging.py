@@ -26,3 +26,10 @@ def test_the_mac_app_owns_run_files_and_is_offered_for_job_files():
     assert runs["LSItemContentTypes"] == [declared["UTTypeIdentifier"]]
     assert (runs["LSHandlerRank"], jobs["LSHandlerRank"]) == ("Owner", "Alternate")
     assert {"jsonl", "csv", "xlsx", "http", "har"} <= set(jobs["CFBundleTypeExtensions"])
+
+
+def test_a_build_carries_the_whole_manual():
+    listed = runpy.run_path(str(ROOT / "setup.py"))["manual_files"]()
+    places = {place.relative_to("resources/manual").as_posix() for _, place in listed}
+    wanted = {path for path in (ROOT / "docs").rglob("*.*") if path.suffix not in (".py", ".pyc")}
+    assert places == {"README.md", "LICENSE", *(p.relative_to(ROOT).as_posix() for p in wanted)}
