@@ -23,6 +23,7 @@ from scheduler.core.scheduler import LaneRules, Scheduler
 from scheduler.core.states import BACKOFF, QUEUED
 from scheduler.core.tokens import NOT_STATED, JobSize, Usage
 from scheduler.model.arrays import GOOD, Attempts
+from scheduler.model.settings import LIMIT_FIELDS
 from scheduler.senders.http.sender import WARM_MARGIN
 from scheduler.system.clock import monotonic
 
@@ -83,7 +84,7 @@ class Situation:
 def capture(
     core: Scheduler, router: Router, attempts: Attempts, watch: int | None = None
 ) -> Situation | None:
-    """None until something has succeeded. `router` holds the limits to assume."""
+    """None until something has succeeded. `router` holds the stated limits to assume."""
     good = attempts[-20 * _LATENCIES_USED :]
     good = good[good["result"] == GOOD]
     if not len(good) or not core.unfinished:
@@ -132,7 +133,15 @@ def capture(
     return situation
 
 
+def _as_in_force(limits: Limits, in_force: Limits) -> Limits:
+    """A field that is as stated gives way to what overrides it. Any other is being tried out."""
+    stated = in_force.stated
+    same = [f for f in LIMIT_FIELDS if stated and getattr(limits, f) == getattr(stated, f)]
+    return replace(limits, **{f: getattr(in_force, f) for f in same}) if same else limits
+
+
 def _limiter_state(limiter: Limiter, limits: Limits, now: float) -> _LimiterState:
+    limits = _as_in_force(limits, limiter.limits)
     windows, slots = [list(rates) for rates in limits.windows()], limits.slots
     for unit, rate in limiter.learned_rates():
         windows[unit].append(rate)
@@ -164,9 +173,8 @@ def _scaled(limits: Limits, scale: float, largest: tuple[int, int]) -> Limits:
     requests, tokens = largest[0], largest[1] * _JOBS_PER_TOKEN_WINDOW
     rates, *token_rates = limits.windows()
     burst = limits.burst and max(round(limits.burst / scale), 1)
-    return Limits(
-        limits.slots, scaled(rates, requests), burst, *(scaled(r, tokens) for r in token_rates)
-    )
+    both, inputs, outputs = (scaled(each, tokens) for each in token_rates)
+    return Limits(limits.slots, scaled(rates, requests), burst, both, inputs, outputs)
 
 
 def _model(situation: Situation) -> Scheduler:

@@ -9,6 +9,7 @@ from scheduler.api.plan import LoadTest, Plan
 from scheduler.api.selections import Selection
 from scheduler.core.jobs import MAX_PRIORITY as MAX_PRIORITY
 from scheduler.core.limits import MAX_SLOTS as MAX_SLOTS
+from scheduler.core.limits import parse_duration as parse_duration
 from scheduler.model.exporting import Export
 from scheduler.model.inputs import Input, ReadOptions, Recipe
 
@@ -17,13 +18,24 @@ class Pause(Command, frozen=True):
     """Start nothing more in a lane, or in the whole run. What is in flight goes on."""
 
     lane: str | None = None
+    until: float | None = None  # when it ends by itself, in seconds since the epoch
 
 
 class Resume(Command, frozen=True):
-    """End a pause and lift holds. Raises MissingSecrets if a key is needed first."""
+    """End the operator's pause, or else the present stretch of a scheduled one, and lift holds.
+
+    Raises MissingSecrets if a key is needed first.
+    """
 
     lane: str | None = None
     even_if_throttled: bool = False  # otherwise a wait that a server asked for is kept
+    lift_holds: bool = True  # otherwise only the pause ends
+
+
+class LiftHolds(Command, frozen=True):
+    """Lift holds, throttles and open breakers, and leave pauses. It raises as `Resume` does."""
+
+    lane: str | None = None
 
 
 class GoAhead(Command, frozen=True):
@@ -41,11 +53,38 @@ class KeepWorking(Command, frozen=True):
 
 
 class ChangeSettings(Command, frozen=True):
-    """Change the settings that are named, of a lane or of the run. None clears one."""
+    """Change the settings that are named, of a lane or of the run. None clears one.
+
+    It changes what is stated, which a schedule can hide, and ends those fields' temporary values.
+    """
 
     changes: dict[str, Any]
     lane: str | None = None
     may_add_lane: bool = False  # otherwise a name that no lane has is taken for a slip
+
+
+class SetLimits(Command, frozen=True):
+    """Change the limits that are in force now. None clears one.
+
+    With `until`, in seconds since the epoch, they then go back. Without it, a limit that the
+    schedule governs changes until that stretch ends, and any other setting changes for good.
+    """
+
+    changes: dict[str, Any]
+    lane: str | None = None
+    until: float | None = None
+
+
+class EndTemporaryLimits(Command, frozen=True):
+    """Go back to the scheduled or stated limits of a lane, or to those of the run itself."""
+
+    lane: str | None = None
+
+
+class Rename(Command, frozen=True):
+    """Give the run another title."""
+
+    title: str
 
 
 class Adapt(Command, frozen=True):
@@ -53,7 +92,7 @@ class Adapt(Command, frozen=True):
 
 
 class SetKeys(Command, frozen=True):
-    """Give values to `${NAME}`s."""
+    """Give values to `${NAME}`s. A new key lifts the holds that the old one caused."""
 
     keys: dict[str, str]
     remember: bool = True  # in the system keyring, if there is one

@@ -48,12 +48,17 @@ def status(run_file: Path, json: bool | None) -> None:
 
 @control.command()
 @_lane
+@value("--for length", "10min", "Go on by itself after this long.")
 @click.pass_obj
-def pause(run_file: Path, lane: str | None) -> int:
+def pause(run_file: Path, lane: str | None, length: str | None) -> int:
     """Start nothing more. What is in flight goes on."""
-    from scheduler.api.commands import Pause
+    from scheduler.api.commands import Pause, parse_duration
 
-    return _steer(run_file, Pause(lane))
+    try:
+        seconds = None if length is None else parse_duration(length)
+    except ValueError as error:
+        raise InputError(f"--for: {error}") from None
+    return _steer(run_file, Pause(lane), seconds)
 
 
 @control.command()
@@ -75,7 +80,7 @@ def resume(run_file: Path, lane: str | None) -> int:
 @click.pass_obj
 def set_(run_file: Path, /, lane: str | None, clear: tuple[str, ...], **given: Any) -> int:
     """Change the limits that are named. The rates that you give replace all the old ones."""
-    from scheduler.api.commands import ChangeSettings
+    from scheduler.api.commands import SetLimits
     from scheduler.cli.stated import naming_the_option, stated_settings
 
     changes = stated_settings(given)
@@ -87,7 +92,7 @@ def set_(run_file: Path, /, lane: str | None, clear: tuple[str, ...], **given: A
     if not changes:
         raise InputError("name a limit to change, as in --slots 4 or --rate 50/min")
     with naming_the_option(lane):
-        return _steer(run_file, ChangeSettings(changes, lane))
+        return _steer(run_file, SetLimits(changes, lane))
 
 
 @control.command()
@@ -124,10 +129,10 @@ def retry(run_file: Path, ids: tuple[str, ...]) -> int:
     return _steer(run_file, Retry(Ids(list(ids))))
 
 
-def _steer(run_file: Path, command: "Command") -> int:
+def _steer(run_file: Path, command: "Command", seconds: float | None = None) -> int:
     import asyncio
 
     from scheduler.cli.controlling import steer
 
     after_imports()
-    return asyncio.run(steer(run_file, command))
+    return asyncio.run(steer(run_file, command, seconds))

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import time
 from collections.abc import AsyncIterator
 from pathlib import Path
 
@@ -29,8 +30,11 @@ async def show_status(run_file: Path, as_json: bool) -> None:
     print(msgspec.json.encode(report).decode() if as_json else printable(_in_words(report)))
 
 
-async def steer(run_file: Path, command: Command) -> int:
-    """The exit status is 1 if some of the jobs that it names were passed over."""
+async def steer(run_file: Path, command: Command, seconds: float | None = None) -> int:
+    """The exit status is 1 if some of the jobs that it names were passed over.
+
+    A pause ends after `seconds`, which count from when the run has been reached.
+    """
     try:
         control = await attach(run_file)
     except NotListening:
@@ -41,6 +45,8 @@ async def steer(run_file: Path, command: Command) -> int:
     async with _closing(control):
         if command == commands.Resume():
             command = await _way_to_resume(control)
+        if seconds is not None:
+            command = msgspec.structs.replace(command, until=time.time() + seconds)
         in_doubt = 0
         if isinstance(command, commands.Retry):
             in_doubt = await control.query(queries.InDoubt(command.jobs))

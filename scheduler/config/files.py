@@ -62,14 +62,29 @@ def read_settings(path: Path) -> dict[str, Any]:
 
 def _line_of(setting: str, text: str) -> str:
     """`:line` of the setting, as well as a search of the text can find it."""
-    owner, _, key = re.sub(r"\[.*", "", setting).rpartition(".")
     lines = text.split("\n")
+    if entry := re.match(r"schedule\[([0-9]+)\]\.?(\w*)", setting):
+        return _line_of_entry(int(entry[1]), entry[2], lines) or _line_of("schedule", text)
+    owner, _, key = re.sub(r"\[.*", "", setting).rpartition(".")
     lane = owner.removeprefix("lanes.")
     tables = [n for n, line in enumerate(lines) if line.lstrip().startswith("[") and lane in line]
     for number in range(tables[0] if lane and tables else 0, len(lines)):
         if re.search(rf"(^|[\s{{,.\[]){re.escape(key)}\s*[=\].]", lines[number]):
             return f":{number + 1}"
     return ""
+
+
+def _line_of_entry(entry: int, key: str, lines: list[str]) -> str:
+    """Of a key in one `[[schedule]]`, or else of its heading."""
+    headings = [n for n, line in enumerate(lines) if re.match(r"\s*\[\[\s*schedule\s*\]\]", line)]
+    if entry >= len(headings):
+        return ""
+    for number in range(headings[entry] + 1, len(lines)):
+        if lines[number].lstrip().startswith("["):
+            break
+        if re.match(rf"\s*{key}\s*=", lines[number]):
+            return f":{number + 1}"
+    return f":{headings[entry] + 1}"
 
 
 def read_profile(path: Path) -> dict[str, Any]:

@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping
 
+from scheduler.config.lanes import LaneConfig
 from scheduler.config.routing import Router
+from scheduler.config.secrets import Secrets
 from scheduler.model.credentials import is_credential
 from scheduler.model.errors import InputError, MissingSecrets
 from scheduler.model.settings import EVERY_LANE, Rules, Settings
@@ -40,17 +42,31 @@ def check_batch(before: Router, after: Router, lanes_with_jobs: list[str]) -> No
         )
 
 
+def has_another_key(secrets: Secrets, before: LaneConfig, after: LaneConfig) -> bool:
+    """Whether a lane's requests would identify themselves in another way."""
+    old, new = (
+        (_filled(secrets, each.headers), each.token_command, each.provider)
+        for each in (before.options, after.options)
+    )
+    return old != new
+
+
 def _changes(old: dict[str, str | None], new: dict[str, str | None]) -> bool:
     """Supplying a key that was lacking is no change."""
     return old.keys() != new.keys() or any(old[name] not in (None, new[name]) for name in old)
 
 
 def _keys(router: Router, lane: str) -> dict[str, str | None]:
-    keys: dict[str, str | None] = {}
-    for headers in router.config(lane).credentials.values():
-        for name, value in headers.items():
-            try:
-                keys[name.lower()] = router.secrets.fill(value)
-            except MissingSecrets:
-                keys[name.lower()] = None
-    return keys
+    owned = router.config(lane).credentials.values()
+    return _filled(router.secrets, {k: v for headers in owned for k, v in headers.items()})
+
+
+def _filled(secrets: Secrets, headers: Mapping[str, str]) -> dict[str, str | None]:
+    """None stands for a value that is missing."""
+    filled: dict[str, str | None] = {}
+    for name, value in headers.items():
+        try:
+            filled[name.lower()] = secrets.fill(value)
+        except MissingSecrets:
+            filled[name.lower()] = None
+    return filled

@@ -64,8 +64,7 @@ def lane_config(settings: Settings, name: str, guess: Provider | None = None) ->
     """`guess` is the provider that the host suggests. It lends its rules, but never a key."""
     table = name if name in settings.lanes else EVERY_LANE
     own = settings.lanes.get(table, LaneSettings())
-    inherited = {key: value for key, value in settings.as_dict().items() if key in _INHERITED}
-    fields: dict[str, Any] = overlay(inherited, msgspec.to_builtins(own))
+    fields: dict[str, Any] = overlay(inherited(settings), msgspec.to_builtins(own))
     provider = _provider(fields.get("provider"), table)
     if provider is not None:
         fields = provider.fill_in(fields)
@@ -96,6 +95,12 @@ def lane_config(settings: Settings, name: str, guess: Provider | None = None) ->
         plain_headers={k: v for k, v in options.headers.items() if not is_credential(k, v)},
         credentials=credentials,
     )
+
+
+def inherited(settings: Settings) -> dict[str, Any]:
+    """What the run's own table gives to each lane."""
+    fields = msgspec.structs.replace(settings, lanes={}, schedule=[]).as_dict()
+    return {key: value for key, value in fields.items() if key in _INHERITED}
 
 
 def _credentials_by_owner(

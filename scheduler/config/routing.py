@@ -18,7 +18,7 @@ the key for either origin. A sender asks again for each request, with `may_have_
 redirect cannot take a key elsewhere.
 """
 
-from scheduler.config.lanes import LaneConfig, lane_config
+from scheduler.config.lanes import LaneConfig, inherited, lane_config
 from scheduler.config.secrets import Secrets, purposes, references
 from scheduler.core.tokens import JobSize
 from scheduler.model.errors import MissingSecrets
@@ -39,13 +39,25 @@ class Router:
     are admitted.
     """
 
-    def __init__(self, settings: Settings, secrets: Secrets, pins: dict[str, str]) -> None:
-        """`pins` maps each owner of credentials to the one origin that may have them."""
+    def __init__(
+        self,
+        settings: Settings,
+        secrets: Secrets,
+        pins: dict[str, str],
+        earlier: "Router | None" = None,
+    ) -> None:
+        """`pins` maps each owner of credentials to the one origin that may have them.
+
+        What an `earlier` router has worked out is used again, for the lanes that are as they were.
+        """
         self.settings = settings
         self.secrets = secrets
         self.pins = pins
-        self._configs = {name: lane_config(settings, name) for name in settings.lanes}
-        self._other_lanes = lane_config(settings, EVERY_LANE)
+        same = earlier._configs_that_fit(settings) if earlier else {}
+        self._configs = {
+            name: same.get(name) or lane_config(settings, name) for name in settings.lanes
+        }
+        self._other_lanes = same.get(EVERY_LANE) or lane_config(settings, EVERY_LANE)
         for provider in provider_presets().values():
             if provider.base_url:
                 host = origin_of(provider.base_url).authority
@@ -128,6 +140,19 @@ class Router:
             raise ValueError(reason)
         if pricing.per_second and timeout > pricing.longest:
             raise ValueError("under a budget on slot time, no job can outlast its lane's timeout")
+
+    def _configs_that_fit(self, settings: Settings) -> dict[str, LaneConfig]:
+        ours, theirs = (
+            (inherited(each), each.unattended, each.lanes.get(EVERY_LANE))
+            for each in (self.settings, settings)
+        )
+        if ours != theirs:
+            return {}
+        return {EVERY_LANE: self._other_lanes} | {
+            name: self._configs[name]
+            for name, table in self.settings.lanes.items()
+            if settings.lanes.get(name) is table and not table.shares
+        }
 
     def _absolute(self, path: str, lane: str | None) -> str:
         base_url = self.config(lane or EVERY_LANE).options.base_url

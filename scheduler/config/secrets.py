@@ -65,6 +65,11 @@ class Secrets:
         for name, value in values.items():
             self.set(name, value)
 
+    def differing(self, values: Mapping[str, str]) -> frozenset[str]:
+        """The names to which these would give another value."""
+        self.missing(values)
+        return frozenset(n for n, value in values.items() if self._values.get(n) != value.strip())
+
     def copy(self, changes: Mapping[str, str] | None = None) -> "Secrets":
         twin = Secrets()
         twin.update({**self._values, **(changes or {})})
@@ -122,6 +127,8 @@ class Secrets:
         fields: dict[str, Any] = msgspec.to_builtins(settings)
         places = list(_places(fields))
         typed = [place for place in places if place.holds_a_credential]
+        if not typed:
+            return settings
         names_in_use = {name for place in places for name in _REFERENCE.findall(place.value)}
         claims = Counter(place.usual_name for place in typed)
         for place in typed:
@@ -169,8 +176,11 @@ class _Place(NamedTuple):
 def _places(fields: dict[str, Any]) -> Iterator[_Place]:
     for lane, table in [(None, fields), *fields.get("lanes", {}).items()]:
         for group in ("headers", "env"):
-            yield from (_Place(lane, group, table[group], key) for key in table.get(group, ()))
-        yield from (_Place(lane, "", table, key) for key in ("proxy", "share") if key in table)
+            for key in table.get(group, ()):
+                yield _Place(lane, group, table[group], key)
+        for key in ("proxy", "share"):
+            if key in table:
+                yield _Place(lane, "", table, key)
 
 
 def with_names_apart(saved: Mapping[str, Any]) -> dict[str, Any]:

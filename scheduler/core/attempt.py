@@ -53,6 +53,7 @@ class Finding:
     advertised: list[Advertised] | None = None  # None when there was no reply
     spends_retry: bool = True  # false if it was not sent, through no fault of the job or the host
     billing: Billing = Billing.SERVED
+    kind: str = ""  # of the error
 
 
 class Decision(NamedTuple):

@@ -21,6 +21,7 @@ class Lane:
         "auth_refusals",
         "breaker",
         "estimator",
+        "key_from",
         "last_sign_of_life",
         "last_success",
         "limiter",
@@ -61,6 +62,7 @@ class Lane:
         self.worked = False  # whether the far side has ever shown a sign of life
         self.last_sign_of_life = -inf
         self.auth_refusals = 0  # since the last success
+        self.key_from = 0  # the serial number of the first attempt with the present key
 
         self.last_success = -1  # the serial number of the latest attempt that succeeded
         self.worst_rank_served: int | None = None  # since a leader was last refused

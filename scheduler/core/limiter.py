@@ -48,11 +48,13 @@ class Limiter:
         "adaptive",
         "advertised_limits",
         "hold",
+        "hold_is_for_key",
         "limits",
         "lowered_at",
         "metered",
         "name",
-        "paused",
+        "paused_by_operator",
+        "paused_by_schedule",
         "sliding_by_unit",
         "throttled_until",
     )
@@ -61,8 +63,9 @@ class Limiter:
         self.name = name
         self.limits = NO_LIMITS
         self.active = 0
-        self.paused = False
+        self.paused_by_operator = self.paused_by_schedule = False
         self.hold: str | None = None  # a reason that only the operator can clear
+        self.hold_is_for_key = False  # whether another key could end it
         self.throttled_until = -inf
         self.lowered_at = -inf  # when an edit last made its limits too small for some size of job
         self.metered = False  # whether it matters when a request arrives
@@ -74,6 +77,10 @@ class Limiter:
         self._share_rates: tuple[tuple[Unit, Rate], ...] = ()
         self._pacer: Pacer | None = None
         self._ramp_from: float | None = None
+
+    @property
+    def paused(self) -> bool:
+        return self.paused_by_operator or self.paused_by_schedule
 
     def set_limits(self, limits: Limits, now: float) -> None:
         if limits == self.limits:
@@ -106,7 +113,7 @@ class Limiter:
 
     def stop(self, now: float) -> Wait | None:
         """What stops every job here, whatever its size."""
-        if self.paused:
+        if self.paused_by_operator or self.paused_by_schedule:
             return Wait(Cause.PAUSED, self.name)
         if self.hold is not None:
             return Wait(Cause.HELD, self.name, detail=self.hold)

@@ -44,6 +44,7 @@ from scheduler.core.network_watch import NetworkWatch
 from scheduler.core.states import BACKOFF, CANCELLED, FAILED, QUEUED, SUCCEEDED, UNKNOWN
 
 _AUTH_REFUSALS_TO_HOLD = 3
+_FAULTS_OF_A_KEY = ("auth", "billing", "quota")
 # Weak evidence of an outage only counts when this many jobs stand to be burned.
 _DEEP_QUEUE = 20
 # Requests sent together race each other, so being overtaken a few times proves nothing.
@@ -105,20 +106,23 @@ class OutcomePolicy:
             return _FAIL
         if verdict is Verdict.THROTTLED:
             return self._throttled(attempt, finding, now)
+        is_for_key = verdict is Verdict.UNAUTHORIZED or finding.kind in _FAULTS_OF_A_KEY
+        if is_for_key and attempt.serial < lane.key_from:  # That key has been replaced since.
+            return _REQUEUE
+        reason = finding.message
         if verdict is Verdict.UNAUTHORIZED:
             lane.auth_refusals += 1
-            key_never_worked = lane.policy.has_credentials and lane.last_success < 0
+            key_never_worked = lane.policy.has_credentials and lane.last_success < lane.key_from
             if lane.auth_refusals < _AUTH_REFUSALS_TO_HOLD and not key_never_worked:
                 return _FAIL
-            self.hold(lane, f"the server refuses its credentials ({finding.message})")
-        else:
-            self.hold(lane, finding.message)
+            reason = f"the server refuses its credentials ({finding.message})"
+        self.hold(lane, reason, is_for_key=is_for_key)
         return _REQUEUE
 
-    def hold(self, lane: Lane, reason: str) -> None:
+    def hold(self, lane: Lane, reason: str, *, is_for_key: bool = False) -> None:
         """Stop the lane until the operator lifts the hold. The first reason stands."""
         if lane.limiter.hold is None:
-            lane.limiter.hold = reason
+            lane.limiter.hold, lane.limiter.hold_is_for_key = reason, is_for_key
             self.notices.append((lane.name, f"Held: {reason}"))
 
     def forget(self, job: int, lane: Lane) -> None:

@@ -55,6 +55,7 @@ class LaneRules(NamedTuple):
     limits: Limits = NO_LIMITS
     policy: Policy = Policy()
     shares: tuple[str, ...] = ()
+    paused: bool = False  # by the schedule
 
 
 class _Block(NamedTuple):
@@ -91,38 +92,35 @@ class Scheduler:
         self.trial: Trial | None = None
         self.permits: Permits | None = None
         self._rules_for: Callable[[str], LaneRules] = lambda _: LaneRules()
-        self._sharers: dict[Limiter, list[Lane]] = {}  # the other lanes that each one binds
+        self._rules: dict[int, LaneRules] = {}  # as last applied, by lane number
+        self._sharers: dict[Limiter, dict[Lane, None]] = {}  # the other lanes that each one binds
+        self._has_set_aside = False
         self._free_slots: list[int] = []  # a heap, so that the lowest number is used again
         # Heaps by time and serial number. A stale entry is skipped when it reaches the top.
-        # Heaps by time, then by serial.
         self._arrivals: list[tuple[float, int, Attempt]] = []
         self._deadlines: list[tuple[float, int, Attempt]] = []
         self._run_blocked_until = inf
 
     def configure(self, limits: Limits, rules_for: Callable[[str], LaneRules], now: float) -> None:
         """Put new limits and rules in force. What is running goes on, and past charges count."""
-        before = {
-            limiter: limiter.limits
-            for limiter in (self.limiter, *(lane.limiter for lane in self.lanes))
-        }
-        shared_before = {lane: lane.limiters for lane in self.lanes}
-        self.limiter.set_limits(limits, now)
         self._rules_for = rules_for
-        self._sharers.clear()
+        lowered = [self.limiter] if limits.fits_less_than(self.limiter.limits) else []
+        self.limiter.set_limits(limits, now)
         for lane in list(self.lanes):
-            self._apply_rules(lane, now)
+            rules = rules_for(lane.name)
+            if rules is not self._rules[lane.number] and rules != self._rules[lane.number]:
+                old, limiters = lane.limiter.limits, lane.limiters
+                self._apply_rules(lane, rules, now)
+                if rules.limits != old and rules.limits.fits_less_than(old):
+                    lowered.append(lane.limiter)
+                if rules.shares:
+                    lowered += [each for each in lane.limiters if each not in limiters]
         if self.unfinished:
-            lowered = [
-                limiter for limiter, old in before.items() if limiter.limits.fits_less_than(old)
-            ]
-            joined = [
-                limiter
-                for lane, old in shared_before.items()
-                for limiter in lane.limiters
-                if limiter not in old
-            ]
-            for limiter in lowered + joined:
+            for limiter in lowered:
                 limiter.lowered_at = now
+        for limiter in list(self.backlog.parked) if self._has_set_aside else ():
+            self.backlog.wake(limiter)  # A job that was too large for any limit may now fit.
+        self._has_set_aside = False
 
     def set_aging(self, seconds: float | None) -> None:
         """Let a waiting job gain a step of priority every `seconds`. None turns that off."""
@@ -143,7 +141,7 @@ class Scheduler:
             lane = self.lane_named[name] = Lane(name, len(self.lanes), Policy())
             self.lanes.append(lane)
             self.jobs.add_lane()
-            self._apply_rules(lane, now)
+            self._apply_rules(lane, self._rules_for(name), now)
         return lane
 
     def lane_of(self, job: int) -> Lane:
@@ -344,7 +342,11 @@ class Scheduler:
     def needs_operator(self, lane: Lane, now: float) -> bool:
         """Whether the lane is stopped for good, or for longer than its `give_up_after`."""
         patience = lane.policy.give_up_after
-        return self._too_large(lane) is not None or any(
+        if wait := self._too_large(lane):
+            limiter = self.limiter if wait.lane is None else self.lane_named[wait.lane].limiter
+            if limiter.limits.stated is None:
+                return True
+        return any(
             limiter.paused or limiter.hold is not None or limiter.throttled_until - now > patience
             for limiter in lane.limiters
         )
@@ -409,14 +411,18 @@ class Scheduler:
         """If an edit has made the lane's next job too large. It may be a slip, so the job waits."""
         if lane.queue.size and (misfit := self._misfit(job := lane.next_rank() & JOB_MASK, lane)):
             limiter, reason = misfit
-            if self.jobs.since[job] <= limiter.lowered_at:
+            if self._may_fit_later(job, limiter):
                 return Wait(Cause.TOO_LARGE, limiter.name, detail=reason)
         return None
 
+    def _may_fit_later(self, job: int, limiter: Limiter) -> bool:
+        return self.jobs.since[job] <= limiter.lowered_at or limiter.limits.stated is not None
+
     def _set_aside(self, job: int, lane: Lane, limiter: Limiter, reason: str) -> None:
         """Park a job that an edit has made too large, and fail one that came too large."""
-        if self.jobs.since[job] <= limiter.lowered_at:
+        if self._may_fit_later(job, limiter):
             self.backlog.park(lane, lane.limiter, Wait(Cause.TOO_LARGE))
+            self._has_set_aside = True
         else:
             self.backlog.take(job, FAILED)
             self.outcomes.forget(job, lane)
@@ -469,18 +475,23 @@ class Scheduler:
             if self.permits is not None:
                 self.permits.arrived(attempt)
 
-    def _apply_rules(self, lane: Lane, now: float) -> None:
-        rules = self._rules_for(lane.name)
+    def _apply_rules(self, lane: Lane, rules: LaneRules, now: float) -> None:
+        self._rules[lane.number] = rules
         lane.policy = rules.policy
+        lane.limiter.paused_by_schedule = rules.paused
         lane.limiter.set_limits(rules.limits, now)
         lane.limiter.set_learning(rules.policy.learned_share)
         lane.limiter.adaptive = (
             (lane.limiter.adaptive or Adaptive(now)) if rules.policy.adaptive else None
         )
         lane.estimator.accounting = rules.policy.accounting
-        lane.limiters = (lane.limiter, *(self.lane(name, now).limiter for name in rules.shares))
-        for limiter in lane.limiters[1:]:
-            self._sharers.setdefault(limiter, []).append(lane)
+        if rules.shares or len(lane.limiters) > 1:
+            for limiter in lane.limiters[1:]:
+                del self._sharers[limiter][lane]
+            shared = (self.lane(name, now).limiter for name in dict.fromkeys(rules.shares))
+            lane.limiters = (lane.limiter, *shared)
+            for limiter in lane.limiters[1:]:
+                self._sharers.setdefault(limiter, {})[lane] = None
         if not rules.policy.breaker:
             lane.breaker.close()
-        self.backlog.refresh(lane)
+        self.reconsider(lane)

@@ -46,18 +46,20 @@ class _Window:
 class SlidingWindows:
     """The charges in one unit, such as requests or tokens, and the rates that bound them."""
 
-    __slots__ = ("_amounts", "_thin_at", "_times", "arrived_total", "pending", "windows")
+    __slots__ = ("_amounts", "_keep", "_thin_at", "_times", "arrived_total", "pending", "windows")
 
     def __init__(self) -> None:
         self._times = array("d")
         self._amounts = array("q")
         self._thin_at = _THIN_FROM
+        self._keep = _KEEP_AT_LEAST  # A rate that a schedule has replaced will come back.
         self.pending = 0
         self.arrived_total = 0  # a running total, which never falls
         self.windows: list[_Window] = []
 
     def set_rates(self, rates: tuple[Rate, ...]) -> None:
         total = sum(self._amounts)
+        self._keep = max([self._keep, *(rate.period for rate in rates)])
         self.windows = [_Window(rate, total) for rate in rates]
 
     def record(self, amount: int, when: float) -> None:
@@ -123,7 +125,7 @@ class SlidingWindows:
 
     def _thin(self, now: float) -> None:
         """Merge old charges, and drop those that no window could need."""
-        oldest = now - max([_KEEP_AT_LEAST, *(window.rate.period for window in self.windows)])
+        oldest = now - self._keep
         times, amounts = array("d"), array("q")
         merge_until = -inf
         for when, amount in zip(self._times, self._amounts, strict=True):

@@ -77,7 +77,7 @@ def retry(core: Scheduler, job: int, now: float) -> bool:
 
 
 def set_paused(core: Scheduler, lane: Lane | None, paused: bool) -> None:
-    (lane.limiter if lane else core.limiter).paused = paused
+    (lane.limiter if lane else core.limiter).paused_by_operator = paused
     if lane:
         core.reconsider(lane)
 
@@ -93,11 +93,29 @@ def lift_holds(core: Scheduler, lane: Lane | None, *, keep_throttles: bool = Fal
     if lane is None:
         core.limiter.hold = None
         core.outcomes.network.clear()
-    for each in [lane] if lane else core.lanes:
-        each.limiter.hold = None
+    for each in [lane] if lane else filter(_has_had_trouble, core.lanes):
+        each.limiter.hold, each.limiter.hold_is_for_key = None, False
         if not keep_throttles:
             each.limiter.throttled_until = -inf
         each.throttled_since = None
         each.throttle_rounds = each.auth_refusals = 0
         each.breaker.close()
         core.reconsider(each)
+
+
+def change_key(core: Scheduler, lane: Lane) -> bool:
+    """Forget what was held against the lane's old key. True if that lifts a hold."""
+    lane.key_from, lane.auth_refusals = core.next_serial, 0
+    if not lane.limiter.hold_is_for_key:
+        return False
+    lane.limiter.hold, lane.limiter.hold_is_for_key = None, False
+    core.reconsider(lane)
+    return True
+
+
+def _has_had_trouble(lane: Lane) -> bool:
+    limiter, breaker = lane.limiter, lane.breaker
+    is_stopped = limiter.hold is not None or limiter.throttled_until > -inf
+    is_suspect = breaker.opened_at is not None or breaker.failures or breaker.connects
+    is_refused = lane.throttled_since is not None or lane.throttle_rounds or lane.auth_refusals
+    return bool(is_stopped or is_suspect or is_refused)

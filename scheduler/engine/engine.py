@@ -15,17 +15,20 @@ import uuid
 from collections.abc import Callable
 from contextvars import Context
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from math import inf
 from random import Random
 from typing import Literal
 
+from scheduler.config.lanes import LaneConfig
+from scheduler.config.overrides import Level, Temporaries
 from scheduler.config.routing import Router
 from scheduler.config.secrets import Secrets
 from scheduler.core import steering
 from scheduler.core.attempt import Attempt, Decision, Health, Verdict
 from scheduler.core.budget import Billing
-from scheduler.core.limits import parse_duration
+from scheduler.core.limits import Limits, parse_duration
+from scheduler.core.retry import Policy
 from scheduler.core.scheduler import LaneRules, Scheduler
 from scheduler.core.states import CANCELLED, ENDED, FAILED, State
 from scheduler.core.tokens import JobSize
@@ -36,6 +39,7 @@ from scheduler.engine.faults import Faults
 from scheduler.engine.journal import Journal
 from scheduler.engine.lifecycle import Lifecycle
 from scheduler.engine.preparing import add_credentials, has_quota, prepare, unreadable_work
+from scheduler.engine.timetable import Timetable
 from scheduler.engine.waiters import Waiters
 from scheduler.model.events import Event
 from scheduler.model.settings import Settings
@@ -79,6 +83,8 @@ class Engine:
         self._closed = False
         self._never_gives_up = False
         self._context = Context()
+        self._rules: dict[tuple[LaneConfig, str | None], LaneRules] = {}
+        self.timetable = Timetable(self.core, self.clock, self._timetable_changed, self._tell)
 
         masker = self.secrets.masker
         self._alarm = alarm = Alarm(self.clock, self.pump)
@@ -114,6 +120,7 @@ class Engine:
 
     @property
     def settings(self) -> Settings:
+        """As they were stated. `timetable` has the limits that are in force."""
         return self.router.settings
 
     @property
@@ -142,9 +149,22 @@ class Engine:
         return self.clock.wall(moment)
 
     def rules_for(self, lane: str) -> LaneRules:
-        rules = self.router.config(lane).rules
-        if self._never_gives_up:
-            return rules._replace(policy=replace(rules.policy, give_up_after=inf))
+        """As they are in force. Lanes with the same settings get the same object."""
+        config, in_force = self.router.config(lane), self.timetable.in_force
+        level = in_force.level(lane) if in_force.named else None
+        if level and not level.overrides and level.paused_until is None:
+            level = None
+        if not (level or self._never_gives_up):
+            return config.rules
+        key = (config, lane if lane in in_force.named else None)
+        if (rules := self._rules.get(key)) is None:
+            rules = config.rules
+            if level:
+                limits = _limits_of(level, rules.limits)
+                rules = rules._replace(limits=limits, paused=level.paused_until is not None)
+            if self._never_gives_up:
+                rules = rules._replace(policy=_with_endless_patience(rules.policy))
+            self._rules[key] = rules
         return rules
 
     def never_give_up(self) -> None:
@@ -152,23 +172,24 @@ class Engine:
         self._never_gives_up = True
         self.configure(self.settings)
 
-    def configure(self, settings: Settings) -> None:
-        """New limits act at once. Attempts in flight keep the settings that they began with."""
-        self.router = Router(settings, self.secrets, self.router.pins)
+    def configure(self, settings: Settings, temporaries: Temporaries | None = None) -> None:
+        """New limits act at once. Attempts in flight keep the settings that they began with.
+
+        `temporaries` replace all the temporary values that there are.
+        """
+        self.timetable.catch_up()
+        self.router = Router(settings, self.secrets, self.router.pins, self.router)
+        self.timetable.use(settings, temporaries)
+        self._put_in_force()
         core = self.core
-        core.configure(settings.limits(), self.rules_for, self._now())
         core.set_aging(parse_duration(settings.aging) if settings.aging else None)
         core.budget.cap = settings.budget
-        self._has_quota = has_quota(settings)
         for name in settings.lanes:
-            if name != "*":
+            if name != "*" and name not in core.lane_named:
                 core.lane(name, self._now())
-        if problem := fit_open_files(settings.slots or 0):
-            self.note("system", problem, logging.WARNING)
         if self.journal:
             self.faults.record(self.journal.settings_changed)
         self.faults.tell(self.on_configure)
-        self.pump_soon()
 
     def note(
         self, kind: Literal["operator", "system"], text: str, level: int = logging.INFO
@@ -239,6 +260,7 @@ class Engine:
         self._closed = True
         self._lifecycle.withdraw_unsent()
         self._alarm.close()
+        self.timetable.stop()
         self.connectivity.close()
         await self.senders.close()
 
@@ -265,11 +287,34 @@ class Engine:
             self.faults.tell(self.on_pump)
         self._waiters.check()
 
+    def _put_in_force(self) -> None:
+        core, in_force = self.core, self.timetable.in_force
+        run = in_force.level(None)
+        self._rules.clear()
+        core.configure(_limits_of(run, self.settings.limits()), self.rules_for, self._now())
+        core.limiter.paused_by_schedule = run.paused_until is not None
+        self._has_quota = has_quota(self.settings, in_force.temporaries.values())
+        if problem := fit_open_files(run.rules.slots or 0):
+            self.note("system", problem, logging.WARNING)
+        self.pump_soon()
+
+    def _timetable_changed(self) -> None:
+        self._put_in_force()
+        if self.journal:
+            self.faults.record(self.journal.limits_changed)
+        self.faults.tell(self.on_configure)
+
+    def _tell(self, text: str) -> None:
+        """What the clock changes is what the operator ordered earlier."""
+        self.note("operator", text)
+        self.pump_soon()
+
     def _start_what_is_due(self) -> None:
         core = self.core
         for attempt in core.overdue(self._now()):
             self._time_out(attempt)
         for _ in range(_STARTS_PER_TURN):
+            self.timetable.catch_up()
             started = core.start_next(self._now())
             if started is None:
                 break
@@ -359,3 +404,12 @@ class Engine:
             del self.core.redirected_from[job]
             self._move_to_lane(job, hop.home_lane)
         self.faults.tell(self.on_end, job, state, outcome)
+
+
+def _limits_of(level: Level, stated: Limits) -> Limits:
+    return replace(level.rules.limits(), stated=stated) if level.overrides else stated
+
+
+@lru_cache(maxsize=256)
+def _with_endless_patience(policy: Policy) -> Policy:
+    return replace(policy, give_up_after=inf)

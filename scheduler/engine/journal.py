@@ -38,6 +38,9 @@ class Journal(Protocol):
 
     def settings_changed(self) -> None: ...
 
+    def limits_changed(self) -> None:
+        """Other limits or pauses are in force, though the settings are as they were."""
+
     def noted(self, event: Event) -> None: ...
 
     def pumped(self, now: float) -> None:

@@ -1,12 +1,14 @@
 """What the settings say of an attempt before it starts."""
 
+from collections.abc import Iterable
 from functools import partial
 
 from scheduler.config.lanes import DEFAULT_COMMAND_TIMEOUT, DEFAULT_TIMEOUT
 from scheduler.config.routing import Router
 from scheduler.core.attempt import Attempt, Verdict
+from scheduler.core.limits import parse_rate
 from scheduler.model.errors import MissingSecrets
-from scheduler.model.settings import Settings
+from scheduler.model.settings import RATE_FIELDS, Settings, Temporary
 from scheduler.model.work import Hop, Outcome, Work, failure
 from scheduler.senders.credentials import NO_CREDENTIALS, credentials_for
 from scheduler.senders.sender import Prepared
@@ -15,13 +17,18 @@ from scheduler.senders.sender import Prepared
 _QUOTA_PERIOD = 1.0
 
 
-def has_quota(settings: Settings) -> bool:
-    return any(
-        rate.period > _QUOTA_PERIOD
-        for rules in (settings, *settings.lanes.values())
-        for rates in rules.limits().windows()
-        for rate in rates
-    )
+def has_quota(settings: Settings, temporaries: Iterable[Temporary]) -> bool:
+    return longest_period(settings, temporaries) > _QUOTA_PERIOD
+
+
+def longest_period(settings: Settings, temporaries: Iterable[Temporary]) -> float:
+    """Of all the rates that are in force, or will be."""
+    texts = {text for each in temporaries if each.field in RATE_FIELDS for text in each.value}
+    for rules in (settings, *settings.lanes.values()):
+        texts.update(rules.rates, rules.tokens, rules.input_tokens, rules.output_tokens)
+    for entry in settings.schedule:
+        texts.update(entry.rates, entry.tokens)
+    return max((parse_rate(text).period for text in texts), default=0.0)
 
 
 def prepare(

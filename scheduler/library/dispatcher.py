@@ -197,7 +197,7 @@ class Dispatcher:
 
     def set_limits(self, lane: str | None = None, **limits: Any) -> None:
         """Change the limits or settings that are named. None clears one."""
-        with self._operator.changing(limits, lane):
+        with self._operator.changing(limits, lane, as_in_force=True):
             self._connections.serve_metrics()
 
     def stats(self) -> Stats:

@@ -48,7 +48,11 @@ class Stalls:
     def _look(self) -> None:
         core, now = self._engine.core, monotonic()
         self._next_look, self._looked_at = None, now
-        stops = [(self._reason(wait), wait, lane) for wait, lane in self._stops(now)]
+        stops = [
+            (self._reason(wait), wait, lane)
+            for wait, lane in self._stops(now)
+            if not self._ends_by_itself(wait)
+        ]
         self._said &= {reason for reason, _, _ in stops}
         awaited: set[Lane] | None = None
         for reason, wait, lane in stops:
@@ -76,6 +80,9 @@ class Stalls:
                 wait = core.lane_wait(lane, now)
                 if wait is not None and wait.lane is not None:
                     yield wait, lane
+
+    def _ends_by_itself(self, wait: Wait) -> bool:
+        return wait.cause is Cause.PAUSED and self._engine.timetable.pause_of(wait.lane) is not None
 
     def _reason(self, wait: Wait) -> object:
         detail = self._engine.core.budget.cap if wait.cause is Cause.BUDGET else wait.detail

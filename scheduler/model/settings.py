@@ -7,15 +7,19 @@ gives a new object, so one that is refused leaves nothing half applied.
 """
 
 from collections.abc import Callable, Mapping
+from datetime import time
+from functools import partial
 from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta
+from msgspec.structs import replace
 
-from scheduler.core.limits import MAX_SLOTS, Limits, Rate, parse_duration, parse_rate
+from scheduler.core.limits import MAX_SLOTS, Limits, Rate, Unit, parse_duration, parse_rate
 from scheduler.core.tokens import Accounting
 from scheduler.model.credentials import is_credential
 from scheduler.model.json_fields import parse_path
+from scheduler.model.local_time import parse_day, parse_time_of_day
 from scheduler.model.spec import check_header, explain_decode_error, origin_of
 
 SETTINGS_VERSION = 1
@@ -24,6 +28,8 @@ ADAPTIVE_SLOTS = 256
 EVERY_LANE = "*"
 RATE_FIELDS = ("rates", "tokens", "input_tokens", "output_tokens")
 LIMIT_FIELDS = ("slots", "burst", *RATE_FIELDS)
+SCHEDULED_FIELDS = ("rates", "slots", "tokens", "paused")
+MOST_SCHEDULE_ENTRIES = 200
 
 Count = Annotated[int, Meta(ge=1, le=MAX_SLOTS)]
 Duration = float | str
@@ -128,6 +134,29 @@ class LaneSettings(Rules):
     shares: list[str] = []
 
 
+class ScheduleEntry(_Table, kw_only=True, rename={"start": "from", "end": "to"}):
+    """Limits, or a pause, for a part of the day in local time. None or empty means not set."""
+
+    start: str
+    end: str
+    days: list[str] = []  # on which it starts; empty for every day
+    lane: str | None = None  # None for the whole run
+    rates: list[str] = []
+    slots: Count | None = None
+    tokens: list[str] = []
+    paused: bool | None = None
+
+
+class Temporary(msgspec.Struct, frozen=True):
+    """The operator's value for one field of a lane or of the run, until a time since the epoch."""
+
+    lane: str | None
+    field: str
+    value: Any
+    until: float
+    hides: Any = None  # the schedule's value, if it was given for that stretch alone
+
+
 class Settings(Rules):
     """All the settings of a run: its own, and a table for each lane.
 
@@ -142,6 +171,7 @@ class Settings(Rules):
     share_as: str | None = None
     workers: str | None = None
     metrics: str | None = None
+    schedule: list[ScheduleEntry] = []
     lanes: dict[str, LaneSettings] = {}
 
     def as_dict(self) -> dict[str, Any]:
@@ -150,21 +180,30 @@ class Settings(Rules):
 
     def changed(self, changes: Mapping[str, Any], lane: str | None = None) -> "Settings":
         """A checked copy. None clears a setting."""
-        if lane is None:
+        if lane is None and "lanes" in changes:
             return settings_from(overlay(self.as_dict(), changes))
+        if lane is None:  # There may be thousands of tables, and those need no second check.
+            own = settings_from(overlay(replace(self, lanes={}).as_dict(), changes))
+            return replace(own, lanes=self.lanes)
         # A lane's first own setting must not cost it what every lane is given.
         base = lane_settings(self, lane)
         if lane not in self.lanes and changes.get("base_url"):  # Its keys are for another address.
             plain = {name: v for name, v in base.headers.items() if not is_credential(name, v)}
-            base = msgspec.structs.replace(base, headers=plain, token_command=None)
-        fields = self.as_dict()
-        fields.setdefault("lanes", {})[lane] = overlay(msgspec.to_builtins(base), changes)
-        return settings_from(fields)
+            base = replace(base, headers=plain, token_command=None)
+        table = _lane_from(overlay(msgspec.to_builtins(base), changes), lane)
+        settings = replace(self, lanes={**self.lanes, lane: table})
+        _check_shares(settings, lane, table.shares)
+        return settings
 
 
 def lane_settings(settings: Settings, name: str) -> LaneSettings:
     """The lane's own table, or else the one for every lane."""
     return settings.lanes.get(name) or settings.lanes.get(EVERY_LANE) or LaneSettings()
+
+
+def rules_of(settings: Settings, lane: str | None) -> Rules:
+    """The table that states the limits of a lane, or of the run."""
+    return settings if lane is None else lane_settings(settings, lane)
 
 
 def with_default_slots(settings: Settings) -> Settings:
@@ -205,7 +244,11 @@ def settings_from(fields: Mapping[str, Any]) -> Settings:
     lanes = fields.get("lanes")
     # Lanes are converted one by one, because msgspec's errors do not name a table's keys.
     for name, lane in lanes.items() if isinstance(lanes, dict) else ():
-        _check_rules(_convert(lane, LaneSettings, f"lanes.{name}."), f"lanes.{name}.")
+        _lane_from(lane, name)
+    if isinstance(entries := fields.get("schedule"), list | tuple):
+        if len(entries) > MOST_SCHEDULE_ENTRIES:
+            raise SettingError("schedule", f"it can have at most {MOST_SCHEDULE_ENTRIES} entries")
+        fields["schedule"] = [_entry_from(each, number) for number, each in enumerate(entries)]
     settings: Settings = _convert(fields, Settings, "")
     _check_rules(settings, "")
     _check("aging", parse_duration, settings.aging)
@@ -214,7 +257,36 @@ def settings_from(fields: Mapping[str, Any]) -> Settings:
     return settings
 
 
-def _convert(fields: object, kind: type[Rules], prefix: str) -> Any:
+def _lane_from(fields: object, name: str) -> LaneSettings:
+    table: LaneSettings = _convert(fields, LaneSettings, f"lanes.{name}.")
+    _check_rules(table, f"lanes.{name}.")
+    return table
+
+
+def _entry_from(fields: object, number: int) -> Any:
+    """One entry of a schedule, checked, as plain values."""
+    prefix = f"schedule[{number}]."
+    if isinstance(fields, Mapping):
+        fields = overlay({}, fields)
+        for key in ("from", "to"):
+            if isinstance(fields.get(key), time):  # TOML has such a type, for a time in no quotes.
+                fields[key] = fields[key].isoformat()
+            elif key not in fields:
+                raise SettingError(prefix + key, "give a time of day, such as 19:00")
+    entry: ScheduleEntry = _convert(fields, ScheduleEntry, prefix)
+    _check(prefix + "from", parse_time_of_day, entry.start)
+    _check(prefix + "to", parse_time_of_day, entry.end)
+    for day in entry.days:
+        _check(prefix + "days", parse_day, day)
+    _check_rates(entry, prefix)
+    if entry.lane is not None and not entry.lane.strip():
+        raise SettingError(prefix + "lane", "name a lane, or leave it out for the whole run")
+    if all(getattr(entry, field) in (None, []) for field in SCHEDULED_FIELDS):
+        raise SettingError(prefix + "rates", "give a rate, slots or tokens, or make it a pause")
+    return msgspec.to_builtins(entry)
+
+
+def _convert(fields: object, kind: type[_Table], prefix: str) -> Any:
     try:
         return msgspec.convert(fields, kind)
     except msgspec.ValidationError as error:
@@ -234,10 +306,14 @@ def _check(path: str, parse: Callable[[Any], object], value: object) -> None:
         raise SettingError(path, str(error)) from None
 
 
+def _check_rates(table: _Table, prefix: str) -> None:
+    for unit, field in zip(Unit, RATE_FIELDS, strict=True):
+        for text in getattr(table, field, ()):
+            _check(prefix + field, partial(parse_rate, unit=unit), text)
+
+
 def _check_rules(rules: Rules, prefix: str) -> None:
-    for field in RATE_FIELDS:
-        for text in getattr(rules, field):
-            _check(prefix + field, parse_rate, text)
+    _check_rates(rules, prefix)
     for field in ("timeout", "give_up_after", "arrival_margin"):
         _check(prefix + field, parse_duration, getattr(rules, field))
     for header in rules.headers.items():

@@ -45,7 +45,6 @@ class Work:
 class Outcome(Finding):
     """What came of one attempt: the finding that the core needs, and the result for the user."""
 
-    kind: str = ""  # of the error
     status: int | None = None  # of HTTP, or an exit code
     body: bytes = b""
     stderr: bytes | None = None

@@ -2,24 +2,26 @@
 
 import contextlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache, partial
 from itertools import count
 from typing import Any, Literal
 
-import msgspec
-
+from scheduler.config.key_changes import has_another_key
+from scheduler.config.secrets import references
 from scheduler.core import steering
 from scheduler.core.lane import Lane
-from scheduler.core.limits import parse_rate
 from scheduler.core.start_conditions import Trial
 from scheduler.engine.engine import Engine
+from scheduler.engine.timetable import subject
 from scheduler.model.errors import InputError
-from scheduler.model.settings import RATE_FIELDS, Settings, lane_settings, settings_from
+from scheduler.model.settings import LIMIT_FIELDS, Settings, settings_from
 from scheduler.model.wording import counted
+from scheduler.session.setting_changes import Change, check_end, describe, split, table_of
 from scheduler.session.slices import Slices
-from scheduler.system.clock import monotonic
 
 _CHUNK = 200
-_FIELD_WORDS = {"rates": "rate", "use_at_most": "share of advertised limits"}
+_LANES_NAMED = 3
+_KEY_FIELDS = ("headers", "token_command", "provider", "lanes")
 
 
 class Operator:
@@ -32,14 +34,44 @@ class Operator:
         self._engine = engine
         self._core = engine.core
 
-    def pause(self, lane: str | None = None) -> str:
-        steering.set_paused(self._core, self._lane(lane), True)
-        return self.log(f"Paused {lane or 'the run'}")
+    def pause(self, lane: str | None = None, until: float | None = None) -> str:
+        """`until` is in seconds since the epoch. It replaces the end of any earlier pause."""
+        timetable = self._engine.timetable
+        check_end(until, self._engine.clock.wall_now())
+        timetable.set_paused(lane, True, until)
+        end = "" if until is None else f" until {timetable.in_words(until)}"
+        return self.log(f"Paused {lane or 'the run'}{end}")
 
-    def resume(self, lane: str | None = None, *, even_if_throttled: bool = False) -> str:
-        """End a pause, and lift holds."""
-        steering.resume(self._core, self._lane(lane), keep_throttles=not even_if_throttled)
-        return self.log(f"Resumed {lane or 'the run'}")
+    def resume(
+        self, lane: str | None = None, *, even_if_throttled: bool = False, lift_holds: bool = True
+    ) -> str:
+        """End the operator's pause, or else the present stretch of a scheduled one.
+
+        Ending both at once would leave no way to start a run that is then to wait for its hours.
+        """
+        timetable, found = self._engine.timetable, self._lane(lane)
+        timetable.catch_up()
+        limiter, text = found.limiter if found else self._core.limiter, ""
+        if limiter.paused_by_operator:
+            timetable.set_paused(lane, False)
+        elif pause := timetable.pause_of(lane):
+            timetable.waive_pause(lane)
+            text = f", which the schedule had paused until {timetable.in_words(pause.until)}"
+        if lift_holds:
+            steering.lift_holds(self._core, found, keep_throttles=not even_if_throttled)
+        return self.log(f"Resumed {lane or 'the run'}{text}")
+
+    def lift_holds(self, lane: str | None = None) -> str:
+        steering.lift_holds(self._core, self._lane(lane))
+        return self.log(f"Lifted the holds of {lane}" if lane else "Lifted all holds")
+
+    def set_keys(self, keys: Mapping[str, str]) -> str:
+        """Says which holds that has lifted, if any."""
+        engine = self._engine
+        new = engine.secrets.differing(keys)
+        engine.secrets.update(keys)
+        uses_one = cache(lambda config: not new.isdisjoint(references(config.options)))
+        return self._change_keys(lambda lane: uses_one(engine.router.config(lane))) if new else ""
 
     def begin_trial(self, size: int) -> str:
         self._core.trial = Trial(size)
@@ -50,33 +82,69 @@ class Operator:
         return self.log("Gave the go-ahead after the trial")
 
     def change(self, changes: Mapping[str, Any], lane: str | None = None) -> str:
-        with self.changing(changes, lane) as text:
-            return text
+        with self.changing(changes, lane) as change:
+            return change.text
 
     @contextlib.contextmanager
-    def changing(self, changes: Mapping[str, Any], lane: str | None = None) -> Iterator[str]:
+    def changing(
+        self,
+        changes: Mapping[str, Any],
+        lane: str | None = None,
+        *,
+        as_in_force: bool = False,
+        until: float | None = None,
+    ) -> Iterator[Change]:
         """The settings are in force inside the block, and taken back if it raises.
 
         So a block that awaits must hold starts, or jobs would run under limits that are refused.
         Raises SettingError or InputError, with nothing changed, if they make no sense.
+        `as_in_force` and `until` are as for the command `SetLimits`.
         """
-        engine, before = self._engine, self._engine.settings
-        after = engine.secrets.take_from(before.changed(changes, lane))
-        if not changes or after == before:
-            yield "Nothing changed: those are already the settings."
+        engine, timetable = self._engine, self._engine.timetable
+        check_end(until, engine.clock.wall_now())
+        timetable.catch_up()
+        before, router = timetable.in_force, engine.router
+        stated, temporaries = split(before, changes, lane, as_in_force=as_in_force, until=until)
+        settings = before.settings.changed(stated, lane) if stated else before.settings
+        if not stated.keys() <= set(LIMIT_FIELDS):
+            settings = engine.secrets.take_from(settings)
+        if settings == before.settings and temporaries == before.temporaries:
+            yield Change(before, before, "Nothing changed: those are already the settings.", [])
             return
-        old, new = _table(before, lane), _table(after, lane)
-        differing = [each for each in changes.items() if old.get(each[0]) != new.get(each[0])]
-        text = f"Set {lane or 'the run'}: {', '.join(map(_describe, differing or changes.items()))}"
-        engine.configure(after)
+        engine.configure(settings, temporaries)
+        after = timetable.in_force
         try:
-            self._require_prices()
-            yield text
+            self.require_prices()
+            change = describe(timetable, before, changes, lane)
+            yield change
         except BaseException:
             now = engine.settings  # Somebody else may have changed others meanwhile.
-            engine.configure(before if now is after else _taken_back(now, before, changes, lane))
+            back = (
+                before.settings
+                if now is after.settings
+                else _taken_back(now, before.settings, stated, lane)
+            )
+            engine.configure(back, before.temporaries)
             raise
-        self.log(text)
+        self.log(change.text)
+        if not stated.keys().isdisjoint(_KEY_FIELDS):
+            differs = cache(partial(has_another_key, engine.secrets))
+            self._change_keys(lambda name: differs(router.config(name), engine.router.config(name)))
+
+    def end_temporary_limits(self, lane: str | None = None) -> Change:
+        engine, timetable = self._engine, self._engine.timetable
+        timetable.catch_up()
+        before = timetable.in_force
+        fields = [field for field in LIMIT_FIELDS if (lane, field) in before.temporaries]
+        if not fields:
+            text = f"Nothing changed: {subject(lane)} has no temporary limit of its own."
+            return Change(before, before, text, [])
+        ended = {(lane, field) for field in fields}
+        kept = {key: each for key, each in before.temporaries.items() if key not in ended}
+        engine.configure(engine.settings, kept)
+        change = describe(timetable, before, dict.fromkeys(fields), lane)
+        self.log(change.text)
+        return change
 
     def reprioritize(self, job: int, priority: int) -> bool:
         return self._recorded(job, steering.reprioritize(self._core, job, priority), "place")
@@ -84,7 +152,7 @@ class Operator:
     def mover(self, jobs: int, *, to_front: bool) -> Callable[[int], bool]:
         """The action that puts up to this many jobs at one end of the queue, in turn."""
         end = steering.front if to_front else steering.back
-        place, offsets = end(self._core, jobs, monotonic()), count()
+        place, offsets = end(self._core, jobs, self._engine.clock.now()), count()
         return lambda job: self._recorded(
             job, steering.move(self._core, job, place, next(offsets)), "place"
         )
@@ -96,7 +164,9 @@ class Operator:
         return applied if is_in_flight else self._recorded(job, applied, "state")
 
     def retry(self, job: int) -> bool:
-        return self._recorded(job, steering.retry(self._core, job, monotonic()), "state")
+        return self._recorded(
+            job, steering.retry(self._core, job, self._engine.clock.now()), "state"
+        )
 
     async def each(self, jobs: Sequence[int], action: Callable[[int], bool]) -> int:
         """How many it applied to. Work goes on meanwhile."""
@@ -121,7 +191,7 @@ class Operator:
         return text
 
     def _lane(self, name: str | None) -> Lane | None:
-        return None if name is None else self._core.lane(name, monotonic())
+        return None if name is None else self._core.lane(name, self._engine.clock.now())
 
     def _recorded(self, job: int, applied: bool, what: Literal["place", "state"]) -> bool:
         engine = self._engine
@@ -132,7 +202,16 @@ class Operator:
             engine.pump_soon()
         return applied
 
-    def _require_prices(self) -> None:
+    def _change_keys(self, has_new_key: Callable[[str], bool]) -> str:
+        core = self._core
+        changed = (lane for lane in core.lanes if has_new_key(lane.name))
+        freed = [lane.name for lane in changed if steering.change_key(core, lane)]
+        if not freed:
+            return ""
+        which = ", ".join(freed) if len(freed) <= _LANES_NAMED else counted(len(freed), "lane")
+        return self.log(f"Lifted the hold of {which}: there is a new key")
+
+    def require_prices(self) -> None:
         if self._core.budget.cap is not None:
             for lane in self._core.lanes:
                 if lane.queue.size and lane.policy.pricing is None:
@@ -146,39 +225,11 @@ def as_meant(changes: Mapping[str, Any], lane: str | None) -> Mapping[str, Any]:
     return changes if changes.get("rates", True) else {"burst": None, **changes}
 
 
-def dropped_windows(before: Settings, after: Settings, lane: str | None) -> list[str]:
-    """New rates replace all the old ones. A note on each that none of its period replaces."""
-    old, new = _table(before, lane), _table(after, lane)
-    return [
-        f"The limit of {text} no longer applies. To keep it, give it beside the new one."
-        for field in RATE_FIELDS
-        for text in old.get(field, ())
-        if field in new
-        and len(old[field]) > len(new[field])
-        and parse_rate(text).period not in {parse_rate(each).period for each in new[field]}
-    ]
-
-
-def _table(settings: Settings, lane: str | None) -> dict[str, Any]:
-    return dict(msgspec.to_builtins(settings if lane is None else lane_settings(settings, lane)))
-
-
 def _taken_back(
     now: Settings, before: Settings, changes: Mapping[str, Any], lane: str | None
 ) -> Settings:
-    old = _table(before, lane)
+    old = table_of(before, lane)
     fields = now.as_dict()
     table = fields if lane is None else fields["lanes"][lane]
     table |= {key: old.get(key) for key in changes}
     return settings_from(fields)
-
-
-def _describe(change: tuple[str, Any]) -> str:
-    key, value = change
-    name = _FIELD_WORDS.get(key, key.replace("_", " "))
-    if isinstance(value, Mapping) or key in ("proxy", "share", "token_command"):
-        return name
-    if isinstance(value, bool):
-        return f"{name} {'on' if value else 'off'}"
-    shown = " and ".join(map(str, value)) if isinstance(value, list) else value
-    return f"{name} {shown}" if shown or shown == 0 else f"{name} cleared"

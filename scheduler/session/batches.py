@@ -63,8 +63,8 @@ class Batches:
     def _put_in_force(self, batch: AddJobs) -> None:
         engine = self._run.engine
         self._operator.change(batch.settings, batch.options.recipe.lane)
-        engine.secrets.update(batch.keys)
-        if batch.pause and not engine.core.limiter.paused:
+        self._operator.set_keys(batch.keys)
+        if batch.pause and not engine.core.limiter.paused_by_operator:
             self._operator.pause()
         if batch.trial:
             self._operator.begin_trial(batch.trial)
@@ -77,9 +77,12 @@ class Batches:
 async def router_with(
     run: Session, changes: Mapping[str, Any], lane: str | None, keys: Mapping[str, str]
 ) -> Router:
-    """The run's router as it would be after these changes, which are not made."""
+    """The run's router as it would be after these changes, which are not made.
+
+    It has no schedule, since a job that is tried with its settings is to go at once.
+    """
     engine = run.engine
-    settings = engine.settings.changed(changes, lane)
+    settings = msgspec.structs.replace(engine.settings.changed(changes, lane), schedule=[])
     await asyncio.to_thread(engine.secrets.look_up, settings)
     secrets = engine.secrets.copy(keys)
     return Router(secrets.take_from(settings), secrets, dict(engine.router.pins))

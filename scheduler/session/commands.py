@@ -15,14 +15,14 @@ from scheduler.model.settings import ADAPTIVE_SLOTS, DEFAULT_SLOTS, EVERY_LANE, 
 from scheduler.model.spec import check_priority
 from scheduler.model.wording import counted
 from scheduler.session import editing, planned
-from scheduler.session.actions import Operator, as_meant, dropped_windows
+from scheduler.session.actions import Operator, as_meant
 from scheduler.session.batches import Batches, save_keys
 from scheduler.session.connections import CONNECTION_FIELDS
 from scheduler.session.exports import write_export
 from scheduler.session.job_lists import Finder
 from scheduler.session.load_tests import LoadTests
 from scheduler.session.output import Output
-from scheduler.session.session import CLOSING, PREPARING, Session
+from scheduler.session.session import CLOSING, LONGEST_TITLE, PREPARING, Session
 from scheduler.session.trying import try_first
 from scheduler.session.turns import Turns
 
@@ -73,19 +73,25 @@ class Commands:
             case commands.ExportResults(export):
                 return await self._export(export)
             case commands.SetKeys(keys, remember):
-                self._engine.secrets.update(keys)
+                lifted = self._operator.set_keys(keys)
                 await save_keys(run, keys, remember=remember)
+                return Receipt(lifted)
         return Receipt()
 
     async def _steer(self, command: Command) -> Receipt:
         engine, operator = self._engine, self._operator
         match command:
+            case commands.Pause(None, until) if until is not None and self._is_only_a_load_test():
+                raise InputError("a load test cannot be paused for a set time")
             case commands.Pause(None) | commands.Resume(None) if self._is_only_a_load_test():
                 return self._pause_load_test(isinstance(command, commands.Pause))
-            case commands.Pause(lane):
-                return Receipt(operator.pause(self._known(lane)))
+            case commands.Pause(lane, until):
+                return Receipt(operator.pause(self._known(lane), until))
             case commands.Resume():
                 return await self._resume(command)
+            case commands.LiftHolds(lane):
+                await self._require_keys_and_handlers(self._known(lane))
+                return Receipt(operator.lift_holds(lane))
             case commands.GoAhead():
                 if engine.core.trial is None:
                     raise InputError("no trial is going on")
@@ -99,8 +105,15 @@ class Commands:
             case commands.KeepWorking():
                 engine.unsuspend(CLOSING)
 
-            case commands.ChangeSettings():
+            case commands.ChangeSettings() | commands.SetLimits():
                 return await self._change(command)
+            case commands.EndTemporaryLimits(lane):
+                change = operator.end_temporary_limits(
+                    lane if lane == EVERY_LANE else self._known(lane)
+                )
+                return Receipt(change.text, notes=change.notes)
+            case commands.Rename(title):
+                return self._rename(title)
             case commands.Adapt():
                 room = {"slots": ADAPTIVE_SLOTS} if engine.settings.slots == DEFAULT_SLOTS else {}
                 return await self._change(commands.ChangeSettings({"adaptive": True, **room}))
@@ -168,30 +181,60 @@ class Commands:
         return Receipt(text, changed, len(jobs) - changed, notes)
 
     async def _resume(self, command: commands.Resume) -> Receipt:
-        core, lane = self._engine.core, self._known(command.lane)
-        if lane is None:
-            self._run.require_secrets()
-            await self._run.load_handlers()
-        text = self._operator.resume(lane, even_if_throttled=command.even_if_throttled)
-        notes = ["The whole run is still paused."] if core.limiter.paused else []
+        core, timetable, lane = self._engine.core, self._engine.timetable, self._known(command.lane)
+        await self._require_keys_and_handlers(lane)
+        text = self._operator.resume(
+            lane, even_if_throttled=command.even_if_throttled, lift_holds=command.lift_holds
+        )
+        notes = []
+        if pause := timetable.pause_of(lane):
+            notes.append(f"{timetable.describe_pause(lane, pause)}. Resume again to go on now.")
+        if lane is not None and core.limiter.paused:
+            notes.append("The whole run is still paused.")
         if lane is None and (paused := [each.name for each in core.lanes if each.limiter.paused]):
             notes.append(f"These lanes are still paused: {', '.join(paused[:_NAMES_LISTED])}")
         return Receipt(text, notes=notes)
 
-    async def _change(self, command: commands.ChangeSettings) -> Receipt:
-        engine, connections, lane = self._engine, self._run.connections, command.lane
-        if not command.may_add_lane and lane != EVERY_LANE:
+    async def _require_keys_and_handlers(self, lane: str | None) -> None:
+        if lane is None:
+            self._run.require_secrets()
+            await self._run.load_handlers()
+
+    async def _change(self, command: commands.ChangeSettings | commands.SetLimits) -> Receipt:
+        engine, lane = self._engine, command.lane
+        until = command.until if isinstance(command, commands.SetLimits) else None
+        may_add_lane = isinstance(command, commands.ChangeSettings) and command.may_add_lane
+        if not may_add_lane and lane != EVERY_LANE:
             self._known(lane)
         changes = as_meant(command.changes, lane)
-        if self._is_only_a_load_test() and changes.keys() & set(LIMIT_FIELDS):
+        if self._is_only_a_load_test() and changes.keys() & {*LIMIT_FIELDS, "schedule"}:
             raise InputError("a load test keeps to its own load, which the window's dial turns")
-        await asyncio.to_thread(engine.secrets.look_up, engine.settings.changed(changes, lane))
-        before = engine.settings
-        with self._operator.changing(changes, lane) as text:
-            notes = dropped_windows(before, engine.settings, lane)
+        others = {key: value for key, value in changes.items() if key not in LIMIT_FIELDS}
+        await asyncio.to_thread(engine.secrets.look_up, engine.settings.changed(others, lane))
+        as_in_force = isinstance(command, commands.SetLimits)
+        with self._operator.changing(changes, lane, as_in_force=as_in_force, until=until) as change:
             if changes.keys() & CONNECTION_FIELDS:
-                await connections.connect()
-        return Receipt(text, notes=notes)
+                await self._run.connections.connect()
+        notes = self._lanes_to_come() if "schedule" in changes else []
+        return Receipt(change.text, notes=[*change.notes, *notes])
+
+    def _lanes_to_come(self) -> list[str]:
+        """A schedule may name a lane before its first job comes, so a slip cannot be refused."""
+        named = dict.fromkeys(entry.lane for entry in self._engine.settings.schedule)
+        return [
+            f"The schedule names the lane {name!r}, which the run does not have yet."
+            for name in named
+            if name not in (None, EVERY_LANE) and name not in self._engine.core.lane_named
+        ][:_NAMES_LISTED]
+
+    def _rename(self, title: str) -> Receipt:
+        title = " ".join(title.split())
+        if not any(each.isprintable() and each != " " for each in title):
+            raise InputError("a run's name cannot be empty")
+        if len(title) > LONGEST_TITLE:
+            raise InputError(f"a run's name can have at most {LONGEST_TITLE} characters")
+        self._run.set_title(title)
+        return Receipt(self._operator.log(f"Renamed the run to {self._run.title}"))
 
     async def _export(self, export: Export) -> Receipt:
         run = self._run

@@ -31,7 +31,7 @@ async def open_run(plan: Plan) -> Control:
             engine.never_give_up()
         if plan.start and plan.load_test is None:
             engine.suspend(PREPARING)
-        elif plan.reopen and engine.core.unfinished and not engine.core.limiter.paused:
+        elif plan.reopen and engine.core.unfinished and not engine.core.limiter.paused_by_operator:
             Operator(engine).pause()
         if plan.reopen and not plan.start and plan.export is None:
             control.output.take_over(last_written)

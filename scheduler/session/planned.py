@@ -14,6 +14,8 @@ from scheduler.session.exports import check_export, inputs_of
 from scheduler.session.output import Output
 from scheduler.session.session import Session
 
+_MOST_NOTES = 10
+
 
 async def carry_out(run: Session, plan: Plan, batches: Batches, output: Output) -> Receipt:
     if output.is_planned:
@@ -27,7 +29,8 @@ async def carry_out(run: Session, plan: Plan, batches: Batches, output: Output) 
     elif plan.reopen and plan.start:
         await _carry_on(run, plan)
     await output.follow(plan)
-    return Receipt(receipt.text, receipt.jobs, notes=[*receipt.notes, *_what_is_free(run)])
+    notes = [*receipt.notes, *_what_is_free(run), *_what_the_clock_says(run)]
+    return Receipt(receipt.text, receipt.jobs, notes=notes)
 
 
 def exit_status(run: Session) -> int:
@@ -40,8 +43,8 @@ def exit_status(run: Session) -> int:
 
 
 async def _carry_on(run: Session, plan: Plan) -> None:
-    """What `resume` does: lift every pause and hold, and end any trial."""
-    core, operator = run.engine.core, Operator(run.engine)
+    """What `resume` does: lift every hold and every pause that has no end, and end any trial."""
+    core, timetable, operator = run.engine.core, run.engine.timetable, Operator(run.engine)
     if not run.total:
         raise InputError(f"{run.file.path}: it holds no jobs; they had not yet been read")
     states = core.jobs.state if plan.resend_unknown else ()
@@ -52,12 +55,28 @@ async def _carry_on(run: Session, plan: Plan) -> None:
     if retried := await operator.each(unknown, operator.retry):
         operator.log(f"Retried {counted(retried, 'job')}")
     for lane in core.lanes:
-        steering.set_paused(core, lane, False)
+        if lane.limiter.paused_by_operator and lane.name not in timetable.pause_ends:
+            timetable.set_paused(lane.name, False)
     if plan.trial:
         operator.begin_trial(plan.trial)
     elif core.trial is not None:
         operator.go_ahead()
-    operator.resume(even_if_throttled=True)
+    steering.lift_holds(core, None)
+    if None not in timetable.pause_ends:
+        timetable.set_paused(None, False)
+        operator.log("Resumed the run")
+
+
+def _what_the_clock_says(run: Session) -> list[str]:
+    """The pauses and limits that are in force for a while, and that no option has asked for."""
+    timetable, notes = run.engine.timetable, []
+    for lane in timetable.in_force.named | timetable.pause_ends:
+        if pause := timetable.pause_of(lane):
+            notes.append(f"{timetable.describe_pause(lane, pause)}.")
+        notes += [
+            f"{timetable.describe_limit(lane, field)}." for field in timetable.overrides(lane)
+        ]
+    return notes[:_MOST_NOTES]
 
 
 def _what_is_free(run: Session) -> list[str]:

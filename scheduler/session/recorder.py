@@ -203,8 +203,13 @@ class Recorder:
         self.version += 1
 
     def settings_changed(self) -> None:
-        engine = self._engine
-        self.writer.put_settings(engine.wall(monotonic()), engine.settings.as_dict())
+        self.writer.set_meta(meta.SETTINGS, self._engine.settings.as_dict())
+        self.limits_changed()
+
+    def limits_changed(self) -> None:
+        engine, in_force = self._engine, self._engine.timetable.in_force
+        self.writer.put_limits(engine.wall(engine.clock.now()), in_force.as_settings())
+        self.writer.set_meta(meta.TEMPORARIES, list(in_force.temporaries.values()))
 
     def noted(self, event: Event) -> None:
         self.events.append(event)
@@ -253,8 +258,9 @@ class Recorder:
         mask = engine.secrets.masker.everything
         lanes = {lane.name: lane.limiter for lane in core.lanes}
         self._state_is_stale = False
-        put(meta.PAUSED, core.limiter.paused)
-        put(meta.PAUSED_LANES, [name for name, limiter in lanes.items() if limiter.paused])
+        put(meta.PAUSED, core.limiter.paused_by_operator)
+        put(meta.PAUSED_LANES, [name for name, own in lanes.items() if own.paused_by_operator])
+        put(meta.PAUSE_ENDS, list(engine.timetable.pause_ends.items()))
         hold = core.limiter.hold
         if hold is None and self._idle_wait and self._idle_wait.cause in _NEEDS_OPERATOR:
             hold = describe_wait(self._idle_wait, core, now)

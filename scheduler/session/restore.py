@@ -21,7 +21,8 @@ from scheduler.core.start_conditions import Trial
 from scheduler.core.states import ENDED, QUEUED, RUNNING, SUCCEEDED, UNKNOWN, State
 from scheduler.core.tokens import PLAIN, JobSize
 from scheduler.engine.engine import Engine
-from scheduler.model.settings import lane_settings, settings_from
+from scheduler.engine.preparing import longest_period
+from scheduler.model.settings import rules_of, settings_from
 from scheduler.model.work import Hop, Work
 from scheduler.session.recorder import EVENTS_SHOWN, Recorder
 from scheduler.session.slices import Slices
@@ -57,9 +58,10 @@ def _job_size(text: str) -> JobSize:
 async def restore(engine: Engine, file: RunFile, recorder: Recorder) -> None:
     core, now = engine.core, monotonic()
     engine.router.pins.update(file.meta(meta.PINS))
-    core.limiter.paused = file.meta(meta.PAUSED)
+    engine.timetable.stop()
+    core.limiter.paused_by_operator = file.meta(meta.PAUSED)
     for name in file.meta(meta.PAUSED_LANES):
-        core.lane(name, now).limiter.paused = True
+        core.lane(name, now).limiter.paused_by_operator = True
     if trial := file.meta(meta.TRIAL):
         core.trial = Trial(trial.size, set(trial.jobs))
     recorder.writer.delete_unfinished_imports()
@@ -78,6 +80,7 @@ async def restore(engine: Engine, file: RunFile, recorder: Recorder) -> None:
     observed.latency = saved_latency(file)
     recorder.event_count = event_count(file)
     recorder.events.extend(saved_events(file, after=recorder.event_count - EVENTS_SHOWN))
+    engine.timetable.restore(file.meta(meta.TEMPORARIES), dict(file.meta(meta.PAUSE_ENDS)))
 
 
 async def _restore_jobs(engine: Engine, file: RunFile, recorder: Recorder) -> None:
@@ -138,8 +141,7 @@ async def _restore_limit_use(engine: Engine, file: RunFile) -> None:
     core, settings, slices = engine.core, engine.settings, Slices()
     core.next_serial = next_serial(file)
     core.budget.charged = total_charge(file)
-    every = (rules.limits().windows() for rules in (settings, *settings.lanes.values()))
-    longest = max([60.0, *(r.period for windows in every for rates in windows for r in rates)])
+    longest = max(60.0, longest_period(settings, file.meta(meta.TEMPORARIES)))
     now = monotonic()
     wall = engine.wall(now) - _WALL_CLOCK_ERROR
     for chunk in arrivals_since(file, wall - longest, _UNKNOWN_ARRIVAL):
@@ -161,10 +163,12 @@ def _restore_lanes(engine: Engine, file: RunFile) -> None:
         core.lane(name, now).limiter.throttled_until = now + until - engine.wall(now)
     for name, dollars in file.meta(meta.OVERRUNS).items():
         core.lane(name, now).overrun = dollars
-    saved, lowered = settings_from(file.meta(meta.SETTINGS)), file.meta(meta.LOWERED)
+    saved, lowered = settings_from(file.meta(meta.SETTINGS)), set(file.meta(meta.LOWERED))
     for limiter in (core.limiter, *(lane.limiter for lane in core.lanes)):
-        rules = saved if limiter.name is None else lane_settings(saved, limiter.name)
-        if limiter.name in lowered or limiter.limits.fits_less_than(rules.limits()):
+        was, stated = rules_of(saved, limiter.name), rules_of(engine.settings, limiter.name)
+        if limiter.name in lowered or (
+            was != stated and stated.limits().fits_less_than(was.limits())
+        ):
             limiter.lowered_at = now
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import sys
+import time
 from collections import Counter
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ from scheduler.api.answers import LaneReport, StatusReport
 from scheduler.api.control import Ending
 from scheduler.api.plan import NEEDS_DECISION
 from scheduler.api.snapshots import RunState
+from scheduler.config.overrides import InForce
 from scheduler.core.states import (
     BACKOFF,
     CANCELLED,
@@ -103,6 +105,8 @@ def status_of_saved(path: Path) -> StatusReport:
     with contextlib.closing(RunFile.read(path, check=False)) as file:
         saved, settings = saved_status(file), settings_from(file.meta(meta.SETTINGS))
         is_in_part = file.meta(meta.SCRIPT_IS_UNFINISHED)
+        temporaries = {(each.lane, each.field): each for each in file.meta(meta.TEMPORARIES)}
+    settings = InForce(settings, temporaries, time.time()).as_settings()
     counts, lanes = saved.counts, []
     for lane in saved.lanes:
         rules, state = (

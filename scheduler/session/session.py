@@ -40,6 +40,7 @@ from scheduler.system.awake import KeepAwake
 from scheduler.system.clock import monotonic
 from scheduler.system.folders import new_run_path
 
+LONGEST_TITLE = 200
 CLOSING = "the run is closing"
 PREPARING = "the run is being prepared"
 _OPENING = "the run is being opened"
@@ -246,7 +247,7 @@ class Session:
         self.recorder.writer.set_meta(meta.TRIED, self._tried)
 
     def set_title(self, title: str) -> None:
-        self.title = storable(title[:200])
+        self.title = storable(title[:LONGEST_TITLE])
         self.recorder.writer.set_meta(meta.TITLE, self.title)
 
     async def record(self) -> str | None:
@@ -298,8 +299,15 @@ class Session:
 
     def _stay_awake_if_busy(self) -> None:
         core = self.engine.core
-        working = core.running or (core.waiting and not core.limiter.paused)
-        self.awake.set(bool(working) and not core.is_stuck(monotonic()))
+        self.awake.set(bool(core.running or (core.waiting and self._will_go_on_by_itself())))
+
+    def _will_go_on_by_itself(self) -> bool:
+        core, pause_of = self.engine.core, self.engine.timetable.pause_of
+        if core.limiter.paused:
+            return pause_of(None) is not None
+        if not core.is_stuck(monotonic()):
+            return True
+        return any(limiter.paused and pause_of(limiter.name) for limiter in core.backlog.parked)
 
     async def _shut(self) -> None:
         self.awake.set(False)

@@ -12,6 +12,7 @@ from typing import Any, Generic, TypeVar, cast
 import msgspec
 
 from scheduler.core.budget import NO_CHARGE, Charge
+from scheduler.model.settings import Temporary
 from scheduler.model.tallies import Tallies
 
 T = TypeVar("T")
@@ -75,6 +76,10 @@ OWES_EXPORT = Key[bool]("owes_export", bool, False)  # until its owner has close
 SCRIPT_IS_UNFINISHED = Key[bool]("script_is_unfinished", bool, False)
 PAUSED = Key[bool]("paused", bool, False)
 PAUSED_LANES = Key[list[str]]("paused_lanes", list[str], [])
+# When the timed ones among those pauses end. None stands for the run.
+PAUSE_ENDS = Key[list[tuple[str | None, float]]]("pause_ends", list[tuple[str | None, float]], [])
+TEMPORARIES = Key[list[Temporary]]("temporaries", list[Temporary], [])
+MOVED = Key[bytes]("moved", bytes, b"")  # a signed byte for each job, compressed with zlib
 HOLD = Key[str | None]("hold", str | None, None)  # why the whole run waited for the operator
 LANE_HOLDS = Key[dict[str, str]]("lane_holds", dict[str, str], {})
 THROTTLES = Key[dict[str, float]]("throttles", dict[str, float], {})  # when each lane's ends

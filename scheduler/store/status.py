@@ -1,5 +1,6 @@
 """How far a run has got, by its file alone."""
 
+import time
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
@@ -48,9 +49,12 @@ def saved_status(file: RunFile) -> SavedStatus:
     for lane, state, count in file.rows(select):
         by_lane[lane][State(state)] = count
         counts[State(state)] += count
-    paused, holds = set(file.meta(meta.PAUSED_LANES)), file.meta(meta.LANE_HOLDS)
+    paused: set[str | None] = {*file.meta(meta.PAUSED_LANES)}
+    paused |= {None} if file.meta(meta.PAUSED) else set()
+    paused -= {lane for lane, until in file.meta(meta.PAUSE_ENDS) if until <= time.time()}
+    holds = file.meta(meta.LANE_HOLDS)
     lanes = [SavedLane(name, own, name in paused, holds.get(name)) for name, own in by_lane.items()]
-    return SavedStatus(counts, file.meta(meta.PAUSED), file.meta(meta.HOLD), lanes)
+    return SavedStatus(counts, None in paused, file.meta(meta.HOLD), lanes)
 
 
 def count_jobs(file: RunFile) -> JobCounts:

@@ -22,9 +22,10 @@ from typing import Any, Protocol, TypeVar, cast
 
 from scheduler.model.errors import InputError, RunInUse
 from scheduler.model.events import Event
+from scheduler.model.settings import Settings
 from scheduler.store.changes import Changes
 from scheduler.store.file import RunFile
-from scheduler.store.meta import SETTINGS, Key
+from scheduler.store.meta import Key
 from scheduler.store.schema import AttemptRow, JobRow, PlaceRow, SourceRow, StateRow, as_json
 
 T = TypeVar("T")
@@ -71,10 +72,9 @@ class Writer:
     def set_meta(self, key: Key[T], value: T) -> None:
         self._put("meta", (key.name, key.encode(value)))
 
-    def put_settings(self, time: float, fields: dict[str, Any]) -> None:
-        """They become the run's settings, and join the history of its limits."""
-        self.set_meta(SETTINGS, fields)
-        self._put("limits", (time, as_json(fields)))
+    def put_limits(self, time: float, in_force: Settings) -> None:
+        """They join the history of the run's limits."""
+        self._put("limits", (time, as_json(in_force)))
 
     def put_sources(self, rows: Iterable[SourceRow]) -> None:
         self._put_many("sources", rows)

@@ -39,7 +39,7 @@ def test_pause_priority_and_slots_reach_the_server(serve):
         assert "Running: 21 waiting, 5 active, 3 succeeded, 1 cancelled." in control("status").out
         done = run.finish(status=1)
     assert (run.server.most_open, len(set(run.server.paths)), len(run.server.log)) == (5, 29, 29)
-    assert "Paused the run.\n" in done.said and "Set the run: slots 5.\n" in done.said
+    assert "Paused the run.\n" in done.said and "Set the run: slots 5, was 1.\n" in done.said
     assert len(lines_of(done.out)) == 30
 
 

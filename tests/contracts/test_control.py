@@ -28,6 +28,7 @@ from scheduler.session.control import LocalControl
 from scheduler.session.job_lists import Finder
 from scheduler.session.offline import saved_choices, status_of_saved
 from scheduler.session.opening import open_run
+from scheduler.store.recent import recent_runs
 from tests.support.programs import eventually, job_file, lines_of
 from tests.support.server import RESET, Reply
 
@@ -242,6 +243,12 @@ async def test_a_receipt_comes_only_once_the_change_is_in_the_file(run, serve):
         (commands.EditJob(0, "{"), InputError, ""),
         (commands.EditJob(7, "{}"), InputError, "no job number 7"),
         (commands.MendTemplate(1, Recipe(url="http://a/")), InputError, "not made from a template"),
+        (commands.Pause(until=1.0), InputError, "already passed"),
+        (commands.Pause(until=float("nan")), InputError, "within a year"),
+        (commands.SetLimits({"slots": 2}, until=1e18), InputError, "within a year"),
+        (commands.SetLimits({"slots": 2, "rates": "50"}), SettingError, "in how long"),
+        (commands.ChangeSettings({"schedule": [{}]}), SettingError, r"schedule\[0\]\.from"),
+        (commands.Rename(" \t"), InputError, "cannot be empty"),
         (commands.GoAhead(), InputError, "no trial"),
         (commands.TurnLoad(5), InputError, "no load test"),
         (commands.ExportResults(Export(RUN)), InputError, "would overwrite"),
@@ -381,6 +388,39 @@ async def test_a_pause_and_resume_keep_the_wait_that_the_server_asked_for(run, s
     assert (await run.query(queries.CurrentSettings())).adaptive
     await run.apply(commands.Resume(even_if_throttled=True))
     assert (await run.query(queries.Stopped())).counts == Counts(succeeded=1)
+
+
+async def test_a_timed_pause_and_a_temporary_limit_end_by_themselves_or_when_told(run, serve):
+    server = serve()
+    await run.add(numbered(server, 3))
+    receipt = await run.apply(commands.SetLimits({"rates": "1 an hour"}, until=time.time() + 600))
+    assert receipt.text.startswith("Set the run: rate 1 an hour until ")
+    await run.apply(commands.Pause(until=(until := time.time() + 0.3)))
+    await run.until(lambda now: now.counts == Counts(waiting=2, succeeded=1))
+    assert server.log[0].time >= until
+    assert not (await run.query(queries.CurrentSettings())).rates
+    receipt = await run.apply(commands.EndTemporaryLimits())
+    assert receipt.text == "Set the run: rate cleared, was 1 an hour"
+    assert (await run.query(queries.Stopped())).counts == Counts(succeeded=3)
+
+
+async def test_ending_a_pause_and_lifting_a_hold_are_separate(run, serve):
+    server = serve(lambda _: Reply(402) if len(server.log) == 1 else Reply())
+    await run.add([server.url], pause=False)
+    await run.query(queries.Stopped())
+    await run.in_a_row(commands.Pause(), commands.Resume(lift_holds=False))
+    assert (await run.query(queries.Stopped())).state == "held"
+    await run.in_a_row(commands.Pause(), commands.LiftHolds())
+    assert (await run.query(queries.Snapshot())).is_paused and len(server.log) == 1
+    await run.apply(commands.Resume(lift_holds=False))
+    assert (await run.query(queries.Stopped())).counts == Counts(succeeded=1)
+
+
+async def test_a_new_name_shows_in_the_snapshot_and_among_the_recent_runs(run):
+    await run.add(["http://127.0.0.1:1/"])
+    await run.apply(commands.Rename("  March <b>tickets\n"))
+    assert (await run.query(queries.Snapshot())).title == "March <b>tickets"
+    assert [each.title for each in recent_runs([RUN])] == ["March <b>tickets"]
 
 
 async def test_a_trial_waits_for_the_go_ahead(run, serve):
@@ -553,7 +593,7 @@ async def test_a_watcher_misses_no_event_however_slow_it_is_and_hears_of_the_clo
     rest = [snapshot async for snapshot in snapshots]
     assert "Added 1 job" in first.events[-1].text
     texts = [event.text for snapshot in rest for event in snapshot.events]
-    assert texts == [f"Set the run: slots {slots}" for slots in range(2, 32)]
+    assert texts == [f"Set the run: slots {slots}, was {slots - 1}" for slots in range(2, 32)]
     assert rest[-1].is_closed
 
 

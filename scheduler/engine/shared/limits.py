@@ -40,6 +40,7 @@ from scheduler.engine.shared.figures import RUN_GATE
 from scheduler.engine.shared.link import Link, LinkDown
 from scheduler.engine.shared.messages import Answer, Ask, Charge, Reply, Ticket, Want
 from scheduler.model.errors import InputError
+from scheduler.model.settings import EVERY_LANE, LIMIT_FIELDS, rules_of
 
 LEASE = 5.0
 _HEARTBEAT = 0.5
@@ -88,7 +89,8 @@ class SharedLimits:
         self._holds: dict[str, float] = {}
         self._shared_holds: dict[Lane, float] = {}
         self._starts: deque[float] = deque()
-        self._figures = figures.figures_of(engine.settings)
+        self._figures = figures.figures_of(engine.timetable.in_force)
+        self._corrections: dict[str, tuple[str, str]] = {}  # the last text adopted, and our answer
         self._edited: dict[str, str] = {}
         self._epoch = self._version = ""
         self._offer_figures = True
@@ -189,7 +191,7 @@ class SharedLimits:
         self._due.set()
 
     def _configured(self) -> None:
-        now = figures.figures_of(self._engine.settings)
+        now = figures.figures_of(self._engine.timetable.in_force, also=self._figures)
         self._edited |= {
             limiter: text for limiter, text in now.items() if self._figures.get(limiter) != text
         }
@@ -318,19 +320,35 @@ class SharedLimits:
         self._epoch = reply.epoch
 
     def _adopt(self, in_force: dict[str, str]) -> None:
-        engine = self._engine
+        engine, timetable = self._engine, self._engine.timetable
+        theirs = {name: text for name, text in in_force.items() if self._figures.get(name) != text}
+        if not theirs:
+            return
         settings = engine.settings
-        for limiter, text in in_force.items():
-            if self._figures.get(limiter) != text:
-                settings = settings.changed(figures.changes_of(text), limiter or None)
-                shared = figures.describe_figures(text)
-                told = f"The shared limits of {limiter or 'the run'} are in force: {shared}"
-                if own := self._figures.get(limiter):
-                    told += f" (this instance had {figures.describe_figures(own)})"
-                engine.note("system", told, logging.WARNING)
-        if settings is not engine.settings:
-            self._figures = figures.figures_of(settings)
-            engine.configure(settings)
+        temporaries = {
+            (lane, field): each
+            for (lane, field), each in timetable.in_force.temporaries.items()
+            if (lane or RUN_GATE) not in theirs or field not in LIMIT_FIELDS
+        }
+        for limiter in sorted(theirs, key=lambda name: name != EVERY_LANE):  # Others may follow it.
+            text, lane = theirs[limiter], limiter or None
+            if changes := figures.changes_of(text, rules_of(settings, lane)):
+                settings = settings.changed(changes, lane)
+            temporaries |= {(lane, each.field): each for each in figures.temporaries_in(text, lane)}
+            shared = figures.describe_figures(text)
+            told = f"The shared limits of {limiter or 'the run'} are in force: {shared}"
+            if own := self._figures.get(limiter):
+                told += f" (this instance had {figures.describe_figures(own)})"
+            engine.note("system", told, logging.WARNING)
+        self._figures |= theirs
+        engine.configure(settings, temporaries)
+        # Our schedule or our clock may have changed them again, and Redis is then told. That is
+        # done once, or two instances whose clocks differ would correct each other without end.
+        for limiter in theirs.keys() & self._edited.keys():
+            correction = (theirs[limiter], self._edited[limiter])
+            if self._corrections.get(limiter) == correction:
+                del self._edited[limiter]
+            self._corrections[limiter] = correction
 
     def _report_history(self, forgotten: float) -> None:
         """Redis has restarted: give it back our figures, our leases and our recent charges."""
