@@ -112,6 +112,17 @@ class Move(Command, frozen=True):
     to_front: bool
 
 
+class MoveBefore(Command, frozen=True):
+    """Put waiting jobs just ahead of another, with its priority, in the order of the selection.
+
+    If that job is no longer waiting, they go to the front.
+    """
+
+    jobs: Selection
+    before: int
+    after: bool = False  # just behind it instead
+
+
 class Cancel(Command, frozen=True):
     """Withdraw waiting jobs, stop running ones, and give up unknown ones."""
 
@@ -122,6 +133,17 @@ class Retry(Command, frozen=True):
     """Queue failed, cancelled and unknown jobs again, and cut backoffs short."""
 
     jobs: Selection
+
+
+class Undo(Command, frozen=True):
+    """Take back the last change of priority, order or limits, or the last cancel.
+
+    The receipt says what could not be taken back.
+    """
+
+
+class Redo(Command, frozen=True):
+    """Take back the last `Undo`."""
 
 
 class EditJob(Command, frozen=True):

@@ -15,7 +15,7 @@ entry stays until it reaches the top, and is skipped there.
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from heapq import heappop, heappush
+from heapq import heapify, heappop, heappush
 from math import inf
 
 from scheduler.core.jobs import JobTable
@@ -24,6 +24,8 @@ from scheduler.core.limiter import Limiter
 from scheduler.core.states import BACKOFF, QUEUED, UNUSED, State
 from scheduler.core.tokens import JobSize
 from scheduler.core.waits import Wait
+
+_MOST_STALE = 1000
 
 
 class Backlog:
@@ -48,20 +50,15 @@ class Backlog:
         self._insert(job)
 
     def enqueue_new(self, new: Sequence[int]) -> None:
-        """The same as `enqueue` for each of many unused jobs, at a fraction of the cost."""
-        jobs = self._jobs
-        ranks: defaultdict[int, list[int]] = defaultdict(list)
-        for job in new:
-            jobs.state[job] = QUEUED
-            ranks[jobs.lane[job]].append(jobs.rank(job))
-        jobs.counts[UNUSED] -= len(new)
-        jobs.counts[QUEUED] += len(new)
-        for priority, count in Counter(map(jobs.priority.__getitem__, new)).items():
-            self.by_priority[priority] += count
-        for number, added in ranks.items():
-            jobs.count_in_lane(number, QUEUED, len(added))
-            self._lanes[number].queue.extend(sorted(added))
-            self.refresh(self._lanes[number])
+        self.enqueue_many(new, UNUSED)
+
+    def enqueue_many(self, jobs: Sequence[int], old: State) -> None:
+        """The same as `enqueue` for each of many jobs in one state, at a fraction of the cost."""
+        self._jobs.move_many(jobs, old, QUEUED)
+        self._count(jobs, 1)
+        for lane, ranks in self._ranks_by_lane(jobs):
+            lane.queue.extend(ranks)
+            self.refresh(lane)
 
     def delay(self, job: int, until: float) -> None:
         """Put a job in backoff. It keeps its rank for when it is queued again."""
@@ -80,6 +77,37 @@ class Backlog:
             self._remove(job)
         else:
             del self.backoff_until[job]
+
+    def take_many(self, jobs: Sequence[int], new: State) -> None:
+        """The same as `take` for each of many queued jobs."""
+        self._jobs.move_many(jobs, QUEUED, new)
+        self._count(jobs, -1)
+        for lane, ranks in self._ranks_by_lane(jobs):
+            lane.queue.remove_many(ranks)
+            self.refresh(lane)
+
+    def rerank_many(
+        self,
+        jobs: Sequence[int],
+        priorities: Sequence[int],
+        positions: Sequence[int],
+        since: Sequence[float],
+    ) -> None:
+        """The same as `rerank` for each of many jobs."""
+        table, states = self._jobs, self._jobs.state
+        queued = [job for job in jobs if states[job] == QUEUED]
+        waiting = [*queued, *(self.backoff_until.keys() & jobs if self.backoff_until else ())]
+        for lane, ranks in self._ranks_by_lane(queued):
+            lane.queue.remove_many(ranks)
+        self._count(waiting, -1)
+        for job, priority, position, when in zip(jobs, priorities, positions, since, strict=True):
+            table.priority[job], table.position[job], table.since[job] = priority, position, when
+        self._count(waiting, 1)
+        by_lane = self._ranks_by_lane(queued)
+        for lane, ranks in by_lane:
+            lane.queue.extend(ranks)
+        for lane, _ in by_lane:
+            self.refresh(lane)
 
     def rerank(self, job: int, priority: int, position: int, since: float) -> None:
         jobs = self._jobs
@@ -142,6 +170,8 @@ class Backlog:
         elif (rank := lane.next_rank()) != lane.listed_as:
             lane.listed_as = rank
             heappush(self._listed, (rank, lane.number))
+            if len(self._listed) > 2 * len(self._lanes) + _MOST_STALE:
+                self._drop_stale_listings()
 
     def advance(self, now: float) -> None:
         while self._alarms and self._alarms[0][0] <= now:
@@ -167,6 +197,24 @@ class Backlog:
         while backoffs and self.backoff_until.get(backoffs[0][1]) != backoffs[0][0]:
             heappop(backoffs)
         return backoffs[0][0] if backoffs else inf
+
+    def _drop_stale_listings(self) -> None:
+        """While nothing starts they only gather, and skipping them all would stall a start."""
+        self._listed[:] = [(x.listed_as, x.number) for x in self._lanes if x.listed_as is not None]
+        heapify(self._listed)
+
+    def _ranks_by_lane(self, jobs: Sequence[int]) -> list[tuple[Lane, list[int]]]:
+        lanes, rank = self._jobs.lane, self._jobs.rank
+        ranks: defaultdict[int, list[int]] = defaultdict(list)
+        for job in jobs:
+            ranks[lanes[job]].append(rank(job))
+        return [(self._lanes[number], sorted(own)) for number, own in ranks.items()]
+
+    def _count(self, jobs: Sequence[int], sign: int) -> None:
+        for priority, count in Counter(map(self._jobs.priority.__getitem__, jobs)).items():
+            self.by_priority[priority] += sign * count
+            if not self.by_priority[priority]:
+                del self.by_priority[priority]
 
     def _uncount(self, priority: int) -> None:
         self.by_priority[priority] -= 1

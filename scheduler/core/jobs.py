@@ -6,10 +6,11 @@ it, so the garbage collector has nothing to walk.
 The order of the queue is one integer for each job, its *rank*, which packs its priority, its
 position and its number. Queues hold ranks alone: comparing two is one step, and `& JOB_MASK` gives
 the job back. Positions grow both ways from zero, so a job can be put first or last without
-renumbering the rest.
+renumbering the rest. They are `GAP` apart, so that most jobs can be put between two others too.
 """
 
 from array import array
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,6 +19,7 @@ from scheduler.core.tokens import PLAIN, JobSize
 
 DEFAULT_PRIORITY = 10
 MAX_PRIORITY = 1_000_000
+GAP = 64
 
 # A rank is one integer: level, then position, then the job's number.
 JOB_MASK = 2**32 - 1
@@ -71,7 +73,7 @@ class JobTable:
         job = self._unused.pop()
         self.lane[job] = lane
         self.priority[job] = priority
-        self.position[job] = self._back = self._back + 1
+        self.position[job] = self._back = self._back + GAP
         self.since[job] = now
         self.tries[job] = 0
         self.set_job_size(job, job_size)
@@ -91,7 +93,7 @@ class JobTable:
         self.lane.extend(lanes)
         self.priority.extend(priorities)
         position = self.reserve_back(count)
-        self.position.extend(range(position, position + count))
+        self.position.extend(range(position, position + count * GAP, GAP))
         self.since.extend(array("d", [now]) * count)
         self.tries.extend(array("i", [0]) * count)
         if job_sizes.count(PLAIN) < count:
@@ -103,6 +105,10 @@ class JobTable:
     def place(self, job: int, priority: int, position: int) -> None:
         """Put a job that is not queued where a run file says that it was."""
         self.priority[job], self.position[job] = priority, position
+        self.take_in(position)
+
+    def take_in(self, position: int) -> None:
+        """Keep the two ends beyond a position that was not reserved."""
         self._front, self._back = min(self._front, position), max(self._back, position)
 
     def forget(self, job: int) -> None:
@@ -130,6 +136,21 @@ class JobTable:
             self.lane_counts[row + old] -= 1
         if new:
             self.lane_counts[row + new] += 1
+
+    def move_many(self, jobs: Sequence[int], old: State, new: State) -> None:
+        """The same as `move` for each of many jobs in one state, at a fraction of the cost."""
+        states = self.state
+        for job in jobs:
+            if states[job] != old or new not in TRANSITIONS[old]:
+                raise IllegalTransition(job, states[job], new)
+        for job in jobs:
+            states[job] = new
+        self.counts[old] -= len(jobs)
+        self.counts[new] += len(jobs)
+        for lane, count in Counter(map(self.lane.__getitem__, jobs)).items():
+            if old:
+                self.count_in_lane(lane, old, -count)
+            self.count_in_lane(lane, new, count)
 
     def add_lane(self) -> None:
         self.lane_counts.extend([0] * _STATES)
@@ -171,11 +192,11 @@ class JobTable:
         return (level << 80) | ((self.position[job] + _POSITION_ZERO) << 32) | job
 
     def reserve_front(self, count: int) -> int:
-        """The first of `count` positions ahead of every other."""
-        self._front -= count
+        """The first of `count` positions ahead of every other, `GAP` apart."""
+        self._front -= count * GAP
         return self._front
 
     def reserve_back(self, count: int) -> int:
-        """The first of `count` positions behind every other."""
-        self._back += count
-        return self._back - count + 1
+        """The first of `count` positions behind every other, `GAP` apart."""
+        self._back += count * GAP
+        return self._back - (count - 1) * GAP

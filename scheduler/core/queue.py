@@ -1,12 +1,13 @@
 """A sorted collection of ranks, with logarithmic insertion and removal anywhere."""
 
-from bisect import bisect_left, insort
+from bisect import bisect_left, bisect_right, insort
 from collections.abc import Iterator
 from itertools import chain
 
 # Unlike a heap with lazy deletion, short sorted lists leave no dead entries to stall a later
 # start after a large cancel, and they can say how many jobs are ahead of one.
 _SPLIT_AT = 1024
+_FEW = 8  # So few in one block are quicker one by one.
 
 
 class RankedQueue:
@@ -51,14 +52,45 @@ class RankedQueue:
 
     def extend(self, ranks: list[int]) -> None:
         """`ranks` is sorted."""
-        if len(ranks) < _SPLIT_AT // 8 or (self._lasts and ranks[0] < self._lasts[-1]):
-            for rank in ranks:
-                self.add(rank)
-            return
-        for start in range(0, len(ranks), _SPLIT_AT):
-            self._blocks.append(ranks[start : start + _SPLIT_AT])
-            self._lasts.append(self._blocks[-1][-1])
-        self.size += len(ranks)
+        blocks, lasts, start = self._blocks, self._lasts, 0
+        while start < len(ranks):
+            index = bisect_left(lasts, ranks[start])
+            end = bisect_right(ranks, lasts[index], start) if index < len(lasts) else len(ranks)
+            part, start = ranks[start:end], end
+            if len(part) <= _FEW:
+                for rank in part:
+                    self.add(rank)
+                continue
+            index = max(min(index, len(blocks) - 1), 0)
+            merged = sorted(blocks[index] + part) if blocks else part
+            step = _SPLIT_AT if len(merged) <= _SPLIT_AT else _SPLIT_AT // 2
+            pieces = [merged[first : first + step] for first in range(0, len(merged), step)]
+            blocks[index : index + 1] = pieces
+            lasts[index : index + 1] = [piece[-1] for piece in pieces]
+            self.size += len(part)
+
+    def remove_many(self, ranks: list[int]) -> None:
+        """`ranks` is sorted."""
+        blocks, lasts, start = self._blocks, self._lasts, 0
+        while start < len(ranks):
+            index = bisect_left(lasts, ranks[start])
+            end = bisect_right(ranks, lasts[index], start)
+            part, start, block = ranks[start:end], end, blocks[index]
+            if len(part) <= _FEW:
+                for rank in part:
+                    self.remove(rank)
+                continue
+            first, gone = bisect_left(block, part[0]), set(part)
+            stop = bisect_right(block, part[-1], first)
+            kept = [rank for rank in block[first:stop] if rank not in gone]
+            if len(kept) + len(part) != stop - first:
+                raise KeyError(min(gone.difference(block)))
+            block[first:stop] = kept
+            self.size -= len(part)
+            if block:
+                lasts[index] = block[-1]
+            else:
+                del blocks[index], lasts[index]
 
     def remove(self, rank: int) -> None:
         index = bisect_left(self._lasts, rank)

@@ -36,7 +36,8 @@ TRANSITIONS: dict[int, frozenset[State]] = {
     RUNNING: ENDED | WAITING,
     SUCCEEDED: frozenset({UNUSED}),
     FAILED: frozenset({QUEUED, UNUSED}),
-    CANCELLED: frozenset({QUEUED, UNUSED}),
+    # Undoing a cancel puts a job back to wait as it did.
+    CANCELLED: WAITING | {UNUSED},
     # The operator resolves an unknown job by resending it or by giving it up.
     UNKNOWN: frozenset({QUEUED, CANCELLED, UNUSED}),
 }

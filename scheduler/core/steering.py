@@ -1,12 +1,13 @@
 """What an operator can do to jobs and lanes. Each action on a job says whether it took effect."""
 
+from collections.abc import Sequence
 from math import inf
 from typing import NamedTuple
 
 from scheduler.core.jobs import DEFAULT_PRIORITY, JOB_MASK
 from scheduler.core.lane import Lane
 from scheduler.core.scheduler import Scheduler
-from scheduler.core.states import BACKOFF, CANCELLED, REOPENABLE, RUNNING, UNKNOWN, WAITING
+from scheduler.core.states import BACKOFF, CANCELLED, QUEUED, REOPENABLE, RUNNING, UNKNOWN, WAITING
 
 
 class Place(NamedTuple):
@@ -27,7 +28,7 @@ def reprioritize(core: Scheduler, job: int, priority: int) -> bool:
 
 
 def front(core: Scheduler, count: int, now: float) -> Place:
-    """Reserve `count` places ahead of every waiting job, for `move`."""
+    """Reserve `count` places ahead of every waiting job."""
     heads = [lane.queue.first() for lane in core.lanes if lane.queue.size]
     since = core.jobs.since[min(heads) & JOB_MASK] if heads else now
     priority = min(core.backlog.by_priority, default=DEFAULT_PRIORITY)
@@ -35,19 +36,9 @@ def front(core: Scheduler, count: int, now: float) -> Place:
 
 
 def back(core: Scheduler, count: int, now: float) -> Place:
-    """Reserve `count` places behind every waiting job, for `move`."""
+    """Reserve `count` places behind every waiting job."""
     priority = max(core.backlog.by_priority, default=DEFAULT_PRIORITY)
     return Place(priority, core.jobs.reserve_back(count), now)
-
-
-def move(core: Scheduler, job: int, place: Place, offset: int) -> bool:
-    """The job takes on the priority of that end, since priority decides before position."""
-    jobs = core.jobs
-    if jobs.state[job] not in WAITING:
-        return False
-    since = jobs.since[job] if jobs.aging is None else place.since
-    core.backlog.rerank(job, place.priority, place.position + offset, since)
-    return True
 
 
 def cancel(core: Scheduler, job: int) -> bool:
@@ -61,6 +52,15 @@ def cancel(core: Scheduler, job: int) -> bool:
     else:
         return False
     return True
+
+
+def cancel_many(core: Scheduler, jobs: Sequence[int]) -> None:
+    """The same as `cancel` for each, at a fraction of the cost for those that are just queued."""
+    states, troubled = core.jobs.state, core.outcomes.records
+    plain = [job for job in jobs if states[job] == QUEUED and job not in troubled]
+    core.backlog.take_many(plain, CANCELLED)
+    for job in jobs if len(plain) < len(jobs) else ():
+        cancel(core, job)
 
 
 def retry(core: Scheduler, job: int, now: float) -> bool:

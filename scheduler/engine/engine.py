@@ -12,7 +12,7 @@ outcome is recorded, to announce the job's end or to follow a redirect.
 import asyncio
 import logging
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextvars import Context
 from dataclasses import replace
 from functools import lru_cache, partial
@@ -230,6 +230,14 @@ class Engine:
         self._announce(job, CANCELLED, cancelled)
         self.pump_soon()
         return True
+
+    def cancel_idle(self, jobs: Sequence[int]) -> None:
+        """Many at once, each of which is waiting or unknown. The caller tells the journal."""
+        steering.cancel_many(self.core, jobs)
+        cancelled = failure("cancelled", "cancelled", Verdict.CANCELLED)
+        for job in jobs if self.on_end or self.hops else ():
+            self._announce(job, CANCELLED, cancelled)
+        self.pump_soon()
 
     def abort(self) -> None:
         """Stop what is in flight. What was sent, and is unsafe to repeat, ends `unknown`."""

@@ -3,10 +3,10 @@
 import contextlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache, partial
-from itertools import count
 from typing import Any, Literal
 
 from scheduler.config.key_changes import has_another_key
+from scheduler.config.overrides import Temporaries
 from scheduler.config.secrets import references
 from scheduler.core import steering
 from scheduler.core.lane import Lane
@@ -111,10 +111,9 @@ class Operator:
         if settings == before.settings and temporaries == before.temporaries:
             yield Change(before, before, "Nothing changed: those are already the settings.", [])
             return
-        engine.configure(settings, temporaries)
+        self.put_in_force(settings, temporaries)
         after = timetable.in_force
         try:
-            self.require_prices()
             change = describe(timetable, before, changes, lane)
             yield change
         except BaseException:
@@ -130,6 +129,16 @@ class Operator:
         if not stated.keys().isdisjoint(_KEY_FIELDS):
             differs = cache(partial(has_another_key, engine.secrets))
             self._change_keys(lambda name: differs(router.config(name), engine.router.config(name)))
+
+    def put_in_force(self, settings: Settings, temporaries: Temporaries) -> None:
+        """Raises InputError, with nothing changed, if they have a budget that cannot be kept."""
+        engine, before = self._engine, self._engine.timetable.in_force
+        engine.configure(settings, temporaries)
+        try:
+            self._require_prices()
+        except InputError:
+            engine.configure(before.settings, before.temporaries)
+            raise
 
     def end_temporary_limits(self, lane: str | None = None) -> Change:
         engine, timetable = self._engine, self._engine.timetable
@@ -148,14 +157,6 @@ class Operator:
 
     def reprioritize(self, job: int, priority: int) -> bool:
         return self._recorded(job, steering.reprioritize(self._core, job, priority), "place")
-
-    def mover(self, jobs: int, *, to_front: bool) -> Callable[[int], bool]:
-        """The action that puts up to this many jobs at one end of the queue, in turn."""
-        end = steering.front if to_front else steering.back
-        place, offsets = end(self._core, jobs, self._engine.clock.now()), count()
-        return lambda job: self._recorded(
-            job, steering.move(self._core, job, place, next(offsets)), "place"
-        )
 
     def cancel(self, job: int) -> bool:
         engine = self._engine
@@ -211,7 +212,7 @@ class Operator:
         which = ", ".join(freed) if len(freed) <= _LANES_NAMED else counted(len(freed), "lane")
         return self.log(f"Lifted the hold of {which}: there is a new key")
 
-    def require_prices(self) -> None:
+    def _require_prices(self) -> None:
         if self._core.budget.cap is not None:
             for lane in self._core.lanes:
                 if lane.queue.size and lane.policy.pricing is None:

@@ -1,33 +1,30 @@
 """Carrying out each kind of command. Whatever can be wrong is found before anything changes."""
 
 import asyncio
-from collections.abc import Callable
 from difflib import get_close_matches
-from functools import partial
 
 from scheduler.api import commands
 from scheduler.api.control import Command, Receipt
-from scheduler.api.selections import Ids, Ranges, Selection
-from scheduler.core.states import State
 from scheduler.model.errors import InputError
 from scheduler.model.exporting import Export
 from scheduler.model.settings import ADAPTIVE_SLOTS, DEFAULT_SLOTS, EVERY_LANE, LIMIT_FIELDS
-from scheduler.model.spec import check_priority
-from scheduler.model.wording import counted
 from scheduler.session import editing, planned
 from scheduler.session.actions import Operator, as_meant
 from scheduler.session.batches import Batches, save_keys
 from scheduler.session.connections import CONNECTION_FIELDS
 from scheduler.session.exports import write_export
+from scheduler.session.job_commands import JobCommands
 from scheduler.session.job_lists import Finder
+from scheduler.session.limit_steps import step_between
 from scheduler.session.load_tests import LoadTests
 from scheduler.session.output import Output
 from scheduler.session.session import CLOSING, LONGEST_TITLE, PREPARING, Session
+from scheduler.session.setting_changes import Change
 from scheduler.session.trying import try_first
 from scheduler.session.turns import Turns
+from scheduler.session.undo import Done
 
 _NAMES_LISTED = 10
-_NAMED_IN_A_LOG = 3
 # They wait on files, servers or the keyring. A batch takes effect when it has all been read.
 _SLOW = (
     commands.AddJobs,
@@ -45,7 +42,8 @@ class Commands:
         self, run: Session, finder: Finder, batches: Batches, load_tests: LoadTests, output: Output
     ) -> None:
         self._run, self._engine, self._operator = run, run.engine, Operator(run.engine)
-        self._finder, self._batches, self._load_tests = finder, batches, load_tests
+        self._batches, self._load_tests = batches, load_tests
+        self._jobs = JobCommands(run, finder)
         self._output = output
         self._turns = Turns(run.engine)
 
@@ -108,10 +106,12 @@ class Commands:
             case commands.ChangeSettings() | commands.SetLimits():
                 return await self._change(command)
             case commands.EndTemporaryLimits(lane):
-                change = operator.end_temporary_limits(
-                    lane if lane == EVERY_LANE else self._known(lane)
-                )
-                return Receipt(change.text, notes=change.notes)
+                lane = lane if lane == EVERY_LANE else self._known(lane)
+                return self._undoable(operator.end_temporary_limits(lane))
+            case commands.Undo():
+                return await self._run.undo_log.undo()
+            case commands.Redo():
+                return await self._run.undo_log.redo()
             case commands.Rename(title):
                 return self._rename(title)
             case commands.Adapt():
@@ -133,52 +133,21 @@ class Commands:
         return Receipt()
 
     async def _change_jobs(self, command: Command) -> Receipt:
-        operator = self._operator
+        undo_log = self._run.undo_log
         match command:
             case commands.Reprioritize(jobs, priority):
-                check_priority(priority)
-                act = partial(operator.reprioritize, priority=priority)
-                return await self._each(jobs, act, f"Set priority {priority} on {{}}", "unfinished")
-            case commands.Move(jobs, to_front):
-                chosen = Ranges.of(await self._finder.select(jobs))
-                move = operator.mover(int(chosen.lengths.sum()), to_front=to_front)
-                did = f"Moved {{}} to the {'front' if to_front else 'back'}"
-                return await self._each(chosen, move, did, "waiting")
+                return undo_log.add(await self._jobs.reprioritize(jobs, priority))
+            case commands.Move() | commands.MoveBefore():
+                return undo_log.add(await self._jobs.move(command))
             case commands.Cancel(jobs):
-                # Otherwise the later ones would start in the slots that the first ones free.
-                with operator.holding_starts("jobs are being cancelled"):
-                    return await self._each(jobs, operator.cancel, "Cancelled {}", "unfinished")
+                return undo_log.add(await self._jobs.cancel(jobs))
             case commands.Retry(jobs):
-                kinds = "failed, cancelled or unknown"
-                return await self._each(jobs, operator.retry, "Retried {}", kinds)
+                return (await self._jobs.retry(jobs)).receipt
             case commands.EditJob():
                 return await editing.edit_job(self._run, command)
             case commands.MendTemplate():
                 return await editing.mend_template(self._run, command)
         raise NotImplementedError(type(command).__name__)
-
-    async def _each(
-        self, selection: Selection, action: Callable[[int], bool], did: str, applies_to: str
-    ) -> Receipt:
-        jobs, states = await self._finder.select(selection), self._engine.core.jobs.state
-        notes: list[str] = []
-        named: list[str] = []
-
-        def telling_which(job: int) -> bool:
-            if applied := action(job):
-                named.append(self._run.row_of(job).id if len(jobs) <= _NAMED_IN_A_LOG else "")
-            elif len(notes) < _NAMES_LISTED:
-                id, state = self._run.row_of(job).id, State(states[job]).label
-                notes.append(f"Job {id} was passed over: its state is {state}.")
-            return applied
-
-        is_few = isinstance(selection, Ids) or len(jobs) <= _NAMED_IN_A_LOG
-        changed = await self._operator.each(jobs.data, telling_which if is_few else action)
-        text = f"Nothing changed: only {applies_to} jobs can take that."
-        if changed:
-            which = f" ({', '.join(named)})" if any(named) else ""
-            text = self._operator.log(did.format(counted(changed, "job") + which))
-        return Receipt(text, changed, len(jobs) - changed, notes)
 
     async def _resume(self, command: commands.Resume) -> Receipt:
         core, timetable, lane = self._engine.core, self._engine.timetable, self._known(command.lane)
@@ -215,8 +184,13 @@ class Commands:
         with self._operator.changing(changes, lane, as_in_force=as_in_force, until=until) as change:
             if changes.keys() & CONNECTION_FIELDS:
                 await self._run.connections.connect()
-        notes = self._lanes_to_come() if "schedule" in changes else []
-        return Receipt(change.text, notes=[*change.notes, *notes])
+        if "schedule" in changes:
+            change.notes.extend(self._lanes_to_come())
+        return self._undoable(change)
+
+    def _undoable(self, change: Change) -> Receipt:
+        step = step_between(self._engine, change.before, change.after)
+        return self._run.undo_log.add(Done(Receipt(change.text, notes=change.notes), step))
 
     def _lanes_to_come(self) -> list[str]:
         """A schedule may name a lane before its first job comes, so a slip cannot be refused."""

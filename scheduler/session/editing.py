@@ -48,6 +48,8 @@ async def edit_job(run: Session, command: EditJob) -> Receipt:
     with operator.holding_starts("a job is being edited"):  # It is read back from the file.
         _replace(run, run.row_of(job), spec)
         operator.retry(job)
+        if spec.priority != whole.priority:
+            run.recorder.facts.moved[job] = 1 if spec.priority < whole.priority else -1
         operator.reprioritize(job, spec.priority)
         await run.record()
     return Receipt(operator.log(f"Edited job {spec.id}"), jobs=1)

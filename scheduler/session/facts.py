@@ -1,5 +1,6 @@
 """What the table shows and sorts by for each job, beyond what scheduling needs."""
 
+import zlib
 from array import array
 from math import nan
 
@@ -11,7 +12,7 @@ NO_STATUS = -(2**31)
 
 
 class JobFacts:
-    """Columns indexed by job number, about the job's latest attempt.
+    """Columns indexed by job number, most of them about the job's latest attempt.
 
     A live run and a reopened one fill them through the same methods, and so show the same.
     """
@@ -23,6 +24,7 @@ class JobFacts:
         self.took = array("f")
         self.failure = array("i")  # its cause, which means nothing unless it failed or is unknown
         self.flagged = array("B")
+        self.moved = array("b")  # 1 if the operator has put it forward, and -1 if back
 
     def grow(self, size: int) -> None:
         if (count := size - len(self.attempt)) > 0:
@@ -30,8 +32,19 @@ class JobFacts:
             self.status.extend(array("i", [NO_STATUS]) * count)
             for seconds in (self.waited, self.took):
                 seconds.extend(array("f", [nan]) * count)
-            for column in (self.failure, self.flagged):
+            for column in (self.failure, self.flagged, self.moved):
                 column.extend(array(column.typecode, [0]) * count)
+
+    def saved_moves(self) -> bytes:
+        return zlib.compress(self.moved.tobytes().rstrip(b"\0"), 1)
+
+    def restore_moves(self, saved: bytes) -> None:
+        """Raises ValueError if they are damaged."""
+        try:
+            moves = array("b", zlib.decompress(saved)[: len(self.moved)] if saved else b"")
+        except zlib.error as error:
+            raise ValueError(f"the marks of moved jobs: {error}") from None
+        self.moved[: len(moves)] = moves
 
     def set_outcome(
         self,

@@ -38,7 +38,6 @@ from scheduler.store.schema import (
     SCRIPT_FUNCTION,
     AttemptRow,
     JobRow,
-    PlaceRow,
     StateRow,
     as_json,
     job_size_text,
@@ -80,7 +79,7 @@ class Recorder:
         self._unwritten: dict[int, LiveAttempt] = {}
         self._disk_problem: str | None = None
         self._saved_at = 0.0
-        self._state_is_stale = False
+        self._state_is_stale = self._moves_are_stale = False
         self._idle_wait: Wait | None = None  # why nothing runs, if that is so
         self.observed.on_sample.append(self._save_now_and_then)
 
@@ -183,12 +182,15 @@ class Recorder:
         self.writer.then(then)
 
     def states_changed(self, jobs: Sequence[int], note: str = "") -> None:
-        engine = self._engine
-        for job in jobs:
-            state = engine.core.jobs.state[job]
-            self._put_state(job, state, note, engine.hops.get(job))
-            if note:
-                self.facts.set_outcome(job, state, note)
+        table, hops, last = self._engine.core.jobs, self._engine.hops, self.facts.attempt
+        states, tries = table.state, table.tries
+        self.writer.put_states(
+            (j, states[j], tries[j], last[j], note, as_json(hops[j]) if j in hops else "")
+            for j in jobs
+        )
+        self.version += 1
+        for job in jobs if note else ():
+            self.facts.set_outcome(job, states[job], note)
 
     def replaced(self, row: JobRow) -> None:
         """The operator has changed the job's request."""
@@ -199,7 +201,8 @@ class Recorder:
 
     def places_changed(self, jobs: Sequence[int]) -> None:
         table = self._engine.core.jobs
-        self.writer.put_places(PlaceRow(j, table.priority[j], table.position[j]) for j in jobs)
+        self.writer.put_places((j, table.priority[j], table.position[j]) for j in jobs)
+        self._moves_are_stale = True
         self.version += 1
 
     def settings_changed(self) -> None:
@@ -275,6 +278,9 @@ class Recorder:
         limiters = (core.limiter, *lanes.values())
         put(meta.LOWERED, [limiter.name for limiter in limiters if limiter.lowered_at > -inf])
         put(meta.OVERRUNS, {lane.name: lane.overrun for lane in core.lanes if lane.overrun})
+        if self._moves_are_stale:
+            self._moves_are_stale = False
+            put(meta.MOVED, self.facts.saved_moves())
         put(meta.PINS, engine.router.pins)
         trial = core.trial
         put(meta.TRIAL, meta.SavedTrial(trial.size, sorted(trial.jobs)) if trial else None)

@@ -67,6 +67,7 @@ async def restore(engine: Engine, file: RunFile, recorder: Recorder) -> None:
     recorder.writer.delete_unfinished_imports()
     await recorder.writer.flush()
     await _restore_jobs(engine, file, recorder)
+    recorder.facts.restore_moves(file.meta(meta.MOVED))
     in_flight = await _restore_states(engine, file, recorder)
     await _restore_limit_use(engine, file)
     _settle_in_flight(engine, recorder, in_flight)

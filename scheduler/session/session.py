@@ -29,6 +29,7 @@ from scheduler.session.connections import Connections
 from scheduler.session.intake import Added, Intake, Progress
 from scheduler.session.recorder import Recorder
 from scheduler.session.restore import restore
+from scheduler.session.undo import UndoLog
 from scheduler.session.unfinished import Batch, fingerprint, title_of
 from scheduler.store import meta
 from scheduler.store.errors import DamagedRunFile
@@ -62,6 +63,7 @@ class Session:
         self.connections = borrowed or Connections(engine, self.recorder.observed)
         self.title: str = file.meta(meta.TITLE)
         self.experiments = stored_results(file.meta(meta.EXPERIMENTS))
+        self.undo_log = UndoLog()
         self.awake = KeepAwake()
         self.adding = asyncio.Lock()  # held from the first look at a batch until it has joined
         self._owns_engine = borrowed is None
@@ -153,6 +155,10 @@ class Session:
     def total(self) -> int:
         jobs = self.engine.core.jobs
         return len(jobs) - jobs.counts[UNUSED]
+
+    @property
+    def is_a_scripts(self) -> bool:
+        return not self._owns_engine
 
     def require_job(self, job: int) -> None:
         states = self.engine.core.jobs.state

@@ -26,7 +26,7 @@ from scheduler.model.settings import Settings
 from scheduler.store.changes import Changes
 from scheduler.store.file import RunFile
 from scheduler.store.meta import Key
-from scheduler.store.schema import AttemptRow, JobRow, PlaceRow, SourceRow, StateRow, as_json
+from scheduler.store.schema import AttemptRow, JobRow, SourceRow, StateRow, as_json
 
 T = TypeVar("T")
 log = logging.getLogger("sluiceway")
@@ -85,11 +85,16 @@ class Writer:
     def put_jobs(self, rows: Iterable[JobRow]) -> None:
         self._put_many("jobs", rows)
 
-    def put_places(self, rows: Iterable[PlaceRow]) -> None:
+    def put_places(self, rows: Iterable[tuple[int, int, int]]) -> None:
+        """With the fields of `PlaceRow`. The collector soon ignores plain tuples of numbers."""
         self._put_many("places", rows)
 
     def put_state(self, row: StateRow) -> None:
         self._put("states", row)
+
+    def put_states(self, rows: Iterable[tuple[int, int, int, int, str, str]]) -> None:
+        """With the fields of `StateRow`."""
+        self._put_many("states", rows)
 
     def put_attempt(self, row: AttemptRow, estimated: float = 0.0) -> None:
         """`estimated` is the part of an ended attempt's spend that nothing confirms."""
@@ -119,7 +124,8 @@ class Writer:
         return cast(JobRow | None, self._unwritten("jobs", job))
 
     def unwritten_state(self, job: int) -> StateRow | None:
-        return cast(StateRow | None, self._unwritten("states", job))
+        row = self._unwritten("states", job)
+        return StateRow(*row) if isinstance(row, tuple) else None
 
     def unwritten_attempt(self, serial: int) -> AttemptRow | None:
         return cast(AttemptRow | None, self._unwritten("attempts", serial))

@@ -114,6 +114,19 @@ async def test_the_queue_is_sent_in_the_order_that_the_commands_gave_it(run, ser
     assert (done.state, done.counts) == ("finished", Counts(succeeded=5, cancelled=1))
 
 
+async def test_dragged_jobs_and_undone_changes_reach_the_server_in_order(run, serve):
+    server = serve()
+    await run.add(numbered(server, 5))
+    assert (await run.apply(commands.Undo())).text == "There is nothing to undo."
+    receipt = await run.apply(commands.MoveBefore(Ranges.of([4, 3]), 1))
+    assert receipt.text == "Moved 2 jobs (j4, j3) ahead of j1"
+    await run.in_a_row(commands.Cancel(Filter()), commands.Undo(), commands.Undo())
+    assert (await run.apply(commands.Redo())).text == "Redid the move of 2 jobs"
+    await run.apply(commands.MoveBefore(Ids(["j0"]), 1, after=True))
+    await run.finish()
+    assert server.paths == ["/4", "/3", "/1", "/0", "/2"]
+
+
 async def test_a_raised_limit_acts_at_once_and_is_never_passed(run, serve):
     go = threading.Event()
     server = serve(lambda _: go.wait(30) and Reply())
@@ -249,6 +262,7 @@ async def test_a_receipt_comes_only_once_the_change_is_in_the_file(run, serve):
         (commands.SetLimits({"slots": 2, "rates": "50"}), SettingError, "in how long"),
         (commands.ChangeSettings({"schedule": [{}]}), SettingError, r"schedule\[0\]\.from"),
         (commands.Rename(" \t"), InputError, "cannot be empty"),
+        (commands.MoveBefore(Ids(["j0"]), 7), InputError, "no job number 7"),
         (commands.GoAhead(), InputError, "no trial"),
         (commands.TurnLoad(5), InputError, "no load test"),
         (commands.ExportResults(Export(RUN)), InputError, "would overwrite"),

@@ -17,7 +17,7 @@ from scheduler.core.budget import Billing, Pricing
 from scheduler.core.limits import Limits, Rate
 from scheduler.core.retry import Policy
 from scheduler.core.scheduler import LaneRules, Scheduler
-from scheduler.core.states import BACKOFF, ENDED, QUEUED, RUNNING
+from scheduler.core.states import BACKOFF, ENDED, QUEUED, RUNNING, WAITING
 from scheduler.core.tokens import JobSize, Usage
 
 SHARES = {"a": (), "b": ("a",), "c": ()}
@@ -233,7 +233,8 @@ class World:
             steering.reprioritize(core, job, random.randint(1, 20))
         elif roll < 0.87 and job is not None:
             end = random.choice((steering.front, steering.back))
-            steering.move(core, job, end(core, 1, self.now), 0)
+            if core.jobs.state[job] in WAITING:
+                core.backlog.rerank_many([job], *([value] for value in end(core, 1, self.now)))
         elif roll < 0.89 and job is not None:
             steering.cancel(core, job)
             self.note_if_ended(job)
