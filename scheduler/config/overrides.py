@@ -15,6 +15,7 @@ from itertools import groupby
 from math import inf
 from typing import Any, Literal, NamedTuple
 
+import msgspec
 from msgspec.structs import replace
 
 from scheduler.model.local_time import occurrences
@@ -65,6 +66,7 @@ class InForce:
 
     def __init__(self, settings: Settings, temporaries: Temporaries, now: float) -> None:
         self.settings, self._now = settings, now
+        self._for_all = rules_of(settings, EVERY_LANE)
         self._spans = [
             list(occurrences(entry.start, entry.end, entry.days, now))
             for entry in settings.schedule
@@ -75,10 +77,12 @@ class InForce:
                 if getattr(entry, field) not in (None, []):
                     self._entries.setdefault((entry.lane, field), []).append(number)
         self._stretches: dict[tuple[object, ...], Stretch | None] = {}
-        self._levels: dict[str | None, Level] = {}
+        self._levels: dict[object, Level] = {}
         self.temporaries = {key: each for key, each in temporaries.items() if self._applies(each)}
-        # The levels that anything but the stated settings speaks of.
-        self.named = dict.fromkeys(lane for lane, _ in (*self._entries, *self.temporaries))
+        # The levels that anything but the stated settings speaks of, with the fields.
+        self.named: dict[str | None, set[str]] = {}
+        for lane, field in (*self._entries, *self.temporaries):
+            self.named.setdefault(lane, set()).add(field)
 
         edges = [edge for spans in self._spans for span in spans for edge in span]
         ends = [each.until for each in self.temporaries.values()]
@@ -88,11 +92,12 @@ class InForce:
     def level(self, lane: str | None) -> Level:
         if not self.named:
             return Level(rules_of(self.settings, lane), {})
-        if lane is not None and lane not in self.named and lane not in self.settings.lanes:
-            lane = EVERY_LANE
-        if lane not in self._levels:
-            self._levels[lane] = self._work_out(lane)
-        return self._levels[lane]
+        key: object = lane
+        if lane is not None and lane not in self.named:  # Lanes with equal tables are alike.
+            key = msgspec.msgpack.encode(rules_of(self.settings, lane))
+        if key not in self._levels:
+            self._levels[key] = self._work_out(lane)
+        return self._levels[key]
 
     def stretch(self, lane: str | None, field: str) -> Stretch | None:
         """What the schedule says of the field now, whatever the operator has laid over it."""
@@ -131,7 +136,7 @@ class InForce:
         """The levels whose entries and temporary values reach this one, the nearest first."""
         if lane is None or lane == EVERY_LANE:
             return (lane,)
-        own, for_all = (rules_of(self.settings, name) for name in (lane, EVERY_LANE))
+        own, for_all = rules_of(self.settings, lane), self._for_all
         follows = field == PAUSED or getattr(own, field) == getattr(for_all, field)
         return (lane, EVERY_LANE) if follows else (lane,)
 
@@ -145,11 +150,12 @@ class InForce:
 
     def _work_out(self, lane: str | None) -> Level:
         rules = rules_of(self.settings, lane)
-        if lane not in self.named and EVERY_LANE not in self.named:
-            return Level(rules, {})
+        fields = self.named.get(lane, set())
+        if lane is not None:
+            fields = fields | self.named.get(EVERY_LANE, set())
         values: dict[str, Any] = {}
         overrides: dict[str, Override] = {}
-        for field in (*LIMIT_FIELDS, PAUSED):
+        for field in sorted(fields):
             given = (self.temporaries.get((each, field)) for each in self._givers(lane, field))
             if temporary := next(filter(None, given), None):
                 values[field] = temporary.value

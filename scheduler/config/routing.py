@@ -18,6 +18,8 @@ the key for either origin. A sender asks again for each request, with `may_have_
 redirect cannot take a key elsewhere.
 """
 
+import msgspec
+
 from scheduler.config.lanes import LaneConfig, inherited, lane_config
 from scheduler.config.secrets import Secrets, purposes, references
 from scheduler.core.tokens import JobSize
@@ -54,9 +56,17 @@ class Router:
         self.secrets = secrets
         self.pins = pins
         same = earlier._configs_that_fit(settings) if earlier else {}
-        self._configs = {
-            name: same.get(name) or lane_config(settings, name) for name in settings.lanes
-        }
+        alike: dict[object, LaneConfig] = {}
+        self._configs: dict[str, LaneConfig] = {}
+        for name, table in settings.lanes.items():
+            if (config := same.get(name)) is None:
+                # Its name matters only to a lane that shares limits or may own a key.
+                is_plain = not (
+                    table.shares or table.headers or table.token_command or table.provider
+                )
+                key = msgspec.msgpack.encode(table) if is_plain else name
+                config = alike[key] = alike.get(key) or lane_config(settings, name)
+            self._configs[name] = config
         self._other_lanes = same.get(EVERY_LANE) or lane_config(settings, EVERY_LANE)
         for provider in provider_presets().values():
             if provider.base_url:

@@ -83,9 +83,9 @@ class Limiter:
         return self.paused_by_operator or self.paused_by_schedule
 
     def set_limits(self, limits: Limits, now: float) -> None:
-        if limits == self.limits:
+        old, self.limits = self.limits, limits
+        if limits is old or (limits.burst == old.burst and limits.windows() == old.windows()):
             return
-        self.limits = limits
         self._set_windows()
         if limits.burst and limits.rates:
             shortest = min(limits.rates, key=lambda rate: rate.period)
@@ -241,7 +241,8 @@ class Limiter:
 
     def _set_windows(self) -> None:
         for unit, rates in zip(_UNITS, self.limits.windows(), strict=True):
-            rates += tuple(rate for counted, rate in self._share_rates if counted is unit)
+            if self._share_rates:
+                rates += tuple(rate for counted, rate in self._share_rates if counted is unit)
             if rates or unit in self.sliding_by_unit:
                 self.sliding(unit).set_rates(rates)
         self.metered = (

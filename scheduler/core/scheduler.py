@@ -106,12 +106,19 @@ class Scheduler:
         self._rules_for = rules_for
         lowered = [self.limiter] if limits.fits_less_than(self.limiter.limits) else []
         self.limiter.set_limits(limits, now)
+        # Most lanes have the very same rules, so each change is looked into only once.
+        old: LaneRules | None = None
+        new: LaneRules | None = None
+        differs = fits_less = False
         for lane in list(self.lanes):
-            rules = rules_for(lane.name)
-            if rules is not self._rules[lane.number] and rules != self._rules[lane.number]:
-                old, limiters = lane.limiter.limits, lane.limiters
+            rules, applied = rules_for(lane.name), self._rules[lane.number]
+            if rules is not new or applied is not old:
+                old, new, differs = applied, rules, rules != applied
+                fits_less = old.limits is not new.limits and new.limits.fits_less_than(old.limits)
+            if differs:
+                limiters = lane.limiters
                 self._apply_rules(lane, rules, now)
-                if rules.limits != old and rules.limits.fits_less_than(old):
+                if fits_less:
                     lowered.append(lane.limiter)
                 if rules.shares:
                     lowered += [each for each in lane.limiters if each not in limiters]
@@ -494,4 +501,5 @@ class Scheduler:
                 self._sharers.setdefault(limiter, {})[lane] = None
         if not rules.policy.breaker:
             lane.breaker.close()
-        self.reconsider(lane)
+        if lane.parked_on or lane.limiter in self._sharers or not rules.policy.breaker:
+            self.reconsider(lane)

@@ -59,7 +59,8 @@ class SlidingWindows:
 
     def set_rates(self, rates: tuple[Rate, ...]) -> None:
         total = sum(self._amounts)
-        self._keep = max([self._keep, *(rate.period for rate in rates)])
+        for rate in rates:
+            self._keep = max(self._keep, rate.period)
         self.windows = [_Window(rate, total) for rate in rates]
 
     def record(self, amount: int, when: float) -> None:

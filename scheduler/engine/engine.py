@@ -151,15 +151,10 @@ class Engine:
     def rules_for(self, lane: str) -> LaneRules:
         """As they are in force. Lanes with the same settings get the same object."""
         config, in_force = self.router.config(lane), self.timetable.in_force
-        level = in_force.level(lane) if in_force.named else None
-        if level and not level.overrides and level.paused_until is None:
-            level = None
-        if not (level or self._never_gives_up):
-            return config.rules
         key = (config, lane if lane in in_force.named else None)
         if (rules := self._rules.get(key)) is None:
-            rules = config.rules
-            if level:
+            rules, level = config.rules, in_force.level(lane)
+            if level.overrides or level.paused_until is not None:
                 limits = _limits_of(level, rules.limits)
                 rules = rules._replace(limits=limits, paused=level.paused_until is not None)
             if self._never_gives_up:
@@ -415,7 +410,12 @@ class Engine:
 
 
 def _limits_of(level: Level, stated: Limits) -> Limits:
-    return replace(level.rules.limits(), stated=stated) if level.overrides else stated
+    return _standing_in(level.rules.limits(), stated) if level.overrides else stated
+
+
+@lru_cache(maxsize=256)
+def _standing_in(limits: Limits, stated: Limits) -> Limits:
+    return replace(limits, stated=stated)
 
 
 @lru_cache(maxsize=256)

@@ -8,14 +8,14 @@ gives a new object, so one that is refused leaves nothing half applied.
 
 from collections.abc import Callable, Mapping
 from datetime import time
-from functools import partial
+from functools import lru_cache, partial
 from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta
 from msgspec.structs import replace
 
-from scheduler.core.limits import MAX_SLOTS, Limits, Rate, Unit, parse_duration, parse_rate
+from scheduler.core.limits import MAX_SLOTS, Limits, Unit, parse_duration, parse_rate
 from scheduler.core.tokens import Accounting
 from scheduler.model.credentials import is_credential
 from scheduler.model.json_fields import parse_path
@@ -115,17 +115,15 @@ class Rules(_Table):
     adaptive: bool | None = None
 
     def limits(self) -> Limits:
-        def rates(texts: list[str]) -> tuple[Rate, ...]:
-            return tuple(dict.fromkeys(map(parse_rate, texts)))
+        texts = (self.rates, self.tokens, self.input_tokens, self.output_tokens)
+        return _limits(self.slots, self.burst, *map(tuple, texts))
 
-        return Limits(
-            self.slots,
-            rates(self.rates),
-            self.burst,
-            rates(self.tokens),
-            rates(self.input_tokens),
-            rates(self.output_tokens),
-        )
+
+@lru_cache(maxsize=1024)
+def _limits(slots: int | None, burst: int | None, *texts: tuple[str, ...]) -> Limits:
+    """Equal limits are mostly the same object, which is quick to compare for many lanes."""
+    rates, tokens, inputs, outputs = (tuple(dict.fromkeys(map(parse_rate, each))) for each in texts)
+    return Limits(slots, rates, burst, tokens, inputs, outputs)
 
 
 class LaneSettings(Rules):
@@ -212,8 +210,11 @@ def with_default_slots(settings: Settings) -> Settings:
         return settings
     lanes = settings.lanes.values()
     adapts = settings.adaptive or any(lane.adaptive for lane in lanes)
-    asked = sum(lane.slots or 0 for lane in lanes)
-    slots = max(ADAPTIVE_SLOTS if adapts else DEFAULT_SLOTS, asked)
+    asked = {name: lane.slots or 0 for name, lane in settings.lanes.items()}
+    for entry in settings.schedule:
+        if entry.lane is not None:
+            asked[entry.lane] = max(asked.get(entry.lane, 0), entry.slots or 0)
+    slots = max(ADAPTIVE_SLOTS if adapts else DEFAULT_SLOTS, sum(asked.values()))
     return settings.changed({"slots": min(slots, MAX_SLOTS)})
 
 

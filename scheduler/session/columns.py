@@ -13,6 +13,7 @@ from scheduler.core.jobs import JobTable
 from scheduler.session.slices import Slices
 
 _CHUNK = 1000
+_LANES_IN_A_CHUNK = 100
 
 
 def values_of(column: "array[Any]", jobs: Jobs) -> NDArray[Any]:
@@ -35,10 +36,15 @@ def without_repeats(jobs: Jobs) -> Jobs:
 
 async def chunks_by_lane(table: JobTable, jobs: Jobs) -> AsyncIterator[NDArray[np.intp]]:
     """Indexes into `jobs`, with turns of the loop between. A chunk touches few queues."""
-    order = np.arange(len(jobs))
+    order, lanes, slices = np.arange(len(jobs)), values_of(table.lane, jobs), Slices()
     if len(jobs) > _CHUNK:
-        order = await asyncio.to_thread(np.argsort, values_of(table.lane, jobs), kind="stable")
-    slices = Slices()
-    for start in range(0, len(jobs), _CHUNK):
-        yield order[start : start + _CHUNK]
+        order = await asyncio.to_thread(np.argsort, lanes, kind="stable")
+    start = 0
+    while start < len(jobs):
+        chunk = order[start : start + _CHUNK]
+        new_lanes = np.flatnonzero(np.diff(lanes[chunk]))
+        if len(new_lanes) >= _LANES_IN_A_CHUNK:
+            chunk = chunk[: new_lanes[_LANES_IN_A_CHUNK - 1] + 1]
+        start += len(chunk)
+        yield chunk
         await slices.give_way()

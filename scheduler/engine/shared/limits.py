@@ -332,8 +332,7 @@ class SharedLimits:
         }
         for limiter in sorted(theirs, key=lambda name: name != EVERY_LANE):  # Others may follow it.
             text, lane = theirs[limiter], limiter or None
-            if changes := figures.changes_of(text, rules_of(settings, lane)):
-                settings = settings.changed(changes, lane)
+            settings = settings.changed(figures.changes_of(text, rules_of(settings, lane)), lane)
             temporaries |= {(lane, each.field): each for each in figures.temporaries_in(text, lane)}
             shared = figures.describe_figures(text)
             told = f"The shared limits of {limiter or 'the run'} are in force: {shared}"
@@ -342,6 +341,7 @@ class SharedLimits:
             engine.note("system", told, logging.WARNING)
         self._figures |= theirs
         engine.configure(settings, temporaries)
+        self._configured()  # While joining, it is not yet a listener.
         # Our schedule or our clock may have changed them again, and Redis is then told. That is
         # done once, or two instances whose clocks differ would correct each other without end.
         for limiter in theirs.keys() & self._edited.keys():
