@@ -38,7 +38,6 @@ from scheduler.store.schema import (
     SCRIPT_FUNCTION,
     AttemptRow,
     JobRow,
-    PlaceRow,
     StateRow,
     as_json,
     job_size_text,
@@ -80,7 +79,7 @@ class Recorder:
         self._unwritten: dict[int, LiveAttempt] = {}
         self._disk_problem: str | None = None
         self._saved_at = 0.0
-        self._state_is_stale = False
+        self._state_is_stale = self._moves_are_stale = False
         self._idle_wait: Wait | None = None  # why nothing runs, if that is so
         self.observed.on_sample.append(self._save_now_and_then)
 
@@ -183,12 +182,15 @@ class Recorder:
         self.writer.then(then)
 
     def states_changed(self, jobs: Sequence[int], note: str = "") -> None:
-        engine = self._engine
-        for job in jobs:
-            state = engine.core.jobs.state[job]
-            self._put_state(job, state, note, engine.hops.get(job))
-            if note:
-                self.facts.set_outcome(job, state, note)
+        table, hops, last = self._engine.core.jobs, self._engine.hops, self.facts.attempt
+        states, tries = table.state, table.tries
+        self.writer.put_states(
+            (j, states[j], tries[j], last[j], note, as_json(hops[j]) if j in hops else "")
+            for j in jobs
+        )
+        self.version += 1
+        for job in jobs if note else ():
+            self.facts.set_outcome(job, states[job], note)
 
     def replaced(self, row: JobRow) -> None:
         """The operator has changed the job's request."""
@@ -199,12 +201,18 @@ class Recorder:
 
     def places_changed(self, jobs: Sequence[int]) -> None:
         table = self._engine.core.jobs
-        self.writer.put_places(PlaceRow(j, table.priority[j], table.position[j]) for j in jobs)
+        self.writer.put_places((j, table.priority[j], table.position[j]) for j in jobs)
+        self._moves_are_stale = True
         self.version += 1
 
     def settings_changed(self) -> None:
-        engine = self._engine
-        self.writer.put_settings(engine.wall(monotonic()), engine.settings.as_dict())
+        self.writer.set_meta(meta.SETTINGS, self._engine.settings.as_dict())
+        self.limits_changed()
+
+    def limits_changed(self) -> None:
+        engine, in_force = self._engine, self._engine.timetable.in_force
+        self.writer.put_limits(engine.wall(engine.clock.now()), in_force.as_settings())
+        self.writer.set_meta(meta.TEMPORARIES, list(in_force.temporaries.values()))
 
     def noted(self, event: Event) -> None:
         self.events.append(event)
@@ -253,8 +261,9 @@ class Recorder:
         mask = engine.secrets.masker.everything
         lanes = {lane.name: lane.limiter for lane in core.lanes}
         self._state_is_stale = False
-        put(meta.PAUSED, core.limiter.paused)
-        put(meta.PAUSED_LANES, [name for name, limiter in lanes.items() if limiter.paused])
+        put(meta.PAUSED, core.limiter.paused_by_operator)
+        put(meta.PAUSED_LANES, [name for name, own in lanes.items() if own.paused_by_operator])
+        put(meta.PAUSE_ENDS, list(engine.timetable.pause_ends.items()))
         hold = core.limiter.hold
         if hold is None and self._idle_wait and self._idle_wait.cause in _NEEDS_OPERATOR:
             hold = describe_wait(self._idle_wait, core, now)
@@ -269,6 +278,9 @@ class Recorder:
         limiters = (core.limiter, *lanes.values())
         put(meta.LOWERED, [limiter.name for limiter in limiters if limiter.lowered_at > -inf])
         put(meta.OVERRUNS, {lane.name: lane.overrun for lane in core.lanes if lane.overrun})
+        if self._moves_are_stale:
+            self._moves_are_stale = False
+            put(meta.MOVED, self.facts.saved_moves())
         put(meta.PINS, engine.router.pins)
         trial = core.trial
         put(meta.TRIAL, meta.SavedTrial(trial.size, sorted(trial.jobs)) if trial else None)
