@@ -7,9 +7,10 @@ from PySide6.QtGui import QAction, QKeySequence
 from PySide6.QtWidgets import QCheckBox, QSpinBox, QWidget
 
 from gui.common.async_dialogs import FormDialog
+from gui.common.entries import Entry, entries
 from gui.common.preferences import Preferences
 from gui.common.theme import app_picture
-from gui.common.widgets import Listing, choice, choose, column, form, label, row, text_area
+from gui.common.widgets import Listing, choice, choose, column, label, row, text_area
 from scheduler import __version__
 from scheduler.api.commands import MAX_SLOTS
 from scheduler.system.folders import user_folder
@@ -33,8 +34,10 @@ class PreferencesDialog(FormDialog):
         self.paused.setChecked(preferences.start_paused)
         self.notify = QCheckBox("Notify me when a run ends or needs a decision")
         self.notify.setChecked(preferences.notify)
-        fields = form(("&Theme", self.theme), ("&Slots of a new run", self.slots))
-        self.lay_out(column(fields, self.paused, self.notify))
+        slots = Entry(self.slots, "How many jobs a new run may have going at once.")
+        fields = entries(("&Theme", Entry(self.theme)), ("&Slots", slots))
+        self.lay_out(column(fields, self.paused, self.notify, None, spacing=10))
+        self.setMinimumWidth(440)
 
     async def apply(self) -> None:
         chosen = self._preferences
@@ -63,14 +66,14 @@ def about(parent: QWidget, keyring: str | None) -> FormDialog:
     )
     picture.setPixmap(app_picture(64))
     facts = f"Runs: {user_folder('runs')}\nLog: {log_path()}\n"
-    facts += f"Keyring: {keyring or 'none, so keys stay in memory'}"
+    facts += f"Keyring: {keyring or 'none, so keys stay in memory until you quit'}"
     texts = sorted(
         files("resources").joinpath("licences").iterdir(),
         key=lambda f: (f.name != "NOTICE.txt", f.name),
     )
     notices.setPlainText("\n\n".join(each.read_text("utf-8") for each in texts))
     notices.setReadOnly(True)
-    words = column(label(f"Sluiceway {__version__}", "heading"), label(facts, "faint"))
+    words = column(label(f"Sluiceway {__version__}", "heading"), label(facts, "faint", wrap=True))
     dialog.lay_out(column(row(picture, (words, 1), spacing=14), (notices, 1)))
     dialog.resize(720, 520)
     return dialog

@@ -32,6 +32,7 @@ class RecentRuns(QWidget):
         self.delete = button("Delete…", lambda: spawn(self._delete()))
         heading = row(label("Recent runs", "heading"), None, self.delete, self._compare, self.open)
         self.setLayout(column(heading, self.listing))
+        self.listing.setMinimumHeight(5 * self.fontMetrics().height())
         self.listing.itemSelectionChanged.connect(self._enable)
         self.listing.itemActivated.connect(self._open)
 

@@ -6,6 +6,7 @@ from functools import partial
 from PySide6.QtWidgets import QWidget
 
 from gui.app.recent import RecentRuns
+from gui.common.fitting import Scrolling
 from gui.common.preferences import Preferences
 from gui.common.theme import app_picture
 from gui.common.widgets import button, column, holding, label, row
@@ -27,7 +28,7 @@ _WAYS = (
         "load",
         "Load test",
         "Measure a server",
-        "Turn a dial and watch, or let a sweep find how much the server can take.",
+        "Send requests at a rate that you choose, or find how much the server can take.",
     ),
 )
 
@@ -61,7 +62,8 @@ class Welcome(QWidget):
             )
         )
         middle.setMaximumWidth(900)
-        self.setLayout(column(None, (row(None, (middle, 20), None), 0), None, margin=24))
+        page = column(None, (row(None, (middle, 20), None), 0), None, margin=18)
+        self.setLayout(column(Scrolling(page)))
 
     async def reload(self) -> None:
         await self.recent.reload()

@@ -3,33 +3,42 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 
-from PySide6.QtWidgets import QCheckBox, QSpinBox, QStackedWidget, QWidget
+from PySide6.QtWidgets import QCheckBox, QSpinBox, QWidget
 
 from gui.batch import recipe_forms as forms
 from gui.common.async_dialogs import FormDialog, pick_files, sentence, spawn
+from gui.common.colouring import Kind
+from gui.common.entries import Entry, EntryError, entries, line_up
+from gui.common.fitting import Scrolling
 from gui.common.open_run import OpenRun
+from gui.common.text_view import Passage, TextView
 from gui.common.widgets import (
     Elided,
     button,
     choice,
     choose,
     column,
-    form,
+    holding,
     label,
     line,
     row,
+    say,
     set_options,
     text_area,
 )
+from gui.settings.keys import has_keyring
 from scheduler.api import commands
 from scheduler.formats.detect import TITLES
-from scheduler.model.errors import InputError
 from scheduler.model.inputs import Input, ReadOptions
+from scheduler.model.masking import printable
 from scheduler.model.settings import Settings
+from scheduler.model.terminal_text import settled
 from scheduler.model.wording import counted
 from scheduler.session.offline import Preview, preview
 
 _TYPING_PAUSE = 0.25
+_FIRST_FEW = 5
+_NOTHING_YET = "Choose a file or paste some jobs, and the first of them are shown here."
 
 
 class AddJobs(FormDialog):
@@ -51,39 +60,39 @@ class AddJobs(FormDialog):
         self._trying: asyncio.Task[None] | None = None
         self._kind_was_chosen = False
         self.found = Preview()
-        self.pasted = text_area("Pasted jobs", "…or paste URLs, cURL commands or a table here", 3)
+        self.pasted = text_area("Your data", lines=3)
+        self._pasting = Entry(self.pasted, "Or paste URLs, cURL commands or a table here.")
         self.pasted.setPlainText("".join(o.data.decode() for o in inputs if o.data))
-        self._source, self._columns = Elided("", "strong"), label("", "faint", wrap=True)
+        self._source, self._columns = Elided(), label("", "faint", wrap=True)
         self.format = choice("Format", [(None, "Recognised by content"), *TITLES.items()])
         self.sheet = choice("Sheet", [])
+        self._prompt_form = forms.PromptForm(settings, keys_at_hand)
         self.forms: dict[str, forms.RecipeForm] = {
             "The request that it holds": forms.WholeRequests(),
-            "A prompt to a language model": forms.PromptForm(settings, keys_at_hand),
+            "A prompt to a language model": self._prompt_form,
             "An HTTP request, from a template": forms.RequestForm(),
             "A command": forms.CommandForm(),
-            "A call to a Python handler": forms.HandlerForm(),
+            "A call to a Python function": forms.HandlerForm(),
         }
         self.kind = choice("Each row becomes", [(name, name) for name in self.forms])
-        self._stack = QStackedWidget()
         self.id_column, self.priority_column = (
             choice("Id column", []),
             choice("Priority column", []),
         )
-        self.lane = line("Lane", "lane: automatic")
-        self.summary, self.shown = label("", "strong", wrap=True), text_area("Preview")
-        self.shown.setReadOnly(True)
-        self.try_button = button("Try one", self._start_trying)
-        self.try_button.setToolTip(
-            "Send the first job once, now, as a test. It counts in a budget."
-        )
-        self.skip, self.trial = QCheckBox("Skip bad rows"), QSpinBox()
+        self.lane = line("Lane")
+        self.summary, self.shown = label("", "strong", wrap=True), TextView("Preview")
+        self.try_button = button("Send the first job", self._start_trying)
+        self.skip, self.asks = QCheckBox("Skip bad rows"), QCheckBox("Stop and ask me after")
+        self.trial = QSpinBox()
         self._lay_out()
+        self._connect()
+        self._finding_keyring = spawn(self._find_keyring())
         self._refresh()
 
     def batch(self) -> commands.AddJobs:
         text = self.pasted.toPlainText().encode(errors="replace")
         if not self._files and not text.strip():
-            raise InputError("choose a file, or paste some jobs")
+            raise EntryError(self.pasted, "choose a file, or paste some jobs")
         inputs = self._files or [Input("pasted text", data=text)]
         filled = self.forms[self.kind.currentData()].filled()
         recipe = filled.recipe
@@ -93,15 +102,14 @@ class AddJobs(FormDialog):
             recipe.priority_column = self.priority_column.currentData()
         options = self._reading()
         options.recipe, options.base_url = recipe, filled.settings.get("base_url")
-        return commands.AddJobs(
-            inputs, options, filled.settings, filled.keys, self.trial.value() or None
-        )
+        trial = self.trial.value() if self.asks.isChecked() else None
+        return commands.AddJobs(inputs, options, filled.settings, filled.keys, trial)
 
     async def apply(self) -> None:
         await self._add(self.batch(), self)
 
     def done(self, result: int) -> None:
-        for task in filter(None, (self._previewing, self._trying)):
+        for task in filter(None, (self._previewing, self._trying, self._finding_keyring)):
             task.cancel()
         super().done(result)
 
@@ -110,27 +118,58 @@ class AddJobs(FormDialog):
         return ReadOptions(self.format.currentData(), sheet=sheet, skip_bad_rows=skip)
 
     def _lay_out(self) -> None:
+        self.trial.setRange(1, 10_000)
+        self.trial.setValue(_FIRST_FEW)
+        self.trial.setAccessibleName("Jobs to run before asking")
+        browse = button("Choose a file…", lambda: spawn(self._browse()))
+        source = row(label("1  Your data", "strong"), (self._source, 1), browse, spacing=14)
+        self._reading_rows = entries(("Format", Entry(self.format)), ("Sheet", Entry(self.sheet)))
+        self._option_rows = entries(
+            ("Lane", Entry(self.lane, "The queue whose limits apply. Empty: one for each host.")),
+            ("Id from", Entry(self.id_column)),
+            ("Priority from", Entry(self.priority_column)),
+        )
+        asking = row(self.asks, self.trial, label("jobs"), None)
+        trial = Entry(self.asks, "You see their results and the likely bill first.", asking)
+        steps = column(
+            column(source, self._pasting, self._reading_rows),
+            column(label("2  What each row becomes", "strong"), self.kind, self._columns),
+            *self.forms.values(),
+            column(label("3  Options", "strong"), self._option_rows, trial, self.skip),
+            None,
+            margin=12,
+            spacing=14,
+        )
+        test = label(
+            "A real try, to see what comes back. It counts in a budget.", "faint", wrap=True
+        )
+        right = column(self.summary, (self.shown, 1), row((test, 1), self.try_button))
+        left = holding(column(Scrolling(steps), margin=2), "card")
+        self.lay_out(row((left, 6), (right, 5), spacing=12))
+        line_up(self)
+        self._show_form()
+        self._reading_rows.setRowVisible(1, False)
+        self.resize(1060, 640)
+
+    def _connect(self) -> None:
         for each in self.forms.values():
-            self._stack.addWidget(each)
             each.changed.connect(self._refresh)
-        self.kind.currentIndexChanged.connect(self._stack.setCurrentIndex)
+        self.kind.currentIndexChanged.connect(self._show_form)
         self.kind.activated.connect(lambda: setattr(self, "_kind_was_chosen", True))
         for box in (self.kind, self.format, self.sheet, self.id_column, self.priority_column):
             box.currentIndexChanged.connect(self._refresh)
         self.pasted.textChanged.connect(self._refresh)
         self.lane.textChanged.connect(self._refresh)
-        self.trial.setRange(0, 10_000)
-        self.trial.setSpecialValueText("No trial")
-        self.trial.setPrefix("Trial: first ")
-        self.trial.setAccessibleName("Jobs to run before asking for a go-ahead")
-        self.trial.setToolTip("Run this many, show the projected bill, and wait for a go-ahead")
-        source = row(button("Choose a file…", lambda: spawn(self._browse())), (self._source, 1))
-        kinds = form(("Format", row((self.format, 1), self.sheet)), ("Each row becomes", self.kind))
-        mapping = row((self.id_column, 1), (self.priority_column, 1), (self.lane, 1))
-        left = column(source, self.pasted, kinds, self._columns, (self._stack, 1), mapping)
-        right = column(row((self.summary, 1), self.try_button), (self.shown, 1))
-        self.lay_out(row((left, 1), (right, 1), spacing=16), self.skip, self.trial)
-        self.resize(1000, 580)
+        self.trial.valueChanged.connect(lambda: self.asks.setChecked(True))
+
+    def _show_form(self) -> None:
+        for name, each in self.forms.items():
+            each.setVisible(name == self.kind.currentData())
+        for column_row in (1, 2):
+            self._option_rows.setRowVisible(column_row, self.kind.currentIndex() > 0)
+
+    async def _find_keyring(self) -> None:
+        self._prompt_form.show_keyring(await has_keyring())
 
     async def _browse(self) -> None:
         if paths := await pick_files(self, "Choose job files", ""):
@@ -139,7 +178,7 @@ class AddJobs(FormDialog):
 
     def _refresh(self) -> None:
         self._source.setText(", ".join(origin.name for origin in self._files))
-        self.pasted.setVisible(not self._files)
+        self._pasting.setVisible(not self._files)
         if self._previewing is not None:
             self._previewing.cancel()
         self._previewing = spawn(self._preview())
@@ -158,7 +197,7 @@ class AddJobs(FormDialog):
         if problem:
             found.jobs, found.error = [], problem
         if not self._files and not self.pasted.toPlainText().strip():
-            found = Preview(error=problem)
+            found = Preview(error=_NOTHING_YET)
         self.found = found
         self._show(found)
 
@@ -169,24 +208,25 @@ class AddJobs(FormDialog):
         set_options(
             self.sheet, [(None, "Choose a sheet"), *((name, name) for name in found.sheets)]
         )
-        self.sheet.setVisible(len(found.sheets) > 1)
+        self._reading_rows.setRowVisible(1, len(found.sheets) > 1)
         templated = self.kind.currentIndex() > 0
-        for box, what in ((self.id_column, "id"), (self.priority_column, "priority")):
+        for box in (self.id_column, self.priority_column):
             set_options(
                 box,
-                [(None, f"{what}: automatic"), *((c, f"{what}: {c[:24]}") for c in found.columns)],
+                [
+                    (None, "Automatic"),
+                    *((name, f"The column {name[:40]}") for name in found.columns),
+                ],
             )
-            box.setEnabled(templated)
         names = " ".join(f"{{{{{name[:30]}}}}}" for name in found.columns[:12])
-        self._columns.setText(f"Columns to use: {names}" if names and templated else "")
+        say(self._columns, f"Columns that you can use: {names}" if names and templated else "")
         self.try_button.setEnabled(bool(found.jobs))
         if found.columns and not found.good and not templated and not self._kind_was_chosen:
             self._kind_was_chosen = True  # Plain data: most often these are prompts.
             asked = [n for n in found.columns if "prompt" in n.lower() or "question" in n.lower()]
             choose(self.kind, list(self.forms)[1 if asked else 2])
-            for each in self.forms.values():
-                if asked and isinstance(each, forms.PromptForm) and not each.prompt.toPlainText():
-                    each.prompt.setPlainText(f"{{{{{asked[0]}}}}}")
+            if asked and not self._prompt_form.prompt.toPlainText():
+                self._prompt_form.prompt.setPlainText(f"{{{{{asked[0]}}}}}")
         count = counted(found.good, "job")
         if found.problems.count:
             count += f", {counted(found.problems.count, 'bad row')}"
@@ -195,23 +235,24 @@ class AddJobs(FormDialog):
         if len({(job.spec.summary(), job.spec.content()) for job in found.jobs}) == 1 < found.good:
             count += ". They look identical: is a {{column}} missing?"
         self.summary.setText("Preview" if found.error else f"Preview: {count}")
-        requests = [f"# {job.spec.id}, lane {job.lane}\n{job.text}" for job in found.jobs]
-        self.shown.setPlainText(
-            "\n\n".join(filter(None, [found.error, "\n".join(found.problems.shown), *requests]))
-        )
+        problems = filter(None, [found.error, *found.problems.shown])
+        passages = [Passage(f"{text}\n", Kind.PROSE) for text in problems]
+        for job in found.jobs:
+            heading = Passage(f"{job.spec.id}, in lane {job.lane}", Kind.HEADING)
+            passages += [heading, Passage(f"{printable(job.text)}\n", Kind.HEADERS)]
+        self.shown.show_passages(passages)
 
     def _start_trying(self) -> None:
         self._trying = spawn(self._try_one())
 
     async def _try_one(self) -> None:
-        command = commands.TryOne(self.batch())
         self.try_button.setEnabled(False)
         self.summary.setText("Trying the first job…")
         try:
-            tried = await self._run.apply(command)
+            tried = await self._run.apply(commands.TryOne(self.batch()))
             heading, texts = tried.text, tried.notes
         except ValueError as error:
             heading, texts = "The first job failed", [f"It was not sent. {sentence(error)}"]
         self.try_button.setEnabled(True)
         self.summary.setText(heading)
-        self.shown.setPlainText("\n\n".join(texts))
+        self.shown.show_passages([Passage(f"{settled(text)}\n") for text in texts])

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from PySide6.QtWidgets import QProgressBar, QWidget
 
-from gui.common.async_dialogs import FormDialog, ask
+from gui.common.async_dialogs import FormDialog, ask, sentence
 from gui.common.open_run import OpenRun
 from gui.common.widgets import column, label
 from gui.settings.keys import ask_for_keys
@@ -29,7 +29,7 @@ async def add_asking(
         except NeedsConsent as error:
             examples = [example[:160] for example in error.examples[:12]]
             text = "\n".join([*examples, "\nAllow it only if you trust the file."])
-            if await ask(parent, str(error), text, ["Allow", "Cancel"]) != "Allow":
+            if await ask(parent, sentence(error), text, ["Allow", "Cancel"]) != "Allow":
                 raise
             options = replace(options)
             setattr(options, error.option.removeprefix("--").replace("-", "_"), True)

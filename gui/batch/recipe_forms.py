@@ -5,10 +5,13 @@ from typing import Any, NamedTuple
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QCheckBox, QComboBox, QLineEdit, QPlainTextEdit, QSpinBox, QWidget
 
+from gui.common.async_dialogs import spawn
+from gui.common.entries import Entry, EntryError, blamed_on, entries
 from gui.common.settings_fields import parse_field
-from gui.common.widgets import choice, choose, form, line, row, text_area
+from gui.common.widgets import button, choice, choose, label, line, row, text_area
+from gui.settings.editors import browse_for_handler
+from gui.settings.keys import IN_MEMORY, where_a_key_goes
 from scheduler.formats.template import split_headers
-from scheduler.model.errors import InputError
 from scheduler.model.inputs import Recipe, split_handler
 from scheduler.model.settings import Settings
 from scheduler.model.spec import origin_of
@@ -16,6 +19,7 @@ from scheduler.providers.presets import Provider, provider_presets
 from scheduler.providers.prompts import chat_template
 
 _METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE", "HEAD")
+_HEADERS_HELP = "One to a line, as in Authorization: Bearer abc123. A key is never stored."
 
 
 class FormResult(NamedTuple):
@@ -31,8 +35,8 @@ class RecipeForm(QWidget):
 
     changed = Signal()
 
-    def lay_out(self, *rows: tuple[str, Any]) -> None:
-        self.setLayout(form(*rows))
+    def lay_out(self, *rows: tuple[str, Entry]) -> None:
+        self.setLayout(entries(*rows))
         for edit in self.findChildren(QLineEdit):
             edit.textChanged.connect(self.changed)
         for area in self.findChildren(QPlainTextEdit):
@@ -41,16 +45,24 @@ class RecipeForm(QWidget):
             box.currentIndexChanged.connect(self.changed)
         for tick in self.findChildren(QCheckBox):
             tick.toggled.connect(self.changed)
+        for number in self.findChildren(QSpinBox):
+            number.valueChanged.connect(self.changed)
 
     def filled(self) -> FormResult:
         """Raises ValueError if something is missing or wrong."""
         raise NotImplementedError
 
 
-def _needed(text: str, what: str) -> str:
-    if not text.strip():
-        raise InputError(f"enter {what}")
-    return text.strip()
+def _needed(edit: QLineEdit | QPlainTextEdit, what: str) -> str:
+    text = (edit.text() if isinstance(edit, QLineEdit) else edit.toPlainText()).strip()
+    if not text:
+        raise EntryError(edit, f"enter {what}")
+    return text
+
+
+def _headers(edit: QPlainTextEdit) -> tuple[dict[str, str], dict[str, str]]:
+    with blamed_on(edit):
+        return split_headers(edit.toPlainText().splitlines())
 
 
 class WholeRequests(RecipeForm):
@@ -58,12 +70,14 @@ class WholeRequests(RecipeForm):
 
     def __init__(self) -> None:
         super().__init__()
-        self.base_url = line("Base URL", "only if the file's URLs have no host")
-        self.headers = text_area("Headers", "Authorization: Bearer …\nKeys are never stored.", 3)
-        self.lay_out(("Base URL", self.base_url), ("Headers", self.headers))
+        self.base_url, self.headers = line("Base URL"), text_area("Headers", lines=3)
+        self.lay_out(
+            ("Base URL", Entry(self.base_url, "Needed only if the URLs in the jobs have no host.")),
+            ("Headers", Entry(self.headers, _HEADERS_HELP)),
+        )
 
     def filled(self) -> FormResult:
-        fixed, _ = split_headers(self.headers.toPlainText().splitlines())
+        fixed, _ = _headers(self.headers)
         settings = {"base_url": self.base_url.text().strip(), "headers": fixed}
         return FormResult(Recipe(), {name: value for name, value in settings.items() if value})
 
@@ -71,14 +85,19 @@ class WholeRequests(RecipeForm):
 class RequestForm(RecipeForm):
     """Each row becomes an HTTP request."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, has_columns: bool = True) -> None:
         super().__init__()
-        self.method = choice("Method", [(None, "Auto"), *((name, name) for name in _METHODS)])
-        self.url = line("URL", "https://api.example.com/items/{{column}}")
-        self.headers = text_area("Headers", "Authorization: Bearer …\nKeys are never stored.", 3)
-        self.body = text_area("Body", '{"text": "{{column}}"}')
-        request = row(self.method, (self.url, 1))
-        self.lay_out(("Request", request), ("Headers", self.headers), ("Body", self.body))
+        methods = [(None, "Automatic"), *((name, name) for name in _METHODS)]
+        self.method, self.url = choice("Method", methods), line("URL")
+        self.headers, self.body = text_area("Headers", lines=3), text_area("Body")
+        value = "{{column}}" if has_columns else "1"
+        url_help = f"For example https://api.example.com/items/{value}"
+        self.lay_out(
+            ("URL", Entry(self.url, url_help)),
+            ("Method", Entry(self.method, "Automatic is GET, or POST if there is a body.")),
+            ("Headers", Entry(self.headers, _HEADERS_HELP)),
+            ("Body", Entry(self.body, f'Optional. For example {{"item": "{value}"}}')),
+        )
 
     def show_recipe(self, recipe: Recipe) -> None:
         choose(self.method, recipe.method)
@@ -87,12 +106,13 @@ class RequestForm(RecipeForm):
         self.body.setPlainText(recipe.body or "")
 
     def filled(self) -> FormResult:
-        fixed, templated = split_headers(self.headers.toPlainText().splitlines())
-        url, body = _needed(self.url.text(), "a URL"), self.body.toPlainText()
+        fixed, templated = _headers(self.headers)
+        url, body = _needed(self.url, "a URL"), self.body.toPlainText()
         recipe = Recipe(url=url, method=self.method.currentData(), headers=templated)
         recipe.body = body if body.strip() else None
         if fixed and "://" in url and "{{" not in url.split("/")[2]:
-            recipe.lane = origin_of(url).authority
+            with blamed_on(self.url):
+                recipe.lane = origin_of(url).authority
         return FormResult(recipe, {"headers": fixed} if fixed else {})
 
 
@@ -106,47 +126,55 @@ class PromptForm(RecipeForm):
         self.provider = choice("Provider", models)
         self.base_url, self.key, self.model = line("Base URL"), line("API key"), line("Model")
         self.key.setEchoMode(QLineEdit.EchoMode.Password)
-        self.system = line("System text", "optional")
-        self.prompt = text_area("Prompt", "Summarise this: {{column}}", code=False)
-        self.cap, self.stream = QSpinBox(), QCheckBox("Stream")
+        self.system, self.prompt = line("Instructions"), text_area("Prompt", lines=4, code=False)
+        self.cap, self.stream = QSpinBox(), QCheckBox("Show it as it arrives")
         self.cap.setRange(1, 1_000_000)
         self.cap.setValue(512)
         self.cap.setPrefix("at most ")
         self.cap.setSuffix(" tokens")
         self.cap.setAccessibleName("Longest answer")
-        self.prices = {
-            f"{side}_per_million": line(f"Price of {side}", f"$ per million {side}")
-            for side in ("input", "output")
-        }
+        self.prices = {f"{s}_per_million": line(f"Price of {s}") for s in ("input", "output")}
+        self._key_entry = Entry(self.key)
+        self._has_keyring: bool | None = None
+        given, taken = self.prices.values()
+        prices = row(label("input"), given, label("output"), taken)
         self.lay_out(
-            ("Provider", self.provider),
-            ("Address", self.base_url),
-            ("API key", self.key),
-            ("Model", self.model),
-            ("System", self.system),
-            ("Prompt", self.prompt),
-            ("Answer", row(self.cap, self.stream, None)),
-            ("Prices", row(*self.prices.values())),
+            ("Provider", Entry(self.provider)),
+            ("Address", Entry(self.base_url, "For example http://localhost:8000")),
+            ("API key", self._key_entry),
+            ("Model", Entry(self.model)),
+            ("Prompt", Entry(self.prompt, "For example: Summarise this: {{column}}")),
+            ("Instructions", Entry(self.system, "Optional. The system text, sent with each row.")),
+            ("Answer", Entry(self.cap, among=row(self.cap, self.stream, None))),
+            ("Prices", Entry(given, "Optional. Dollars per million tokens, for the bill.", prices)),
         )
         self.provider.currentIndexChanged.connect(self._show_provider)
         self._show_provider()
 
+    def show_keyring(self, has_keyring: bool) -> None:
+        self._has_keyring = has_keyring
+        self._explain_key()
+
     def filled(self) -> FormResult:
         provider, key = self._chosen(), self.key.text().strip()
-        base_url = _needed(self.base_url.text(), "the server's address")
+        base_url = _needed(self.base_url, "the server's address")
         settings: dict[str, Any] = {"provider": provider.name, "base_url": base_url}
-        lane, keys = self._lane_for(provider, base_url), {}
+        with blamed_on(self.base_url):
+            lane, keys = self._lane_for(provider, base_url), {}
         if provider.key_name and lane != provider.name and lane not in self._settings.lanes:
-            _needed(key, "the API key for this address")
+            _needed(self.key, "the API key for this address")
         if key and provider.key_name:
             keys[provider.key_name] = key
         elif key:
             settings["headers"] = {provider.auth_header: provider.auth_prefix + key}
-        prices = {n: parse_field(f"prices.{n}", edit.text()) for n, edit in self.prices.items()}
+        prices = {}
+        for name, edit in self.prices.items():
+            with blamed_on(edit):
+                prices[name] = parse_field(f"prices.{name}", edit.text())
         if any(prices.values()):
             settings["prices"] = prices
-        model = _needed(self.model.text(), "the model's name")
-        prompt = _needed(self.prompt.toPlainText(), "a prompt")
+        model = _needed(self.model, "the model's name")
+        prompt = _needed(self.prompt, "a prompt")
         body = chat_template(
             provider, model, self.system.text(), prompt, self.cap.value(), self.stream.isChecked()
         )
@@ -164,13 +192,20 @@ class PromptForm(RecipeForm):
         return provider_presets()[self.provider.currentData()]
 
     def _show_provider(self) -> None:
-        provider = self._chosen()
-        self.base_url.setText(provider.base_url or "")
-        self.base_url.setPlaceholderText("http://localhost:8000")
-        hint = "goes to the system keyring" if provider.key_name else "if the server needs one"
-        if provider.key_name in self._keys_at_hand:
-            hint = f"using {provider.key_name}"
-        self.key.setPlaceholderText(hint)
+        self.base_url.setText(self._chosen().base_url or "")
+        self._explain_key()
+
+    def _explain_key(self) -> None:
+        name = self._chosen().key_name
+        kept = "" if self._has_keyring is None else where_a_key_goes(self._has_keyring)
+        if not name:
+            help = f"Only if the server needs one. {IN_MEMORY}"
+        elif name in self._keys_at_hand:  # Other lanes may use that one, so it is not replaced.
+            kept = IN_MEMORY if self._settings.lanes else kept
+            help = f"Leave it empty to use the key found in {name}, or type another. {kept}"
+        else:
+            help = kept
+        self._key_entry.explain(help.strip())
 
 
 class CommandForm(RecipeForm):
@@ -178,11 +213,12 @@ class CommandForm(RecipeForm):
 
     def __init__(self) -> None:
         super().__init__()
-        self.command = line("Command", "pytest {{file}}")
-        self.lay_out(("Command", self.command))
+        self.command = line("Command")
+        help = "It runs once for each row. For example pytest {{file}}"
+        self.lay_out(("Command", Entry(self.command, help)))
 
     def filled(self) -> FormResult:
-        return FormResult(Recipe(command=_needed(self.command.text(), "a command")), {})
+        return FormResult(Recipe(command=_needed(self.command, "a command")), {})
 
 
 class HandlerForm(RecipeForm):
@@ -190,9 +226,13 @@ class HandlerForm(RecipeForm):
 
     def __init__(self) -> None:
         super().__init__()
-        self.handler = line("Handler", "path/to/file.py:name")
-        self.lay_out(("Handler", self.handler))
+        self.handler = line("Function")
+        browse = button("Browse…", lambda: spawn(browse_for_handler(self.handler)))
+        help = "A Python file, a colon, and the function's name. For example work.py:handle"
+        self.lay_out(("Function", Entry(self.handler, help, row((self.handler, 1), browse))))
 
     def filled(self) -> FormResult:
-        path, name = split_handler(_needed(self.handler.text(), "a handler"))
+        text = _needed(self.handler, "a file and a function")
+        with blamed_on(self.handler):
+            path, name = split_handler(text)
         return FormResult(Recipe(handler=True, lane=name), {"handler": f"{path}:{name}"})

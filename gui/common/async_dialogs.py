@@ -1,21 +1,38 @@
 """Tasks and dialogs. No dialog runs a loop of its own, so work flows while one is open."""
 
 import asyncio
+import html
 import logging
+import re
 from collections.abc import Coroutine, Sequence
 from pathlib import Path
 from typing import Any
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QApplication, QDialog, QFileDialog, QLayout, QMessageBox, QWidget
+from PySide6.QtGui import QShowEvent
+from PySide6.QtWidgets import (
+    QApplication,
+    QDialog,
+    QFileDialog,
+    QGridLayout,
+    QLayout,
+    QMessageBox,
+    QWidget,
+)
 
-from gui.common.widgets import Part, button, column, label, restyle, row, say
-from scheduler.model.errors import InputError
+from gui.common.entries import Entry, EntryError
+from gui.common.fitting import Scrolling, fit_to_screen
+from gui.common.widgets import Part, button, column, label, restyle, row, say, text_area
+from scheduler.model.errors import InputError, MissingSecrets
+from scheduler.model.key_names import UNKNOWN_KEY
 from scheduler.system.logs import log_path
 
 log = logging.getLogger("sluiceway")
 _tasks: set[asyncio.Task[Any]] = set()
 _reporting = asyncio.Lock()
+# What a message box can hold on the smallest screen. A longer text gets a field that scrolls.
+_LONGEST_TITLE, _LONGEST_TEXT, _MOST_LINES = 240, 600, 8
+_MOST_SCROLLED = 10_000
 
 
 def spawn(work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
@@ -30,13 +47,25 @@ def _finished(task: asyncio.Task[Any]) -> None:
     _tasks.discard(task)
     error = None if task.cancelled() else task.exception()
     if isinstance(error, InputError):
-        spawn(ask(QApplication.activeWindow(), "That did not work", sentence(error), ["OK"]))
+        spawn(show_error(QApplication.activeWindow(), error))
     elif error is not None:
         report_unexpected(error)
 
 
-def sentence(error: Exception) -> str:
+async def show_error(parent: QWidget | None, error: Exception) -> None:
+    """A box that leads with what is wrong: the error's first sentence."""
+    title, *rest = re.split(r"(?<=\.) (?=[A-Z])|\n", sentence(error), maxsplit=1)
+    await ask(parent, title, "".join(rest), ["OK"])
+
+
+def sentence(error: Exception | str) -> str:
     text = str(error)
+    if isinstance(error, MissingSecrets):  # A name that we made up means nothing to the user.
+        keys = (
+            re.sub(r"^SLUICEWAY_\w+(?: \((.*)\))?", lambda found: found[1] or UNKNOWN_KEY, each)
+            for each in error.labels.values()
+        )
+        text = f"a key is missing: {', '.join(keys)}"
     is_a_name = any(mark in text.partition(" ")[0] for mark in "./\\_")
     return text if is_a_name else text[:1].upper() + text[1:]
 
@@ -62,6 +91,7 @@ async def shown(dialog: QDialog) -> int:
     done: asyncio.Future[int] = asyncio.get_running_loop().create_future()
     dialog.finished.connect(lambda result: None if done.done() else done.set_result(result))
     dialog.open()
+    fit_to_screen(dialog)
     try:
         return await done
     finally:
@@ -75,15 +105,32 @@ async def ask(
     """The first answer is the default, and closing the box gives the one at `escape`."""
     box = QMessageBox(parent)
     box.setWindowTitle("Sluiceway")
-    box.setTextFormat(Qt.TextFormat.PlainText)
-    box.setText(f"{title}\n\n{text[:3000]}")
     buttons = [box.addButton(answer, QMessageBox.ButtonRole.ActionRole) for answer in answers]
+    _write_in(box, title, text)
     restyle(buttons[0], "role", "primary")
     box.setDefaultButton(buttons[0])
     box.setEscapeButton(buttons[escape])
     await shown(box)
     clicked = box.clickedButton()
     return next((a for a, b in zip(answers, buttons, strict=True) if b is clicked), answers[escape])
+
+
+def _write_in(box: QMessageBox, title: str, text: str) -> None:
+    if len(title) > _LONGEST_TITLE:
+        title, text = f"{title[:_LONGEST_TITLE]}…", f"{title}\n{text}"
+    is_long = len(text) > _LONGEST_TEXT or text.count("\n") >= _MOST_LINES
+    paragraphs = [f"<b>{html.escape(title, quote=False)}</b>"]
+    if text and not is_long:
+        paragraphs.append(html.escape(text, quote=False))
+    box.setOption(QMessageBox.Option.DontUseNativeDialog)
+    box.setTextFormat(Qt.TextFormat.RichText)
+    box.setText("".join(f"<p style='white-space: pre-wrap'>{each}</p>" for each in paragraphs))
+    if is_long and isinstance(grid := box.layout(), QGridLayout):
+        whole = text_area("The whole message", lines=12, code=False)
+        whole.setReadOnly(True)
+        whole.setPlainText(text[:_MOST_SCROLLED])
+        whole.setMinimumWidth(460)
+        grid.addWidget(whole, 1, 1, 1, -1)
 
 
 async def pick_files(
@@ -96,7 +143,11 @@ async def pick_files(
 
 
 class FormDialog(QDialog):
-    """It stays open, with the reason, if `apply` raises ValueError."""
+    """A form above its buttons. It fits the screen, and the form scrolls if it must.
+
+    It stays open, with the reason, if `apply` raises ValueError. An `EntryError` is also shown at
+    its field.
+    """
 
     def __init__(self, parent: QWidget, title: str, verb: str | None) -> None:
         super().__init__(parent)
@@ -109,10 +160,30 @@ class FormDialog(QDialog):
         if verb is None:
             self.cancel.hide()
         self._applying: asyncio.Task[None] | None = None
+        self._body: Scrolling | None = None
 
     def lay_out(self, body: QLayout | QWidget, *extras: Part) -> None:
         buttons = row(*extras, None, self.cancel, self.ok)
-        self.setLayout(column((body, 1), self.problem, buttons, margin=14, spacing=10))
+        self._body = Scrolling(body)
+        self.setLayout(column((self._body, 1), self.problem, buttons, margin=14, spacing=12))
+
+    def showEvent(self, event: QShowEvent) -> None:
+        if self._body is not None and not event.spontaneous():
+            # Wrapped text needs a height that is known only now that there is a width.
+            body, frame = self._body, self.size() - self._body.size()
+            width = max(body.width(), body.content.minimumSizeHint().width())
+            has_a_size = self.testAttribute(Qt.WidgetAttribute.WA_Resized)
+            height = body.height() if has_a_size else body.height_wanted(width)
+            self.resize(width + frame.width(), height + frame.height())
+            super().showEvent(event)
+            fit_to_screen(self)
+
+    def refuse(self, error: ValueError) -> None:
+        lines = sentence(error).splitlines()
+        say(self.problem, "\n".join([*lines[:3], *lines[3:][-1:]])[:900], bad=True)
+        if isinstance(error, EntryError):
+            error.entry.flag(sentence(error.cause))
+            error.entry.reveal()
 
     async def apply(self) -> None:
         return
@@ -132,11 +203,12 @@ class FormDialog(QDialog):
     async def _submit(self) -> None:
         self.ok.setEnabled(False)
         say(self.problem, "")
+        for entry in self.findChildren(Entry):
+            entry.unflag()
         try:
             await self.apply()
         except ValueError as error:
-            lines = sentence(error).splitlines()
-            say(self.problem, "\n".join([*lines[:3], *lines[3:][-1:]])[:900], bad=True)
+            self.refuse(error)
         else:
             self.accept()
         finally:

@@ -1,121 +1,135 @@
 """Settings as the text of a field, and back."""
 
+import json
 import re
 import shlex
+from decimal import Decimal
 from typing import Any, NamedTuple
 
+from gui.common.settings_pages import FIELDS
 from scheduler.formats.template import split_command
+from scheduler.model.json_fields import json_or_none
+
+_NO_PROXY = "none"
+_THOUSANDS = r"[1-9][0-9]{0,2}(?:,[0-9]{3})+"
+_NUMBER = re.compile(
+    rf"((?:{_THOUSANDS}|[0-9]{{1,30}})(?:\.[0-9]*)?(?:e-?[0-9]{{1,2}})?|\.[0-9]+)\s*([a-z%$]*)"
+)
+_MULTIPLES = {"": 1, "k": 10**3, "m": 10**6}
+_BYTES = {"GB": 2**30, "MB": 2**20, "kB": 2**10}
 
 
-class Field(NamedTuple):
-    """How one setting is shown in a form, and how its text is read."""
+class _Quantity(NamedTuple):
+    """A kind of number: what each unit that may follow it is worth, and how to ask for it."""
 
-    name: str  # with a dot for one inside a table
-    title: str
-    kind: str  # text, whole, number, list, wholes, words, pairs, switch or choice
-    hint: str = ""
-    only: str = ""  # "run" or "lane"
+    units: dict[str, int]
+    wanted: str
 
 
-PAGES = {
-    "Limits": (
-        Field("slots", "Slots", "whole", "jobs at once"),
-        Field("rates", "Rates", "list", "50/min, 10000/day"),
-        Field("burst", "Burst", "whole", "spread starts evenly, at most this many together"),
-        Field("tokens", "Tokens", "list", "90000/min"),
-        Field("input_tokens", "Input tokens", "list", "where the provider counts them apart"),
-        Field("output_tokens", "Output tokens", "list", "where the provider counts them apart"),
-        Field("shares", "Shares limits of", "list", "other lanes, by name", "lane"),
-        Field(
-            "aging", "Aging", "text", "10s: a waiting job gains a priority step this often", "run"
-        ),
-        Field("learn_limits", "Learn limits from replies", "switch", "yes"),
-        Field("use_at_most", "Use at most, %", "whole", "of advertised limits: 100"),
-        Field("adaptive", "Adaptive", "switch", "no"),
+_QUANTITIES = {
+    "whole": _Quantity(_MULTIPLES, "a whole number, such as 8, 1,000 or 10k"),
+    "percent": _Quantity({"": 1, "%": 1}, "a whole percentage, such as 50%"),
+    "dollars": _Quantity(
+        {"": 1, "k": 10**3, "$": 1, "usd": 1}, "an amount of dollars, such as $10 or $0.004"
     ),
-    "Retries": (
-        Field("retries", "Retries", "whole", "2"),
-        Field("timeout", "Timeout", "text", "60s, and 1h for commands"),
-        Field("repeatable", "Safe to send twice", "switch", "only GET and the like"),
-        Field("idempotency_key", "Send an Idempotency-Key", "switch", "no"),
-        Field("breaker", "Circuit breaker", "switch", "yes"),
-        Field("give_up_after", "Terminal gives up after", "text", "5min"),
-        Field("success.statuses", "Success: statuses", "wholes", "any 2xx, or exit code 0"),
-        Field("success.text", "Success: text", "text", "that the reply must hold"),
-        Field("success.json_field", "Success: JSON field", "text", "data.ok"),
-        Field("success.equals", "…which equals", "text", "anything but null or false"),
-    ),
-    "Connection": (
-        Field("provider", "Provider", "choice"),
-        Field("base_url", "Base URL", "text", "https://api.example.com"),
-        Field("headers", "Headers", "pairs", "Authorization: Bearer ${MY_KEY}"),
-        Field("token_command", "Token command", "words", "prints a short-lived token"),
-        Field("proxy", "Proxy", "text", "the system's"),
-        Field("ca_file", "CA file", "text", "a PEM file, beside the system's roots"),
-        Field("client_cert", "Client certificate", "text", "a PEM file"),
-        Field("client_key", "Client key", "text", "a PEM file"),
-        Field("follow_redirects", "Follow redirects", "switch", "yes"),
-        Field("http2", "HTTP/2", "switch", "where offered"),
-        Field("transport", "Transport", "choice"),
-        Field("max_reply_bytes", "Largest reply, bytes", "whole", "64 MB"),
-    ),
-    "Cost": (
-        Field("budget", "Budget, $", "number", "a hard cap; needs prices and max_tokens", "run"),
-        Field("prices.input_per_million", "$ per million input tokens", "number"),
-        Field("prices.output_per_million", "$ per million output tokens", "number"),
-        Field("prices.per_request", "$ per request", "number"),
-        Field("prices.per_slot_minute", "$ per minute in a slot", "number"),
-        Field("max_job_tokens", "Max job tokens", "whole", "where a job does not say its most"),
-        Field("accounting", "Tokens that stay charged", "choice"),
-    ),
-    "Commands": (
-        Field("handler", "Python handler", "text", "path/to/file.py:name"),
-        Field("env", "Environment", "pairs", "API_KEY: ${MY_KEY}"),
-        Field("retry_codes", "Exit codes to retry", "wholes", "75"),
-        Field("throttle_codes", "Exit codes for throttled", "wholes"),
-    ),
-    "Other machines": (
-        Field("share", "Share limits through", "text", "redis://host:6379/0", "run"),
-        Field("share_as", "…under the name", "text", "default", "run"),
-        Field("workers", "Dask workers", "text", "tcp://scheduler:8786", "run"),
-        Field("metrics", "Prometheus port", "text", "off; 9464 serves it on loopback", "run"),
+    "bytes": _Quantity(
+        dict.fromkeys(("", "b", "bytes"), 1)
+        | {u[0].lower() + end: size for u, size in _BYTES.items() for end in ("", "b", "ib")},
+        "a size, such as 500 kB or 64 MB",
     ),
 }
-_KINDS = {field.name: field.kind for page in PAGES.values() for field in page}
 
 
 def parse_field(name: str, text: str) -> Any:
-    """None for an empty field. Raises ValueError."""
-    kind, text = _KINDS[name], text.strip()
+    """None for an empty field. Raises ValueError, which says why in the user's words."""
+    kind, text = FIELDS[name].kind, text.strip()
     if not text:
         return None
-    if kind == "list":  # A comma between digits is a thousands mark.
-        return [part.strip() for part in re.split(r"(?<!\d),|,(?!\d{3})", text) if part.strip()]
-    if kind == "words":
-        return split_command(text)
-    if kind == "pairs":
-        pairs = [line.partition(":") for line in text.splitlines() if line.strip()]
-        if not all(colon for _, colon, _ in pairs):
-            raise ValueError("write each line as Name: value")
-        return {key.strip(): value.strip() for key, _, value in pairs}
-    try:
-        if kind == "wholes":
-            return [int(part) for part in text.replace(",", " ").split()]
-        return {"whole": int, "number": float}.get(kind, str)(text)
-    except ValueError:
-        raise ValueError(
-            f"{text!r} is not a {'' if kind == 'number' else 'whole '}number"
-        ) from None
+    match kind:
+        case "whole" | "spread" | "percent" | "bytes" | "dollars":
+            return _quantity(text, "whole" if kind == "spread" else kind)
+        case "rates":  # A comma between digits is a thousands mark.
+            _refuse_decimal_comma(text)
+            return [part.strip() for part in re.split(r"(?<!\d),|,(?!\d)", text) if part.strip()]
+        case "list":
+            return [part.strip() for part in text.split(",") if part.strip()]
+        case "wholes":
+            parts = text.replace(",", " ").split()
+            if not all(re.fullmatch(r"-?[0-9]{1,9}", part) for part in parts):
+                raise ValueError(f"{text!r} is not a list of whole numbers, such as 200, 404")
+            return list(map(int, parts))
+        case "words":
+            return split_command(text)
+        case "pairs":
+            return _pairs(text)
+        case "json":
+            return (json_or_none(f"[{text}]".encode(errors="replace")) or [text])[0]
+        case "proxy" if text.lower() == _NO_PROXY:
+            return ""
+    return text
 
 
 def show_field(name: str, value: Any) -> str:
-    kind = _KINDS[name]
+    """The text that `parse_field` reads as this value."""
     if value is None:
         return ""
-    if kind == "pairs":
-        return "\n".join(f"{key}: {text}" for key, text in value.items())
-    if kind == "words":
-        return shlex.join(value)
-    if isinstance(value, list):
+    match FIELDS[name].kind:
+        case "pairs":
+            return "\n".join(f"{key}: {text}" for key, text in value.items())
+        case "words":
+            return shlex.join(value)
+        case "dollars":
+            return f"${Decimal(str(value)).normalize():,f}"
+        case "percent":
+            return f"{value}%"
+        case "bytes":
+            exact = (f"{value // size} {unit}" for unit, size in _BYTES.items() if not value % size)
+            return next(exact, f"{value:,} bytes")
+        case "json" if not isinstance(value, str) or parse_field(name, value) != value:
+            return json.dumps(value, ensure_ascii=False)
+        case "proxy":
+            return str(value or _NO_PROXY)
+    if isinstance(value, list | tuple):
         return ", ".join(map(str, value))
     return f"{value:.12g}" if isinstance(value, float) else str(value)
+
+
+def _quantity(text: str, kind: str) -> int | float:
+    _refuse_decimal_comma(text)
+    units, wanted = _QUANTITIES[kind]
+    bare = text.removeprefix("$").lstrip() if kind == "dollars" else text
+    if bare.startswith("-"):
+        raise ValueError(f"{text!r} is below zero")
+    match = _NUMBER.fullmatch(bare.lower())
+    if not match or match[2] not in units:
+        raise ValueError(f"{text!r} is not {wanted}")
+    amount = Decimal(match[1].replace(",", "")) * units[match[2]]
+    if kind == "dollars":
+        return float(amount)
+    if re.fullmatch(r"[1-9][0-9]{0,2}\.[0-9]{3}", bare):
+        whole = bare.replace(".", "")
+        raise ValueError(f"{text!r} could mean {amount.normalize():f} or {whole}: omit the point")
+    if amount != int(amount) and not (kind == "bytes" and match[2]):
+        raise ValueError(f"{text!r} is not {wanted}")
+    return int(amount)
+
+
+def _refuse_decimal_comma(text: str) -> None:
+    for number in re.findall(r"[0-9]+(?:,[0-9]+)+", text):
+        if not re.fullmatch(_THOUSANDS, number):
+            raise ValueError(
+                f"the comma in {number!r} is unclear: write a decimal with a point, as in 0.5, "
+                "and thousands as in 1,000"
+            )
+
+
+def _pairs(text: str) -> dict[str, str]:
+    """An error gives the line's number and not its text, which may be a key."""
+    pairs = {}
+    for number, line in enumerate(text.splitlines(), 1):
+        key, colon, value = line.partition(":")
+        if colon and key.strip():
+            pairs[key.strip()] = value.strip()
+        elif line.strip():
+            raise ValueError(f"write line {number} as Name: value")
+    return pairs

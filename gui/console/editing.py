@@ -6,8 +6,9 @@ from PySide6.QtWidgets import QSpinBox, QWidget
 
 from gui.batch.recipe_forms import CommandForm, RequestForm
 from gui.common.async_dialogs import FormDialog
+from gui.common.entries import Entry, entries
 from gui.common.open_run import OpenRun
-from gui.common.widgets import column, form, label, text_area
+from gui.common.widgets import column, label, text_area
 from scheduler.api import commands
 from scheduler.api.answers import JobTemplate
 from scheduler.formats.template import Template
@@ -23,11 +24,9 @@ class OneRequest(FormDialog):
         self, parent: QWidget, add: Callable[[commands.AddJobs, QWidget], Awaitable[None]]
     ) -> None:
         super().__init__(parent, "Add one request", "Add")
-        self.request, self._add = RequestForm(), add
-        self.request.url.setPlaceholderText("https://api.example.com/items/1")
-        self.request.body.setPlaceholderText("optional")
+        self.request, self._add = RequestForm(has_columns=False), add
         self.lay_out(self.request)
-        self.resize(620, 340)
+        self.resize(640, 400)
 
     async def apply(self) -> None:
         filled = self.request.filled()
@@ -46,8 +45,8 @@ class EditJob(FormDialog):
         self._run, self._job = run, job
         self.text = text_area("The job")
         self.text.setPlainText(text)
-        note = label(f"A credential shown as {MASK} keeps its value if you leave it.", "faint")
-        self.lay_out(column((self.text, 1), note))
+        help = f"The job, as JSON. A key that is shown as {MASK} keeps its value if you leave it."
+        self.lay_out(Entry(self.text, help))
         self.resize(680, 460)
 
     async def apply(self) -> None:
@@ -58,7 +57,7 @@ class MendTemplate(FormDialog):
     """Changes the template from which the rows of one input were made."""
 
     def __init__(self, parent: QWidget, run: OpenRun, template: JobTemplate) -> None:
-        super().__init__(parent, "Mend the template", "Apply to waiting and failed rows")
+        super().__init__(parent, "Edit the template", "Apply to waiting and failed rows")
         self._run, self._source, self._recipe = run, template.source, template.recipe
         self.form: CommandForm | RequestForm
         if self._recipe.command:
@@ -67,8 +66,9 @@ class MendTemplate(FormDialog):
         else:
             self.form = RequestForm()
             self.form.show_recipe(self._recipe)
-        self.lay_out(column(label(template.name, "strong"), (self.form, 1)))
-        self.resize(680, 460)
+        lead = label(f"What each row of {template.name} becomes", "strong", wrap=True)
+        self.lay_out(column(lead, (self.form, 1), spacing=12))
+        self.resize(680, 420)
 
     async def apply(self) -> None:
         recipe, settings, _ = self.form.filled()
@@ -85,6 +85,8 @@ class SetPriority(FormDialog):
         self.value.setRange(-commands.MAX_PRIORITY, commands.MAX_PRIORITY)
         self.value.setValue(priority)
         self.value.selectAll()
-        note = label("Lower goes first: 1 is urgent, and 10 is the default.", "faint")
-        self.lay_out(column(form(("&Priority", self.value)), note))
+        self.value.setAccessibleName("Priority")
+        help = "Lower goes first: 1 is urgent, and 10 is the default."
+        self.lay_out(entries(("&Priority", Entry(self.value, help))))
+        self.setMinimumWidth(420)
         self.value.setFocus()

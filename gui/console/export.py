@@ -1,16 +1,16 @@
 """Saving results, failures or a report."""
 
+import os
 from pathlib import Path
 
 from PySide6.QtWidgets import QWidget
 
 from gui.common.async_dialogs import FormDialog, ask, pick_files, spawn
+from gui.common.entries import Entry, EntryError, entries
 from gui.common.open_run import OpenRun
-from gui.common.settings_fields import parse_field
-from gui.common.widgets import button, choice, choose, form, line, row
+from gui.common.widgets import button, choice, choose, line, row
 from scheduler.api.answers import Source
 from scheduler.api.commands import ExportResults
-from scheduler.model.errors import InputError
 from scheduler.model.exporting import Export
 
 _KINDS = {
@@ -38,24 +38,34 @@ class ExportDialog(FormDialog):
         is_table = any(source.format in ("csv", "tsv", "xlsx") for source in sources)
         choose(self.kind, kind or ("xlsx" if is_table else "jsonl"))
         self.path = line("File")
-        self.picks = line("Fields", "optional: parts of JSON replies, such as data.id, as columns")
+        self.picks = line("Extra columns")
         where = row((self.path, 1), button("Browse…", lambda: spawn(self._browse())))
-        self.lay_out(form(("&What", self.kind), ("File", where), ("Fi&elds", self.picks)))
+        picks_help = "Optional. Fields of JSON replies, with commas between, as in data.id, total."
+        self.lay_out(
+            entries(
+                ("&What", Entry(self.kind)),
+                ("&File", Entry(self.path, among=where)),
+                ("&Extra columns", Entry(self.picks, picks_help)),
+            )
+        )
         self.kind.currentIndexChanged.connect(self._suggest)
         self._suggest()
         self.setMinimumWidth(640)
 
     async def apply(self) -> None:
-        path, kind = Path(self.path.text().strip()).expanduser(), self.kind.currentData()
+        if not (name := self.path.text().strip()):
+            raise EntryError(self.path, "enter the name of a file")
+        path, kind = Path(os.path.expanduser(name)), self.kind.currentData()
         by_name = path.suffix.lower() in (".xlsx", ".csv", ".tsv", ".html", ".jsonl")
         kind = "" if by_name and kind not in ("openai-batch", "failures") else kind
-        export = Export(path, kind, parse_field("rates", self.picks.text()) or [])
-        if path.is_file() and path != self._confirmed:
+        picks = [part.strip() for part in self.picks.text().split(",") if part.strip()]
+        export = Export(path, kind, picks)
+        if os.path.isfile(path) and path != self._confirmed:
             answer = await ask(
                 self, f"{path.name} already exists", "Replace it?", ["Replace", "Cancel"]
             )
             if answer != "Replace":
-                raise InputError("choose another name")
+                raise EntryError(self.path, "choose another name")
         self.notes = (await self._run.apply(ExportResults(export))).notes
 
     def _suggest(self) -> None:

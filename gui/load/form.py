@@ -1,13 +1,15 @@
 """The target and the profile of a load test, with the profile drawn as a curve."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 from PySide6.QtWidgets import QCheckBox, QComboBox, QLabel, QLineEdit, QWidget
 
 from gui.common.async_dialogs import pick_files, sentence, spawn
+from gui.common.entries import Entry, EntryError, bound_in_words, entries
+from gui.common.fitting import leave_the_wheel_to_scroll
 from gui.common.graphs import Legend, make_plot, pen, pg, style_plot
 from gui.common.theme import theme
 from gui.common.widgets import (
@@ -15,7 +17,6 @@ from gui.common.widgets import (
     choice,
     choose,
     column,
-    form,
     holding,
     label,
     line,
@@ -28,29 +29,45 @@ from scheduler.model.errors import InputError
 from scheduler.model.load_profile import PARSERS, SHAPES, Profile, parse_fields, profile_from
 
 _MODELS = {
-    "open": "Arrivals at a rate",
-    "closed": "A number of slots",
-    "slots": "Sweep of slots",
-    "rate": "Sweep of rates",
+    "open": "A steady or shaped rate",
+    "closed": "A number at once",
+    "slots": "More and more at once",
+    "rate": "Higher and higher rates",
 }
-# Each with its title, first text, hint, and the models that it belongs to.
+_MODEL_HELP = {
+    "open": "Requests go out on time, however slow the server is.",
+    "closed": "Each request that ends is replaced at once.",
+    "slots": "A sweep, to find where more slots stop helping.",
+    "rate": "A sweep, to find the rate that the server keeps up with.",
+}
+
+
+class _Field(NamedTuple):
+    """A part of the profile that is typed."""
+
+    title: str
+    help: str
+    text: str = ""  # at first
+    models: str = ""  # those that it belongs to, if not all
+
+
 _FIELDS = {
-    "rate": ("Per second", "20", "", "open"),
-    "peak": ("Peak", "100", "", "open"),
-    "steps": ("Steps", "5", "", "open"),
-    "slots": ("Slots", "", "no limit", "open closed"),
-    "sweep_slots": ("Slots", "1, 2, 4, 6, 8, 12, 16, 24", "", "slots"),
-    "sweep_rates": ("Per second", "25, 50, 100, 200, 400", "", "rate"),
-    "duration": ("Duration", "30s", "", ""),
-    "p95_under": ("p95 under", "", "optional: 200ms", ""),
-    "errors_under": ("Errors under", "", "optional: 1%", ""),
+    "rate": _Field("Per second", "", "20", "open"),
+    "peak": _Field("Peak", "The highest rate, per second.", "100", "open"),
+    "steps": _Field("Steps", "", "5", "open"),
+    "slots": _Field("Slots", "The most at once. Empty: no limit.", "", "open closed"),
+    "sweep_slots": _Field("Slots", "Each is tried in turn.", "1, 2, 4, 6, 8, 12, 16, 24", "slots"),
+    "sweep_rates": _Field("Per second", "Each is tried in turn.", "25, 50, 100, 200, 400", "rate"),
+    "duration": _Field("Duration", "", "30s"),
 }
 _MORE = {
-    "warm_up": ("Warm-up", "none"),
-    "timeout": ("Timeout", "60s"),
-    "seed": ("Seed", "1"),
-    "max_open": ("Abort at open", "10000"),
-    "max_errors": ("Abort at errors", "50%"),
+    "p95_under": _Field("Time goal", "95% of replies must be quicker, as in 200ms. Default: none."),
+    "errors_under": _Field("Error goal", "Fewer must fail, as in 1%. Default: none."),
+    "warm_up": _Field("Warm-up", "A first stretch that is not measured, as in 5s. Default: none."),
+    "timeout": _Field("Timeout", "For one request. Default: the lane's, or 60s."),
+    "max_open": _Field("Most open", "The test stops past this many unanswered. Default: 10000."),
+    "max_errors": _Field("Most errors", "The test stops when this share fails. Default: 50%."),
+    "seed": _Field("Seed", "The same number repeats the random choices. Default: 1."),
 }
 
 
@@ -59,47 +76,49 @@ class LoadForm(QWidget):
 
     def __init__(self) -> None:
         super().__init__()
-        self.target = line("URL or job file", "http://127.0.0.1:8000/")
-        self.model = choice("Model", _MODELS.items())
+        self.target = line("Target")
+        self.model = choice("Load", _MODELS.items())
         self.shape = choice("Shape", [(name, name.capitalize()) for name in SHAPES])
         self.http = choice(
             "HTTP version", [("auto", "Automatic"), ("1.1", "HTTP/1.1"), ("2", "HTTP/2")]
         )
-        self.poisson, self.reuse = QCheckBox("Poisson"), QCheckBox("Reuse connections")
+        self.poisson, self.reuse = QCheckBox("Random gaps"), QCheckBox("Reuse connections")
         self.reuse.setChecked(True)
-        self.headers = text_area("Headers", "Name: value", 2)
-        self.edits = {
-            name: line(title, hint, text) for name, (title, text, hint, _) in _FIELDS.items()
-        }
-        self.edits |= {name: line(title, hint) for name, (title, hint) in _MORE.items()}
-        self._shape_row = row((self.shape, 1), self.poisson)
-        self._form = form(
-            (
-                "Target",
-                row((self.target, 1), button("File…", lambda: spawn(self._browse())), spacing=4),
-            ),
-            ("Model", self.model),
-            ("Shape", self._shape_row),
-            *((title, self.edits[name]) for name, (title, *_) in _FIELDS.items()),
+        self.headers = text_area("Headers", lines=2)
+        typed = _FIELDS | _MORE
+        self.edits = {name: line(field.title, text=field.text) for name, field in typed.items()}
+        self._entries = {name: Entry(self.edits[name], typed[name].help) for name in typed}
+        self._model_entry = Entry(self.model)
+        self._shape_entry = Entry(self.shape, among=row((self.shape, 1), self.poisson))
+        browse = button("Browse…", lambda: spawn(self._browse()))
+        target_help = "A URL, as in http://127.0.0.1:8000/, or a job file."
+        self._form = entries(
+            ("Target", Entry(self.target, target_help, row((self.target, 1), browse, spacing=4))),
+            ("Load", self._model_entry),
+            ("Shape", self._shape_entry),
+            *((field.title, self._entries[name]) for name, field in _FIELDS.items()),
         )
-        extra = form(
-            *((title, self.edits[name]) for name, (title, _) in _MORE.items()),
-            ("HTTP", self.http),
-            ("Headers", self.headers),
+        extra = entries(
+            *((field.title, self._entries[name]) for name, field in _MORE.items()),
+            ("HTTP", Entry(self.http)),
+            ("Headers", Entry(self.headers, "One to a line, as in Name: value.")),
         )
+        for rows in (self._form, extra):
+            rows.setSpacing(7)
         files = row(
             button("Open a profile…", lambda: spawn(self._open())),
-            button("Save it…", lambda: spawn(self._save())),
+            button("Save a profile…", lambda: spawn(self._save())),
         )
-        more, show_more = holding(column(extra, self.reuse, files)), QCheckBox("More options")
+        more, self.show_more = holding(column(extra, self.reuse, files)), QCheckBox("More options")
         more.hide()
-        show_more.toggled.connect(more.setVisible)
-        self.problem, self._legend = label(wrap=True), Legend("Profile")
+        self.show_more.toggled.connect(more.setVisible)
+        self.problem, self._legend = label(wrap=True), Legend("Over time")
         self._plot, self._curve = make_plot("Profile plot"), pg.PlotCurveItem()
         self._plot.addItem(self._curve)
         self._plot.setFixedHeight(110)
         preview = holding(column(self._legend, self._plot, margin=5, spacing=0), "card")
-        self.setLayout(column(self._form, self.problem, preview, show_more, more, None))
+        self.setLayout(column(self._form, self.problem, preview, self.show_more, more, None))
+        leave_the_wheel_to_scroll(self)
         for edit in self.findChildren(QLineEdit):
             edit.textChanged.connect(self._refresh)
         for box in self.findChildren(QComboBox):
@@ -109,15 +128,29 @@ class LoadForm(QWidget):
         self._refresh()
 
     def profile(self) -> Profile:
-        texts = {
-            name: edit.text().strip() for name, edit in self.edits.items() if self._applies(name)
-        }
-        fields = parse_fields({name: text for name, text in texts.items() if text})
+        """Raises InputError, and EntryError where one field is at fault."""
+        fields: dict[str, Any] = {}
+        for name, edit in self.edits.items():
+            if self._applies(name) and (text := edit.text().strip()):
+                try:
+                    fields |= parse_fields({name: text})
+                except InputError as error:  # It begins with the name of the terminal's option.
+                    raise EntryError(edit, str(error).partition(": ")[2]) from None
         if self.model.currentData() == "open":
             fields |= {"shape": self.shape.currentData(), "poisson": self.poisson.isChecked()}
-        return profile_from(
-            fields | {"http": self.http.currentData(), "reuse": self.reuse.isChecked()}
-        )
+        fields |= {"http": self.http.currentData(), "reuse": self.reuse.isChecked()}
+        needed = {"open": "rate", "closed": "slots", "slots": "sweep_slots", "rate": "sweep_rates"}
+        for name in (needed[self.model.currentData()], "peak"):
+            if self._applies(name) and not self.edits[name].text().strip():
+                raise EntryError(self.edits[name], "enter a number")
+        try:
+            return profile_from(fields)
+        except InputError as error:
+            name, _, cause = str(error).partition(": ")
+            if name not in self.edits:
+                raise
+            show = "{:.0%}" if name in ("max_errors", "errors_under") else "{:,}"
+            raise EntryError(self.edits[name], bound_in_words(cause, show.format)) from None
 
     def show_profile(self, profile: Profile) -> None:
         choose(self.model, profile.sweep or ("open" if profile.rate else "closed"))
@@ -134,9 +167,11 @@ class LoadForm(QWidget):
         if profile.sweep:
             edit = self.edits["sweep_slots" if profile.sweep == "slots" else "sweep_rates"]
             edit.setText(", ".join(f"{value:g}" for value in profile.sweep_values))
+        if profile.has_thresholds:
+            self.show_more.setChecked(True)
 
     def _applies(self, name: str) -> bool:
-        models, shape = _FIELDS[name][3] if name in _FIELDS else "", self.shape.currentData()
+        models, shape = _FIELDS[name].models if name in _FIELDS else "", self.shape.currentData()
         if (name == "peak" and shape == "constant") or (name == "steps" and shape != "steps"):
             return False
         return not models or self.model.currentData() in models.split()
@@ -150,18 +185,28 @@ class LoadForm(QWidget):
 
     def _refresh(self) -> None:
         for name in _FIELDS:
-            self._form.setRowVisible(self.edits[name], self._applies(name))
-        self._form.setRowVisible(self._shape_row, self.model.currentData() == "open")
-        if isinstance(caption := self._form.labelForField(self.edits["duration"]), QLabel):
+            self._form.setRowVisible(self._entries[name], self._applies(name))
+        self._form.setRowVisible(self._shape_entry, self.model.currentData() == "open")
+        if isinstance(caption := self._form.labelForField(self._entries["duration"]), QLabel):
             sweeps = self.model.currentData() in ("slots", "rate")
             caption.setText("Each step" if sweeps else "Duration")
+        self._model_entry.explain(_MODEL_HELP[self.model.currentData()])
+        is_closed = self.model.currentData() == "closed"
+        self._entries["slots"].explain("" if is_closed else _FIELDS["slots"].help)
         style_plot(self._plot)
+        say(self.problem, "")
+        for entry in self._entries.values():
+            entry.unflag()
         try:
             profile = self.profile()
+        except EntryError as error:
+            error.entry.flag(sentence(error.cause))
+            if not error.entry.isVisibleTo(self):
+                self.show_more.setChecked(True)
+            return
         except InputError as error:
             say(self.problem, sentence(error), bad=True)
             return
-        say(self.problem, "")
         steps = profile.sweep_values
         x = np.linspace(0, profile.duration * (len(steps) or 1), 400, endpoint=False)
         if steps:
@@ -174,7 +219,7 @@ class LoadForm(QWidget):
         )
         self._plot.getAxis("left").setTicks([[(v, f"{v:g}") for v in (0, y.max())]])
         self._legend.set_entries(
-            [(f"{'per second' if profile.peak_rate else 'slots'}, by seconds", "blue", False)]
+            [("requests per second" if profile.peak_rate else "slots", "blue", False)]
         )
 
     async def _browse(self) -> None:

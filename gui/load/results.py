@@ -21,11 +21,15 @@ class Results(QWidget):
         super().__init__()
         self._results: list[LoadResult] = []
         self.listing = Listing(
-            "Experiments", ("#", "Per second", "p95", "Failed", "Test (select several to overlay)")
+            "Experiments",
+            ("#", "Per second", "95% within", "Failed", "Test (select several to compare)"),
         )
         self.listing.setSelectionMode(QAbstractItemView.SelectionMode.ExtendedSelection)
         self.listing.setMaximumHeight(self.fontMetrics().height() * 6)
-        self._legends = [Legend("Throughput", "per second"), Legend("Latency p95", "seconds")]
+        self._legends = [
+            Legend("Throughput", "per second"),
+            Legend("95% of replies within", "seconds"),
+        ]
         self.plots = [make_plot("Throughput by setting"), make_plot("Latency by setting")]
         cards = [
             (holding(column(legend, (plot, 1), margin=5, spacing=0), "card"), 1)
@@ -65,7 +69,7 @@ class Results(QWidget):
                 units.add(
                     "slots"
                     if profile.sweep == "slots" or not (profile.sweep or profile.rate)
-                    else "offered per second"
+                    else "requests sent per second"
                 )
                 steps = result.steps or [result]
                 only_setting = result.rate if profile.rate else profile.slots or 0
@@ -96,7 +100,7 @@ class Results(QWidget):
             )
             plot.setLabel(
                 "bottom",
-                " or ".join(sorted(units)) or "slots, or offered per second",
+                " or ".join(sorted(units)) or "slots, or requests sent per second",
                 color=theme["faint"].name(),
             )
             legend.set_entries(entries)

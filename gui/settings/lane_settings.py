@@ -1,71 +1,43 @@
 """Every setting of a lane or of the run, with presets and saved profiles."""
 
-from pathlib import Path
+from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any
 
 import msgspec
-from PySide6.QtWidgets import QComboBox, QLineEdit, QPlainTextEdit, QTabWidget, QWidget
+from PySide6.QtWidgets import QTabWidget, QWidget
 
-from gui.common.async_dialogs import FormDialog, pick_files, spawn
+from gui.common.async_dialogs import FormDialog, pick_files, sentence, spawn
+from gui.common.entries import Entry, EntryError, bound_in_words, entries, line_up
+from gui.common.fitting import Scrolling
 from gui.common.open_run import OpenRun
 from gui.common.preferences import Preferences
-from gui.common.settings_fields import PAGES, Field, parse_field, show_field
-from gui.common.widgets import (
-    button,
-    choice,
-    choose,
-    column,
-    form,
-    holding,
-    line,
-    row,
-    say,
-    text_area,
-)
+from gui.common.settings_fields import show_field
+from gui.common.settings_pages import FIELDS, PAGES
+from gui.common.widgets import button, choice, column, holding, line, say
+from gui.settings.editors import Editor, editor_for
 from scheduler.api.commands import ChangeSettings
 from scheduler.api.queries import WithoutKeys
 from scheduler.config import files
 from scheduler.model.errors import InputError
-from scheduler.model.json_fields import json_or_none, pick
-from scheduler.model.settings import Settings, lane_settings, overlay
-from scheduler.providers.presets import provider_presets
+from scheduler.model.json_fields import pick
+from scheduler.model.key_names import key_titles
+from scheduler.model.settings import EVERY_LANE, SettingError, Settings, lane_settings, overlay
+from scheduler.model.wording import counted
 
-Editor = QLineEdit | QPlainTextEdit | QComboBox
-
-
-def _editor(field: Field, inherits: bool) -> Editor:
-    if field.kind == "switch":
-        return choice(
-            field.title,
-            [
-                (
-                    None,
-                    f"As the run, or else {field.hint}" if inherits else f"Default ({field.hint})",
-                ),
-                (True, "Yes"),
-                (False, "No"),
-            ],
-        )
-    if field.kind == "choice":
-        options = {
-            "provider": {name: each.title for name, each in provider_presets().items()},
-            "transport": {"pyreqwest": "pyreqwest", "httpx": "httpx's own"},
-            "accounting": {
-                "used": "What was used",
-                "cap_stays": "The input and max_tokens",
-                "produced": "What was used, with max_tokens never reserved",
-            },
-        }
-        return choice(field.title, [(None, "Default"), *options[field.name].items()])
-    return (
-        text_area(field.title, field.hint, 2)
-        if field.kind == "pairs"
-        else line(field.title, field.hint)
-    )
+_NAME_HELP = "A host such as api.example.com, a name of your own, or * for every lane."
+# Causes that speak in the words of a settings file.
+_CAUSES = {
+    "a burst needs a rate to spread": "there is no rate to spread. Enter one, or turn this off",
+    "a key needs a client_cert": "choose the client certificate that it belongs to",
+}
 
 
 class LaneSettingsDialog(FormDialog):
-    """It changes only the settings that the user has edited, whatever others do meanwhile."""
+    """The settings of a lane or of the run, on pages.
+
+    It changes only those that the user has edited, whatever others do meanwhile.
+    """
 
     def __init__(
         self,
@@ -74,118 +46,151 @@ class LaneSettingsDialog(FormDialog):
         settings: Settings,
         lane: str | None,
         preferences: Preferences,
+        focus: str | None = None,
     ) -> None:
-        """A `lane` of None is the whole run, and an empty one is to be named here."""
-        super().__init__(
-            parent, "Settings of the run" if lane is None else "Lane settings", "Apply"
-        )
+        """A `lane` of None is the whole run, and an empty one is to be named here.
+
+        `focus` names the setting to open on.
+        """
+        titles = {None: "Settings of the run", "": "Add a lane", EVERY_LANE: "Every lane"}
+        super().__init__(parent, titles.get(lane, f"Settings of lane {lane}"), "Apply")
         self._run, self._is_lane, self._preferences = run, lane is not None, preferences
-        self.name = line(
-            "Lane name", "a host such as api.example.com, any name, or * for every lane", lane or ""
-        )
+        self.name = line("Lane", text=lane or "")
         self.name.setReadOnly(bool(lane))
         self.editors: dict[str, Editor] = {}
-        self._loaded_lanes: dict[str, Any] = {}
-        tabs = QTabWidget()
-        for title, page in PAGES.items():
-            if fields := [f for f in page if f.only in ("", "lane" if self._is_lane else "run")]:
-                self.editors |= {field.name: _editor(field, self._is_lane) for field in fields}
-                rows = form(*((field.title, self.editors[field.name]) for field in fields))
-                tabs.addTab(holding(column(rows, None, margin=6)), title)
+        self.tabs = self._make_pages()
         saved = [(f"profile {name}", f"Saved: {name}") for name in preferences.profiles]
         presets = [(f"preset {name}", f"Preset: {name}") for name in files.presets()]
         self.starts = choice("Start from", [(None, "Start from…"), *saved, *presets])
-        self.starts.activated.connect(self._start_from)
+        self.starts.activated.connect(lambda: self._attempt(self._start_from))
         if self._is_lane:
-            body = column(form(("&Lane", self.name)), (tabs, 1))
-            self.lay_out(
-                body, self.starts, button("Save as a profile", lambda: spawn(self._save_profile()))
-            )
+            named = entries(("&Lane", Entry(self.name, "" if lane else _NAME_HELP)))
+            save = button("Save as a profile", lambda: self._attempt(self._save_profile))
+            self.lay_out(column(named, (self.tabs, 1)), self.starts, save)
         else:
-            self.lay_out(
-                row(tabs), self.starts, button("Load a file…", lambda: spawn(self._load()))
-            )
-        self._settings = settings
-        self._show(self._stated_for(lane))
-        self.resize(680, 520)
+            load = button("Load a file…", lambda: self._attempt(self._load))
+            self.lay_out(self.tabs, self.starts, load)
+        self._key_titles = key_titles(settings.as_dict())
+        self._loaded: dict[str, Any] = {}  # from a file, and on none of the pages
+        self._show(msgspec.to_builtins(settings if lane is None else lane_settings(settings, lane)))
+        self._at_first = self.fields()
+        self.resize(860, 620)
+        if lane == "" and focus is None:
+            self.name.setFocus()
+        else:
+            self.editors.get(focus or "", self.editors["slots"]).entry.reveal()
 
     def fields(self) -> dict[str, Any]:
+        """What the pages hold. It flags every bad entry, and raises EntryError for the first."""
         found: dict[str, Any] = {}
+        errors = []
         for name, editor in self.editors.items():
-            if isinstance(editor, QComboBox):
-                value = editor.currentData()
-            else:
-                text = editor.text() if isinstance(editor, QLineEdit) else editor.toPlainText()
-                try:
-                    value = parse_field(name, text)
-                except ValueError as error:
-                    raise InputError(f"{editor.accessibleName()}: {error}") from None
-                if name == "success.equals" and value:
-                    value = (json_or_none(f"[{value}]".encode()) or [value])[0]
             table, _, key = name.rpartition(".")
-            if value is not None:
-                (found.setdefault(table, {}) if table else found)[key] = value
+            try:
+                if (value := editor.value()) is not None:
+                    (found.setdefault(table, {}) if table else found)[key] = value
+            except EntryError as error:
+                error.entry.flag(sentence(error.cause))
+                errors.append(error)
+        if errors:
+            raise errors[0]
         return found
 
     async def apply(self) -> None:
         lane = self._lane_name() if self._is_lane else None
-        old, new = self._stated_for(lane), self.fields()
-        editable = sorted({name.split(".")[0] for name in self.editors})
-        changes = {key: new.get(key) for key in editable if new.get(key) != old.get(key)}
-        for key, table in changes.items():
-            if isinstance(table, dict):  # Tables are merged, so what was taken out is cleared.
-                changes[key] = dict.fromkeys(old.get(key, {})) | table
-        if self._loaded_lanes:
-            changes["lanes"] = self._loaded_lanes
-        await self._run.apply(ChangeSettings(changes, lane, may_add_lane=True))
+        new = self.fields()
+        changes = _difference(self._at_first, new)
+        try:
+            await self._run.apply(ChangeSettings(self._loaded | changes, lane, may_add_lane=True))
+        except SettingError as error:
+            raise self._at_its_field(error) from None
+        except InputError as error:
+            edited = [n for n in self.editors if pick(new, n) != pick(self._at_first, n)]
+            if lane is None and "slots" not in new:
+                edited = ["slots"]
+            if len(edited) != 1 or self._loaded:
+                raise
+            raise EntryError(self.editors[edited[0]].widget, sentence(error)) from None
 
-    def _stated_for(self, lane: str | None) -> dict[str, Any]:
-        rules = self._settings if lane is None else lane_settings(self._settings, lane)
-        stated: dict[str, Any] = msgspec.to_builtins(rules)
-        return stated
+    def _make_pages(self) -> QTabWidget:
+        tabs, level = QTabWidget(), "lane" if self._is_lane else "run"
+        for title, page in PAGES.items():
+            if fields := [field for field in page if field.only in ("", level)]:
+                self.editors |= {f.name: editor_for(f, is_lane=self._is_lane) for f in fields}
+                rows = entries(*((f.title, self.editors[f.name].entry) for f in fields))
+                scrolling = Scrolling(column(rows, None, margin=12))
+                tabs.addTab(holding(column(scrolling, margin=2), "card"), title)
+        line_up(tabs)
+        return tabs
+
+    def _at_its_field(self, error: SettingError) -> ValueError:
+        path = error.path.removeprefix(f"lanes.{self.name.text().strip()}.")
+        name = path.partition("[")[0]
+        if name not in self.editors:
+            return error
+        cause = _CAUSES.get(error.cause, error.cause)
+        if FIELDS[name].kind in ("dollars", "percent", "bytes"):
+            cause = bound_in_words(cause, partial(show_field, name))
+        return EntryError(self.editors[name].widget, bound_in_words(cause))
 
     def _lane_name(self) -> str:
         if not self.name.text().strip():
-            raise InputError("give the lane a name")
+            raise EntryError(self.name, "give the lane a name")
         return self.name.text().strip()
 
     def _show(self, fields: dict[str, Any]) -> None:
         for name, editor in self.editors.items():
-            value = pick(fields, name)
-            if isinstance(editor, QComboBox):
-                choose(editor, value)
-            elif isinstance(editor, QLineEdit):
-                editor.setText(show_field(name, value))
-            else:
-                editor.setPlainText(show_field(name, value))
+            editor.show(pick(fields, name), self._key_titles)
 
-    def _start_from(self) -> None:
+    def _attempt(self, action: Callable[[], Awaitable[str]]) -> None:
+        async def attempt() -> None:
+            try:
+                say(self.problem, await action())
+            except SettingError as error:
+                self.refuse(self._at_its_field(error))
+            except ValueError as error:
+                self.refuse(error)
+
+        spawn(attempt())
+
+    async def _start_from(self) -> str:
         kind, _, name = (self.starts.currentData() or "").partition(" ")
         if kind == "profile":
-            self._show(self._preferences.profiles[name])
+            profile = self._preferences.profiles[name]
+            self._key_titles = key_titles({"lanes": {name: profile}}) | self._key_titles
+            self._show(profile)
         elif kind == "preset":
-            try:
-                self._show(overlay(self.fields(), files.preset(name)))
-            except InputError as error:
-                say(self.problem, str(error), bad=True)
+            self._show(overlay(self.fields(), files.preset(name)))
         if kind and not self.name.text():
             self.name.setText(name)
+        return ""
 
-    async def _save_profile(self) -> None:
-        try:
-            name = self._lane_name()
-            typed = Settings().changed(self.fields() | {"shares": None}, name)
-            checked = await self._run.query(WithoutKeys(typed))
-        except ValueError as error:
-            say(self.problem, str(error), bad=True)
-            return
+    async def _save_profile(self) -> str:
+        name = self._lane_name()
+        typed = Settings().changed(self.fields() | {"shares": None}, name)
+        checked = await self._run.query(WithoutKeys(typed))
         self._preferences.profiles[name] = msgspec.to_builtins(checked.lanes[name])
         self._preferences.save()
-        say(self.problem, f"Saved as the profile {name!r}, without its keys.")
+        return f"Saved as the profile {name!r}, without its keys."
 
-    async def _load(self) -> None:
-        for path in await pick_files(self, "Load settings", "", "Settings (*.toml)"):
-            loaded = files.read_settings(Path(path))
-            self._loaded_lanes |= loaded.get("lanes", {})
+    async def _load(self) -> str:
+        for path in (await pick_files(self, "Load settings", "", "Settings (*.toml)"))[:1]:
+            loaded = files.read_settings(path)
             self._show(overlay(self.fields(), loaded))
-            say(self.problem, f"Loaded {path.name}, with {len(self._loaded_lanes)} lanes.")
+            on_pages = {name.partition(".")[0] for name in self.editors}
+            others = {key: loaded[key] for key in loaded.keys() - on_pages - {"version"}}
+            self._loaded = overlay(self._loaded, others)
+            lanes = counted(len(loaded.get("lanes", {})), "lane")
+            return f"Loaded {path.name}, with {lanes}. Nothing changes until you apply it."
+        return ""
+
+
+def _difference(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
+    """The changes that make `new` of `old`. Tables are merged, so what was taken out is None."""
+    changes = {}
+    for key in old | new:
+        before, after = old.get(key), new.get(key)
+        if before != after:
+            are_tables = isinstance(before, dict) and isinstance(after, dict)
+            changes[key] = _difference(old[key], new[key]) if are_tables else after
+    return changes

@@ -1,6 +1,7 @@
 """The records that answer queries."""
 
 from pathlib import Path
+from typing import Literal
 
 import msgspec
 
@@ -85,18 +86,25 @@ class JobLine(msgspec.Struct, frozen=True):
 
 
 class Section(msgspec.Struct, frozen=True):
-    """A heading and its text."""
+    """A heading and its text, which may hold a terminal's colour codes but no other escapes."""
 
     heading: str
     text: str
+    part: Literal["summary", "request", "reply", "headers", "attempts"]
+    is_prose: bool = False
+    is_live: bool = False  # It grows at its end.
 
 
 class Detail(msgspec.Struct, frozen=True):
-    """One job in words."""
+    """One job in words. `status` and `took` are those of its latest attempt."""
 
     id: str
     state: State
     sections: list[Section]
+    is_command: bool
+    tries: int
+    status: int | None
+    took: float | None
 
     @property
     def is_waiting(self) -> bool:

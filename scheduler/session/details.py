@@ -1,6 +1,7 @@
 """One job in words, with its credentials masked: its request, its attempts and its reply."""
 
 import json
+import re
 import time
 from collections import deque
 from collections.abc import Mapping
@@ -10,15 +11,17 @@ import msgspec
 from scheduler.api.answers import Detail, Section
 from scheduler.core.states import State
 from scheduler.model.json_fields import json_or_none
-from scheduler.model.masking import Masker
+from scheduler.model.masking import Masker, printable
 from scheduler.model.reply_text import reply_text
 from scheduler.model.spec import NO_JSON, JobSpec, decode_spec
+from scheduler.model.terminal_text import COLOUR_CODE, plain, settled
 from scheduler.model.wording import duration, spending
 from scheduler.model.work import correlation_id
 from scheduler.providers.usage import answer_of
 from scheduler.session.doubts import was_cancelled_in_doubt
 from scheduler.session.session import Session
 from scheduler.store.schema import FINAL_URL, AttemptRow, storable, stored_headers
+from scheduler.system.clock import monotonic
 
 _MOST_SHOWN = 20_000
 _MOST_LINES = 1000
@@ -27,6 +30,9 @@ _MOST_READ = 2**20
 # What is masked reaches well past what is shown, so that a secret across the cut is still found.
 _MASKED_BEYOND = 12_000
 _MOST_MASKED = _MOST_SHOWN + _MASKED_BEYOND
+# Progress lines shrink when they are settled, so more is taken than is shown.
+_MOST_SETTLED = 2 * _MOST_SHOWN
+_END_OF_A_CODE = re.compile(r"^\[?[0-9;]*m")
 _FLAGS = {"empty": "The answer is empty.", "truncated": "The answer was stopped by max_tokens."}
 
 
@@ -42,7 +48,7 @@ def readable(body: bytes, size: int | None = None, headers: Mapping[str, str] | 
     shown = _start_of(text)
     if is_whole and len(shown) == len(text):
         return text
-    return f"{shown}\n… {size:,} bytes in all; export the results for the rest."
+    return f"{shown}\n{_left_out(size)}"
 
 
 def request_text(spec: JobSpec, masker: Masker) -> str:
@@ -67,41 +73,97 @@ def job_detail(run: Session, job: int) -> Detail:
     attempts = run.file.attempts_back_from(run.recorder.facts.attempt[job])
     last = attempts[0] if attempts and attempts[0].ended else None
     live, failure = engine.in_flight.get(job), run.recorder.failure_of(job)
-    reply = _reply_sections(run, last) if last else {}
+    spec, state = decode_spec(row.spec), State(engine.core.jobs.state[job])
     problem = failure.message if failure else last.message if last else ""
     if was_cancelled_in_doubt(run, job):
         problem = "It was cancelled after it had been sent, so it may have taken effect."
-    texts = {
-        "Arriving now": _arriving(live.output.copy(), masker) if live and live.output else "",
-        "Problem": _shortened(problem),
-        "Answer": reply.pop("Answer", ""),
-        "Request": request_text(decode_spec(row.spec), masker),
-        "Attempts, latest first": "\n".join(_attempt(run, each) for each in attempts),
-        **reply,
-    }
-    sections = [Section(heading, storable(text)) for heading, text in texts.items() if text]
-    return Detail(row.id, State(engine.core.jobs.state[job]), sections)
+    arriving = _arriving(live.output.copy(), masker) if live and live.output else ""
+    request = printable(request_text(spec, masker).replace("\r\n", "\n"))
+    sections = [
+        Section("Problem", masker.known(plain(_shortened(problem))), "summary", is_prose=True),
+        Section("Arriving now", arriving, "reply", is_prose=not spec.command, is_live=True),
+        Section("Request", request, "request"),
+        *(_reply_sections(run, last, bool(spec.command)) if last else ()),
+        Section(
+            "Attempts, latest first", "\n".join(_attempt(run, a) for a in attempts), "attempts"
+        ),
+    ]
+    took = last.ended - last.started if last and last.ended else None
+    return Detail(
+        row.id,
+        state,
+        [msgspec.structs.replace(s, text=storable(s.text)) for s in sections if s.text],
+        is_command=bool(spec.command),
+        tries=engine.core.jobs.tries[job],
+        status=last.status if last else None,
+        took=monotonic() - live.attempt.started if live else took,
+    )
 
 
-def _reply_sections(run: Session, last: AttemptRow) -> dict[str, str]:
-    headers = stored_headers(last.headers or "")
+def _reply_sections(run: Session, last: AttemptRow, is_command: bool) -> list[Section]:
+    headers, masker = stored_headers(last.headers or ""), run.engine.secrets.masker
     final_url = headers.pop(FINAL_URL, "")
     body, size = run.file.start_of(last.serial, "body", _MOST_READ)
-    answer = None
+    answer = document = None
     if len(body) == size:
-        answer = answer_of(json_or_none(reply_text(body, headers).encode()))
-    flag, masked = _FLAGS.get(last.flag, ""), run.engine.secrets.masker.pairs(headers)
-    return {
-        "Answer": "" if answer is None else f"{flag}\n{_shortened(answer)}".strip(),
-        "Redirected to": _shortened(final_url),
-        "Reply": readable(body, size, headers),
-        "Standard error": readable(*run.file.start_of(last.serial, "stderr", _MOST_READ)),
-        "Reply headers": _shortened("\n".join(f"{k}: {v}" for k, v in masked.items())),
-    }
+        answer = answer_of(document := json_or_none(reply_text(body, headers).encode()))
+    if answer is not None:
+        answer = f"{_FLAGS.get(last.flag, '')}\n{_as_shown(_shortened(answer), masker)}".strip()
+    if is_command and document is None:
+        reply = _output(body, size, masker)
+    elif "\x1b" in (reply := readable(body, size, headers)):
+        reply = _as_shown(reply, masker)
+    errors = _output(*run.file.start_of(last.serial, "stderr", _MOST_READ), masker)
+    lines = "\n".join(f"{name}: {value}" for name, value in masker.pairs(headers).items())
+    return [
+        Section("Answer", answer or "", "summary", is_prose=True),
+        Section("Redirected to", printable(_shortened(final_url)), "headers"),
+        Section("Output" if is_command else "Reply", reply, "reply"),
+        Section("Error output", errors, "reply"),
+        Section("Reply headers", printable(_shortened(lines)), "headers"),
+    ]
 
 
-def _start_of(text: str) -> str:
-    return "".join(text[:_MOST_SHOWN].splitlines(keepends=True)[:_MOST_LINES])
+def _output(data: bytes, size: int, masker: Masker) -> str:
+    """A program's output. Of a long one the end is shown too, where it has been read."""
+    if b"\0" in data[:4096]:
+        return readable(data, size)
+    text = _as_shown(data[:_MOST_SETTLED].decode(errors="replace"), masker).rstrip("\n")
+    if size <= _MOST_SETTLED and len(_start_of(text)) == len(text):
+        return text
+    if size > len(data):
+        return f"{_start_of(text)}\n{_left_out(size)}"
+    start = _start_of(text, share=0.25).rstrip("\n")
+    if size > _MOST_SETTLED:
+        last = _END_OF_A_CODE.sub("", data[-_MOST_SETTLED:].decode(errors="ignore"))
+        text = _as_shown(last, masker).rstrip("\n")
+    return f"{start}\n{_left_out(size)}\n{_end_of(text, share=0.75)}"
+
+
+def _as_shown(output: str, masker: Masker) -> str:
+    """A secret that escape codes had split is whole again without them, so it is sought anew."""
+    text = masker.known(settled(output))
+    bare = COLOUR_CODE.sub("", text)
+    return text if (masked := masker.known(bare)) == bare else masked
+
+
+def _left_out(size: int) -> str:
+    return f"… {size:,} bytes in all; export the results for the rest."
+
+
+def _start_of(text: str, share: float = 1) -> str:
+    lines = text[: int(_MOST_SHOWN * share)].splitlines(keepends=True)
+    return re.sub(r"\x1b\[?[0-9;]*\Z", "", "".join(lines[: int(_MOST_LINES * share)]))
+
+
+def _end_of(text: str, share: float = 1) -> str:
+    """From the start of a line, unless that is a very long one."""
+    most = int(_MOST_SHOWN * share)
+    if len(text) > most:
+        text = text[-most:]
+        _, found, rest = text.partition("\n")
+        text = rest if found and len(rest) > most // 2 else _END_OF_A_CODE.sub("", text)
+    return "\n".join(text.split("\n")[-int(_MOST_LINES * share) :])
 
 
 def _shortened(text: str) -> str:
@@ -116,8 +178,11 @@ def _arriving(pieces: deque[str], masker: Masker) -> str:
     while pieces and size < _MOST_MASKED:
         latest.appendleft(pieces.pop()[-_MOST_MASKED:])
         size += len(latest[0])
-    text = masker.known("".join(latest))[-_MOST_SHOWN:]
-    return "".join(text.splitlines(keepends=True)[-_MOST_LINES:])
+    # Masked before it is settled and cut, either of which could leave only part of a secret.
+    text = masker.known("".join(latest))
+    if size >= _MOST_MASKED:
+        text = _end_of(text)
+    return _end_of(_as_shown(text, masker))
 
 
 def _attempt(run: Session, row: AttemptRow) -> str:

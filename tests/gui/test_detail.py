@@ -1,19 +1,74 @@
-"""What the detail pane hands to Qt is small and quick to lay out, however large the job."""
+"""The detail pane: what it says, and that it stays small and quick however large the job."""
 
+import sys
+import time
 from collections import deque
+from pathlib import Path
 
 import pytest
+from PySide6.QtCore import Qt
 from PySide6.QtGui import QTextOption
+from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QApplication
 
+from gui.common.text_view import Passage, TextView
+from gui.common.theme import theme
 from gui.console.detail import Detail
+from gui.console.full_view import FullView
+from scheduler.api.commands import Resume
+from scheduler.api.plan import Plan
+from scheduler.model.inputs import Input, ReadOptions
 from scheduler.model.masking import Masker
 from scheduler.model.spec import JobSpec
+from scheduler.model.terminal_text import plain
 from scheduler.session import details
+from tests.support.programs import job_file
 from tests.support.server import Reply
-from tests.support.window import finished, load, press_pause, session, until
+from tests.support.window import (
+    carry_out,
+    click,
+    finished,
+    load,
+    press_pause,
+    session,
+    until,
+)
 
 HEX = "0123456789abcdef" * 2**15
 ANYWHERE = QTextOption.WrapMode.WrapAnywhere
+
+
+async def show(pane, job, words):
+    pane.show_job(job)
+    await until(lambda: pane.refresh() or words in pane.toPlainText())
+
+
+def pane_of(view):
+    pane = Detail(view.run)
+    pane.resize(320, 150)
+    pane.show()
+    return pane
+
+
+async def run_python(window, program, **settings):
+    Path("program.py").write_text(program)
+    jobs = Input.of(job_file([{"command": [sys.executable, "-Su", "program.py"]}]))
+    settings["retries"] = 0
+    await carry_out(window, Plan([jobs], ReadOptions(allow_commands=True), settings=settings))
+    await window.view.run.apply(Resume())
+    return pane_of(window.view)
+
+
+def colour_of(view, word):
+    found = view.document().find(word)
+    at = found.selectionStart() - found.block().position()
+    looks = [r.format for r in found.block().layout().formats() if 0 <= at - r.start < r.length]
+    inks = [look.foreground() for look in looks if look.foreground().style().value]
+    return inks[-1].color() if inks else None
+
+
+def top_line(view):
+    return view.firstVisibleBlock().text()
 
 
 def test_a_huge_job_is_shown_in_part_with_its_long_words_wrapped_anywhere(in_window, serve):
@@ -40,11 +95,11 @@ def test_a_huge_job_is_shown_in_part_with_its_long_words_wrapped_anywhere(in_win
 
         run.file.db.row_factory = measure
         for job in range(len(jobs)):
-            pane.show_job(job)
-            await until(lambda job=job: pane.toPlainText().startswith(f"1:{job + 1}: succeeded"))
+            await show(pane, job, "Done")
+            click(pane.pages["request" if job == len(replies) - 1 else "reply"])
             assert "bytes in all" in pane.toPlainText()
-            assert pane.document().blockCount() < 1100
-            modes.append(pane.wordWrapMode() == ANYWHERE)
+            assert pane.text.blockCount() < 1100
+            modes.append(pane.text.wordWrapMode() == ANYWHERE)
         run.file.db.row_factory = None
         assert modes == [True, True, False, False, True]
         assert not any(fetched)
@@ -69,3 +124,167 @@ def test_only_the_end_of_live_output_is_joined():
     text = details._arriving(pieces, Masker())
     assert text.endswith("end") and text.count("\n") < 1000
     assert len(pieces) > 990
+
+
+def test_a_summary_comes_first_and_the_rest_on_request(in_window, serve):
+    document = {"name": "\N{WATER WAVE} weir", "height": 2.5, "open": True}
+    server = serve(
+        lambda request: (
+            Reply(400, {"message": "<b>no</b>"})
+            if request.path == "/bad"
+            else Reply(body=document, headers={"x-gauge": "7"})
+        )
+    )
+
+    async def scene(window):
+        bad = {"url": f"{server.url}/bad", "headers": {"api-key": "typed123"}}
+        view = await load(window, [server.url, bad])
+        pane, closings = pane_of(view), []
+        await show(pane, 1, "1 job ahead of it")
+        assert pane.toPlainText().startswith("1:2: Waiting\nWhy it waits\n")
+        click(pane.pages["reply"])
+        assert "Nothing has come back" in pane.toPlainText()
+        click(pane.pages["summary"])
+        press_pause(window)
+        await show(pane, 1, "Failed")
+        _, facts, *problem = pane.toPlainText().splitlines()
+        assert facts.startswith("Status 400 · took ") and facts.endswith(" · 1 try")
+        assert problem == ["Problem", "400 Bad Request: <b>no</b>"]
+        click(pane.pages["request"])
+        assert "api-key: ***" in pane.toPlainText()
+        click(pane.pages["summary"])
+        await show(pane, 0, "Done")
+        assert "x-gauge" not in pane.toPlainText()
+        for mode in ("dark", "light"):
+            theme.apply(mode)
+            inks = {'"name"': "blue", 'r"': "green", "2.5": "amber", "true": "purple"}
+            for word, ink in inks.items():
+                await until(lambda word=word, ink=ink: colour_of(pane.text, word) == theme[ink])
+        for page, words in (("headers", "x-gauge: 7"), ("attempts", "succeeded 200")):
+            click(pane.pages[page])
+            assert words in pane.toPlainText() and not pane.text.textCursor().hasSelection()
+        assert pane.height() == 150 and pane.minimumSizeHint().width() < 360
+        pane.closed.connect(lambda: closings.append(pane.job))
+        click(pane.close_button)
+        assert closings == [0]
+        pane.show_job(None)
+        assert pane.toPlainText() == ""
+
+    in_window(scene)
+
+
+def test_a_commands_output_is_followed_at_full_size_in_colour(in_window):
+    program = r"""
+import os, sys, time
+def wait(name):
+    while not os.path.exists(name):
+        time.sleep(0.01)
+print("\x1b]0;title\x07\x1b[32mPASSED\x1b[0m", os.environ["API_KEY"].replace("-", "\x1b[1m-\x1b[m"))
+print(*(f"line {n}" for n in range(200)), sep="\n")
+wait("more")
+print(*(f"\r\x1b[K{n}%" for n in range(101)), sep="")
+wait("end")
+print(*(f"filler {n}" for n in range(6000)), "the last word", sep="\n")
+sys.exit("\x1b[1;31mboom\x1b[0m")
+"""
+
+    async def scene(window):
+        pane = await run_python(window, program, env={"API_KEY": "s3cr3t-v4lu3-0f-a-k3y"})
+        await show(pane, 0, "line 199")
+        click(pane.enlarge)
+        click(pane.enlarge)
+        [full] = pane.findChildren(FullView)
+        text, bar = full.text, full.text.verticalScrollBar()
+        assert not full.isModal() and "\nPASSED ***\n" in text.toPlainText()
+        await until(lambda: colour_of(text, "PASSED") == theme["green"])
+        Path("more").touch()
+        await until(lambda: "line 199\n100%" in text.toPlainText())
+        assert bar.value() == bar.maximum() > 0
+        QTest.keyClicks(full.sought, "LINE 19")
+        assert (full.found.text(), text.textCursor().selectedText()) == ("1 of 11", "line 19")
+        click(full.previous)
+        assert full.found.text() == "11 of 11"
+        for _ in range(2):
+            QTest.keyClick(full.sought, Qt.Key.Key_Return)
+        assert full.found.text() == "2 of 11" and full.isVisible()
+        top = top_line(text)
+        Path("end").touch()
+        await until(lambda: text.toPlainText().endswith("the last word\n\nError output\nboom"))
+        assert top_line(text) == top and "bytes in all" in text.toPlainText()
+        click(full.copy)
+        assert QApplication.clipboard().text() == "line 19"
+        QTest.keyClicks(full.sought, "x")
+        assert full.found.text() == "Not found"
+        click(full.copy)
+        assert QApplication.clipboard().text() == text.toPlainText()
+        assert "s3cr3t" not in text.toPlainText()
+        await show(pane, 0, "Problem\nexit code 1: boom")
+        pane.stop()
+        assert not full.isVisible()
+
+    in_window(scene)
+
+
+@pytest.mark.parametrize(
+    ("output", "shown"),
+    [
+        ("\x1b[32mok\x1b[0m\r\nnext\r\n", "ok\nnext\n"),
+        ("10%\r50%\r100%\r", "100%"),
+        ("working\r\x1b[K\ndone", "\ndone"),
+        ("a\x1b[2K\x1b[1Gb", "b"),
+        ("a 1\nb 1\n\x1b[2Aa 2\nb 2\nend", "a 2\nb 2\nend"),
+        ("a 1\nb 1\n\x1b[2Aa 2\x1b[2Bend", "a 2\nb 1\nend"),
+        ("\x1b]0;title\x07\x1b]8;;http://a/\x1b\\link\x1b]8;;\x1b\\", "link"),
+        ("\x1b[?25l\x1b(B\x1b7\x1b[4:3mtext\x1b[?25h\a", "text"),
+        ("|\b/\b-\bdone\tN\bN", "done\tN"),
+        ("cut short \x1b[38;5", "cut short "),
+    ],
+)
+def test_output_is_shown_as_a_terminal_would_leave_it(output, shown):
+    assert plain(output) == shown
+
+
+def test_a_selection_and_the_scroll_position_outlast_changes_around_them(in_window):
+    def lines(first, last, clock):
+        numbered = (f"\N{WATER WAVE} line {n}" for n in range(first, last))
+        return [Passage(f"{clock} s so far"), Passage("\n".join(numbered))]
+
+    async def scene(window):
+        view = TextView("Output")
+        view.show()
+        view.show_passages(lines(0, 1000, 1), "job")
+        assert view.find("line 999")
+        view.verticalScrollBar().setValue(500)
+        top = top_line(view)
+        view.show_passages(lines(300, 1300, 10), "job", follow=True)
+        assert view.toPlainText() == "\n".join(each.text for each in lines(300, 1300, 10))
+        assert (top_line(view), view.textCursor().selectedText()) == (top, "line 999")
+        view.show_passages(lines(0, 1000, 1), "another job")
+        assert top_line(view) == "1 s so far" and not view.textCursor().hasSelection()
+
+    in_window(scene)
+
+
+@pytest.mark.untraced
+def test_no_output_holds_up_the_loop(in_window):
+    outputs = [
+        "".join(f"\x1b[38;5;{n % 256}mx" for n in range(50_000)),
+        "".join(f"\x1b[3{n % 8}m{n}\x1b[0m \x1b[1mok\x1b[0m\n" for n in range(20_000)),
+        "[\n" + "".join(f'  {{"n": {n}, "a": "b"}},\n' for n in range(20_000)),
+        *(piece * 100_000 for piece in ("\r", "a\b", "\x1b[Ax", "\x1b]", '{"\\', "\r\x1b[m")),
+    ]
+
+    async def scene(window):
+        view = TextView("Output")
+        view.resize(900, 600)
+        view.show()
+        view.show_passages([Passage("\x1b[38;5;9mThe fonts are loaded.")])
+        view.repaint()
+        for output in outputs:
+            for data in (output.encode(), output[999:].encode()):
+                began = time.thread_time()  # which a busy machine does not stretch
+                text = details._output(data, len(data), Masker())
+                view.show_passages([Passage(text)], output[:9], follow=True)
+                assert time.thread_time() - began < 0.05, repr(output[:20])
+
+    in_window(scene)

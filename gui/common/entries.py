@@ -1,0 +1,124 @@
+"""Fields of a form that explain themselves, and say what is wrong with them where they are."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from PySide6.QtCore import Qt, QTimer
+from PySide6.QtWidgets import (
+    QComboBox,
+    QFormLayout,
+    QLabel,
+    QLayout,
+    QLineEdit,
+    QPlainTextEdit,
+    QScrollArea,
+    QSizePolicy,
+    QTabWidget,
+    QWidget,
+)
+
+from gui.common.widgets import column, form, label, restyle, say
+from scheduler.model.errors import InputError
+
+
+class Entry(QWidget):
+    """An editor, with a line of help below it that stays in view."""
+
+    def __init__(self, editor: QWidget, help: str = "", among: QLayout | None = None) -> None:
+        """`among` is a row that holds the editor, if it has company."""
+        super().__init__()
+        self.editor, self.problem, self.help = editor, label(wrap=True), label(wrap=True)
+        self.setLayout(column(among or editor, self.problem, self.help, spacing=3))
+        self.setFocusProxy(editor)
+        self.problem.hide()
+        for text in (self.problem, self.help):  # A long word must not widen the form.
+            policy = text.sizePolicy()
+            policy.setHorizontalPolicy(QSizePolicy.Policy.Ignored)
+            text.setSizePolicy(policy)
+        if editor.sizePolicy().verticalPolicy() is QSizePolicy.Policy.Expanding:
+            # Beside wrapped text, Qt would never let it shrink below its preferred height.
+            editor.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Ignored)
+        self.explain(help)
+        if isinstance(editor, QLineEdit | QPlainTextEdit):
+            editor.textChanged.connect(self.unflag)
+        elif isinstance(editor, QComboBox):  # Nor must a long choice.
+            editor.setSizeAdjustPolicy(
+                editor.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon
+            )
+            editor.setMinimumContentsLength(8)
+
+    def explain(self, help: str) -> None:
+        say(self.help, help)
+        self.editor.setAccessibleDescription(help)
+
+    def flag(self, problem: str) -> None:
+        restyle(self.editor, "bad", bool(problem))
+        say(self.problem, problem[:400], bad=True)
+
+    def unflag(self) -> None:
+        self.flag("")
+
+    def reveal(self) -> None:
+        """Turn to its page, scroll to it, and give it the keyboard."""
+        for tabs in _around(self):
+            if isinstance(tabs, QTabWidget):
+                pages = map(tabs.widget, range(tabs.count()))
+                tabs.setCurrentWidget(next(p for p in pages if p and p.isAncestorOf(self)))
+        self.editor.setFocus(Qt.FocusReason.TabFocusReason)
+        QTimer.singleShot(0, self, self._scroll_into_view)  # once the page is laid out
+
+    def _scroll_into_view(self) -> None:
+        for area in _around(self):
+            if isinstance(area, QScrollArea) and (page := area.widget()):
+                middle = self.mapTo(page, self.rect().center())
+                area.ensureVisible(middle.x(), middle.y(), 0, self.height() // 2 + 12)
+
+
+class EntryError(InputError):
+    """What is wrong with the text of one editor."""
+
+    def __init__(self, editor: QWidget, cause: str) -> None:
+        title = editor.accessibleName()
+        is_a_request = cause.startswith(("enter ", "choose ")) and title.lower() in cause.lower()
+        super().__init__(cause if is_a_request else f"{title}: {cause}")
+        self.entry = next(each for each in _around(editor) if isinstance(each, Entry))
+        self.cause = cause
+
+
+@contextmanager
+def blamed_on(editor: QWidget) -> Iterator[None]:
+    """Turns a ValueError into an EntryError."""
+    try:
+        yield
+    except ValueError as error:
+        raise EntryError(editor, str(error)) from None
+
+
+def bound_in_words(cause: str, show: Callable[[int], str] = "{:,}".format) -> str:
+    """For a cause such as `expected 'int' >= 1`. Any other is given back as it is."""
+    if not (found := re.fullmatch(r"expected '\w+' ([<>]=?) (\S+)", cause)):
+        return cause
+    relation = {"<=": "at most", ">=": "at least", "<": "less than", ">": "more than"}[found[1]]
+    return f"it must be {relation} {show(int(float(found[2])))}"
+
+
+def entries(*rows: tuple[str, QWidget]) -> QFormLayout:
+    """A form, spaced so that each line of help is seen to belong to the field above it."""
+    layout = form(*rows)
+    layout.setHorizontalSpacing(14)
+    layout.setVerticalSpacing(10)
+    return layout
+
+
+def line_up(page: QWidget) -> None:
+    """Start the fields of all the forms on a page at one margin."""
+    titles = [each for each in page.findChildren(QLabel) if isinstance(each.buddy(), Entry)]
+    widest = max(title.sizeHint().width() for title in titles)
+    for title in titles:
+        title.setMinimumWidth(widest)
+
+
+def _around(widget: QWidget) -> Iterator[QWidget]:
+    while not widget.isWindow() and (parent := widget.parentWidget()):
+        yield (widget := parent)

@@ -1,0 +1,251 @@
+"""Adding, editing and exporting jobs, the load form, and the small dialogs, by clicks and keys."""
+
+import asyncio
+import json
+import sys
+from pathlib import Path
+
+from PySide6.QtCore import Qt
+from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QApplication, QMessageBox, QPlainTextEdit
+
+from gui.app import dialogs
+from gui.app.recent import RecentRuns
+from gui.batch import adding as adding_module
+from gui.batch.add_jobs import AddJobs
+from gui.common.async_dialogs import FormDialog, ask, report_unexpected, shown, spawn
+from gui.common.preferences import Preferences
+from gui.common.widgets import Listing
+from gui.console.editing import MendTemplate, OneRequest
+from gui.console.export import ExportDialog
+from gui.load.form import LoadForm
+from gui.settings.keys import Keys
+from scheduler.api import queries
+from scheduler.api.commands import Resume
+from scheduler.model.errors import InputError, MissingSecrets
+from scheduler.model.inputs import Input
+from tests.support.forms import choose_file, pick, press, tick, type_in
+from tests.support.programs import job_file
+from tests.support.server import Reply
+from tests.support.window import answer, click, dialog, enter, finished, load, press_pause, until
+
+
+async def offer(window, *names):
+    offering = spawn(window.workspace.offer([Input.of(name) for name in names]))
+    return await dialog(window, AddJobs), offering
+
+
+def test_rows_become_commands_with_a_pause_after_the_first(in_window):
+    Path("rows.csv").write_text("word\nweir\nlock\n")
+    Path("work.py").write_text("def handle(row): ...\n")
+
+    async def scene(window):
+        adding, offering = await offer(window)
+        click(adding.ok)
+        await until(lambda: adding.pasted.property("bad"))
+        press(adding, "Choose a file…")
+        await choose_file(adding, "rows.csv")
+        await until(lambda: adding.found.columns)
+        key = adding.forms["A prompt to a language model"].key
+        await until(lambda: "has no keyring" in key.accessibleDescription())
+        pick(adding.kind, "A call to a Python function")
+        function = adding.forms[adding.kind.currentData()].handler
+        enter(function, "absent.py:handle")
+        await until(lambda: function.property("bad"))
+        press(adding, "Browse…")
+        await choose_file(adding, "work.py")
+        await until(lambda: function.text().endswith("work.py:handle"))
+        assert adding.batch().options.recipe.lane == "handle"
+        pick(adding.kind, "A command")
+        type_in(adding.forms["A command"].command, f'"{sys.executable}" -Sc pass {{{{word}}}}')
+        pick(adding.id_column, "The column word")
+        assert adding.batch().trial is None
+        type_in(adding.trial, "1")
+        assert adding.asks.isChecked()
+        click(adding.ok)
+        await offering
+        run = window.view.run
+        assert run.snapshot.is_on_trial and (await run.query(queries.JobDetail(1))).id == "lock"
+        spawn(shown(MendTemplate(window, run, await run.query(queries.TemplateOf(0)))))
+        editing = await dialog(window, MendTemplate)
+        assert editing.windowTitle() == "Edit the template"
+        enter(editing.form.command, "echo {{word}}")
+        await until(lambda: "2 jobs" in run.events[-1].text and "template" in run.events[-1].text)
+        assert "echo" in await run.query(queries.JobText(1))
+
+    in_window(scene)
+
+
+def test_adding_asks_about_commands_bad_rows_and_keys(in_window, serve, monkeypatch):
+    server = serve()
+    monkeypatch.setattr(adding_module, "_PROGRESS_AFTER", 0)
+
+    async def scene(window):
+        name = job_file([server.url, {"command": ["true"]}, {"url": "no address"}])
+        adding, offering = await offer(window, name)
+        await until(lambda: "1 bad row" in adding.summary.text())
+        type_in(adding.forms[adding.kind.currentData()].headers, "X-Key: ${TEAM_KEY}")
+        click(adding.ok)
+        asked = set()
+        while not offering.done():
+            question = await until(lambda: offering.done() or _question(adding))
+            if isinstance(question, Keys):
+                asked.add("key")
+                enter(question.edits["TEAM_KEY"], "k3y")
+            elif isinstance(question, QMessageBox):
+                asked.add(question.defaultButton().text())
+                click(question.defaultButton())
+            await asyncio.sleep(0.01)
+        assert asked == {"key", "Allow", "Add the other 2"}
+        assert window.view.run.snapshot.counts.total == 2
+
+    in_window(scene)
+
+
+def _question(parent):
+    boxes = [*parent.findChildren(Keys), *parent.findChildren(QMessageBox)]
+    return next((box for box in boxes if box.isVisible()), None)
+
+
+def test_one_request_is_added_and_its_result_exported(in_window, serve):
+    server = serve(lambda _: Reply(body={"data": {"id": 7}}))
+    Path("old.csv").write_text("kept")
+
+    async def scene(window):
+        showing = spawn(shown(OneRequest(window, window.workspace.add)))
+        one = await dialog(window, OneRequest)
+        type_in(one.request.headers, "no colon")
+        type_in(one.request.body, '{"a": 1}')
+        enter(one.request.url, server.url)
+        await until(lambda: one.request.headers.property("bad"))
+        type_in(one.request.headers, "X-Team: red")
+        click(one.ok)
+        await showing
+        press_pause(window)
+        await finished(window.view)
+        showing = spawn(shown(ExportDialog(window, window.view.run, [], ".")))
+        export = await dialog(window, ExportDialog)
+        enter(export.path, " ")
+        await until(lambda: export.path.property("bad"))
+        enter(export.path, "old.csv")
+        assert "already exists" in await answer(export, "Cancel")
+        await until(lambda: "choose another name" in export.problem.text())
+        press(export, "Browse…")
+        await choose_file(export, "new.csv")
+        await until(lambda: export.path.text().endswith("new.csv"))
+        enter(export.picks, "data.id")
+        await showing
+
+    in_window(scene)
+    [request] = server.log
+    assert (request.headers["x-team"], json.loads(request.body)) == ("red", {"a": 1})
+    assert "data.id" in Path("new.csv").read_text() and Path("old.csv").read_text() == "kept"
+
+
+def test_an_error_box_leads_with_what_is_wrong_and_text_stays_text(in_window, caplog):
+    async def fail(error):
+        raise error
+
+    async def scene(window):
+        missing = MissingSecrets(["SLUICEWAY_EU_KEY", "TEAM"], {"SLUICEWAY_EU_KEY": "Key of eu"})
+        for error, lead in (
+            (InputError("the <i> lane is gone. Add it again"), "The &lt;i&gt; lane is gone."),
+            (missing, "A key is missing: Key of eu, TEAM"),
+        ):
+            spawn(fail(error))
+            box = await until(_box_on_screen)
+            assert f"<b>{lead}</b>" in box.text()
+            QTest.keyClick(box, Qt.Key.Key_Escape)
+        asking = spawn(ask(window, "Run these?", "rm x\n" * 30 + "the last", ["Allow", "Cancel"]))
+        box = await dialog(window, QMessageBox)
+        assert box.findChild(QPlainTextEdit).toPlainText().endswith("the last")
+        QTest.keyClick(box, Qt.Key.Key_Escape)
+        assert await asking == "Cancel"
+        report_unexpected(KeyError("a bug"))
+        box = await until(_box_on_screen)
+        assert "a bug" not in box.text() and "a bug" in caplog.text
+        box.reject()
+        caplog.clear()
+
+    in_window(scene)
+
+
+def _box_on_screen():
+    boxes = (w for w in QApplication.topLevelWidgets() if isinstance(w, QMessageBox))
+    return next((box for box in boxes if box.isVisible()), None)
+
+
+def test_preferences_are_saved(in_window):
+    async def scene(window):
+        showing = spawn(shown(dialogs.PreferencesDialog(window, window.preferences)))
+        opened = await dialog(window, dialogs.PreferencesDialog)
+        pick(opened.theme, "Dark")
+        tick(opened.notify)
+        enter(opened.slots, "3")
+        await showing
+
+    in_window(scene)
+    saved = Preferences.load()
+    assert (saved.theme, saved.slots, saved.notify) == ("dark", 3, False)
+
+
+def test_recent_runs_are_compared_and_deleted(in_window, serve):
+    async def scene(window):
+        for _ in range(2):
+            view = await load(window, [serve().url] * 2)
+            await view.run.apply(Resume())
+            await view.run.query(queries.Stopped())
+            await window.workspace.close()
+        (recent := RecentRuns(window.preferences)).show()
+        await recent.reload()
+        paths = [run.saved.path for run in recent.runs]
+        QTest.keyClick(recent.listing, Qt.Key.Key_A, Qt.KeyboardModifier.ControlModifier)
+        press(recent, "Compare two")
+        comparison = await dialog(recent, FormDialog)
+        assert comparison.findChild(Listing).topLevelItemCount() > 3
+        click(comparison.ok)
+        click(recent.delete)
+        assert "Delete 2 runs?" in await answer(recent, "Delete")
+        await until(lambda: not recent.runs)
+        assert len(paths) == 2 and not any(map(Path.exists, paths))
+
+    in_window(scene)
+
+
+def test_the_load_form_flags_its_fields_and_keeps_a_profile(in_window):
+    async def scene(window):
+        (form := LoadForm()).show()
+        for name, text, words in (
+            ("rate", "", "Enter a number"),
+            ("duration", "soon", "'soon' is not a duration"),
+            ("slots", "0", "It must be at least 1"),
+            ("max_errors", "150%", "It must be at most 100%"),
+        ):
+            edit, was = form.edits[name], form.edits[name].text()
+            type_in(edit, text)
+            problem = edit.parent().problem
+            assert problem.text().startswith(words) and problem.isVisible()
+            type_in(edit, was)
+            assert not problem.isVisible()
+        pick(form.model, "A number at once")
+        type_in(form.edits["slots"], "10")
+        assert (form.profile().rate, form.profile().slots) == (None, 10)
+        pick(form.model, "Higher and higher rates")
+        type_in(form.edits["sweep_rates"], "5")
+        assert "at least two steps" in form.problem.text()
+        type_in(form.edits["sweep_rates"], "5, 50")
+        type_in(form.edits["errors_under"], "2%")
+        press(form, "Save a profile…")
+        await choose_file(form, "sweep.toml")
+        await until(Path("sweep.toml").exists)
+        (other := LoadForm()).show()
+        tick(other.show_more)
+        press(other, "Open a profile…")
+        await choose_file(other, "sweep.toml")
+        await until(lambda: other.profile() == form.profile())
+        assert (other.profile().sweep_values, other.profile().errors_under) == ([5, 50], 0.02)
+        press(other, "Browse…")
+        await choose_file(other, "sweep.toml")
+        assert (await until(other.target.text)).endswith("sweep.toml")
+
+    in_window(scene)

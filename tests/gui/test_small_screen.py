@@ -1,0 +1,92 @@
+"""On 960x540, which is 1920x1080 at scale 2, everything can be reached.
+
+A process has one screen for its life, so the scene is played in another.
+"""
+
+import asyncio
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from PySide6.QtCore import QSize
+from PySide6.QtWidgets import (
+    QAbstractButton,
+    QComboBox,
+    QLineEdit,
+    QPlainTextEdit,
+    QScrollArea,
+    QWidget,
+)
+
+from gui.app.application import qt_application
+from gui.app.loop import PreciseLoop
+from gui.app.welcome import Welcome
+from gui.app.window import MainWindow
+from gui.common.fitting import Scrolling
+from gui.common.preferences import Preferences
+from gui.common.widgets import column, holding
+from gui.load.form import LoadForm
+from tests.support.programs import ROOT
+from tests.support.screens import every_dialog
+
+SCREEN = QSize(960, 540)
+CONTROLS = (QAbstractButton, QComboBox, QLineEdit, QPlainTextEdit)
+TITLE_BAR = 30
+
+
+def test_every_dialog_and_form_fits_and_shows_no_example_that_looks_like_a_value(serve):
+    screen = {"name": "small", "x": 0, "y": 0, "width": SCREEN.width(), "height": SCREEN.height()}
+    Path("screen.json").write_text(json.dumps({"screens": [screen]}))
+    env = {"QT_QPA_PLATFORM": "offscreen:configfile=screen.json", "PYTHONPATH": str(ROOT)}
+    command = [sys.executable, __file__, serve().url]
+    done = subprocess.run(command, env=os.environ | env, capture_output=True, text=True)
+    assert done.returncode == 0 and "Traceback" not in done.stderr, done.stderr
+    assert len(done.stdout.splitlines()) > 40
+
+
+async def check(name, page):
+    await asyncio.sleep(0.01)  # Layouts settle in turns of the loop.
+    for control in (c for c in page.findChildren(QWidget) if isinstance(c, CONTROLS)):
+        if not control.isVisible() or control.objectName().startswith(("Scroll", "qt_")):
+            continue
+        place = f"{name}: {control.accessibleName() or control}"
+        areas = [area for area in page.findChildren(QScrollArea) if area.isAncestorOf(control)]
+        for area in reversed(areas):
+            middle = control.mapTo(area.widget(), control.rect().center())
+            area.ensureVisible(middle.x(), middle.y(), 0, control.height() // 2 + 1)
+            assert not area.horizontalScrollBar().maximum(), place
+        assert control.visibleRegion().boundingRect().size() == control.size(), place
+        hint = control.property("placeholderText")
+        assert not hint or hint.startswith("For example"), place
+    print(name)
+
+
+async def scene(url):
+    window = MainWindow(Preferences())
+    window.show()
+    room = window.screen().availableGeometry()
+    assert room.size() == SCREEN
+    async for name, dialog in every_dialog(window, url):
+        await check(name, dialog)
+        assert room.contains(dialog.geometry().adjusted(0, -TITLE_BAR, 0, 0)), name
+    await window.workspace.close(asking=False)
+    welcome, form = Welcome(window.preferences, print), LoadForm()
+    await welcome.reload()
+    form.show_more.setChecked(True)
+    beside_the_plots = 46 * form.fontMetrics().horizontalAdvance("x")
+    pages = {
+        "welcome": (welcome, 940),
+        "load": (holding(column(Scrolling(form))), beside_the_plots),
+    }
+    for name, (page, width) in pages.items():
+        page.resize(width, 400)  # what the window's own bars leave
+        page.show()
+        await check(name, page)
+        assert page.size() == QSize(width, 400), name
+
+
+if __name__ == "__main__":
+    with PreciseLoop(qt_application(Preferences())) as loop:
+        loop.run_until_complete(scene(sys.argv[1]))

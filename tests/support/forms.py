@@ -1,0 +1,43 @@
+"""Clicks and keys for the dialogs' tests."""
+
+from pathlib import Path
+
+from PySide6.QtCore import QPoint, Qt
+from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QFileDialog, QLineEdit, QPushButton
+
+from tests.support.window import click, dialog, enter, until
+
+
+def press(parent, text):
+    buttons = parent.findChildren(QPushButton)
+    click(next(each for each in buttons if each.text() == text and each.isVisible()))
+
+
+def tick(box):
+    QTest.mouseClick(box, Qt.MouseButton.LeftButton, pos=QPoint(6, box.height() // 2))
+
+
+def type_in(field, text):
+    field.selectAll()
+    QTest.keyClick(field, Qt.Key.Key_Delete)
+    QTest.keyClicks(field, text)
+
+
+def pick(box, text):
+    """With the arrow keys."""
+    assert (wanted := box.findText(text)) >= 0
+    while box.currentIndex() != wanted:
+        QTest.keyClick(box, Qt.Key.Key_Down if box.currentIndex() < wanted else Qt.Key.Key_Up)
+
+
+async def choose_file(window, name):
+    picker = await dialog(window, QFileDialog)
+    closed = []
+    picker.finished.connect(closed.append)
+    enter(picker.findChild(QLineEdit, "fileNameEdit"), str(Path(name).absolute()))
+    await until(lambda: closed)
+
+
+def is_in_view(widget):
+    return widget.visibleRegion().boundingRect() == widget.rect()
