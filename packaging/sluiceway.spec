@@ -15,7 +15,7 @@ from scheduler import __version__
 
 # Anything else of Qt is unused, and some of it is under the GPL alone.
 QT_LIBRARIES = "Core|Gui|Widgets|Network|Svg|DBus|OpenGL|OpenGLWidgets|Test|XcbQpa|WaylandClient|WlShellIntegration"
-QT_PLUGINS = r"platforms/(lib)?q(xcb|offscreen|windows|cocoa|wayland)|styles/|platformthemes/libqxdg|platforminputcontexts/lib(compose|ibus)|wayland-(shell|decoration)"
+QT_PLUGINS = r"platforms/(lib)?q(xcb|offscreen|windows|cocoa|wayland)|imageformats/(lib)?qsvg|styles/|platformthemes/libqxdg|platforminputcontexts/lib(compose|ibus)|wayland-(shell|decoration)"
 # Python's own needs. The desktop's libraries must be the system's, to match its drivers and fonts.
 SYSTEM_LIBRARIES_KEPT = r"lib(python|ssl|crypto|sqlite3|ffi|bz2|lzma|expat|uuid|mpdec)"
 UNUSED = ["tkinter", "turtle", "turtledemo", "idlelib", "test", "lib2to3", "ensurepip", "venv", "curses", "readline", "dbm", "nis", "crypt", "antigravity", "this", "pydoc_data", "distutils"]

@@ -13,10 +13,11 @@ from typing import Any
 
 from PySide6.QtWidgets import QApplication
 
+from gui.app.display_loss import run_past_display_loss
 from gui.app.loop import PreciseLoop
 from gui.app.open_events import Application
 from gui.app.window import MainWindow
-from gui.common.async_dialogs import ask, report_unexpected, sentence, spawn
+from gui.common.async_dialogs import report_unexpected, show_error, spawn
 from gui.common.open_run import OpenRun, Role
 from gui.common.preferences import Preferences
 from gui.common.theme import theme
@@ -65,7 +66,7 @@ def run_application(plan: Plan, on_load_result: OnLoadResult | None = None) -> i
     loop.set_exception_handler(_on_loop_error)
     with loop:
         launch = Launch(plan, preferences, on_load_result)
-        return int(loop.run_until_complete(launch.see_through()))
+        return run_past_display_loss(loop, launch.see_through(), launch.runs, launch.stop_gently)
 
 
 def _on_loop_error(_: object, details: dict[str, Any]) -> None:
@@ -74,7 +75,7 @@ def _on_loop_error(_: object, details: dict[str, Any]) -> None:
 
 
 class Launch:
-    """The life of the window, from the command line that opened it to its exit status."""
+    """The life of the windows, from the command line that opened the first to its exit status."""
 
     def __init__(
         self, plan: Plan, preferences: Preferences, on_load_result: OnLoadResult | None
@@ -91,7 +92,7 @@ class Launch:
                 return 0
             window.show()
             if isinstance(app := QApplication.instance(), Application):
-                app.open_files_with(window.offer_files)
+                app.open_files_with(lambda paths: window.windows[-1].offer_files(paths))
             gc.freeze()
             work = asyncio.ensure_future(self._carry_out())
             closed = asyncio.ensure_future(window.closed.wait())
@@ -106,17 +107,38 @@ class Launch:
             if self._plan.start or sys.stderr.isatty():
                 raise
             window.show()  # Started from an icon, there is no terminal to tell.
-            await ask(window, "That did not work", sentence(error), ["OK"])
+            await show_error(window, error)
             raise
         finally:
             await window.workspace.close(asking=False)
             window.finish()
+            while window.windows:  # Those that the operator has opened since.
+                await window.windows[0].closed.wait()
         if self._run is None:
             return self._status
         for note in self._run.ending.notes:
             print(printable(note), file=sys.stderr)
         is_scripted = self._plan.start and not self._plan.demo and not self._plan.load_test
         return self._status or (self._run.ending.exit_status if is_scripted else 0)
+
+    def runs(self) -> list[OpenRun]:
+        return [run for window in self.window.windows if (run := window.workspace.run)]
+
+    async def stop_gently(self) -> None:
+        """Let the jobs in flight finish, and close every window."""
+        owned = [run for run in self.runs() if run.role is Role.OWNER]
+        for run in owned:
+            with contextlib.suppress(RunGone):
+                await run.apply(WindDown())
+        for run in owned:
+            with contextlib.suppress(RunGone):
+                await run.query(Drained())
+        await self._close_every_window()
+
+    async def _close_every_window(self) -> None:
+        for window in self.window.windows[::-1]:
+            await window.workspace.close(asking=False)
+            window.finish()
 
     async def _carry_out(self) -> None:
         plan, workspace = self._plan, self.window.workspace
@@ -161,14 +183,8 @@ class Launch:
 
     def _listen_for_interrupts(self) -> None:
         async def stop() -> None:
-            run, is_first = self.window.workspace.run, self._status != INTERRUPTED
-            self._status = INTERRUPTED
-            if is_first and run is not None and run.role is Role.OWNER:
-                with contextlib.suppress(RunGone):
-                    await run.apply(WindDown())
-                    await run.query(Drained())
-            await self.window.workspace.close(asking=False)
-            self.window.finish()
+            is_first, self._status = self._status != INTERRUPTED, INTERRUPTED
+            await (self.stop_gently() if is_first else self._close_every_window())
 
         loop = asyncio.get_running_loop()
         for number in (signal.SIGINT, signal.SIGTERM):

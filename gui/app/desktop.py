@@ -1,19 +1,29 @@
-"""The window's presence on the desktop: notifications, and being raised by a second launch."""
+"""The window's presence on the desktop: its tray icon, notifications, and being raised."""
 
 import hashlib
 import os
 import shutil
 import subprocess
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from PySide6.QtCore import QObject
+from PySide6.QtCore import QObject, Qt
+from PySide6.QtGui import QAction, QIcon, QPainter
 from PySide6.QtNetwork import QLocalServer, QLocalSocket
-from PySide6.QtWidgets import QApplication, QSystemTrayIcon, QWidget
+from PySide6.QtWidgets import QApplication, QMenu, QSystemTrayIcon, QWidget
 
+from gui.common.banner import Notice
+from gui.common.theme import app_picture, theme
 from scheduler.system.environment import outside_environment
 
 _PATIENCE_MS = 500
+_LIGHTS = {
+    "going": "green",
+    "strained": "amber",
+    "stopped": "amber",
+    "trouble": "red",
+    "done": "blue",
+}
 
 
 def _socket_name(run_file: Path) -> str:
@@ -30,13 +40,37 @@ def raise_window_of(run_file: Path) -> bool:
     return socket.waitForConnected(_PATIENCE_MS)
 
 
-class DesktopIntegration(QObject):
-    """Notifies the user, and comes forward when its run is opened a second time."""
+def _plain(text: str) -> str:
+    """Some desktops render HTML."""
+    return text[:200].replace("<", "(").replace(">", ")").replace("&", "+")
 
-    def __init__(self, window: QWidget, bring_forward: Callable[[], None]) -> None:
+
+def _icon_with_light(colour: str) -> QIcon:
+    picture = app_picture(64)
+    with QPainter(picture) as painter:
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        painter.setPen(Qt.GlobalColor.white)
+        painter.setBrush(theme[colour])
+        painter.drawEllipse(32, 32, 31, 31)
+    return QIcon(picture)
+
+
+class DesktopIntegration(QObject):
+    """Shows the run in the tray, notifies, and comes forward when the run is opened again."""
+
+    def __init__(
+        self, window: QWidget, bring_forward: Callable[[], None], in_the_tray: Sequence[QAction]
+    ) -> None:
         super().__init__(window)
         self._window, self._bring_forward = window, bring_forward
-        self._tray: QSystemTrayIcon | None = None
+        self.tray, menu = QSystemTrayIcon(self), QMenu(window)
+        menu.addAction("Show the window", bring_forward)
+        menu.addActions(in_the_tray)
+        self.tray.setContextMenu(menu)
+        self.tray.messageClicked.connect(bring_forward)
+        self.tray.activated.connect(self._on_tray_click)
+        self._has_tray = QSystemTrayIcon.isSystemTrayAvailable()
+        self._look: str | None = None
         self._server = QLocalServer(self)
         self._server.setSocketOptions(QLocalServer.SocketOption.UserAccessOption)
         self._server.newConnection.connect(self._on_knock)
@@ -48,21 +82,31 @@ class DesktopIntegration(QObject):
             QLocalServer.removeServer(_socket_name(run_file))
             self._server.listen(_socket_name(run_file))
 
+    def show_state(self, notice: Notice | None, progress: str) -> None:
+        if not self._has_tray:
+            return
+        if notice is not None:
+            if notice.look != self._look:
+                self._look = notice.look
+                self.tray.setIcon(_icon_with_light(_LIGHTS[notice.look]))
+            state = " · ".join(filter(None, [notice.headline, progress]))
+            self.tray.setToolTip(_plain(f"{self._window.windowTitle()}\n{state}"))
+        self.tray.setVisible(notice is not None)
+
     def notify(self, title: str, text: str) -> None:
         if self._window.isActiveWindow():
             return
         QApplication.alert(self._window)
-        text = text[:200].replace("<", "(").replace(">", ")").replace("&", "+")  # Some render HTML.
-        if QSystemTrayIcon.isSystemTrayAvailable():
-            if self._tray is None:
-                self._tray = QSystemTrayIcon(self._window.windowIcon(), self)
-                self._tray.messageClicked.connect(self._bring_forward)
-                self._tray.activated.connect(lambda: self._bring_forward())
-                self._tray.show()
-            self._tray.showMessage(title, text)
+        text = _plain(text)
+        if self.tray.isVisible():
+            self.tray.showMessage(title, text)
         elif program := shutil.which("notify-send"):
             command = [program, "--app-name=Sluiceway", "--", title, text]
             subprocess.Popen(command, env=outside_environment(), stderr=subprocess.DEVNULL)
+
+    def _on_tray_click(self, reason: QSystemTrayIcon.ActivationReason) -> None:
+        if reason is not QSystemTrayIcon.ActivationReason.Context:
+            self._bring_forward()
 
     def _on_knock(self) -> None:
         self._server.nextPendingConnection().deleteLater()

@@ -1,4 +1,4 @@
-"""Every command of the window, once: its menu, its text and its keys."""
+"""Every command of the window, once: its menu, its text, its keys, and when it applies."""
 
 from collections.abc import Callable
 from functools import partial
@@ -6,6 +6,7 @@ from functools import partial
 from PySide6.QtGui import QAction, QKeySequence
 from PySide6.QtWidgets import QMainWindow, QMenu
 
+from gui.common.open_run import OpenRun, Role
 from gui.console import TABS
 
 MENUS: dict[str, tuple[tuple[str, str, str] | None, ...]] = {
@@ -14,10 +15,12 @@ MENUS: dict[str, tuple[tuple[str, str, str] | None, ...]] = {
         ("add_one", "Add one &request…", "Ctrl+Shift+N"),
         ("paste", "&Paste jobs", "Ctrl+V"),
         None,
-        ("new", "&New run", "Ctrl+N"),
+        ("new", "&New window", "Ctrl+N"),
         ("open_run", "&Open a run…", "Ctrl+Shift+O"),
         ("recent", "Re&cent runs…", "Ctrl+H"),
+        ("rename", "Rena&me the run…", "F2"),
         ("take_over", "Ta&ke the run over", ""),
+        ("close_run", "C&lose the run", "Ctrl+W"),
         None,
         ("export", "&Export…", "Ctrl+S"),
         ("report", "Export a repor&t…", "Ctrl+Shift+S"),
@@ -25,12 +28,25 @@ MENUS: dict[str, tuple[tuple[str, str, str] | None, ...]] = {
         ("preferences", "Pre&ferences…", "Ctrl+,"),
         ("quit", "&Quit", "Ctrl+Q"),
     ),
+    "&Edit": (
+        ("undo", "&Undo", "Ctrl+Z"),
+        ("redo", "&Redo", "Ctrl+Shift+Z"),
+        None,
+        ("select_all", "Select &all", "Ctrl+A"),
+        ("find", "&Find", "Ctrl+F"),
+    ),
     "&Run": (
         ("pause", "&Pause", "Ctrl+P"),
-        ("resume", "Lift all &holds", "Ctrl+Shift+P"),
+        ("pause_1", "Pause for &1 minute", ""),
+        ("pause_10", "Pause for 1&0 minutes", ""),
+        ("pause_60", "Pause for an &hour", ""),
+        ("pause_for", "Pause for a &while…", ""),
+        ("lift_holds", "&Try held lanes again now", "Ctrl+Shift+P"),
         ("go_ahead", "&Go ahead after the trial", "Ctrl+G"),
         None,
         ("edit_limits", "Edit the &limits", "Ctrl+L"),
+        ("limit_for", "&Change a limit for a while…", ""),
+        ("schedule", "Sch&edule…", ""),
         ("run_settings", "&Settings of the run…", "Ctrl+Shift+L"),
         ("add_lane", "&Add a lane…", ""),
         ("adapt", "A&dapt to the server", ""),
@@ -38,7 +54,7 @@ MENUS: dict[str, tuple[tuple[str, str, str] | None, ...]] = {
         None,
         ("retry_failed", "&Retry the failures", "Ctrl+Shift+R"),
         ("resend_unknown", "Send &unknown jobs again", ""),
-        ("give_up_unknown", "G&ive up unknown jobs", ""),
+        ("give_up_unknown", "Do &not send unknown jobs again", ""),
     ),
     "&Job": (
         ("front", "Move to the &front", "Ctrl+Up"),
@@ -47,31 +63,53 @@ MENUS: dict[str, tuple[tuple[str, str, str] | None, ...]] = {
         None,
         ("retry", "&Retry", "Ctrl+R"),
         ("edit", "&Edit and retry…", "Ctrl+E"),
-        ("mend", "Mend the &template…", "Ctrl+Shift+E"),
+        ("mend", "Edit the &template…", "Ctrl+Shift+E"),
         ("cancel", "&Cancel", "Del"),
-        None,
-        ("select_all", "Select &all", "Ctrl+A"),
-        ("find", "Fi&nd", "Ctrl+F"),
     ),
     "&View": (
         *((f"tab_{n}", f"&{title}", f"Ctrl+{n + 1}") for n, title in enumerate(TABS)),
+        None,
+        ("zoom_in", "Zoom the plots &in", "Ctrl+="),
+        ("zoom_out", "Zoom the plots &out", "Ctrl+-"),
+        ("go_live", "Back to li&ve", "Ctrl+0"),
         None,
         ("load", "&Load test", "Ctrl+T"),
         ("switch_theme", "Light or dar&k", "Ctrl+D"),
     ),
     "&Help": (
+        ("manual", "&Manual", "F1"),
+        ("shortcuts", "&Shortcuts", "Ctrl+/"),
         ("demo", "Start the &demo", ""),
-        ("shortcuts", "&Shortcuts", "F1"),
         ("about", "&About Sluiceway", ""),
     ),
 }
-ON_SELECTION = ("front", "back", "priority", "retry", "edit", "mend", "cancel")
-CHANGE_THE_RUN = ("new", "open_run", "recent", "demo", "take_over")  # for another, or for none
-NEED_A_RUN = ("add", "add_one", "paste", "load")  # and start one if none is open
-WITHOUT_A_RUN = (
-    *("add", "add_one", "paste", "open_run", "recent", "preferences", "quit", "load"),
-    *("switch_theme", "demo", "shortcuts", "about"),
+_ON_SELECTION = ("front", "back", "priority", "retry", "edit", "mend", "cancel")
+_CHANGE_THE_RUN = ("new", "open_run", "recent", "demo", "take_over", "close_run")
+_START_A_RUN = ("add", "add_one", "paste", "load")  # if none is open
+_ALWAYS = (
+    *("new", "open_run", "recent", "preferences", "quit", "switch_theme"),
+    *("manual", "shortcuts", "demo", "about"),
 )
+
+
+def applies(command: str, run: OpenRun | None, has_selection: bool) -> bool:
+    if run is None:
+        return command in (*_ALWAYS, *_START_A_RUN)
+    if run.role is Role.SCRIPT and command in _CHANGE_THE_RUN:
+        return False
+    if run.is_gone:
+        return command in (*_ALWAYS, *_CHANGE_THE_RUN)
+    now = run.snapshot
+    conditions: dict[str, object] = {
+        "go_ahead": now.is_on_trial,
+        "take_over": False,
+        "undo": now.next_undo,
+        "redo": now.next_redo,
+        "retry_failed": now.counts.failed,
+        "resend_unknown": now.counts.unknown,
+        "give_up_unknown": now.counts.unknown,
+    }
+    return has_selection if command in _ON_SELECTION else bool(conditions.get(command, True))
 
 
 def build_menus(window: QMainWindow, do: Callable[[str], None]) -> tuple[dict[str, QAction], QMenu]:
@@ -87,6 +125,8 @@ def build_menus(window: QMainWindow, do: Callable[[str], None]) -> tuple[dict[st
             action = actions[command] = menu.addAction(text)
             action.setShortcut(QKeySequence(keys))
             action.triggered.connect(partial(_trigger, do, command))
+    actions["load"].setCheckable(True)
+    actions["redo"].setShortcuts([actions["redo"].shortcut(), QKeySequence("Ctrl+Y")])
     return actions, menus["&Job"]
 
 

@@ -1,37 +1,33 @@
-"""The main window: its toolbar, its pages, and the timer that redraws them."""
+"""The main window: its pages, and the timer that redraws them."""
 
 from __future__ import annotations
 
 import asyncio
 import inspect
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from PySide6.QtCore import QByteArray, QEvent, QMimeData, Qt, QTimer
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QIcon
-from PySide6.QtWidgets import (
-    QApplication,
-    QMainWindow,
-    QProgressBar,
-    QSizePolicy,
-    QStackedWidget,
-    QToolBar,
-)
+from PySide6.QtWidgets import QApplication, QMainWindow, QStackedWidget
 
 from gui.app.desktop import DesktopIntegration
 from gui.app.loop import PreciseLoop
-from gui.app.menus import CHANGE_THE_RUN, NEED_A_RUN, ON_SELECTION, WITHOUT_A_RUN, build_menus
+from gui.app.menus import applies, build_menus
 from gui.app.run_commands import RunCommands
 from gui.app.strain import Strain
+from gui.app.toolbar import Toolbar
 from gui.app.welcome import Welcome
 from gui.app.window_commands import WindowCommands
 from gui.app.workspace import Workspace
 from gui.common.async_dialogs import spawn
+from gui.common.fitting import fit_to_screen
 from gui.common.open_run import OpenRun, Role
 from gui.common.preferences import Preferences
-from gui.common.theme import app_picture, theme
-from gui.common.widgets import holding, label, row
+from gui.common.theme import app_picture
+from gui.common.widgets import label
 from scheduler.model.inputs import Input
 from scheduler.model.load_result import LoadProgress
 from scheduler.model.wording import clock
@@ -44,56 +40,52 @@ if TYPE_CHECKING:  # They bring in pyqtgraph, which the empty window need not wa
 _TICK_MS = 80
 _STRAINED_TICK_MS = 200  # Drawing shares its thread with the dispatcher, which comes first.
 _IDLE_TICK_MS = 500
-_TOOLS = {"pause": "pause", "add": "add", "load": "gauge", "export": "save"}
-_WORTH_NOTIFYING = {
-    "Finished": "The run has finished",
-    "HELD": "The run is held",
-    "DECIDE": "The run needs a decision",
-    "TRIAL": "The trial is done",
-    "OWNER LOST": "The run's process has died",
-}
+_WORTH_NOTIFYING = {"Finished": "The run has finished", "Needs you": "The run needs you"}
+_CASCADE = 28  # pixels from one window to the next
 _ATTACHED = "Attached to a run in another process. Closing this window leaves it going."
 
 
 class MainWindow(QMainWindow):
     """Shows the welcome page, the console of the open run, or the load test."""
 
-    def __init__(self, preferences: Preferences) -> None:
+    def __init__(self, preferences: Preferences, windows: list[MainWindow] | None = None) -> None:
+        """`windows` are those of the program that are open, to which this one adds itself."""
         super().__init__()
-        self.preferences = preferences
+        self.preferences, self.windows = preferences, windows or []
+        self.windows.append(self)
         self.closed = asyncio.Event()
         self.view: RunView | None = None
         self.load_view: LoadView | None = None
-        self.workspace = Workspace(self, preferences, self.show_run)
+        self.workspace = Workspace(self, preferences, self.show_run, self._another_workspace)
         self.commands, self._job_menu = build_menus(self, self.do)
         self.welcome, self.pages = Welcome(preferences, self.do), QStackedWidget()
-        self.desktop = DesktopIntegration(self, self.bring_forward)
-        self.progress, self.progress_text = QProgressBar(), label()
-        self.toolbar = self._make_toolbar()
+        in_the_tray = [self.commands[command] for command in ("pause", "pause_10", "quit")]
+        self.desktop = DesktopIntegration(self, self.bring_forward, in_the_tray)
+        self.toolbar = Toolbar(self.commands)
         self.attached = label(_ATTACHED, "faint")
         self._window_commands = WindowCommands(
             self, preferences, self.workspace, self.commands.values()
         )
-        self._quitting = asyncio.Lock()
+        self._closing = asyncio.Lock()
         self._turn = self._events_seen = 0
         self._drawn: list[object] = [None] * 4
-        self._pause_look: object = None
-        self._headline: str | None = None
+        self._announced: object = None
         self._timer, self._strain = QTimer(self), Strain()
         self._timer.timeout.connect(self._tick)
+        self.addToolBar(self.toolbar)
         self.pages.addWidget(self.welcome)
         self.setCentralWidget(self.pages)
         self.setWindowIcon(QIcon(app_picture(256)))
         self.setAcceptDrops(True)
         self.statusBar().addPermanentWidget(self.attached)
+        self.statusBar().setSizeGripEnabled(False)
         self.resize(1280, 720)
+        fit_to_screen(self)
         self._restore("window", self.restoreGeometry)
         self.welcome.recent.chosen.connect(lambda path: spawn(self.workspace.open(path)))
-        theme.changed.connect(self._set_icons)
-        self._set_icons()
         self.show_run(None)
 
-    def do(self, command: str) -> None:
+    def do(self, command: str, lane: str | None = None) -> None:
         result: Any = None
         if command == "pause" and self.load_view is not None and self._shown_load_test():
             self.load_view.toggle_pause()
@@ -101,24 +93,34 @@ class MainWindow(QMainWindow):
             self.offer(QApplication.clipboard().mimeData())
         elif command == "load":
             self._toggle_load_view()
+        elif command == "new":
+            self.open_another()
         elif command == "quit":
             result = self._quit()
         elif hasattr(self._window_commands, command):
             result = getattr(self._window_commands, command)()
         elif self.view is not None and command.startswith("tab_"):
             self.pages.setCurrentWidget(self.view)
-            self.view.tabs.setCurrentIndex(int(command[-1]))
+            self.view.tabs.bar.setCurrentIndex(int(command[-1]))
         elif self.view is not None:
-            result = getattr(RunCommands(self, self.preferences, self.view), command)()
+            result = getattr(RunCommands(self, self.preferences, self.view, lane), command)()
         if inspect.iscoroutine(result):
             # Only a pause: a start must not overtake a limit that was typed just before it.
-            is_urgent = command == "pause" and self.view and not self.view.run.snapshot.is_paused
+            is_going = self.view and not self.view.run.snapshot.is_paused
+            is_urgent = is_going and command.startswith("pause")
             loop = asyncio.get_running_loop()  # A script's window is on the script's own.
             with ExitStack() as stack:
                 if is_urgent and isinstance(loop, PreciseLoop):
                     stack.enter_context(loop.jumping_the_queue())
                 spawn(result).add_done_callback(lambda _: self.refresh())
         self.refresh()
+
+    def open_another(self) -> MainWindow:
+        window = MainWindow(self.preferences, self.windows)
+        window.setGeometry(self.normalGeometry().translated(_CASCADE, _CASCADE))
+        fit_to_screen(window)
+        window.show()
+        return window
 
     def show_run(self, run: OpenRun | None) -> None:
         old = self.view
@@ -134,7 +136,7 @@ class MainWindow(QMainWindow):
             is_attached = run is not None and run.role is Role.ATTACHED
             self.attached.setVisible(is_attached)
             self.desktop.stand_for(run.snapshot.path if run and not is_attached else None)
-            self._events_seen, self._headline = run.event_count if run else 0, None
+            self._events_seen, self._announced = run.event_count if run else 0, None
             if self.load_view is not None:
                 self.load_view.show_run(run)
         if run is None:
@@ -193,10 +195,12 @@ class MainWindow(QMainWindow):
         self._timer.stop()
         self.closed.set()
         self.hide()
+        if self in self.windows:
+            self.windows.remove(self)
 
     def closeEvent(self, event: QCloseEvent) -> None:
         event.ignore()
-        self.do("quit")
+        spawn(self._close("quit" if self.windows == [self] else "close"))
 
     def changeEvent(self, event: QEvent) -> None:
         super().changeEvent(event)
@@ -217,10 +221,25 @@ class MainWindow(QMainWindow):
             self.show_load_view().refresh()
 
     async def _quit(self) -> None:
-        if not self._quitting.locked():
-            async with self._quitting:
-                if await self.workspace.close():
+        for window in self.windows[::-1]:
+            if not await window._close("quit"):
+                return
+
+    async def _close(self, verb: str) -> bool:
+        if not self._closing.locked():
+            async with self._closing:
+                if await self.workspace.close(verb=verb):
                     self.finish()
+        return self.closed.is_set()
+
+    @contextmanager
+    def _another_workspace(self) -> Iterator[Workspace]:
+        window = self.open_another()
+        try:
+            yield window.workspace
+        finally:
+            if window.workspace.run is None:
+                window.finish()
 
     def _shown_load_test(self) -> LoadProgress | None:
         run = self.workspace.run
@@ -233,7 +252,8 @@ class MainWindow(QMainWindow):
         if (run := self.workspace.run) is None:
             return None
         now = run.snapshot
-        return now.jobs_version, now.series_version, run.event_count, run.is_gone, run.is_silent
+        versions = now.jobs_version, now.series_version, run.event_count
+        return versions, now.status, now.next_undo, run.is_gone, run.is_silent
 
     def _wake(self) -> None:
         is_idle = self._timer.isActive() and self._timer.interval() == _IDLE_TICK_MS
@@ -257,84 +277,62 @@ class MainWindow(QMainWindow):
                     load.refresh()
             elif view is not None:
                 (view.refresh_plots, view.limits.refresh, view.refresh_tab)[turn - 1]()
-        elif view is not None and page is view and turn == 2:
-            view.limits.refresh()  # Windows empty as time passes, even when nothing runs.
-        elif view is not None and page is view and turn == 3:
-            view.table.catch_up()
+        elif view is not None and page is view:
+            view.pass_time(turn)
         settled = not busy and self._drawn.count(state) == 4
         interval = _STRAINED_TICK_MS if self._strain.is_high() else _TICK_MS
         if self._timer.interval() != (interval := _IDLE_TICK_MS if settled else interval):
             self._timer.start(interval)
 
     def _refresh_frame(self) -> None:
-        view, on_load = self.view, self.pages.currentWidget() is self.load_view
-        fraction, text, paused, verb, title = 0.0, "", False, "Resume", "Sluiceway"
+        view = self.view
+        fraction, text, verb, title = 0.0, "", "Pause", "Sluiceway"
         if view is not None:
             view.refresh_banner()
             self._announce(view)
             now = view.run.snapshot
-            fraction, text, paused = (
-                now.counts.ended / (now.counts.total or 1),
-                now.progress,
-                now.is_paused,
-            )
-            verb = "Resume" if now.has_started else "Start"
+            fraction, text = now.counts.ended / (now.counts.total or 1), now.progress
+            if now.is_paused:
+                verb = "Resume" if now.has_started else "Start"
             if now.seconds_left and not view.run.is_gone:
                 text += f" · ends {clock(now.seconds_left)}"
             if now.title:
                 title = f"{now.title} - {title}"
             self.attached.setText("" if view.run.is_gone else _ATTACHED)
         if test := self._shown_load_test():
-            fraction, paused, verb = test.fraction_done, test.paused, "Resume"
+            fraction, verb = test.fraction_done, "Resume" if test.paused else "Pause"
             text = f"{fraction:.0%} of the test"
         self.setWindowTitle(title)
-        self.progress.setValue(int(fraction * 1000))
-        self.progress.setVisible(bool(text))
-        self.progress_text.setText(text)
-        self.commands["load"].setChecked(on_load)
-        if (look := (paused, verb, theme.dark)) != self._pause_look:
-            self._pause_look = look
-            self.commands["pause"].setText(f"&{verb}" if paused else "&Pause")
-            self.commands["pause"].setIcon(theme.icon("play" if paused else "pause"))
+        self.commands["load"].setChecked(self.pages.currentWidget() is self.load_view)
         self._enable_commands()
+        self.toolbar.show_progress(fraction, text)
+        self.toolbar.show_pause(verb)
+        self.desktop.show_state(view.notice if view else None, text)
 
     def _enable_commands(self) -> None:
         view, run = self.view, self.workspace.run
-        is_open = run is not None and not run.is_gone
         has_selection = view is not None and view.isVisible() and view.detail.job is not None
         for command, action in self.commands.items():
-            if run is not None and run.role is Role.SCRIPT and command in CHANGE_THE_RUN:
-                enabled = False
-            elif command in ON_SELECTION:
-                enabled = is_open and has_selection
-            elif command == "go_ahead":
-                enabled = is_open and run is not None and run.snapshot.is_on_trial
-            elif command == "take_over":
-                enabled = run is not None and run.is_gone
-            elif run is not None and run.is_gone:
-                enabled = command in (*CHANGE_THE_RUN, *WITHOUT_A_RUN) and command not in NEED_A_RUN
-            else:
-                enabled = is_open or command in WITHOUT_A_RUN
-            action.setEnabled(enabled)
+            action.setEnabled(applies(command, run, has_selection))
+        steps = (run.snapshot.next_undo, run.snapshot.next_redo) if run else ("", "")
+        for command, step in zip(("undo", "redo"), steps, strict=True):
+            text = f"&{command.capitalize()} {step.replace('&', '&&')}".strip()
+            self.commands[command].setText(text)
 
     def _announce(self, view: RunView) -> None:
         run, notice = view.run, view.notice
         if run.event_count != self._events_seen:
             self._events_seen = run.event_count
             self.statusBar().showMessage(run.events[-1].text[:200], 8000)
-        if notice is not None and notice.headline != self._headline:
-            was, self._headline = self._headline, notice.headline
-            if was is not None and notice.headline in _WORTH_NOTIFYING and self.preferences.notify:
+        if notice is not None and (news := (notice.headline, notice.offers)) != self._announced:
+            is_news, self._announced = self._announced is not None, news
+            if is_news and notice.headline in _WORTH_NOTIFYING and self.preferences.notify:
                 self.desktop.notify(_WORTH_NOTIFYING[notice.headline], notice.text)
 
     def _make_view(self, run: OpenRun) -> RunView:
         from gui.console.view import RunView
 
-        view: RunView = RunView(
-            run,
-            self.preferences.span,
-            lambda lane: spawn(RunCommands(self, self.preferences, view).run_settings(lane)),
-        )
+        view = RunView(run, self.preferences)
         self.pages.addWidget(view)
         for splitter in view.splitters:
             self._restore(splitter.objectName(), splitter.restoreState)
@@ -344,7 +342,7 @@ class MainWindow(QMainWindow):
             lambda at: self._job_menu.popup(table.viewport().mapToGlobal(at))
         )
         view.table.current_changed.connect(self._enable_commands)
-        view.banner.asked.connect(self.do)
+        view.asked.connect(self.do)
         run.changed.connect(self._wake)
         view.table.view.setFocus()
         return view
@@ -355,35 +353,9 @@ class MainWindow(QMainWindow):
         self.preferences.layout |= {
             k: bytes(v.toBase64().data()).decode() for k, v in states.items()
         }
-        self.preferences.span = view.plots.span.currentData()
+        self.preferences.span = int(view.plots.times.live_span or 0)
+        self.preferences.plots = view.plots.also
 
     def _restore(self, name: str, restore: Any) -> None:
         if saved := self.preferences.layout.get(name):
             restore(QByteArray.fromBase64(saved.encode()))
-
-    def _make_toolbar(self) -> QToolBar:
-        toolbar = self.addToolBar("Main")
-        toolbar.setMovable(False)
-        toolbar.toggleViewAction().setVisible(False)
-        toolbar.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
-        side = self.fontMetrics().height()
-        toolbar.setIconSize(
-            toolbar.iconSize().scaled(side, side, Qt.AspectRatioMode.KeepAspectRatio)
-        )
-        self.commands["load"].setCheckable(True)
-        toolbar.addActions([self.commands[command] for command in _TOOLS])
-        toolbar.widgetForAction(self.commands["pause"]).setMinimumWidth(6 * side)
-        self.progress.setRange(0, 1000)
-        self.progress.setTextVisible(False)
-        self.progress.setFixedWidth(220)
-        self.progress.setAccessibleName("Progress")
-        standing = holding(row(None, self.progress_text, self.progress, spacing=12))
-        standing.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Preferred)
-        toolbar.addWidget(standing)
-        return toolbar
-
-    def _set_icons(self) -> None:
-        for command, glyph in _TOOLS.items():
-            self.commands[command].setIcon(theme.icon(glyph))
-            self.commands[command].setIconVisibleInMenu(False)
-        self._pause_look = None

@@ -7,6 +7,7 @@ from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QWidget
 
 from gui.app import dialogs as general
+from gui.app.manual import show_manual
 from gui.app.recent import RecentRuns
 from gui.app.workspace import Workspace
 from gui.common.async_dialogs import FormDialog, pick_files, shown, spawn
@@ -36,7 +37,7 @@ class WindowCommands:
     async def add_one(self) -> None:
         await shown(OneRequest(self._window, self._workspace.add))
 
-    async def new(self) -> None:
+    async def close_run(self) -> None:
         await self._workspace.close()
 
     async def open_run(self) -> None:
@@ -69,6 +70,9 @@ class WindowCommands:
     def switch_theme(self) -> None:
         self._preferences.theme = "light" if theme.dark else "dark"
         theme.apply(self._preferences.theme)
+
+    async def manual(self) -> None:
+        show_manual(self._window)
 
     async def shortcuts(self) -> None:
         await shown(general.shortcuts(self._window, self._actions))

@@ -3,25 +3,25 @@
 import asyncio
 import contextlib
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 
 import msgspec
 from PySide6.QtWidgets import QWidget
 
+from gui.app.closing import may_close
 from gui.app.desktop import raise_window_of
 from gui.batch.add_jobs import AddJobs
 from gui.batch.adding import add_asking
-from gui.common.async_dialogs import FormDialog, ask, shown, spawn
+from gui.common.async_dialogs import ask, shown, spawn
 from gui.common.open_run import OpenRun, Role
 from gui.common.preferences import Preferences
-from gui.common.widgets import column, label
 from scheduler.api import commands, queries
 from scheduler.api.plan import Plan
 from scheduler.model.errors import InputError, MissingLog, RunInUse
 from scheduler.model.inputs import Input, ReadOptions
 from scheduler.model.settings import Settings
-from scheduler.model.wording import counted
 from scheduler.providers.presets import provider_presets
 from scheduler.session.attaching import attach
 from scheduler.session.offline import Batch, find_unfinished, is_live, is_run_file
@@ -35,10 +35,15 @@ class Workspace:
     """Holds at most one open run, and calls `show_run` whenever that changes."""
 
     def __init__(
-        self, window: QWidget, preferences: Preferences, show_run: Callable[[OpenRun | None], None]
+        self,
+        window: QWidget,
+        preferences: Preferences,
+        show_run: Callable[[OpenRun | None], None],
+        in_a_new_window: Callable[[], AbstractContextManager["Workspace"]],
     ) -> None:
         self.run: OpenRun | None = None
         self._window, self._preferences, self._show_run = window, preferences, show_run
+        self._in_a_new_window = in_a_new_window
         self._closing = asyncio.Lock()
 
     def adopt(self, run: OpenRun | None) -> None:
@@ -60,8 +65,10 @@ class Workspace:
         run = self.run
         if run is not None and not run.is_gone and run.snapshot.path.resolve() == path.resolve():
             return
-        if not raise_window_of(path) and await self.close():
-            await self.open_plan(Plan(run_file=path, reopen=True, in_window=True))
+        if not raise_window_of(path):
+            with self._with_room() as workspace:
+                if await workspace.close():
+                    await workspace.open_plan(Plan(run_file=path, reopen=True, in_window=True))
 
     async def open_plan(self, plan: Plan) -> bool:
         """False if the operator would rather not, or another window has come forward with it."""
@@ -108,8 +115,9 @@ class Workspace:
 
     async def start_demo(self) -> None:
         plan = Plan(demo=True, start=True, in_window=True)
-        if await self.close() and await self.open_plan(plan):
-            await self.carry_out(plan)
+        with self._with_room() as workspace:
+            if await workspace.close() and await workspace.open_plan(plan):
+                await workspace.carry_out(plan)
 
     async def offer(self, inputs: list[Input]) -> None:
         """Open the Add Jobs dialog, or the run if that is what was given."""
@@ -162,16 +170,29 @@ class Workspace:
             raise InputError("nothing was added")
         return earlier.path if answer == "Open that run" else None
 
-    async def close(self, *, asking: bool = True) -> bool:
+    async def close(self, *, asking: bool = True, verb: str = "close") -> bool:
         """False if the operator would rather go on. A run that is not the window's goes on."""
         run = self.run
-        if asking and run and run.role is Role.OWNER and not await self._wind_down(run):
+        if (
+            asking
+            and run
+            and run.role is Role.OWNER
+            and not await may_close(self._window, run, verb)
+        ):
             return False
         async with self._closing:  # Whoever is about to quit waits for a close under way.
             if run is not None and run is self.run:
                 self.adopt(None)
                 await run.close()
         return True
+
+    def _with_room(self) -> AbstractContextManager["Workspace"]:
+        """This one, unless its run still has work. The next then gets a window of its own."""
+        run = self.run
+        has_work = (
+            run and not run.is_gone and (run.snapshot.counts.unfinished or run.snapshot.load_test)
+        )
+        return self._in_a_new_window() if has_work else contextlib.nullcontext(self)
 
     async def _attached_to(self, path: Path) -> OpenRun:
         run = await OpenRun.of(await attach(path), Role.ATTACHED)
@@ -213,23 +234,3 @@ class Workspace:
         )
         title, answers = "Part of the run is missing", ["Cancel", "Open it as it is"]
         return await ask(self._window, title, text, answers, escape=0) != "Cancel"
-
-    async def _wind_down(self, run: OpenRun) -> bool:
-        if not (in_flight := (await run.query(queries.Snapshot())).counts.active):
-            return True
-        title = f"{counted(in_flight, 'job')} in flight"
-        text = "Waiting jobs are kept for next time. One that is stopped may have taken effect."
-        answers = ["Let them finish", "Stop them now", "Keep working"]
-        answer = await ask(self._window, title, text, answers)
-        if answer != "Let them finish":
-            return answer == "Stop them now"
-        await run.apply(commands.WindDown())
-        dialog = FormDialog(self._window, "Finishing", "Stop them now")
-        dialog.lay_out(column(label("Waiting for the jobs in flight. Nothing more will start.")))
-        draining = spawn(run.query(queries.Drained()))
-        draining.add_done_callback(lambda done: None if done.cancelled() else dialog.accept())
-        closes = bool(await shown(dialog))
-        draining.cancel()
-        if not closes:
-            await run.apply(commands.KeepWorking())
-        return closes

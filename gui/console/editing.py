@@ -1,4 +1,4 @@
-"""Dialogs that make or change jobs: one request, one job's line, a template, a priority."""
+"""Small dialogs: one request, one job's line, a template, a priority, the run's name."""
 
 from collections.abc import Awaitable, Callable
 
@@ -8,7 +8,7 @@ from gui.batch.recipe_forms import CommandForm, RequestForm
 from gui.common.async_dialogs import FormDialog
 from gui.common.entries import Entry, entries
 from gui.common.open_run import OpenRun
-from gui.common.widgets import column, label, text_area
+from gui.common.widgets import column, label, line, text_area
 from scheduler.api import commands
 from scheduler.api.answers import JobTemplate
 from scheduler.formats.template import Template
@@ -90,3 +90,18 @@ class SetPriority(FormDialog):
         self.lay_out(entries(("&Priority", Entry(self.value, help))))
         self.setMinimumWidth(420)
         self.value.setFocus()
+
+
+class RenameRun(FormDialog):
+    """Asks for the name under which the run is listed."""
+
+    def __init__(self, parent: QWidget, run: OpenRun) -> None:
+        super().__init__(parent, "Rename the run", "Rename")
+        self._run, self.name = run, line("Name", text=run.snapshot.title)
+        self.name.selectAll()
+        self.lay_out(entries(("&Name", Entry(self.name, "Its file keeps its own name."))))
+        self.setMinimumWidth(420)
+        self.name.setFocus()
+
+    async def apply(self) -> None:
+        await self._run.apply(commands.Rename(self.name.text()))

@@ -46,10 +46,10 @@ class Filters(QObject):
     def __init__(self, run: OpenRun) -> None:
         super().__init__()
         self.query = Filter()
-        self.states = {show: chip(name, partial(self.ask, show=show)) for show, name in _STATES.items()}
-        self.active = {
-            name: chip("", partial(self.ask, **off)) for name, off in _NO_FILTER.items()
+        self.states = {
+            show: chip(name, partial(self.ask, show=show)) for show, name in _STATES.items()
         }
+        self.active = {name: chip("", partial(self.ask, **off)) for name, off in _NO_FILTER.items()}
         self.search = line("Search", "Search")
         self.search.setToolTip("In ids, lanes, requests and the cells of rows. Enter selects all.")
         self.search.setClearButtonEnabled(True)

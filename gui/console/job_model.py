@@ -105,7 +105,13 @@ def _cells_of(line: JobLine) -> Cells:
         state, colour = "! flagged", "amber"
     times = ["" if seconds is None else duration(seconds) for seconds in (line.waited, line.took)]
     status = "" if line.status is None else str(line.status)
-    texts = [line.id, state, f"{line.priority}{_MOVED[line.moved]}", line.lane, str(line.tries or "")]
+    texts = [
+        line.id,
+        state,
+        f"{line.priority}{_MOVED[line.moved]}",
+        line.lane,
+        str(line.tries or ""),
+    ]
     return Cells([*texts, *times, status, line.request], colour, line.state, bool(line.moved))
 
 

@@ -92,7 +92,9 @@ class JobTable(QWidget):
         self.view.widen_times()
 
     def catch_up(self) -> None:
-        if self.view.gap is not None or (self.view.is_held and self._found and len(self.model.jobs)):
+        if self.view.gap is not None or (
+            self.view.is_held and self._found and len(self.model.jobs)
+        ):
             return  # Rows must not move from under the pointer.
         is_stale = self._found != (self.query, self._run.snapshot.jobs_version)
         if is_stale and self._finding is None and monotonic() > self._find_again_at:
@@ -192,7 +194,9 @@ class JobTable(QWidget):
 
     def _sort(self, section: int, order: Qt.SortOrder) -> None:
         name = COLUMNS[section].replace("request", "id") if section >= 0 else ""
-        self._filters.ask(sort=name, descending=bool(name) and order is Qt.SortOrder.DescendingOrder)
+        self._filters.ask(
+            sort=name, descending=bool(name) and order is Qt.SortOrder.DescendingOrder
+        )
 
     def _choose_columns(self, point: QPoint) -> None:
         header, menu = self.view.horizontalHeader(), QMenu(self)

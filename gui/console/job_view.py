@@ -141,7 +141,10 @@ class JobView(QTableView):
 
     def widen_times(self) -> None:
         """A layout that was saved earlier may have left them too narrow."""
-        header, needed = self.horizontalHeader(), self.fontMetrics().horizontalAdvance("59 min 59 s")
+        header, needed = (
+            self.horizontalHeader(),
+            self.fontMetrics().horizontalAdvance("59 min 59 s"),
+        )
         for section in (5, 6):
             if not header.isSectionHidden(section):
                 header.resizeSection(section, max(header.sectionSize(section), needed + 12))

@@ -121,7 +121,9 @@ class LimitField(QLineEdit):
         restyle(self, "bad", problem is not None)
         if problem is not None:
             cause = ValueError(problem.cause) if isinstance(problem, SettingError) else problem
-            in_force = f"{self._in_force} is still in force" if self._in_force else "No limit is set"
+            in_force = (
+                f"{self._in_force} is still in force" if self._in_force else "No limit is set"
+            )
             effect = f"{sentence(cause).rstrip('.')}. {in_force}."
         self.said.emit(effect, problem is not None)
 

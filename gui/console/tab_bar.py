@@ -15,7 +15,12 @@ class Tabs(QWidget):
 
     def __init__(self, pages: Mapping[str, QWidget], tools: QWidget) -> None:
         super().__init__()
-        self.bar, self.pages, self._tools, self._grid = QTabBar(), QStackedWidget(), tools, QGridLayout()
+        self.bar, self.pages, self._tools, self._grid = (
+            QTabBar(),
+            QStackedWidget(),
+            tools,
+            QGridLayout(),
+        )
         self.bar.setDrawBase(False)
         self.bar.setExpanding(False)
         self.bar.setUsesScrollButtons(False)
@@ -34,7 +39,9 @@ class Tabs(QWidget):
 
     @property
     def current(self) -> QWidget:
-        return self.pages.currentWidget()
+        page = self.pages.currentWidget()
+        assert page is not None
+        return page
 
     def lay_out(self, below_the_tabs: QWidget, body: QWidget) -> None:
         """`body` holds `pages`."""

@@ -61,6 +61,17 @@ class RunView(QWidget):
         self._lay_out()
         self._connect()
 
+    def pass_time(self, turn: int) -> None:
+        """Countdowns go on and rate windows empty, even while nothing runs. Four turns are 2 s."""
+        now = self.run.snapshot
+        if turn == 0 or (turn == 2 and any(lane.timed for lane in (now.limits, *now.lanes))):
+            self.refresh_banner()
+            self.limits.refresh()
+        elif turn == 1:
+            self.refresh_plots()
+        elif turn == 3:
+            self.table.catch_up()
+
     def refresh_banner(self) -> None:
         if self.run.snapshot.status is Status.TRIAL_DONE:
             self._trial.start()

@@ -7,7 +7,7 @@ import msgspec
 
 from scheduler.api.snapshots import RunState
 from scheduler.core.states import State as State
-from scheduler.model.arrays import Attempts, Floats
+from scheduler.model.arrays import Attempts
 from scheduler.model.inputs import Recipe
 from scheduler.model.work import Phase
 
@@ -83,6 +83,7 @@ class JobLine(msgspec.Struct, frozen=True):
     took: float | None
     status: int | None
     request: str
+    moved: int  # below zero if the operator moved it forward, and above if back
 
 
 class Section(msgspec.Struct, frozen=True):
@@ -117,12 +118,6 @@ class JobTemplate(msgspec.Struct, frozen=True):
     source: int
     name: str
     recipe: Recipe
-
-
-class Series(msgspec.Struct, frozen=True):
-    """A curve for each field of `model.history.Sample`."""
-
-    curves: dict[str, Floats]
 
 
 class NewAttempts(msgspec.Struct, frozen=True):

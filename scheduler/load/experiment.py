@@ -29,9 +29,9 @@ from scheduler.load.targets import Targets
 from scheduler.model.arrays import Floats
 from scheduler.model.errors import InputError
 from scheduler.model.history import History
-from scheduler.model.samples import SAMPLE_EVERY, Sample
 from scheduler.model.load_profile import Profile
 from scheduler.model.load_result import LoadProgress, LoadResult, LoadStep, find_capacity, find_knee
+from scheduler.model.samples import SAMPLE_EVERY, Sample
 from scheduler.model.wording import duration
 from scheduler.system.clock import monotonic
 from scheduler.system.open_files import fit_open_files

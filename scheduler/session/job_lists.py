@@ -13,8 +13,8 @@ from scheduler.api.selections import Filter, Ids, Jobs, Ranges, Selection
 from scheduler.core.states import BACKOFF, FAILED, QUEUED, RUNNING, UNKNOWN, UNUSED, State
 from scheduler.model.errors import InputError
 from scheduler.session.session import Session
-from scheduler.system.clock import monotonic
 from scheduler.store.search import jobs_holding, jobs_in_flight, jobs_in_order_of_id, jobs_with_ids
+from scheduler.system.clock import monotonic
 
 _STATES_SHOWN: dict[str, tuple[State, ...]] = {
     "all": tuple(state for state in State if state is not UNUSED),

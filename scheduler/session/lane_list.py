@@ -60,7 +60,7 @@ class LaneList:
         wanted = ordered[query.start : query.start + query.count]
         chosen = self._core.lane_named.get(query.chosen or "")
         described = [self.describe(lanes[number], now) for number in wanted]
-        return LanePage(len(ordered), described, chosen and self.describe(chosen, now))
+        return LanePage(len(ordered), described, self.describe(chosen, now) if chosen else None)
 
     def plotted(self) -> list[Lane]:
         """Those that the plots tell apart: the ones with the most jobs."""
@@ -148,7 +148,7 @@ class LaneList:
         for lane, trouble in troubles.items():
             if len(counts) > _FEW or trouble < Trouble.PAUSED:
                 need[lane.number] = trouble
-        is_listed = counts.any(axis=1)
+        is_listed = counts.sum(axis=1) > 0
         named = (core.lane_named.get(name) for name in self._run.engine.settings.lanes)
         is_listed[[lane.number for lane in named if lane]] = True
         ordered = np.argsort(need, kind="stable")

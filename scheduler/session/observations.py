@@ -10,7 +10,6 @@ import asyncio
 import time
 from collections import defaultdict
 from collections.abc import Callable
-from math import nan
 from pathlib import Path
 
 import numpy as np
@@ -18,8 +17,6 @@ import numpy as np
 from scheduler.analysis.attempts import RESULT_OF_VERDICT, AttemptLog
 from scheduler.analysis.percentiles import Percentiles, p50_and_p95
 from scheduler.core.attempt import Attempt
-from scheduler.core.jobs import DEFAULT_PRIORITY
-from scheduler.core.scheduler import Scheduler
 from scheduler.core.waits import Cause, Wait
 from scheduler.engine.attempt import LiveAttempt
 from scheduler.engine.engine import Engine

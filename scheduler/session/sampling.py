@@ -136,11 +136,12 @@ class Sampler:
         depth = [0, 0, 0]
         for priority, count in core.backlog.by_priority.items():
             depth[(priority >= DEFAULT_PRIORITY) + (priority > DEFAULT_PRIORITY)] += count
+        urgent, normal, low = depth
         sample = Sample(
             engine.wall(now),
             max(active, 0),
             _combined(core.limiter.limits.slots or 0, own[:, _LIMIT]),
-            *depth,
+            *(urgent, normal, low),
             *(tallies.succeeded, tallies.failed, tallies.throttled),
             *percentiles,
             tallies.input_tokens + tallies.output_tokens,

@@ -35,7 +35,7 @@ class Snapshots:
         troubles, test = run.recorder.observed.lanes.troubles(now), self._load_tests.progress()
         first = self.lanes.first_few(troubles)
         found = standing(run, troubles, self.lanes.steady_limits(first, now))
-        worst = found.lane and self.lanes.describe(found.lane, now)
+        worst = self.lanes.describe(found.lane, now) if found.lane else None
         state, waiting_for = found.state, found.waiting_for
         if test is not None and not core.unfinished:
             state = "paused" if test.paused else "running"

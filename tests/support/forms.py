@@ -26,7 +26,8 @@ def type_in(field, text):
 
 def pick(box, text):
     """With the arrow keys."""
-    assert (wanted := box.findText(text)) >= 0
+    wanted = box.findText(text)
+    assert wanted >= 0
     while box.currentIndex() != wanted:
         QTest.keyClick(box, Qt.Key.Key_Down if box.currentIndex() < wanted else Qt.Key.Key_Up)
 

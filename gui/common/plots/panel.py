@@ -125,7 +125,9 @@ class Plots(QWidget):
         self._top, self._waits = beside("Events", self.events), beside("Waiting for", self.strip)
         self._clock, scrolling = beside("", self.axis), beside("", self.scroll_bar)
         plots = column(*((plot, 1) for plot in self.plots.values()), spacing=7)
-        self.setLayout(column(self._top, (plots, 1), self._waits, self._clock, scrolling, spacing=1))
+        self.setLayout(
+            column(self._top, (plots, 1), self._waits, self._clock, scrolling, spacing=1)
+        )
         self._waits.setVisible(strip)
         scrolling.setFixedHeight(10)
         self.scroll_bar.setAccessibleName("Pan through the run")
@@ -138,7 +140,11 @@ class Plots(QWidget):
 
     def _connect(self) -> None:
         gestures = self._gestures
-        for widget in (self.events, self.strip, *(p.canvas.viewport() for p in self.plots.values())):
+        for widget in (
+            self.events,
+            self.strip,
+            *(p.canvas.viewport() for p in self.plots.values()),
+        ):
             gestures.watch(widget)
         gestures.watch(self.axis, pans=True)
         gestures.pointed.connect(self._point)
@@ -223,7 +229,7 @@ class Plots(QWidget):
         return int(np.abs(times - moment).argmin()) if is_within else None
 
     def _point(self, widget: QWidget | None, point: QPoint) -> None:
-        self._pointed_at = widget and point.x() / widget.width()
+        self._pointed_at = None if widget is None else point.x() / widget.width()
         self._cursor.setVisible(widget is not None)
         for plot in self.shown:
             self._read_out(plot)
@@ -301,7 +307,9 @@ class Plots(QWidget):
             drawing = drawing_of(title, self.series, self.choices)
             return saving.table_of(title, drawing, self.series.curves["time"], delimiter)
 
-        menu.addAction("Show every plot" if self.enlarged else "Enlarge", lambda: self.enlarge(plot))
+        menu.addAction(
+            "Show every plot" if self.enlarged else "Enlarge", lambda: self.enlarge(plot)
+        )
         for text, act in {
             "Copy the picture": lambda: clipboard.setPixmap(saving.picture_of(rows)),
             "Save the picture…": lambda: spawn(saving.save(self, title, saving.picture_of(rows))),

@@ -52,7 +52,9 @@ async def save(parent: QWidget, title: str, content: QPixmap | str) -> None:
     suffix, kinds = (".csv", "CSV (*.csv)") if is_table else (".png", "PNG (*.png)")
     start = str(Path.home() / f"{title.lower().replace(' ', '-')}{suffix}")
     for path in await pick_files(parent, f"Save {title.lower()}", start, kinds, save=True):
-        path = path if path.suffix or path.with_suffix(suffix).exists() else path.with_suffix(suffix)
+        path = (
+            path if path.suffix or path.with_suffix(suffix).exists() else path.with_suffix(suffix)
+        )
         try:
             if isinstance(content, str):
                 path.write_text(content, "utf-8-sig")
