@@ -82,10 +82,10 @@ class RunCommands:
         await shown(RenameRun(self._window, self._run))
 
     async def undo(self) -> None:
-        await self._step(commands.Undo())
+        await self._act(commands.Undo())
 
     async def redo(self) -> None:
-        await self._step(commands.Redo())
+        await self._act(commands.Redo())
 
     def zoom_in(self) -> None:
         self._view.plots.times.zoom(0.5)
@@ -200,12 +200,9 @@ class RunCommands:
             if await ask_for_keys(self._window, self._run, error.names):
                 await self._act(command)
 
-    async def _step(self, command: commands.Undo | commands.Redo) -> None:
-        receipt = await self._run.apply(command)
-        if receipt.notes:
-            await ask(self._window, receipt.text, "\n".join(receipt.notes), ["OK"])
-
     async def _act(self, command: Command) -> None:
         receipt = await self._run.apply(command)
-        if not receipt.jobs:  # Otherwise it is an event, which the status bar shows anyway.
-            self._window.statusBar().showMessage(receipt.text, 5000)
+        if receipt.text:
+            self._window.statusBar().showMessage(
+                " ".join([receipt.text, *receipt.notes[:1]]), 15_000
+            )

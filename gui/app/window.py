@@ -323,7 +323,7 @@ class MainWindow(QMainWindow):
         run, notice = view.run, view.notice
         if run.event_count != self._events_seen:
             self._events_seen = run.event_count
-            self.statusBar().showMessage(run.events[-1].text[:200], 8000)
+            self.statusBar().showMessage(run.events[-1].text[:200], 15_000)
         if notice is not None and (news := (notice.headline, notice.offers)) != self._announced:
             is_news, self._announced = self._announced is not None, news
             if is_news and notice.headline in _WORTH_NOTIFYING and self.preferences.notify:

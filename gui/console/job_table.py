@@ -39,7 +39,7 @@ class JobTable(QWidget):
         self._finding: asyncio.Task[None] | None = None
         self._found: tuple[Filter, int] | None = None
         self._find_again_at = 0.0
-        self._restoring = self._must_reveal = False
+        self._restoring = self._must_reveal = self._is_stopped = False
         self._lines = Fetcher(self._refresh_lines)
         self.setLayout(column(view))
         filters.changed.connect(self._filters_changed)
@@ -92,15 +92,16 @@ class JobTable(QWidget):
         self.view.widen_times()
 
     def catch_up(self) -> None:
-        if self.view.gap is not None or (
-            self.view.is_held and self._found and len(self.model.jobs)
-        ):
+        if self._is_stopped or self.view.gap is not None:
+            return
+        if self.view.is_held and self._found and len(self.model.jobs):
             return  # Rows must not move from under the pointer.
         is_stale = self._found != (self.query, self._run.snapshot.jobs_version)
         if is_stale and self._finding is None and monotonic() > self._find_again_at:
             self._finding = spawn(self._find())
 
     def stop(self) -> None:
+        self._is_stopped = True
         self._lines.close()
         if self._finding is not None:
             self._finding.cancel()

@@ -11,6 +11,7 @@ from PySide6.QtGui import QKeyEvent, QKeySequence
 from PySide6.QtWidgets import QLineEdit
 
 from gui.common.async_dialogs import sentence, spawn
+from gui.common.entries import bound_in_words
 from gui.common.open_run import Fetcher, OpenRun
 from gui.common.settings_fields import parse_field, show_field
 from gui.common.widgets import restyle
@@ -58,8 +59,7 @@ class LimitField(QLineEdit):
 
     def show_limit(self, value: object) -> None:
         """What the user is typing is left alone."""
-        text = show_field(self._field, value)
-        self._in_force = f"${text}" if text and self._field == "budget" else text
+        self._in_force = show_field(self._field, value)
         if not self.isModified() and self.text() != self._in_force:
             self.setText(self._in_force)
             self.setCursorPosition(0)
@@ -120,7 +120,7 @@ class LimitField(QLineEdit):
     def _judge(self, problem: ValueError | None, effect: str) -> None:
         restyle(self, "bad", problem is not None)
         if problem is not None:
-            cause = ValueError(problem.cause) if isinstance(problem, SettingError) else problem
+            cause = bound_in_words(problem.cause) if isinstance(problem, SettingError) else problem
             in_force = (
                 f"{self._in_force} is still in force" if self._in_force else "No limit is set"
             )

@@ -114,7 +114,7 @@ class RunView(QWidget):
         card = holding(column(head, (self.plots, 1), spacing=2), "card")
         if layout := card.layout():
             layout.setContentsMargins(8, 5, 8, 0)
-        main = _splitter("console", down, (card, 440), (self.tabs, 182))
+        main = _splitter("console", down, (card, 445), (self.tabs, 168))
         sides = _splitter("sides", across, (self.limits, 270), (main, 1000))
         self.splitters = [lower, main, sides]
         self.setLayout(whole := column(sides))

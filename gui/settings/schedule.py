@@ -8,6 +8,7 @@ import msgspec
 from PySide6.QtWidgets import QCheckBox, QFrame, QWidget
 
 from gui.common.async_dialogs import FormDialog
+from gui.common.entries import bound_in_words
 from gui.common.open_run import OpenRun
 from gui.common.settings_fields import parse_field, show_field
 from gui.common.widgets import button, chip, choice, choose, column, label, line, row
@@ -57,7 +58,7 @@ class Entry(QFrame):
         if not (days := [day for day, box in self.days.items() if box.isChecked()]):
             raise ValueError("choose at least one day")
         fields = {name: parse_field(name, box.text()) for name, box in self.fields.items()}
-        if not self.paused.isChecked() and not any(fields.values()):
+        if not self.paused.isChecked() and all(value is None for value in fields.values()):
             raise ValueError("give it a limit, or tick Paused")
         fields |= {
             "from": self.start.time().toString("HH:mm"),
@@ -94,7 +95,7 @@ class ScheduleDialog(FormDialog):
         except SettingError as error:
             place = re.search(r"\[(\d+)]", error.path)
             which = f"entry {int(place[1]) + 1}: " if place else ""
-            raise InputError(which + error.cause) from None
+            raise InputError(which + bound_in_words(error.cause)) from None
 
     def _add(self, stated: dict[str, Any] | None = None) -> None:
         entry = Entry(stated or {"from": "19:00", "to": "07:00"}, self._lanes, self._remove)

@@ -104,7 +104,7 @@ def _stopped(found: Diagnosis, rows: Attempts, share: Mapping[str, float]) -> Di
             "retries",
             f"{failed:,} of {len(rows):,} attempts failed, and for {share['retries']:.0%} of the "
             "time everything left was waiting to be tried again.",
-            "Mend the commonest cause in the Failures tab; more slots will not help.",
+            "Fix the commonest cause in the Failures tab; more slots will not help.",
         )
     return None
 

@@ -8,7 +8,7 @@ SAMPLE_EVERY = 0.25
 # What work waited for. They are stored by position, so new ones go at the end.
 BINDINGS = (
     *("none", "slots", "rate", "tokens", "throttled", "retries", "paused", "held"),
-    *("idle", "budget", "outage", "closed", "trial", "failing"),
+    *("idle", "budget", "outage", "closed", "trial", "failing", "unready"),
 )
 
 

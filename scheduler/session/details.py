@@ -142,9 +142,14 @@ def _output(data: bytes, size: int, masker: Masker) -> str:
 
 def _as_shown(output: str, masker: Masker) -> str:
     """A secret that escape codes had split is whole again without them, so it is sought anew."""
-    text = masker.known(settled(output))
-    bare = COLOUR_CODE.sub("", text)
-    return text if (masked := masker.known(bare)) == bare else masked
+
+    def sought_anew(text: str) -> str:
+        bare = COLOUR_CODE.sub("", text)
+        return text if (masked := masker.known(bare)) == bare else masked
+
+    # Line by line first, so that the other lines keep their colours.
+    lines = masker.known(settled(output)).split("\n")
+    return sought_anew("\n".join(sought_anew(each) if "\x1b" in each else each for each in lines))
 
 
 def _left_out(size: int) -> str:

@@ -77,7 +77,9 @@ async def mend_template(run: Session, command: MendTemplate) -> Receipt:
             await slices.give_way()
         run.recorder.writer.put_sources([source._replace(recipe=as_json(command.recipe))])
         await run.record()
-    return Receipt(operator.log(f"Applied a mended template to {counted(changed, 'job')}"), changed)
+    return Receipt(
+        operator.log(f"Applied an edited template to {counted(changed, 'job')}"), changed
+    )
 
 
 def _editable(run: Session, job: int) -> JobSpec:

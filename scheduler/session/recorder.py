@@ -242,7 +242,7 @@ class Recorder:
         if problem is not None:
             engine.suspend(problem)
             if self.writer.problem is not None:
-                text = f"Nothing starts until this is mended: {problem}"
+                text = f"Nothing starts until this is fixed: {problem}"
                 engine.note("system", text, logging.WARNING)
         elif before is not None and engine.core.limiter.hold is None:
             engine.note("system", "The run file can be written again")

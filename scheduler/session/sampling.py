@@ -39,10 +39,11 @@ _NAMES: dict[Cause | Trouble | None, str] = {
     **dict.fromkeys((Cause.BREAKER, Cause.OFFLINE, Trouble.OUTAGE), "outage"),
     **dict.fromkeys((Cause.PAUSED, Trouble.PAUSED), "paused"),
     **dict.fromkeys((Cause.BUDGET, Cause.UNBOUNDED), "budget"),
-    **dict.fromkeys((Cause.HELD, Cause.SUSPENDED, Cause.TOO_LARGE), "held"),
+    **dict.fromkeys((Cause.HELD, Cause.TOO_LARGE), "held"),
     **dict.fromkeys((Trouble.HELD, Trouble.TOO_LARGE), "held"),
     Cause.BACKOFF: "retries",
     Cause.TRIAL: "trial",
+    Cause.SUSPENDED: "unready",
     Trouble.FAILING: "failing",
 }
 _BINDING_OF = {cause: BINDINGS.index(name) for cause, name in _NAMES.items()}

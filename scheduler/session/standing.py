@@ -114,7 +114,8 @@ def describe_trouble(run: Session, lane: Lane, trouble: Trouble, now: float) -> 
             wait = core.lane_wait(lane, now)
             return f"is stuck. {describe_wait(wait, core, now) if wait else ''}".strip()
         case Trouble.OUTAGE:
-            return f"is not answering ({lane.breaker.reason}). It is tried again by itself."
+            reason = lane.breaker.reason.rstrip(".")
+            return f"is not answering ({reason}). Its jobs wait, and go on when it is back."
         case Trouble.FAILING:
             failures = run.recorder.observed.lanes.failures_in_a_row(lane)
             return f"is failing: its last {failures:,} attempts went wrong."

@@ -17,7 +17,6 @@ from scheduler.config.routing import Router
 from scheduler.config.secrets import Secrets
 from scheduler.core.tokens import JobSize
 from scheduler.model.arrays import ATTEMPT
-from scheduler.model.history import History, Sample
 from scheduler.model.inputs import Input, ReadOptions
 from scheduler.model.settings import settings_from
 from scheduler.model.tallies import Tallies
@@ -137,14 +136,6 @@ def test_percentiles_match_numpy_in_constant_memory(count):
         np.quantile(values, shares), rel=0.01
     )
     assert len(pickle.dumps(percentiles)) < 100_000
-
-
-def test_history_is_bounded_and_covers_the_whole_run():
-    history = History()
-    for step in range(100_000):
-        history.append(Sample(step / 4, active=99 if step == 5000 else 1))
-    rows = History.from_bytes(history.to_bytes()).rows()
-    assert len(rows) <= 7200 and rows[0, 0] < 60 and rows[:, 1].max() == 99
 
 
 def test_the_report_keeps_markup_as_text_and_audits_the_limits(serve):

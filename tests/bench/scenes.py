@@ -50,15 +50,15 @@ async def busy(window, settings):
 
 
 async def work_the_table(window):
-    table = window.view.table
+    table, filters = window.view.table, window.view.filters
     header = table.view.horizontalHeader()
     for step in (
         table.view.scrollToBottom,
         lambda: header.setSortIndicator(0, Qt.SortOrder.DescendingOrder),
         lambda: header.setSortIndicator(5, Qt.SortOrder.AscendingOrder),
-        lambda: table.search.setText("/77"),
-        lambda: table.filter.setCurrentIndex(1),
-        table.reset_query,
+        lambda: filters.search.setText("/77"),
+        filters.states["waiting"].click,
+        filters.reset,
         table.view.selectAll,
     ):
         step()

@@ -55,10 +55,14 @@ async def change_the_slots(window):
 
 async def move_a_job(window):
     table = window.view.table
-    table.search.setText(random.choice(("", "1", "/2")))
+    window.view.filters.search.setText(random.choice(("", "1", "/2")))
     if len(table.model.jobs):
         table.view.selectRow(random.randrange(len(table.model.jobs)))
         window.commands[random.choice(("front", "back"))].trigger()
+
+
+async def undo_or_redo(window):
+    window.commands[random.choice(("undo", "redo"))].trigger()
 
 
 async def switch_tabs(window):
@@ -67,7 +71,7 @@ async def switch_tabs(window):
 
 ACTIONS = [
     *(export, recent_runs, drop_the_runs_own_files),
-    *(pause_a_moment, change_the_slots, move_a_job, switch_tabs),
+    *(pause_a_moment, change_the_slots, move_a_job, undo_or_redo, switch_tabs),
 ]
 
 

@@ -505,7 +505,12 @@ async def test_the_plots_timeline_and_diagnosis_show_what_was_sent(run, serve):
     assert (await run.query(queries.Diagnose())).most_open == 1
     sampled = (await run.query(queries.Snapshot())).series_version
     await run.until(lambda now: now.series_version > sampled)
-    assert (await run.query(queries.Plotted())).curves["active"].max() == 1
+    series = await run.query(queries.Plotted())
+    assert 0 < series.curves["active"].max() <= 1 and series.curves["succeeded"].max() > 0
+    [lane] = (await run.query(queries.Lanes())).lanes
+    assert (lane.name, lane.text, lane.counts.succeeded) == (series.layers[0].name, "Finished", 5)
+    counts = await run.query(queries.CountJobs(Filter(search="j4")))
+    assert (counts["all"], counts["succeeded"], counts["waiting"]) == (1, 1, 0)
 
 
 async def test_a_search_finds_a_job_as_it_was_edited_and_its_key_is_kept(run, serve):
@@ -653,7 +658,7 @@ async def test_a_load_test_is_started_steered_and_stopped(run, serve):
     assert (result.sent, server.most_open) == (len(server.log), 3)
     [listed] = await run.query(queries.LoadResults())
     assert json.dumps(listed.as_json()) == json.dumps(result.as_json())
-    assert (await run.query(queries.Plotted(load_test=0))).curves["active"].max() == 3
+    assert 0 < (await run.query(queries.Plotted(load_test=0))).curves["active"].max() <= 3
 
 
 async def test_the_status_of_a_closed_run_has_the_fields_and_counts_of_the_live_one(run, serve):

@@ -20,12 +20,14 @@ def in_window(caplog, monkeypatch):
 
     async def staged(scene):
         window = MainWindow(Preferences.load())
+        window.resize(1280, 720)
         window.show()
         try:
             await scene(window)
         finally:
-            await window.workspace.close(asking=False)
-            window.finish()
+            for each in {window, *window.windows}:
+                await each.workspace.close(asking=False)
+                each.finish()
             # Left to themselves, they would wake in the next test's loop.
             left = asyncio.all_tasks() - {asyncio.current_task()}
             for task in left:

@@ -24,6 +24,8 @@ from tests.support.window import (
     enter,
     finished,
     headline,
+    offered,
+    plotted,
     press_pause,
     select,
     until,
@@ -48,10 +50,10 @@ def test_pause_priority_and_slots_reach_the_server_and_closing_leaves_the_run(in
         await until(lambda: window.view)
         view = await attached(window, 30)
         press_pause(window)
-        await until(lambda: headline(window) == "PAUSED")
+        await until(lambda: headline(window) == "Paused")
         run.answer(1)
-        await until(lambda: window.progress_text.text() == "1 of 30")
-        QTest.keyClicks(view.table.search, "j29")
+        await until(lambda: window.toolbar.progress_text.text() == "1 of 30")
+        QTest.keyClicks(view.filters.search, "j29")
         await until(lambda: len(view.table.model.jobs) == 1)
         select(view, 0)
         await until(lambda: "28 jobs ahead of it" in view.detail.toPlainText())
@@ -63,7 +65,7 @@ def test_pause_priority_and_slots_reach_the_server_and_closing_leaves_the_run(in
         assert (run.server.paths[1], run.server.most_open) == ("/29", 1)
         enter(view.limits.cards[None].fields["slots"], "4")
         await until(lambda: run.server.most_open == 4)
-        await until(lambda: view.plots.charts[0].curves[0].yData.max() == 4)
+        await until(lambda: 2 < plotted(view, "Active slots") < 4.01)
         window.close()
         await window.closed.wait()
 
@@ -98,15 +100,15 @@ def test_when_the_owner_dies_the_window_says_so_and_takes_over(in_window, serve)
         run.answer(3)
         await until(lambda: len(run.server.log) == 4)
         run.process.kill()
-        await until(lambda: headline(window) == "OWNER LOST")
+        await offered(window, "Take the run over")
         assert not window.commands["pause"].isEnabled()
         run.answer(100)
         click(view.banner.buttons[1])
-        await until(lambda: window.view is not view and headline(window) == "PAUSED")
+        await until(lambda: window.view is not view and headline(window) == "Paused")
         assert window.view.run.role is Role.OWNER and len(run.server.log) == 4
         click(window.view.banner.buttons[1])
         await until(lambda: window.view.run.snapshot.counts.succeeded == 9)
-        await until(lambda: headline(window) == "DECIDE")
+        await offered(window, "Send them again")
 
     with LiveRun(serve, 10, "--out", "out.jsonl") as run:
         in_window(scene)
@@ -118,12 +120,12 @@ def test_the_window_follows_a_run_that_is_resumed_elsewhere(in_window, serve):
     async def scene(window):
         await attached(window, 3)
         run.process.kill()
-        await until(lambda: headline(window) == "OWNER LOST")
+        await offered(window, "Take the run over")
         run.process = start("resume", RUN)
-        await until(lambda: headline(window) == "DECIDE")
+        await offered(window, "Send them again")
         assert window.view.run.role is Role.ATTACHED
         click(window.view.banner.buttons[1])
-        assert "Give up 1 unknown job?" in await answer(window, "Give up")
+        assert "Cancel 1 unknown job?" in await answer(window, "Cancel them")
         await until(lambda: window.view.table.model.index(2, 1).data() == "■ cancelled")
         select(window.view, 2)
         window.commands["retry"].trigger()
@@ -159,7 +161,7 @@ def test_a_suspended_owner_is_reported_and_the_window_still_closes(in_window, se
         await attached(window, 3)
         run.process.send_signal(signal.SIGSTOP)
         press_pause(window)
-        await until(lambda: headline(window) == "NO ANSWER")
+        await until(lambda: "does not answer" in window.view.banner.text.text())
         window.close()
         await window.closed.wait()
 

@@ -40,7 +40,7 @@ ANYWHERE = QTextOption.WrapMode.WrapAnywhere
 
 async def show(pane, job, words):
     pane.show_job(job)
-    await until(lambda: pane.refresh() or words in pane.toPlainText())
+    await until(lambda: pane.refresh() or (pane._detail and words in pane.toPlainText()))
 
 
 def pane_of(view):
@@ -62,7 +62,8 @@ async def run_python(window, program, **settings):
 def colour_of(view, word):
     found = view.document().find(word)
     at = found.selectionStart() - found.block().position()
-    looks = [r.format for r in found.block().layout().formats() if 0 <= at - r.start < r.length]
+    ranges = found.block().layout().formats()
+    looks = [r.format for r in ranges if 0 <= at - r.start < r.length]
     inks = [look.foreground() for look in looks if look.foreground().style().value]
     return inks[-1].color() if inks else None
 
@@ -97,7 +98,7 @@ def test_a_huge_job_is_shown_in_part_with_its_long_words_wrapped_anywhere(in_win
         for job in range(len(jobs)):
             await show(pane, job, "Done")
             click(pane.pages["request" if job == len(replies) - 1 else "reply"])
-            assert "bytes in all" in pane.toPlainText()
+            await until(lambda: "bytes in all" in pane.toPlainText())
             assert pane.text.blockCount() < 1100
             modes.append(pane.text.wordWrapMode() == ANYWHERE)
         run.file.db.row_factory = None
@@ -179,7 +180,8 @@ import os, sys, time
 def wait(name):
     while not os.path.exists(name):
         time.sleep(0.01)
-print("\x1b]0;title\x07\x1b[32mPASSED\x1b[0m", os.environ["API_KEY"].replace("-", "\x1b[1m-\x1b[m"))
+print("\x1b]0;title\x07\x1b[32mPASSED\x1b[0m")
+print(os.environ["API_KEY"].replace("-", "\x1b[1m-\x1b[m"))
 print(*(f"line {n}" for n in range(200)), sep="\n")
 wait("more")
 print(*(f"\r\x1b[K{n}%" for n in range(101)), sep="")
@@ -195,7 +197,7 @@ sys.exit("\x1b[1;31mboom\x1b[0m")
         click(pane.enlarge)
         [full] = pane.findChildren(FullView)
         text, bar = full.text, full.text.verticalScrollBar()
-        assert not full.isModal() and "\nPASSED ***\n" in text.toPlainText()
+        assert not full.isModal() and "\nPASSED\n***\n" in text.toPlainText()
         await until(lambda: colour_of(text, "PASSED") == theme["green"])
         Path("more").touch()
         await until(lambda: "line 199\n100%" in text.toPlainText())

@@ -29,6 +29,7 @@ from tests.support.window import (
     enter,
     finished,
     load,
+    offered,
     press_pause,
     session,
     until,
@@ -90,7 +91,9 @@ def test_a_removed_run_file_holds_the_run_which_then_goes_on_in_its_copy(in_wind
         await until(lambda: len(server.log) > 3)
         view.run.snapshot.path.unlink()
         await until(
-            lambda: view.banner.headline.text() == "HELD" and not session(view).engine.in_flight
+            lambda: (
+                view.banner.headline.text() == "Needs you" and not session(view).engine.in_flight
+            )
         )
         assert "removed" in view.banner.text.text() and len(server.log) < 30
         click(view.banner.buttons[1])
@@ -111,20 +114,20 @@ def test_pause_and_resume_keep_the_servers_time_even_across_a_reopening(in_windo
     async def scene(window):
         view = await load(window, [server.url])
         press_pause(window)
-        await until(lambda: view.banner.headline.text() == "HELD")
+        await until(lambda: "is throttled" in view.banner.text.text())
         press_pause(window)
-        await until(lambda: view.banner.headline.text() == "PAUSED")
+        await until(lambda: view.banner.headline.text() == "Paused")
         press_pause(window)
         await until(lambda: not session(view).engine.core.limiter.paused)
         assert len(server.log) == 1 and 60 < wait_left(window) < 121
         path = view.run.snapshot.path
-        await window.workspace.close()
+        await window.workspace.close(asking=False)
         await window.workspace.open(path)
-        await until(lambda: window.view.banner.headline.text() == "PAUSED")
+        await until(lambda: window.view.banner.headline.text() == "Paused")
         click(window.view.banner.buttons[1])
         await until(lambda: not session(window.view).engine.core.limiter.paused)
         assert len(server.log) == 1 and 60 < wait_left(window) < 121
-        window.commands["resume"].trigger()
+        window.commands["lift_holds"].trigger()
         await finished(window.view)
 
     in_window(scene)
@@ -141,7 +144,7 @@ def test_a_mistyped_token_limit_fails_nothing(in_window, serve):
         await until(lambda: "more than the whole limit of 90/min" in view.banner.text.text())
         assert not server.log and not view.run.snapshot.counts.active
         path = view.run.snapshot.path
-        await window.workspace.close()
+        await window.workspace.close(asking=False)
         assert (
             "Raise the limit" in (await asyncio.to_thread(sluiceway, "resume", path, status=3)).said
         )
@@ -172,11 +175,12 @@ def test_a_run_without_its_log_opens_only_after_a_warning(in_window, serve):
     async def scene(window):
         await window.workspace.open(Path("r"))
         await asyncio.to_thread(subprocess.run, ["cp", "r", "copy"], check=True)
+        await window.workspace.close(asking=False)
         opening = spawn(window.workspace.open(Path("copy")))
         assert "copy-wal" in await answer(window, "Open it as it is")
         await opening
         await until(lambda: f"{JOBS - SLOTS} jobs" in window.view.banner.text.text())
-        assert window.view.banner.headline.text() == "DECIDE"
+        await offered(window, "Send them again")
 
     in_window(scene)
 
@@ -256,7 +260,7 @@ def test_try_one_is_paid_from_the_budget(in_window, serve):
             await adding._trying
         assert "Held back by the budget" in adding.shown.toPlainText()
         adding.reject()
-        await window.workspace.close()
+        await window.workspace.close(asking=False)
         await asyncio.to_thread(sluiceway, "resume", run.snapshot.path, status=3)
         assert len(server.log) == 2
 
@@ -339,9 +343,9 @@ def test_retrying_a_group_of_unknown_jobs_asks_first(in_window, serve):
     async def scene(window):
         view = await load(window, [{"url": server.url, "method": "POST"}])
         press_pause(window)
-        await until(lambda: view.banner.headline.text() == "DECIDE")
+        await offered(window, "Send them again")
         window.do("tab_2")
-        failures = view.tabs.currentWidget()
+        failures = view.tabs.current
         await until(lambda: failures.listing.topLevelItemCount() and failures.retry.isEnabled())
         click(failures.retry)
         assert "may already have taken effect" in await answer(window, "Cancel")

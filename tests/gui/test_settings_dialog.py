@@ -30,7 +30,8 @@ async def open_settings(window, lane=None, **options):
 
 async def applied(window, opened):
     click(opened.ok)
-    await until(lambda: opened.showing.done() or opened.problem.property("role") == "error")
+    await until(lambda: opened.showing.done() or opened._applying is None)
+    await asyncio.sleep(0)
     assert opened.showing.done(), opened.problem.text()
     return await window.view.run.query(CurrentSettings())
 
@@ -136,7 +137,7 @@ def test_a_typed_key_is_named_in_words_and_survives_an_edit_beside_it(in_window,
         pick(opened.starts, "Saved: eu")
         await until(lambda: fields["headers"].toPlainText() == f"{note}\nX-Team: red")
         type_in(fields["headers"], "")
-        QTest.keyClicks(opened.starts, "Preset: api")
+        pick(opened.starts, "Preset: api")
         await until(lambda: fields["rates"].text() == "50/min")
         assert (await applied(window, opened)).lanes["us"].rates == ["50/min"]
 

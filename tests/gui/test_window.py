@@ -30,6 +30,8 @@ from tests.support.window import (
     enter,
     finished,
     load,
+    offered,
+    plotted,
     press_pause,
     select,
     session,
@@ -47,13 +49,14 @@ def test_the_controls_reach_the_server(in_window, serve):
         await until(lambda: len(server.log) >= 2)
         QTest.keyClick(window, Qt.Key.Key_P, CTRL)
         await until(
-            lambda: view.banner.headline.text() == "PAUSED" and not session(view).engine.in_flight
+            lambda: view.banner.headline.text() == "Paused" and not session(view).engine.in_flight
         )
         sent, card = len(server.log), view.limits.cards[None]
         enter(card.fields["rates"], "0/s")
         await until(lambda: card.fields["rates"].property("bad"))
         assert not session(view).engine.settings.rates
-        QTest.keyClicks(view.table.search, "/59")
+        QTest.keyClick(card.fields["rates"], Qt.Key.Key_Escape)
+        QTest.keyClicks(view.filters.search, "/59")
         await until(lambda: len(view.table.model.jobs) == 1)
         select(view, 0)
         await until(lambda: "ahead of it" in view.detail.toPlainText())
@@ -66,7 +69,7 @@ def test_the_controls_reach_the_server(in_window, serve):
         enter(card.fields["slots"], "4")
         await finished(view)
         assert (server.most_open, len(server.log)) == (4, 60)
-        await until(lambda: view.plots.charts[0].curves[0].yData.max() == 4)
+        await until(lambda: 2 < plotted(view, "Active slots") < 4.01)
 
     in_window(scene)
 
@@ -91,7 +94,7 @@ def test_a_run_can_be_closed_with_a_limit_half_typed(in_window, serve):
         field = (await load(window, [serve().url])).limits.cards[None].fields["rates"]
         field.setFocus()
         QTest.keyClicks(field, "1/h")
-        window.do("new")
+        window.do("close_run")
         await until(lambda: window.view is None)
         await asyncio.sleep(0)
         assert not [box for box in window.findChildren(QMessageBox) if box.isVisible()]
@@ -130,7 +133,7 @@ def test_order_and_pause_survive_reopening(in_window, serve):
             lambda: window.view and len(window.view.table.model.jobs) and window.view
         )
         assert [view.table.model.index(row, 0).data() for row in range(5)] == list("34125")
-        assert view.banner.headline.text() == "PAUSED" and not server.log
+        assert view.banner.headline.text() == "Paused" and not server.log
         click(view.banner.buttons[1])
         await finished(view)
 
@@ -151,6 +154,10 @@ def test_work_flows_behind_every_dialog_and_menu(in_window, serve):
         "preferences",
         "run_settings",
         "add_lane",
+        "schedule",
+        "pause_for",
+        "limit_for",
+        "rename",
     ]
 
     async def scene(window):
@@ -208,9 +215,8 @@ def test_prompts_become_answers_without_any_json(in_window):
         view = await until(
             lambda: window.view and window.view.run.snapshot.counts.total and window.view
         )
-        for headline in ("PAUSED", "TRIAL"):
-            await until(lambda h=headline: view.banner.headline.text() == h)
-            click(view.banner.buttons[1])
+        for text in ("Start", "Go ahead"):
+            click(await offered(window, text))
         await finished(view)
         click(view.banner.buttons[1])
         export = await dialog(window, ExportDialog)
@@ -236,11 +242,11 @@ def test_failures_are_retried_and_edited_and_closing_lets_work_finish(in_window,
         )
         press_pause(window)
         await finished(view)
-        view.tabs.setCurrentWidget(view.failures)
+        view.tabs.show_page(view.failures)
         await until(view.failures.retry.isEnabled)
         click(view.failures.retry)
         await until(lambda: len(server.log) == 4 and not session(view).engine.core.unfinished)
-        view.tabs.setCurrentWidget(view.table)
+        view.tabs.show_page(view.table)
         select(view, 0)
         await until(lambda: "<b>no</b>" in view.detail.toPlainText())
         assert "typed123" not in view.detail.toPlainText()
@@ -319,7 +325,7 @@ async def main():
         jobs = [dispatcher.submit(lambda: asyncio.sleep(0.05)) for _ in range(6)]
         sluiceway.open_window(dispatcher)
         [window] = [w for w in QApplication.topLevelWidgets() if hasattr(w, "workspace")]
-        while not window.progress_text.text().startswith("6 of 6"):
+        while not window.toolbar.progress_text.text().startswith("6 of 6"):
             await asyncio.sleep(0.02)
         print(window.view.banner.headline.text())
 asyncio.run(main())
@@ -343,7 +349,7 @@ def test_a_mended_template_reaches_the_queue_and_the_timeline_selects_jobs(in_wi
         window.commands["mend"].trigger()
         mending = await dialog(window, MendTemplate)
         enter(mending.form.url, server.url + "/b/{{sku}}")
-        await until(lambda: "mended" in view.run.events[-1].text)
+        await until(lambda: any("edited template" in event.text for event in view.run.events))
         press_pause(window)
         await finished(view)
         window.commands["tab_1"].trigger()

@@ -153,7 +153,7 @@ async def test_format_1_opens_whole_and_has_one_owner():
         ["50/min"],
         2,
     )
-    assert len(run.recorder.observed.history.rows()) and run.recorder.events
+    assert run.recorder.observed.history.length and run.recorder.events
     await run.close()
 
 

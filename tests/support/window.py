@@ -1,10 +1,12 @@
 """Clicks and keys for the window's tests."""
 
 import asyncio
+import os
 
-from PySide6.QtCore import Qt
+from PySide6.QtCore import QPoint, QPointF, Qt
+from PySide6.QtGui import QWheelEvent
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QDialog, QMessageBox
+from PySide6.QtWidgets import QApplication, QDialog, QMenu, QMessageBox
 
 from scheduler.api.plan import Plan
 from scheduler.model.inputs import Input
@@ -15,7 +17,7 @@ CTRL = Qt.KeyboardModifier.ControlModifier
 
 async def until(condition):
     """Widgets redraw on a timer, so there is no event to await."""
-    async with asyncio.timeout(40):
+    async with asyncio.timeout(float(os.environ.get("PATIENCE", 40))):
         while not (value := condition()):
             await asyncio.sleep(0.01)
     return value
@@ -23,6 +25,38 @@ async def until(condition):
 
 def click(widget):
     QTest.mouseClick(widget, Qt.MouseButton.LeftButton)
+
+
+def drag(widget, start, end, modifier=Qt.KeyboardModifier.NoModifier):
+    QTest.mousePress(widget, Qt.MouseButton.LeftButton, modifier, start)
+    for point in ((start + end) / 2, end):
+        QTest.mouseMove(widget, point)
+    QTest.mouseRelease(widget, Qt.MouseButton.LeftButton, modifier, end)
+
+
+def turn_wheel(widget, notches, modifier=Qt.KeyboardModifier.NoModifier):
+    at, turn = QPointF(widget.rect().center()), QPoint(0, 120 * notches)
+    still = (Qt.MouseButton.NoButton, modifier, Qt.ScrollPhase.NoScrollPhase, False)
+    QApplication.sendEvent(widget, QWheelEvent(at, at, QPoint(), turn, *still))
+
+
+def pick_from_menu(*texts):
+    """Click through the menu that is open, and its submenus."""
+    menu = QApplication.activePopupWidget()
+    assert isinstance(menu, QMenu)
+    for text in texts:
+        action = next(each for each in menu.actions() if each.text().replace("&", "") == text)
+        assert action.isEnabled(), text
+        at = menu.actionGeometry(action).center()
+        QTest.mouseClick(menu, Qt.MouseButton.LeftButton, pos=at)
+        menu = action.menu() if len(texts) > 1 and text != texts[-1] else None
+
+
+def from_the_menu_bar(window, title, text):
+    bar = window.menuBar()
+    action = next(each for each in bar.actions() if each.text().replace("&", "") == title)
+    QTest.mouseClick(bar, Qt.MouseButton.LeftButton, pos=bar.actionGeometry(action).center())
+    pick_from_menu(text)
 
 
 def enter(field, text):
@@ -56,6 +90,27 @@ def headline(window):
     return window.view and window.view.banner.headline.text()
 
 
+async def in_front(window):
+    """Without a window manager, nothing gives the keys back after a menu or a dialog."""
+    await until(lambda: window.activateWindow() or QApplication.activeWindow() is window)
+
+
+async def offered(window, text):
+    """The banner's button with this text, once there is one."""
+
+    def found():
+        buttons = window.view.banner.buttons if window.view else []
+        return next((each for each in buttons if each.isVisible() and each.text() == text), None)
+
+    return await until(found)
+
+
+def plotted(view, title):
+    """The highest value that a plot has drawn."""
+    drawing = view.plots.plots[title].drawing
+    return drawing.total.max(initial=0) if drawing else 0
+
+
 async def load(window, jobs, **settings):
     await carry_out(window, Plan([Input.of(job_file(jobs))], settings=settings, in_window=True))
     window.activateWindow()
@@ -72,7 +127,7 @@ def select(view, row):
 
 
 def press_pause(window):
-    click(window.toolbar.widgetForAction(window.commands["pause"]))
+    click(window.toolbar.pause)
 
 
 async def finished(view):

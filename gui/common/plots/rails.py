@@ -31,6 +31,7 @@ WAITS = {  # the words and the colour for each binding
     "budget": ("budget", "red"),
     "paused": ("paused", "grey"),
     "trial": ("trial", "grey"),
+    "unready": ("not ready to send", "grey"),
 }
 _MARKS = {
     Weight.NEWS: ("●", "faint"),

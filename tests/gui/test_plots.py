@@ -1,0 +1,213 @@
+"""The console's plots, by mouse and keys."""
+
+import csv
+import time
+from pathlib import Path
+
+from PySide6.QtCore import QPoint, Qt
+from PySide6.QtGui import QContextMenuEvent, QImage
+from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QApplication, QToolTip
+
+from gui.common.plots.drawings import ALWAYS_SHOWN
+from gui.common.preferences import Preferences
+from gui.common.theme import theme
+from scheduler.api.commands import Cancel, SetLimits
+from scheduler.api.selections import Filter
+from tests.support.forms import choose_file
+from tests.support.histories import SLOW_FOR, SLOW_FROM, plant_history
+from tests.support.server import Reply
+from tests.support.window import (
+    CTRL,
+    click,
+    drag,
+    finished,
+    load,
+    pick_from_menu,
+    press_pause,
+    session,
+    turn_wheel,
+    until,
+)
+
+SHIFT = Qt.KeyboardModifier.ShiftModifier
+
+
+async def long_ago(window):
+    """A run of half an hour that ended 15 minutes ago. Gives its plots, and when it began."""
+    view = await load(window, [{"url": "http://127.0.0.1:1", "lane": name} for name in "ab"])
+    await view.run.apply(Cancel(Filter()))
+    observed, path = session(view).recorder.observed, view.run.snapshot.path
+    await until(lambda: not observed.is_sampling)
+    observed.save = lambda *_: None
+    began = await plant_history(session(view), 1800, ended_ago=900)
+    await window.workspace.close()
+    await window.workspace.open(path)
+    await until(lambda: window.view.plots.series)
+    return window.view.plots, began
+
+
+async def drawn(plots):
+    await until(lambda: plots.times.drawn == plots.times.wanted)
+    start, end = plots.times.drawn
+    return start, end - start
+
+
+def test_three_plots_and_five_rows_fit_1280_by_720_in_both_themes(in_window, serve):
+    server = serve(lambda _: Reply(delay=0.05))
+
+    async def scene(window):
+        view = await load(window, [{"url": server.url, "lane": name} for name in "ab" * 99])
+        press_pause(window)
+        await until(lambda: len(server.log) > 100)
+        table = view.table.view
+        assert (window.width(), window.height()) == (1280, 720)
+        assert all(view.plots.plots[title].canvas.height() >= 100 for title in ALWAYS_SHOWN)
+        assert table.viewport().height() >= 5 * table.rowHeight(0)
+        for _ in range(2):
+            QTest.keyClick(window, Qt.Key.Key_D, CTRL)
+            canvas = view.plots.plots["Active slots"].canvas
+            fills = {theme.tint(colour).name() for colour in ("lane_0", "lane_1")}
+            await until(lambda c=canvas, fills=fills: fills <= colours_in(c.grab().toImage()))
+            # The handle stands out from its track, as lighter in the dark and darker in the light.
+            bar = table.verticalScrollBar()
+            picture = window.grab().toImage()
+            handle, track = (
+                picture.pixelColor(bar.mapTo(window, QPoint(5, y))).lightness()
+                for y in (10, bar.height() - 10)
+            )
+            assert (handle > track) == theme.dark
+
+    in_window(scene)
+
+
+def colours_in(image):
+    points = ((x, y) for x in range(0, image.width(), 5) for y in range(0, image.height(), 5))
+    return {image.pixelColor(x, y).name() for x, y in points}
+
+
+def test_an_old_run_is_zoomed_panned_and_read_by_the_clock(in_window):
+    async def scene(window):
+        plots, began = await long_ago(window)
+        canvas = plots.plots["Throughput"].canvas.viewport()
+        start, span = await drawn(plots)
+        assert abs(start + span - (began + 1800)) < 1 and span == 300
+        moment, label = plots.axis.ticks()[0]
+        assert label.startswith(time.strftime("%H:%M", time.localtime(moment)))
+        click(plots.span)
+        pick_from_menu("Whole run")
+        await until(lambda: abs(plots.times.drawn[0] - began) < 1)
+        x = [round(plots.times.x_of(began + SLOW_FROM + at, canvas.width())) for at in (-40, 60)]
+        drag(canvas, QPoint(x[0], 20), QPoint(x[1], 20))
+        start, span = await drawn(plots)
+        assert abs(span - 100) < 5 and not plots.live.isChecked()
+        [outage] = [each for each in plots.strip.stretches if each.binding == "outage"]
+        assert abs(outage.start - began - SLOW_FROM) <= 0.5
+        assert abs(outage.end - outage.start - SLOW_FOR) <= 0.5
+        at = QPoint(round(plots.times.x_of(outage.end - 2, canvas.width())), 8)
+        QTest.mouseMove(canvas, at)
+        await until(lambda: plots.plots["Active slots"].gutter.value == "0")
+        assert "outage" in QToolTip.text()
+        QTest.mouseMove(plots.strip, at)
+        assert "20" in QToolTip.text().rpartition(",")[2]
+        turn_wheel(canvas, 3)
+        _, narrower = await drawn(plots)
+        assert narrower < span / 1.5
+        for pan in (
+            lambda: drag(plots.axis, QPoint(50, 5), QPoint(200, 5)),
+            lambda: drag(canvas, QPoint(50, 5), QPoint(200, 5), SHIFT),
+            lambda: turn_wheel(canvas, 1, SHIFT),
+            lambda: QTest.keyClick(plots, Qt.Key.Key_Left),
+            lambda: QTest.mouseClick(plots.scroll_bar, Qt.MouseButton.LeftButton, pos=QPoint(5, 5)),
+        ):
+            before, _ = await drawn(plots)
+            pan()
+            start, span = await drawn(plots)
+            assert start < before and abs(span - narrower) < 0.01
+        for key, factor in ((Qt.Key.Key_Minus, 2), (Qt.Key.Key_Equal, 1)):
+            QTest.keyClick(window, key, CTRL)
+            assert abs((await drawn(plots))[1] - factor * narrower) < 0.01
+        QTest.keyClick(plots, Qt.Key.Key_Home)
+        assert (await drawn(plots))[1] > 1799
+        click(plots.live)
+        assert plots.times.chosen is None
+
+    in_window(scene)
+    assert Preferences.load().span == 0
+
+
+def test_plots_are_added_enlarged_copied_and_saved(in_window):
+    async def scene(window):
+        plots, _ = await long_ago(window)
+        for title in ("Latency", "Tokens", "Spend"):
+            click(plots.add)
+            pick_from_menu(title)
+            await until(lambda title=title: plots.plots[title].drawing)
+        click(plots.add)
+        pick_from_menu("Split the queue by priority")
+        queue, plot = plots.plots["Queue depth"], plots.plots["Throughput"]
+        await until(lambda: queue.drawing.areas[1].name == "priority at 10")
+        click(plots.add)
+        pick_from_menu("Count throughput", "A minute")
+        await until(lambda: plot.gutter.suffix.endswith("/min"))
+        assert 200 < plot.drawing.total.mean() < 280
+        QTest.mouseDClick(plot.canvas.viewport(), Qt.MouseButton.LeftButton)
+        await until(lambda: plot.height() > 300 and not queue.isVisible())
+
+        def right_click(text):
+            at = plot.geometry().center()
+            event = QContextMenuEvent(QContextMenuEvent.Reason.Mouse, at, plots.mapToGlobal(at))
+            QApplication.sendEvent(plots, event)
+            pick_from_menu(text)
+
+        right_click("Copy the data")
+        assert QApplication.clipboard().text().startswith("Time\tThroughput /min\ta\tb\t")
+        right_click("Copy the picture")
+        assert QApplication.clipboard().pixmap().height() > plot.height()
+        for text, name in (("Save the data…", "plot.csv"), ("Save the picture…", "plot.png")):
+            right_click(text)
+            await choose_file(window, name)
+            await until(Path(name).exists)
+        QApplication.clipboard().clear()
+        QTest.keyClick(plots, Qt.Key.Key_Escape)
+        assert queue.isVisible()
+
+    in_window(scene)
+    assert Preferences.load().plots == ["Latency", "Tokens", "Spend"]
+    rows = list(csv.DictReader(Path("plot.csv").read_text("utf-8-sig").splitlines()))
+    assert all(
+        abs(float(r["Throughput /min"]) - float(r["a"]) - float(r["b"])) < 0.01 for r in rows
+    )
+    assert len(rows) > 100 and QImage("plot.png").width() > 800
+
+
+def test_a_chosen_time_narrows_the_table_and_crowded_events_are_merged(in_window, serve):
+    server = serve()
+
+    async def scene(window):
+        view = await load(window, [server.url] * 6, rates=["3/3s"])
+        plots = view.plots
+        press_pause(window)
+        for slots in range(11, 21):
+            await view.run.apply(SetLimits({"slots": slots}))
+        await finished(view)
+        await until(lambda: plots.times.extent[1] > server.times[-1] + 0.3)
+        marks = plots.events.marks()
+        assert len(marks) <= 4 and sum(len(mark.events) for mark in marks) > 10
+        QTest.mouseMove(plots.events, QPoint(int(marks[0].x) + 2, 5))
+        assert "Added 6 jobs" in QToolTip.text()
+        canvas = plots.plots["Queue depth"].canvas.viewport()
+        x = round(plots.times.x_of(server.times[3] - 1, canvas.width()))
+        drag(canvas, QPoint(x, 20), QPoint(x + 150, 20))
+        click(view.in_range)
+        await until(lambda: sorted(view.table.model.jobs) == [3, 4, 5])
+        assert view.filters.active["during"].isVisible()
+        click(plots.live)
+        await until(lambda: len(view.table.model.jobs) == 6)
+        QTest.keyClick(window, Qt.Key.Key_5, CTRL)
+        await until(view.events.topLevelItemCount)
+        view.events.setCurrentItem(view.events.topLevelItem(0))
+        QTest.keyClick(view.events, Qt.Key.Key_Return)
+        assert plots.times.chosen
+
+    in_window(scene)
