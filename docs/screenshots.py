@@ -1,4 +1,4 @@
-"""Remakes the manual's pictures: `xvfb-run python docs/screenshots.py`."""
+"""Remakes the manual's pictures: `xvfb-run -s "-screen 0 1920x1080x24" python docs/screenshots.py`."""
 
 import asyncio
 import os
@@ -10,9 +10,10 @@ from gui.app import application
 from gui.app.window import MainWindow
 from gui.common.theme import theme
 from gui.common.widgets import choose
-from scheduler.api.commands import AddJobs, ChangeSettings
+from scheduler.api.commands import AddJobs, Move, SetLimits
 from scheduler.api.plan import Plan
 from scheduler.api.queries import Stopped
+from scheduler.api.selections import Filter
 from scheduler.model.inputs import Input, ReadOptions
 from scheduler.practice.demo import DemoServer
 
@@ -27,14 +28,15 @@ async def save(window: MainWindow, name: str) -> None:
 async def demo(window: MainWindow) -> None:
     await window.workspace.start_demo()
     assert window.view is not None
-    for seconds, rate in ((9, "8/s"), (6, "20/s")):
-        await asyncio.sleep(seconds)
-        await window.view.run.apply(ChangeSettings({"rates": [rate]}, "catalogue"))
-    await asyncio.sleep(9)
-    await window.view.table.show_job(850)
+    run = window.view.run
+    window.resize(1280, 800)
+    await asyncio.sleep(48)
+    await run.apply(SetLimits({"rates": ["900/min"]}, "tickets"))
+    await asyncio.sleep(56)
+    await run.apply(Move(Filter("waiting", search="acme"), to_front=True))
+    await asyncio.sleep(8)
     await save(window, "window")
     theme.apply("dark")
-    window.view.table.view.clearSelection()
     window.do("tab_1")
     await save(window, "timeline")
     theme.apply("light")

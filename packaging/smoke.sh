@@ -43,16 +43,16 @@ esac
 
 if [ "${2:-}" = --window ]; then
     (alone demo) &
-    # Only the throughput and token curves are this green in the upper part of the window.
+    # Only the plots are filled with the pale green of the demo's second lane.
     for _ in $(seq 40); do
         sleep 1
         import -window root screen.png
-        green=$(convert screen.png -crop 900x190+330+150 -fuzz 8% -fill black +opaque '#16824a' \
-            -fill white -opaque '#16824a' -format '%[fx:round(mean*w*h)]' info:)
-        [ "$green" -gt 300 ] && break
+        green=$(convert screen.png -fuzz 2% -fill black +opaque '#b7dfda' \
+            -fill white -opaque '#b7dfda' -format '%[fx:round(mean*w*h)]' info:)
+        [ "$green" -gt 3000 ] && break
     done
     echo "curve pixels: $green"
-    [ "$green" -gt 300 ]
+    [ "$green" -gt 3000 ]
 fi
 if grep traceback home/logs/sluiceway.log; then exit 1; fi
 echo "the smoke test passed"

@@ -56,10 +56,11 @@ class Toolbar(QToolBar):
     def _add_progress(self) -> None:
         self.progress.setRange(0, 1000)
         self.progress.setTextVisible(False)
-        self.progress.setFixedWidth(11 * self.fontMetrics().height())
+        self.progress.setMaximumWidth(12 * self.fontMetrics().height())
+        self.progress.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
         self.progress.setAccessibleName("Progress")
         self.progress_text.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
-        standing = holding(row((self.progress_text, 1), self.progress, spacing=12))
+        standing = holding(row((self.progress_text, 5), (self.progress, 1), spacing=12))
         standing.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Preferred)
         self.addWidget(standing)
 

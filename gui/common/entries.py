@@ -36,9 +36,6 @@ class Entry(QWidget):
             policy = text.sizePolicy()
             policy.setHorizontalPolicy(QSizePolicy.Policy.Ignored)
             text.setSizePolicy(policy)
-        if editor.sizePolicy().verticalPolicy() is QSizePolicy.Policy.Expanding:
-            # Beside wrapped text, Qt would never let it shrink below its preferred height.
-            editor.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Ignored)
         self.explain(help)
         if isinstance(editor, QLineEdit | QPlainTextEdit):
             editor.textChanged.connect(self.unflag)

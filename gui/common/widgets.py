@@ -115,8 +115,14 @@ def code_font() -> QFont:
     return font
 
 
+class _TextArea(QPlainTextEdit):
+    def sizeHint(self) -> QSize:
+        """Beside wrapped text, Qt never lets a widget shrink below this height."""
+        return QSize(super().sizeHint().width(), self.minimumHeight())
+
+
 def text_area(name: str, hint: str = "", lines: int = 0, *, code: bool = True) -> QPlainTextEdit:
-    made = QPlainTextEdit()
+    made = _TextArea()
     made.setAccessibleName(name)
     made.setPlaceholderText(hint)
     made.setTabChangesFocus(True)

@@ -5,10 +5,11 @@ from collections.abc import Awaitable, Callable
 from math import log10
 
 from PySide6.QtCore import Qt, Signal
-from PySide6.QtWidgets import QScrollArea, QSlider, QWidget
+from PySide6.QtWidgets import QSlider, QWidget
 
 from gui.common.async_dialogs import ask, spawn
 from gui.common.banner import Banner, Notice
+from gui.common.fitting import Scrolling
 from gui.common.open_run import Fetcher, OpenRun
 from gui.common.plots.panel import Plots
 from gui.common.widgets import button, column, holding, label, row
@@ -48,14 +49,10 @@ class LoadView(QWidget):
         self.dial.setAccessibleName("Live dial")
         self.dial.setRange(0, 4 * _NOTCHES_PER_DECADE)
         self.dial.valueChanged.connect(self._turn)
-        scroll = QScrollArea()
-        scroll.setWidget(self.form)
-        scroll.setWidgetResizable(True)
-        scroll.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         left = holding(
             column(
                 label("Load test", "heading"),
-                (scroll, 1),
+                (Scrolling(self.form), 1),
                 row(self._dial_text, (self.dial, 1)),
                 self.start,
             )
@@ -66,7 +63,7 @@ class LoadView(QWidget):
             "card",
         )
         right = column((card, 14), (self.results, 9), spacing=6)
-        self.setLayout(row(left, (right, 1), margin=8))
+        self.setLayout(row(left, (Scrolling(right), 1), margin=8))
         self.banner.asked.connect(self._on_offer)
         self.results.listing.itemSelectionChanged.connect(self.refresh)
         self.form.target.returnPressed.connect(self._start_or_stop)

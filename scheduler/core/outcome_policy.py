@@ -221,7 +221,7 @@ class OutcomePolicy:
             lane.last_sign_of_life = now
             # A slow reply to a request from before the outage says nothing about the present.
             if breaker.opened_at is not None and attempt.started >= breaker.opened_at:
-                self.notices.append((lane.name, "Answering again: the breaker has closed"))
+                self.notices.append((lane.name, "Answering again"))
                 breaker.close()
             elif breaker.opened_at is None and (breaker.failures or breaker.connects):
                 breaker.close()
@@ -265,4 +265,4 @@ class OutcomePolicy:
         for job in lane.breaker.suspects:
             if (troubles := self.records.get(job)) and troubles.retries_spent:
                 troubles.retries_spent -= 1
-        self.notices.append((lane.name, f"Not answering, so the breaker has opened: {reason}"))
+        self.notices.append((lane.name, f"Not answering, so its jobs wait: {reason}"))

@@ -24,6 +24,7 @@ from scheduler.model.arrays import BAD, GOOD, THROTTLED
 from scheduler.model.history import History
 from scheduler.model.samples import SAMPLE_EVERY
 from scheduler.model.tallies import Tallies
+from scheduler.model.wording import possessive
 from scheduler.model.work import Outcome, Phase
 from scheduler.session.lane_watch import LaneWatch
 from scheduler.session.sampling import Sampler
@@ -247,6 +248,6 @@ def relative_phases(live: LiveAttempt) -> list[Phase]:
 def _limit_name(wait: Wait) -> str:
     if wait.cause is Cause.SHARED:
         return wait.detail
-    owner = f"{wait.lane}'s" if wait.lane else "the run's"
+    owner = possessive(wait.lane or "the run")
     noun = " slots" if wait.detail != "1" else " slot"
     return f"{owner} {wait.detail}{noun if wait.cause is Cause.SLOTS else ''}"

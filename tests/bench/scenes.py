@@ -6,6 +6,7 @@ import resource
 import sys
 import time
 from pathlib import Path
+from random import Random
 
 import numpy as np
 import psutil
@@ -14,9 +15,10 @@ from PySide6.QtCore import Qt
 from gui.app import application
 from scheduler.api import commands
 from scheduler.api.plan import Plan
-from scheduler.api.selections import Ranges
+from scheduler.api.selections import Filter, Ranges
 from scheduler.core.states import SUCCEEDED
 from scheduler.model.inputs import Input
+from tests.support.histories import plant_history
 
 
 async def stalls_during(work):
@@ -95,6 +97,79 @@ async def attached(window):
     found["from"] = time.time()
     found |= await stalls_during(work_the_table(window))
     return found | {"to": time.time(), "megabytes": peak_megabytes()}
+
+
+async def settled(window, work):
+    """The stalls during some work and the redrawing that follows, and how long the work took."""
+
+    async def timed():
+        began = time.perf_counter()
+        await work
+        took.append(time.perf_counter() - began)
+        await asyncio.sleep(0.6)
+
+    took = []
+    return await stalls_during(timed()) | {"took": took[0]}
+
+
+async def many_lanes(window):
+    run, _ = await with_jobs(window, slots=20, rates=["200/s"], burst=5)
+    view, everything = window.view, Filter("waiting")
+    await asyncio.sleep(2)
+
+    async def watch():
+        await run.apply(commands.Resume())
+        bar = view.limits.list.verticalScrollBar()
+        for step in range(50):
+            bar.setValue(bar.maximum() * step // 50)
+            await asyncio.sleep(0.1)
+        view.limits.list.search.setText("77")
+        view.limits.choose("lane-77")
+        await asyncio.sleep(1)
+        view.limits.choose(None)
+
+    found = {"running, scrolling and choosing lanes": await settled(window, watch())}
+    for name, command in {
+        "changing the run's rate": commands.SetLimits({"rates": "190/s"}),
+        "changing every lane's rate": commands.SetLimits({"rates": "9/s"}, "*"),
+        "dragging 5,000 rows": commands.MoveBefore(Ranges.of(range(9000, 14_000)), 8000),
+        "setting every priority": commands.Reprioritize(everything, 3),
+        "cancelling all": commands.Cancel(everything),
+        "undoing that": commands.Undo(),
+        "pausing": commands.Pause(),
+    }.items():
+        found[name] = await settled(window, run.apply(command))
+    await asyncio.sleep(9)
+    began = time.process_time()
+    await asyncio.sleep(6)
+    return found, (time.process_time() - began) / 6
+
+
+async def zooming(window):
+    run, _ = await with_jobs(window, slots=20, rates=["100/s"], burst=5)
+    session, path = run.control.session, run.snapshot.path
+    session.recorder.observed.save = lambda _: None
+    await plant_history(session, 12 * 3600)
+    await window.workspace.close(asking=False)
+    await window.workspace.open(path)
+    await window.view.run.apply(commands.Resume())
+    plots, frames, random = window.view.plots, [], Random(1)
+    await asyncio.sleep(2)
+    plots.drew.connect(lambda: frames.append(time.perf_counter()))
+
+    async def zoom():
+        for _ in range(5):
+            plots.times.choose(*plots.times.extent)
+            around = random.uniform(*plots.times.extent)
+            for step in range(70):
+                if 35 <= step < 50:
+                    plots.times.pan(0.1)
+                else:
+                    plots.times.zoom(0.79 if step < 35 else 1.5, around)
+                await asyncio.sleep(0.03)
+
+    found = await stalls_during(zoom())
+    return found | {"frames": len(frames) / (frames[-1] - frames[0]), "bytes": path.stat().st_size}
 
 
 async def long(window):

@@ -40,6 +40,26 @@ def show_stalls(title, found):
     show(f"loop stall {title}, worst", found["worst"], "ms")
 
 
+def lanes():
+    for count in (1000, 10_000):
+        with fast_server() as url:
+            job_file({"url": url, "lane": f"lane-{n % count}"} for n in range(200_000))
+            found, idle = in_child("scenes", "many_lanes")
+        for name, each in found.items():
+            took = f"ms at worst, in {each['took']:.2f} s"
+            show(f"{count:,} lanes, stall in {name}", each["worst"], took)
+        show(f"{count:,} lanes, paused", idle * 100, "% of a core")
+
+
+def zooming():
+    with fast_server() as url:
+        job_file({"url": url, "lane": f"lane-{n % 50}"} for n in range(10_000))
+        found = in_child("scenes", "zooming")
+    show_stalls("zooming 12 h of 50 lanes at 100/s", found)
+    show("redraws a second", found["frames"])
+    show("the run file", found["bytes"] / 2**20, "MB")
+
+
 def million():
     found = {}
     with fast_server() as url:
@@ -115,4 +135,4 @@ def start_up():
 
 
 if __name__ == "__main__":
-    run_parts(stalls, million, attached, memory, timeline, start_up)
+    run_parts(stalls, lanes, zooming, million, attached, memory, timeline, start_up)

@@ -22,6 +22,7 @@ from tests.support.window import (
     click,
     drag,
     finished,
+    in_front,
     load,
     pick_from_menu,
     press_pause,
@@ -124,6 +125,7 @@ def test_an_old_run_is_zoomed_panned_and_read_by_the_clock(in_window):
             pan()
             start, span = await drawn(plots)
             assert start < before and abs(span - narrower) < 0.01
+        await in_front(window)
         for key, factor in ((Qt.Key.Key_Minus, 2), (Qt.Key.Key_Equal, 1)):
             QTest.keyClick(window, key, CTRL)
             assert abs((await drawn(plots))[1] - factor * narrower) < 0.01

@@ -22,18 +22,16 @@ from PySide6.QtWidgets import (
 
 from gui.app.application import qt_application
 from gui.app.loop import PreciseLoop
-from gui.app.welcome import Welcome
 from gui.app.window import MainWindow
-from gui.common.fitting import Scrolling
 from gui.common.preferences import Preferences
-from gui.common.widgets import column, holding
-from gui.load.form import LoadForm
 from tests.support.programs import ROOT
 from tests.support.screens import every_dialog
+from tests.support.window import dialog
 
 SCREEN = QSize(960, 540)
 CONTROLS = (QAbstractButton, QComboBox, QLineEdit, QPlainTextEdit)
 TITLE_BAR = 30
+NOT_EXAMPLES = ("no limit", "as usual", "Search")
 
 
 def test_every_dialog_and_form_fits_and_shows_no_example_that_looks_like_a_value(serve):
@@ -59,7 +57,7 @@ async def check(name, page):
             assert not area.horizontalScrollBar().maximum(), place
         assert control.visibleRegion().boundingRect().size() == control.size(), place
         hint = control.property("placeholderText")
-        assert not hint or hint.startswith("For example"), place
+        assert not hint or hint.startswith("For example") or hint in NOT_EXAMPLES, place
     print(name)
 
 
@@ -68,23 +66,27 @@ async def scene(url):
     window.show()
     room = window.screen().availableGeometry()
     assert room.size() == SCREEN
-    async for name, dialog in every_dialog(window, url):
-        await check(name, dialog)
-        assert room.contains(dialog.geometry().adjusted(0, -TITLE_BAR, 0, 0)), name
+    async for name, opened in every_dialog(window, url):
+        await check(name, opened)
+        assert room.contains(opened.geometry().adjusted(0, -TITLE_BAR, 0, 0)), name
+    for command in ("schedule", "pause_for", "limit_for", "rename"):
+        window.do(command)
+        await check(command, opened := await dialog(window))
+        assert room.contains(opened.geometry().adjusted(0, -TITLE_BAR, 0, 0)), command
+        opened.reject()
+    await window.view.table.show_job(0)
+    for command in ("tab_1", "tab_2", "tab_3", "tab_4", "tab_0", "load"):
+        window.do(command)
+        await asyncio.sleep(0.01)
+        await check(command, window)
+        assert room.contains(window.geometry().adjusted(0, -TITLE_BAR, 0, 0)), command
     await window.workspace.close(asking=False)
-    welcome, form = Welcome(window.preferences, print), LoadForm()
-    await welcome.reload()
-    form.show_more.setChecked(True)
-    beside_the_plots = 46 * form.fontMetrics().horizontalAdvance("x")
-    pages = {
-        "welcome": (welcome, 940),
-        "load": (holding(column(Scrolling(form))), beside_the_plots),
-    }
-    for name, (page, width) in pages.items():
-        page.resize(width, 400)  # what the window's own bars leave
-        page.show()
-        await check(name, page)
-        assert page.size() == QSize(width, 400), name
+    await window.welcome.reload()
+    window.load_view.form.show_more.setChecked(True)
+    for page in (window.welcome, window.load_view):
+        window.pages.setCurrentWidget(page)
+        await check(type(page).__name__, window)
+        assert room.contains(window.geometry())
 
 
 if __name__ == "__main__":

@@ -50,7 +50,7 @@ async def test_the_demo_rides_out_a_throttle_and_an_outage(monkeypatch, caplog):
         entry["path"].startswith("/tickets") and 0 < entry["time"] - outage[0]["time"] < 0.55
         for entry in log
     )
-    assert "the breaker has opened" in caplog.text and "the breaker has closed" in caplog.text
+    assert "Not answering" in caplog.text and "Answering again" in caplog.text
 
     answered = Counter(entry["path"] for entry in log if entry["status"] not in (429, 503))
     assert answered == Counter(job["url"].removeprefix("http://demo") for job in jobs_of_the_demo())

@@ -42,14 +42,15 @@ def turn_wheel(widget, notches, modifier=Qt.KeyboardModifier.NoModifier):
 
 def pick_from_menu(*texts):
     """Click through the menu that is open, and its submenus."""
-    menu = QApplication.activePopupWidget()
-    assert isinstance(menu, QMenu)
     for text in texts:
+        menu = QApplication.activePopupWidget()
+        assert isinstance(menu, QMenu)
         action = next(each for each in menu.actions() if each.text().replace("&", "") == text)
         assert action.isEnabled(), text
         at = menu.actionGeometry(action).center()
         QTest.mouseClick(menu, Qt.MouseButton.LeftButton, pos=at)
-        menu = action.menu() if len(texts) > 1 and text != texts[-1] else None
+        if action.menu():  # A click opens it only after a delay.
+            menu.setActiveAction(action)
 
 
 def from_the_menu_bar(window, title, text):

@@ -15,7 +15,7 @@ from gui.common.plots import saving
 from gui.common.plots.drawings import ALWAYS_SHOWN, ON_REQUEST, Choices, drawing_of
 from gui.common.plots.plot import Plot, gutter_width
 from gui.common.plots.rails import ClockAxis, EventRail, Rail, WaitStrip, clock_time
-from gui.common.plots.time_range import Gestures, TimeRange
+from gui.common.plots.time_range import NO_TIME, Gestures, TimeRange
 from gui.common.theme import theme
 from gui.common.widgets import add_choice, chip, column, holding, label, menu_button, row, tip
 from scheduler.api.plots import Series
@@ -171,7 +171,8 @@ class Plots(QWidget):
     async def _fetch(self) -> None:
         run, times = self._run, self.times
         if run is None:
-            self.series = None
+            self.series, times.drawn = None, NO_TIME
+            self.axis.update()
             for plot in self.plots.values():
                 plot.clear()
             return

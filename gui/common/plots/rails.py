@@ -9,7 +9,7 @@ from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QPainter, QPaintEvent
 from PySide6.QtWidgets import QWidget
 
-from gui.common.plots.time_range import TimeRange
+from gui.common.plots.time_range import NO_TIME, TimeRange
 from gui.common.theme import theme
 from gui.common.widgets import MIDDLE
 from scheduler.api.plots import Stretch
@@ -174,6 +174,8 @@ class ClockAxis(Rail):
         super().__init__(times, "Clock axis")
 
     def ticks(self) -> list[tuple[float, str]]:
+        if self._times.drawn == NO_TIME:
+            return []
         start, end = self._times.drawn
         least = (end - start) / max(self.width(), 1) * self.fontMetrics().height() * 7
         step = next((each for each in _TICKS if each >= least), ceil(least / _DAY) * _DAY)

@@ -6,6 +6,7 @@ from PySide6.QtCore import QEvent, QObject, QPoint, Qt, Signal
 from PySide6.QtGui import QKeyEvent, QMouseEvent, QWheelEvent
 from PySide6.QtWidgets import QWidget
 
+NO_TIME = (0.0, 1.0)  # until there is something to draw
 _SHORTEST = 2.0
 _LEAST_DRAG = 6  # pixels
 
@@ -19,8 +20,8 @@ class TimeRange(QObject):
         super().__init__()
         self.live_span = live_span  # None is the whole run
         self.chosen: tuple[float, float] | None = None
-        self.drawn = (0.0, 1.0)
-        self.extent = (0.0, 1.0)  # of the whole run
+        self.drawn = NO_TIME
+        self.extent = NO_TIME  # of the whole run
 
     @property
     def wanted(self) -> tuple[float, float]:
