@@ -1,4 +1,4 @@
-"""Remakes the manual's pictures: `xvfb-run -s "-screen 0 1920x1080x24" python docs/screenshots.py`."""
+"""Remakes the manual's pictures. Run it on a display of 1920x1080, such as Xvfb's."""
 
 import asyncio
 import os
