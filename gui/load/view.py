@@ -57,7 +57,7 @@ class LoadView(QWidget):
                 self.start,
             )
         )
-        left.setFixedWidth(self.fontMetrics().horizontalAdvance("x") * 50)
+        left.setFixedWidth(self.fontMetrics().horizontalAdvance("x") * 46)
         card = holding(
             column(row((self.banner, 1), self.plots.tools), (self.plots, 1), margin=6, spacing=2),
             "card",

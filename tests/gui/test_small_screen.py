@@ -10,9 +10,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-from PySide6.QtCore import QSize
+from PySide6.QtCore import QEvent, QSize
 from PySide6.QtWidgets import (
     QAbstractButton,
+    QApplication,
     QComboBox,
     QLineEdit,
     QPlainTextEdit,
@@ -45,7 +46,9 @@ def test_every_dialog_and_form_fits_and_shows_no_example_that_looks_like_a_value
 
 
 async def check(name, page):
-    await asyncio.sleep(0.01)  # Layouts settle in turns of the loop.
+    for _ in range(10):  # A change of layout rises through one parent in each round.
+        QApplication.sendPostedEvents(None, QEvent.Type.LayoutRequest)
+        await asyncio.sleep(0)
     for control in (c for c in page.findChildren(QWidget) if isinstance(c, CONTROLS)):
         if not control.isVisible() or control.objectName().startswith(("Scroll", "qt_")):
             continue
@@ -77,7 +80,6 @@ async def scene(url):
     await window.view.table.show_job(0)
     for command in ("tab_1", "tab_2", "tab_3", "tab_4", "tab_0", "load"):
         window.do(command)
-        await asyncio.sleep(0.01)
         await check(command, window)
         assert room.contains(window.geometry().adjusted(0, -TITLE_BAR, 0, 0)), command
     await window.workspace.close(asking=False)
