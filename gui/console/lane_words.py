@@ -3,7 +3,8 @@
 import time
 
 from scheduler.api.snapshots import Counts, LaneSnapshot, Status, TimedLimit
-from scheduler.model.wording import countdown, time_of_day
+from scheduler.model.local_time import time_in_words
+from scheduler.model.wording import countdown
 
 TITLES = {"slots": "Slots", "rates": "Rate", "tokens": "Tokens", "budget": "Budget"}
 _COUNT_DOWN_FROM = 3600
@@ -26,7 +27,7 @@ def until_text(timed: TimedLimit) -> str:
     left = timed.until - time.time()
     if left < _COUNT_DOWN_FROM:
         return f"for another {countdown(left)}"
-    return f"until {time_of_day(timed.until)} ({countdown(left)})"
+    return f"until {time_in_words(timed.until, time.time())} ({countdown(left)})"
 
 
 def timed_text(timed: TimedLimit) -> str:

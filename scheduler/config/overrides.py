@@ -110,6 +110,14 @@ class InForce:
             self._stretches[key] = self._find_stretch(numbers, field)
         return self._stretches[key]
 
+    def shared_stretch(self, lane: str | None, field: str) -> Temporary | None:
+        """What another instance's schedule gives the field now."""
+        temporary = self.temporaries.get((lane, field))
+        return temporary if temporary and temporary.is_shared_stretch else None
+
+    def changed(self, settings: Settings, temporaries: Temporaries) -> "InForce":
+        return InForce(settings, temporaries, self._now)
+
     def next_start(self) -> tuple[float, ScheduleEntry] | None:
         starts = (
             (since, -number)

@@ -139,14 +139,6 @@ class Limiter:
             return self.adaptive.shortage(self.name, cost.requests, self.active, now)
         return None
 
-    def never_fits(self, cost: Cost) -> str | None:
-        """Why no wait could make room for `cost`, if that is so."""
-        for unit, rates in zip(_UNITS, self.limits.windows(), strict=True):
-            for rate in rates:
-                if cost[unit] > rate.amount:
-                    return f"needs {cost[unit]} {unit.label}, more than the whole limit of {rate}"
-        return None
-
     def charge(self, cost: Cost, now: float) -> None:
         self.active += 1
         if self._pacer is not None:

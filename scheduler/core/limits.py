@@ -93,6 +93,14 @@ class Limits:
         """The rates of each `Unit`, in its order."""
         return (self.rates, self.tokens, self.input_tokens, self.output_tokens)
 
+    def never_fit(self, cost: Cost) -> str | None:
+        """Why no wait could make room for `cost`, if that is so."""
+        for unit, rates in zip(Unit, self.windows(), strict=True):
+            for rate in rates:
+                if cost[unit] > rate.amount:
+                    return f"needs {cost[unit]} {unit.label}, more than the whole limit of {rate}"
+        return None
+
     def fits_less_than(self, other: "Limits") -> bool:
         """Whether some job that fits `other` could never fit these."""
         return any(

@@ -351,7 +351,7 @@ class Scheduler:
         patience = lane.policy.give_up_after
         if wait := self._too_large(lane):
             limiter = self.limiter if wait.lane is None else self.lane_named[wait.lane].limiter
-            if limiter.limits.stated is None:
+            if not self._fits_as_stated(lane.next_rank() & JOB_MASK, limiter):
                 return True
         return any(
             limiter.paused or limiter.hold is not None or limiter.throttled_until - now > patience
@@ -410,7 +410,7 @@ class Scheduler:
             return None
         cost = lane.estimator.least(job_size)
         for limiter in (*lane.limiters, self.limiter):
-            if reason := limiter.never_fits(cost):
+            if reason := limiter.limits.never_fit(cost):
                 return _Misfit(limiter, reason)
         return None
 
@@ -423,7 +423,12 @@ class Scheduler:
         return None
 
     def _may_fit_later(self, job: int, limiter: Limiter) -> bool:
-        return self.jobs.since[job] <= limiter.lowered_at or limiter.limits.stated is not None
+        return self.jobs.since[job] <= limiter.lowered_at or self._fits_as_stated(job, limiter)
+
+    def _fits_as_stated(self, job: int, limiter: Limiter) -> bool:
+        """Then it is too large only while a scheduled or temporary limit lasts."""
+        cost = self.lane_of(job).estimator.least(self.jobs.job_size(job))
+        return limiter.limits.stated is not None and not limiter.limits.stated.never_fit(cost)
 
     def _set_aside(self, job: int, lane: Lane, limiter: Limiter, reason: str) -> None:
         """Park a job that an edit has made too large, and fail one that came too large."""

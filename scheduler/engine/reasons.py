@@ -4,6 +4,7 @@ from math import inf
 
 from scheduler.core.scheduler import Scheduler
 from scheduler.core.waits import Cause, Wait
+from scheduler.engine.timetable import Timetable
 from scheduler.model.wording import counted, dollars, duration, possessive, spending
 
 _WORTH_TELLING = 2.0  # A shorter wait is over before it can be read.
@@ -18,12 +19,16 @@ def limit_of(wait: Wait) -> str:
     return f"limit of {wait.detail}"
 
 
-def describe_wait(wait: Wait, core: Scheduler, now: float) -> str:
+def describe_wait(
+    wait: Wait, core: Scheduler, now: float, timetable: Timetable | None = None
+) -> str:
     owner = possessive(wait.lane or "the run")
     subject = wait.lane or "The run"
     left = duration(max(wait.until - now, 0.1)) if wait.until < inf else None
     next_start = f" Next start in {left}." if left and wait.until - now > _WORTH_TELLING else ""
     match wait.cause:
+        case Cause.PAUSED if timetable and (pause := timetable.pause_of(wait.lane)):
+            return f"{timetable.describe_pause(wait.lane, pause)}."
         case Cause.PAUSED:
             return f"{subject} is paused. Nothing starts until you resume it."
         case Cause.HELD:
@@ -67,13 +72,15 @@ def describe_wait(wait: Wait, core: Scheduler, now: float) -> str:
             return f"Nothing starts: {wait.detail}."
 
 
-def describe_run(core: Scheduler, now: float, lately: Wait | None = None) -> str:
+def describe_run(
+    core: Scheduler, now: float, timetable: Timetable | None = None, lately: Wait | None = None
+) -> str:
     """One sentence on what holds the run back. `lately` stands in while a start is just due."""
     if not core.unfinished and not core.limiter.paused:
         return "Nothing is waiting."
     wait = core.run_wait(now) or (lately if core.waiting else None)
     if wait is not None:
-        return describe_wait(wait, core, now)
+        return describe_wait(wait, core, now, timetable)
     if core.waiting:
         return "No limit is reached: jobs are starting as fast as this machine can."
     return f"Nothing is waiting. {counted(len(core.running), 'job')} still running."

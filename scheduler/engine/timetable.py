@@ -12,8 +12,7 @@ from contextvars import Context
 from math import inf
 from typing import Any
 
-from scheduler.config.overrides import PAUSED, InForce, Temporaries
-from scheduler.config.overrides import Override as Override
+from scheduler.config.overrides import PAUSED, InForce, Override, Temporaries
 from scheduler.core import steering
 from scheduler.core.limiter import Limiter
 from scheduler.core.scheduler import Scheduler

@@ -63,7 +63,7 @@ class Stalls:
                 if not awaited or (lane is not None and lane not in awaited):
                     continue
             self._said.add(reason)
-            text = f"Work is waiting. {describe_wait(wait, core, now)}"
+            text = f"Work is waiting. {describe_wait(wait, core, now, self._engine.timetable)}"
             self._engine.note("system", text, logging.WARNING)
 
     def _stops(self, now: float) -> Iterator[tuple[Wait, Lane | None]]:

@@ -39,5 +39,5 @@ def stats_of(engine: Engine) -> Stats:
         paused=core.limiter.paused,
         spend=core.budget.charged.total,
         spend_estimated=core.budget.charged.estimated,
-        waiting_for=describe_run(core, monotonic()),
+        waiting_for=describe_run(core, monotonic(), engine.timetable),
     )

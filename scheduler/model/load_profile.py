@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta
 
-from scheduler.core.limits import MAX_SECONDS, MAX_SLOTS, parse_duration, parse_rate
+from scheduler.core.limits import MAX_SECONDS, MAX_SLOTS, Unit, parse_duration, parse_rate
 from scheduler.model.errors import InputError
 from scheduler.model.spec import explain_decode_error
 
@@ -117,7 +117,7 @@ def per_second(text: str) -> float:
     try:
         value = float(text.removesuffix("/s"))
     except ValueError:
-        rate = parse_rate(text)
+        rate = parse_rate(text, Unit.REQUESTS)
         value = rate.amount / rate.period
     if not (isfinite(value) and 0 < value <= MAX_RATE):
         raise ValueError(f"{text!r} must be above zero and at most {MAX_RATE:,}/s")

@@ -153,6 +153,7 @@ class Temporary(msgspec.Struct, frozen=True):
     value: Any
     until: float
     hides: Any = None  # the schedule's value, if it was given for that stretch alone
+    is_shared_stretch: bool = False  # it stands for the schedule of another instance
 
 
 class Settings(Rules):

@@ -29,12 +29,6 @@ def clock(seconds_from_now: float) -> str:
     return time.strftime("%H:%M" if seconds_from_now < 20 * 3600 else "%d %b %H:%M", moment)
 
 
-def time_of_day(moment: float) -> str:
-    """To the minute, with the day if it is not near."""
-    is_near = abs(moment - time.time()) < 20 * 3600
-    return time.strftime("%H:%M" if is_near else "%a %d %b %H:%M", time.localtime(moment))
-
-
 def countdown(seconds: float) -> str:
     """It never shows less than is left."""
     return f"{max(ceil(seconds), 0)} s" if seconds <= 59 else duration(ceil(seconds))

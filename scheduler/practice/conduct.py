@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from scheduler.core.limits import Rate, parse_duration, parse_rate
+from scheduler.core.limits import Rate, Unit, parse_duration, parse_rate
 from scheduler.model.errors import InputError
 from scheduler.practice.routes import Route
 
@@ -84,8 +84,8 @@ def conduct_from(given: Mapping[str, Any]) -> Conduct:
             0.0 if p.strip("0ms") == "" else parse_duration(p) for p in given["latency"].split("-")
         ]
         conduct.latency = (ends[0], ends[-1])
-        conduct.rate = given["rate"] and parse_rate(given["rate"])
-        conduct.tokens = given["tokens"] and parse_rate(given["tokens"])
+        conduct.rate = given["rate"] and parse_rate(given["rate"], Unit.REQUESTS)
+        conduct.tokens = given["tokens"] and parse_rate(given["tokens"], Unit.TOKENS)
         failures = given["failures"]
         conduct.failures = float(failures.removesuffix("%")) / (100 if "%" in failures else 1)
     except ValueError as error:

@@ -64,7 +64,10 @@ class Batches:
         engine = self._run.engine
         self._operator.change(batch.settings, batch.options.recipe.lane)
         self._operator.set_keys(batch.keys)
-        if batch.pause and not engine.core.limiter.paused_by_operator:
+        would_start = (
+            not engine.core.limiter.paused_by_operator or None in engine.timetable.pause_ends
+        )
+        if batch.pause and would_start:
             self._operator.pause()
         if batch.trial:
             self._operator.begin_trial(batch.trial)

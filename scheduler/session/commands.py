@@ -24,7 +24,6 @@ from scheduler.session.trying import try_first
 from scheduler.session.turns import Turns
 from scheduler.session.undo import Done
 
-_NAMES_LISTED = 10
 # They wait on files, servers or the keyring. A batch takes effect when it has all been read.
 _SLOW = (
     commands.AddJobs,
@@ -33,6 +32,8 @@ _SLOW = (
     commands.ExportResults,
     commands.SetKeys,
 )
+
+_NAMES_LISTED = 10
 
 
 class Commands:
@@ -185,21 +186,12 @@ class Commands:
             if changes.keys() & CONNECTION_FIELDS:
                 await self._run.connections.connect()
         if "schedule" in changes:
-            change.notes.extend(self._lanes_to_come())
+            change.notes.extend(planned.lanes_to_come(self._run))
         return self._undoable(change)
 
     def _undoable(self, change: Change) -> Receipt:
         step = step_between(self._engine, change.before, change.after)
         return self._run.undo_log.add(Done(Receipt(change.text, notes=change.notes), step))
-
-    def _lanes_to_come(self) -> list[str]:
-        """A schedule may name a lane before its first job comes, so a slip cannot be refused."""
-        named = dict.fromkeys(entry.lane for entry in self._engine.settings.schedule)
-        return [
-            f"The schedule names the lane {name!r}, which the run does not have yet."
-            for name in named
-            if name not in (None, EVERY_LANE) and name not in self._engine.core.lane_named
-        ][:_NAMES_LISTED]
 
     def _rename(self, title: str) -> Receipt:
         title = " ".join(title.split())

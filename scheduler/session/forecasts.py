@@ -136,7 +136,7 @@ async def why_waiting(run: Session, job: int) -> str:
     if state not in (QUEUED, BACKOFF):
         return ""
     wait = core.job_wait(job, now)
-    text = describe_wait(wait, core, now) if wait else ""
+    text = describe_wait(wait, core, now, run.engine.timetable) if wait else ""
     if state == QUEUED:
         count = jobs_ahead(run, job)
         text += f" {counted(count, 'job')} ahead of it." if count else " It is next in line."

@@ -8,7 +8,7 @@ from scheduler.core.limiter import Limiter
 from scheduler.core.limits import Unit
 from scheduler.model.charts import short_number
 from scheduler.model.settings import lane_settings
-from scheduler.model.wording import dollars, time_of_day
+from scheduler.model.wording import dollars
 from scheduler.session.session import Session
 
 _FIELD_OF = {Unit.REQUESTS: "rates", Unit.TOKENS: "tokens"}
@@ -36,8 +36,9 @@ def next_in_schedule(run: Session) -> str:
     start, entry = coming
     limits = [*entry.rates, *(f"{each} tokens" for each in entry.tokens)]
     limits += [f"{entry.slots} slots"] if entry.slots else []
-    does = "is paused" if entry.paused else f"runs at {' and '.join(limits)}"
-    return run.showable(f"From {time_of_day(start)}, {entry.lane or 'the run'} {does}")
+    goes_on = f"runs at {' and '.join(limits)}" if limits else "goes on"
+    does, when = "is paused" if entry.paused else goes_on, run.engine.timetable.in_words(start)
+    return run.showable(f"From {when}, {entry.lane or 'the run'} {does}")
 
 
 def gauges(limiter: Limiter, now: float) -> tuple[dict[str, Gauge], list[Gauge]]:

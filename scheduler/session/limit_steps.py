@@ -12,7 +12,7 @@ from scheduler.core.limits import Unit
 from scheduler.engine.engine import Engine
 from scheduler.engine.timetable import subject
 from scheduler.model.settings import EVERY_LANE, LIMIT_FIELDS, Settings, rules_of
-from scheduler.model.wording import counted
+from scheduler.model.wording import counted, possessive
 from scheduler.session.actions import Operator
 from scheduler.session.setting_changes import field_in_words, value_in_words
 from scheduler.session.undo import Done
@@ -103,7 +103,8 @@ class LimitStep:
     def _temporaries_as_before(self, now: InForce, changed_since: list[str]) -> Temporaries:
         temporaries = dict(now.temporaries)
         for lane, field, old, new in self.temporary:
-            if temporaries.get((lane, field)) not in (new, None):
+            has_run_out = new is not None and new.until <= self.engine.clock.wall_now()
+            if temporaries.get((lane, field)) != (None if has_run_out else new):
                 changed_since.append(field)
             elif old is None:
                 temporaries.pop((lane, field), None)
@@ -155,9 +156,8 @@ def _title(lane: str | None, fields: set[str]) -> str:
         return "the budget"
     if "rates" in fields:  # The burst goes with it.
         fields = fields - {"burst"}
-    owner = subject(lane)
     noun = field_in_words(*fields) if len(fields) == 1 else "limits"
-    return f"{owner}' {noun}" if owner.endswith("s") else f"{owner}'s {noun}"
+    return f"{possessive(subject(lane))} {noun}"
 
 
 def _pace(in_force: InForce, lane: str | None) -> float:

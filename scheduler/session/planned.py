@@ -7,6 +7,7 @@ from scheduler.api.plan import Plan
 from scheduler.core import steering
 from scheduler.core.states import CANCELLED, FAILED, UNKNOWN
 from scheduler.model.errors import InputError
+from scheduler.model.settings import EVERY_LANE
 from scheduler.model.wording import counted
 from scheduler.session.actions import Operator
 from scheduler.session.batches import Batches
@@ -29,7 +30,7 @@ async def carry_out(run: Session, plan: Plan, batches: Batches, output: Output) 
     elif plan.reopen and plan.start:
         await _carry_on(run, plan)
     await output.follow(plan)
-    notes = [*receipt.notes, *_what_is_free(run), *_what_the_clock_says(run)]
+    notes = [*receipt.notes, *_what_is_free(run), *_what_the_clock_says(run), *lanes_to_come(run)]
     return Receipt(receipt.text, receipt.jobs, notes=notes)
 
 
@@ -65,6 +66,16 @@ async def _carry_on(run: Session, plan: Plan) -> None:
     if None not in timetable.pause_ends:
         timetable.set_paused(None, False)
         operator.log("Resumed the run")
+
+
+def lanes_to_come(run: Session) -> list[str]:
+    """A schedule may name a lane before its first job comes, so a slip cannot be refused."""
+    named = dict.fromkeys(entry.lane for entry in run.engine.settings.schedule)
+    return [
+        f"The schedule names the lane {name!r}, which the run does not have yet."
+        for name in named
+        if name not in (None, EVERY_LANE) and name not in run.engine.core.lane_named
+    ][:_MOST_NOTES]
 
 
 def _what_the_clock_says(run: Session) -> list[str]:

@@ -80,7 +80,7 @@ def run_summary(run: Session) -> answers.RunSummary:
     reasons: dict[str, None] = {}
     if core.waiting and CLOSING not in core.suspensions:
         waits = filter(None, (core.lane_wait(lane, now) for lane in core.lanes))
-        reasons = dict.fromkeys(describe_wait(wait, core, now) for wait in waits)
+        reasons = dict.fromkeys(describe_wait(wait, core, now, engine.timetable) for wait in waits)
     wait = core.run_wait(now)
     return answers.RunSummary(
         totals=[text for text, applies in totals.items() if applies],
@@ -105,7 +105,7 @@ def _lane_report(run: Session, lane: Lane, waiting: int) -> answers.LaneReport:
     wait = core.lane_wait(lane, now) if lane.queue.size else None
     state = lane_state(core, lane, wait, waiting)
     rules = lane_settings(run.engine.settings, lane.name)
-    waiting_for = run.showable(describe_wait(wait, core, now)) if wait else ""
+    waiting_for = run.showable(describe_wait(wait, core, now, run.engine.timetable)) if wait else ""
     return answers.LaneReport(
         lane.name, state, waiting, lane.limiter.active, rules.slots, rules.rates, waiting_for
     )

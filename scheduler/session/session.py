@@ -145,6 +145,7 @@ class Session:
             if isinstance(error, InputError):
                 raise
             raise DamagedRunFile(path, error) from None
+        _end_temporaries_of(engine, changes or {})
         await run._start()
         if file.meta(meta.SCRIPT_IS_UNFINISHED):
             engine.note("system", UNFINISHED_SCRIPT, logging.WARNING)
@@ -253,7 +254,7 @@ class Session:
         self.recorder.writer.set_meta(meta.TRIED, self._tried)
 
     def set_title(self, title: str) -> None:
-        self.title = storable(title[:LONGEST_TITLE])
+        self.title = storable(self.engine.secrets.masker.known(title)[:LONGEST_TITLE])
         self.recorder.writer.set_meta(meta.TITLE, self.title)
 
     async def record(self) -> str | None:
@@ -335,3 +336,12 @@ def _replaced_base_url(before: Settings, after: Settings) -> str | None:
         if old.base_url and new.base_url and old.base_url.rstrip("/") != new.base_url.rstrip("/"):
             return old.base_url
     return None
+
+
+def _end_temporaries_of(engine: Engine, changes: Mapping[str, Any]) -> None:
+    """A limit that is stated anew comes before a temporary one that was saved."""
+    tables = {None: changes, **changes.get("lanes", {})}
+    saved = engine.timetable.in_force.temporaries
+    kept = {key: each for key, each in saved.items() if key[1] not in (tables.get(key[0]) or ())}
+    if kept != saved:
+        engine.configure(engine.settings, kept)

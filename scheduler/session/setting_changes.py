@@ -10,6 +10,7 @@ from scheduler.core.limits import MAX_SECONDS, parse_rate
 from scheduler.engine.timetable import Timetable
 from scheduler.model.errors import InputError
 from scheduler.model.settings import (
+    EVERY_LANE,
     LIMIT_FIELDS,
     RATE_FIELDS,
     SettingError,
@@ -70,9 +71,19 @@ def split(
                 temporaries[lane, field] = Temporary(
                     lane, field, value, stretch.until, stretch.value
                 )
+        elif shared := now.shared_stretch(lane, field):
+            temporaries[lane, field] = msgspec.structs.replace(shared, value=value)
         else:
             continue
         del stated[field]
+    if lane not in (None, EVERY_LANE) and EVERY_LANE in now.named:
+        # What `*` has for a while must not hide the value that the lane has just been given.
+        own = {field: stated[field] for field in limits if field in stated and field != "burst"}
+        result = now.changed(now.settings.changed(own, lane), temporaries).level(lane)
+        for field in limits.keys() & result.overrides.keys():
+            if (value := getattr(wanted, field)) != getattr(result.rules, field):
+                end = result.overrides[field].until
+                temporaries[lane, field] = Temporary(lane, field, value, end)
     if "burst" in stated and "rates" not in stated:
         # A burst belongs to the rate that it spreads, so it must outlast no passing one.
         if not wanted.rates:

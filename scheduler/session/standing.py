@@ -74,7 +74,8 @@ def has_stopped(run: Session) -> bool:
 def standing(run: Session, troubles: Mapping[Lane, Trouble], limits: list[Wait]) -> Standing:
     """`limits` are those that have lately set the pace."""
     core, now = run.engine.core, monotonic()
-    waiting_for = describe_run(core, now, run.recorder.observed.recent_limit(now))
+    lately = run.recorder.observed.recent_limit(now)
+    waiting_for = describe_run(core, now, run.engine.timetable, lately)
     wait = core.run_wait(now)
     status, text = _stop(run, wait, now) or _otherwise(run, waiting_for, limits)
     state: RunState = "held"

@@ -37,3 +37,19 @@ async def test_a_scheduled_limit_binds_all_and_ends_though_its_instance_has_left
         server = serve(lambda _: Reply(delay=0.05))
         await asyncio.gather(*(each.submit(server.url) for each in (plain, witness) * 3))
     assert server.most_open == 1
+
+
+async def test_a_limit_set_by_an_instance_without_the_schedule_binds(address, serve):
+    def slots_reach(dispatcher, count):
+        engine = dispatcher._engine
+        return asyncio.wait_for(engine.until(lambda: engine.core.limiter.limits.slots == count), 20)
+
+    shared = {"slots": 1, "share": address, "share_as": "peer"}
+    always = [{"from": "00:00", "to": "00:00", "slots": 8}]
+    server = serve(lambda _: Reply(delay=0.05))
+    async with Dispatcher(schedule=always, **shared) as night, Dispatcher(**shared) as plain:
+        await slots_reach(plain, 8)
+        plain.set_limits(slots=2)
+        await slots_reach(night, 2)
+        await asyncio.gather(*(each.submit(server.url) for each in (night, plain) * 6))
+        assert (server.most_open, night._engine.settings.slots) == (2, 1)

@@ -7,13 +7,12 @@ from datetime import datetime
 import pytest
 
 from scheduler.config.files import read_settings
-from scheduler.config.overrides import InForce
+from scheduler.config.overrides import InForce, Override
 from scheduler.core.attempt import Verdict
 from scheduler.core.states import FAILED
 from scheduler.core.tokens import PLAIN, JobSize
 from scheduler.engine.clock import Clock
 from scheduler.engine.engine import Engine
-from scheduler.engine.timetable import Override
 from scheduler.model.errors import InputError
 from scheduler.model.settings import SettingError, settings_from, with_default_slots
 from scheduler.model.work import Outcome, Work
@@ -216,6 +215,16 @@ def test_a_job_that_is_too_large_only_for_now_waits_and_needs_nobody(rig):
     assert not (run.sent or core.jobs.counts[FAILED] or core.is_stuck(run.loop.time()))
     run.run_until("12:02")
     assert len(run.sent) == 1
+
+
+def test_a_job_that_is_too_large_for_the_stated_limit_fails_under_any_schedule(rig):
+    entry = {"from": "00:00", "to": "00:00", "slots": 5}
+    run = rig("12:00", tokens=["100/min"], schedule=[entry])
+    run.run_until("12:00:01")
+    run.add(1, size=JobSize(1, 500))
+    run.add(3)
+    run.run_until("12:00:30")
+    assert (len(run.sent), run.engine.core.jobs.counts[FAILED]) == (3, 1)
 
 
 def test_waiting_for_the_clock_costs_a_turn_every_two_seconds_and_no_pump(rig):

@@ -367,3 +367,63 @@ async def test_the_machine_stays_awake_only_for_a_pause_that_will_end(opened):
             await control.apply(command)
         control.session._stay_awake_if_busy()
         assert wanted[-1] is is_wanted
+
+
+ALWAYS = {"from": "00:00", "to": "00:00"}
+
+
+async def sent_before_it_waits(control, server):
+    await control.apply(commands.Resume())
+    core = control.session.engine.core
+    await until(control, lambda: not core.running and core.run_wait(time.monotonic()))
+    return len(server.log)
+
+
+async def test_a_rate_given_on_reopening_ends_a_saved_temporary_one(opened, serve):
+    control = await opened(urls(server := serve(), 9))
+    await control.apply(commands.SetLimits({"rates": "50/h"}, None, time.time() + 600))
+    await control.close()
+    control = await opened(plan=Plan(run_file=RUN, reopen=True, settings={"rates": ["3/h"]}))
+    assert await sent_before_it_waits(control, server) == 3
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"lanes": {"*": {"rates": ["2/h"]}}},
+        {"schedule": [ALWAYS | {"lane": "a", "rates": ["2/h"]}]},
+    ],
+)
+async def test_a_lanes_new_rate_is_not_hidden_by_what_every_lane_has_for_a_while(
+    opened, serve, settings
+):
+    control = await opened(urls(server := serve(), 9, lane="a"), **settings)
+    await control.apply(commands.SetLimits({"rates": "50/h"}, "*", time.time() + 600))
+    await control.apply(commands.SetLimits({"rates": "2/h"}, "a"))
+    assert await sent_before_it_waits(control, server) == 2
+
+
+async def test_undo_does_not_put_an_old_temporary_rate_over_a_newer_setting(opened, serve):
+    control = await opened(urls(server := serve(), 9))
+    for rate in ("50/h", "60/h"):
+        await control.apply(commands.SetLimits({"rates": rate}, None, time.time() + 600))
+    more = [Input.of(job_file([server.url], "more.jsonl"))]
+    await control.apply(commands.AddJobs(more, settings={"rates": ["2/h"]}))
+    assert "changed again since" in (await control.apply(commands.Undo())).text
+    assert await sent_before_it_waits(control, server) == 2
+
+
+async def test_a_timed_pause_says_when_it_ends_and_a_paused_batch_outlasts_it(opened):
+    control = await opened([NOWHERE])
+    await control.apply(commands.Pause(None, time.time() + 600))
+    assert "until" in (said := (await control.query(queries.Report())).waiting_for)
+    assert "you resume" not in said
+    await control.apply(commands.AddJobs([Input.of(job_file([NOWHERE], "more.txt"))], pause=True))
+    assert "until you resume" in (await control.query(queries.Report())).waiting_for
+
+
+async def test_a_key_stays_out_of_the_runs_name(opened):
+    control = await opened([NOWHERE], keys={"KEY": NEW}, headers={"api-key": "${KEY}"})
+    await control.apply(commands.Rename(f"run {NEW}"))
+    await control.close()
+    assert NEW.encode() not in RUN.read_bytes()

@@ -28,6 +28,11 @@ def _text_of(in_force: InForce, lane: str | None) -> str:
     if level.overrides:
         figures["stated"] = _figures_in(rules_of(in_force.settings, lane))
         figures["until"] = {field: each.until for field, each in level.overrides.items()}
+        figures["scheduled"] = [
+            field
+            for field in level.overrides
+            if in_force.stretch(lane, field) or in_force.shared_stretch(lane, field)
+        ]
     return json.dumps(figures)
 
 
@@ -48,7 +53,10 @@ def changes_of(text: str, rules: Rules) -> dict[str, Any]:
 def temporaries_in(text: str, lane: str | None) -> list[Temporary]:
     figures = json.loads(text)
     values = _fields_in(figures)
-    return [Temporary(lane, f, values[f], until) for f, until in figures.get("until", {}).items()]
+    return [
+        Temporary(lane, field, values[field], until, None, field in figures["scheduled"])
+        for field, until in figures.get("until", {}).items()
+    ]
 
 
 def _fields_in(figures: dict[str, Any]) -> dict[str, Any]:
