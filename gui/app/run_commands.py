@@ -25,7 +25,8 @@ if TYPE_CHECKING:  # It brings in pyqtgraph, which the empty window need not wai
     from gui.console.view import RunView
 
 _CONFIRM_FROM = 20
-_BAD_LIMIT = "Nothing was started, because a limit cannot be read. Correct it, or press Esc in it."
+_MESSAGE_MS = 15_000
+_NOTHING_STARTS, _STAYS_PAUSED = "Nothing was started", "The pause will not end by itself"
 
 
 class RunCommands:
@@ -48,14 +49,16 @@ class RunCommands:
 
     async def _pause_for_minutes(self, minutes: int) -> None:
         await self._run.apply(commands.Pause(until=time.time() + 60 * minutes))
-        await self._view.limits.apply_what_is_typed()
+        if not await self._shown_limits_bind(_STAYS_PAUSED):
+            await self.pause_now()
 
     pause_1 = partialmethod(_pause_for_minutes, 1)
     pause_10 = partialmethod(_pause_for_minutes, 10)
     pause_60 = partialmethod(_pause_for_minutes, 60)
 
     async def pause_for(self) -> None:
-        await shown(PauseFor(self._window, self._run, self._lane))
+        if await self._shown_limits_bind(_NOTHING_STARTS):
+            await shown(PauseFor(self._window, self._run, self._lane))
 
     async def unpause(self) -> None:
         await self._start(commands.Resume(self._lane, lift_holds=False))
@@ -189,10 +192,15 @@ class RunCommands:
         window, settings = self._window, await self._run.query(queries.CurrentSettings())
         await shown(LaneSettingsDialog(window, self._run, settings, lane, self._preferences, focus))
 
+    async def _shown_limits_bind(self, otherwise: str) -> bool:
+        if not (do_bind := await self._view.limits.apply_what_is_typed()):
+            text = f"{otherwise}, because a limit cannot be read. Correct it, or press Esc in it."
+            self._window.statusBar().showMessage(text, _MESSAGE_MS)
+        return do_bind
+
     async def _start(self, command: Command) -> None:
         """For whatever sets jobs going: the limits that are shown must bind first."""
-        if not await self._view.limits.apply_what_is_typed():
-            self._window.statusBar().showMessage(_BAD_LIMIT, 8000)
+        if not await self._shown_limits_bind(_NOTHING_STARTS):
             return
         try:
             await self._act(command)
@@ -204,5 +212,5 @@ class RunCommands:
         receipt = await self._run.apply(command)
         if receipt.text:
             self._window.statusBar().showMessage(
-                " ".join([receipt.text, *receipt.notes[:1]]), 15_000
+                " ".join([receipt.text, *receipt.notes[:1]]), _MESSAGE_MS
             )

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from PySide6.QtCore import QByteArray, QEvent, QMimeData, Qt, QTimer
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QIcon
-from PySide6.QtWidgets import QApplication, QMainWindow, QStackedWidget
+from PySide6.QtWidgets import QApplication, QDialog, QMainWindow, QStackedWidget
 
 from gui.app.desktop import DesktopIntegration
 from gui.app.loop import PreciseLoop
@@ -95,6 +95,8 @@ class MainWindow(QMainWindow):
             self._toggle_load_view()
         elif command == "new":
             self.open_another()
+        elif command == "close_run":
+            result = self._close_run("close")
         elif command == "quit":
             result = self._quit()
         elif hasattr(self._window_commands, command):
@@ -194,6 +196,9 @@ class MainWindow(QMainWindow):
         self.preferences.save()
         self._timer.stop()
         self.closed.set()
+        self.workspace.has_window = False
+        for dialog in self.findChildren(QDialog):
+            dialog.reject()
         self.hide()
         if self in self.windows:
             self.windows.remove(self)
@@ -228,9 +233,14 @@ class MainWindow(QMainWindow):
     async def _close(self, verb: str) -> bool:
         if not self._closing.locked():
             async with self._closing:
-                if await self.workspace.close(verb=verb):
+                if await self._close_run(verb):
                     self.finish()
         return self.closed.is_set()
+
+    async def _close_run(self, verb: str) -> bool:
+        if self.view is not None and self.view.run.role is Role.OWNER:
+            await self.view.limits.apply_what_is_typed()
+        return await self.workspace.close(verb=verb)
 
     @contextmanager
     def _another_workspace(self) -> Iterator[Workspace]:

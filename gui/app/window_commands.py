@@ -37,9 +37,6 @@ class WindowCommands:
     async def add_one(self) -> None:
         await shown(OneRequest(self._window, self._workspace.add))
 
-    async def close_run(self) -> None:
-        await self._workspace.close()
-
     async def open_run(self) -> None:
         folder = str(user_folder("runs"))
         for path in (

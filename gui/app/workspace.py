@@ -42,6 +42,7 @@ class Workspace:
         in_a_new_window: Callable[[], AbstractContextManager["Workspace"]],
     ) -> None:
         self.run: OpenRun | None = None
+        self.has_window = True  # until that has been closed
         self._window, self._preferences, self._show_run = window, preferences, show_run
         self._in_a_new_window = in_a_new_window
         self._closing = asyncio.Lock()
@@ -88,6 +89,9 @@ class Workspace:
                 raise
             in_part = await self._agrees_to_open_in_part(error)
             return in_part and await self.open_plan(replace(plan, even_in_part=True))
+        if not self.has_window:
+            await run.close()
+            return False
         self.adopt(run)
         return True
 

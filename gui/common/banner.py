@@ -17,6 +17,7 @@ class Notice(NamedTuple):
     headline: str  # one word
     text: str
     offers: tuple[tuple[str, str], ...] = ()  # a command and its button's text
+    lane: str | None = None  # that the commands are for
 
 
 class Banner(QFrame):

@@ -28,7 +28,6 @@ _OFFERS = {
 
 
 def notice_of(run: OpenRun, trial_summary: str) -> Notice:
-    """Its commands are for the snapshot's `worst_lane`, if there is one."""
     now = run.snapshot
     if run.is_gone:
         return _owner_gone(now)
@@ -36,7 +35,9 @@ def notice_of(run: OpenRun, trial_summary: str) -> Notice:
         text = "The process that owns this run does not answer. It may have been suspended."
         return Notice("trouble", "Needs you", text)
     word, lane = now.status.word, now.worst_lane
-    notice = Notice(_LOOKS[word], word, now.text, _OFFERS.get(now.status, ()))
+    notice = Notice(
+        _LOOKS[word], word, now.text, _OFFERS.get(now.status, ()), lane.name if lane else None
+    )
     if word == "Paused" and (ending := _end_of_pause(lane or now.limits)):
         return notice._replace(text=f"{now.text} {ending}")
     match now.status:

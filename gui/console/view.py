@@ -138,8 +138,7 @@ class RunView(QWidget):
         self.plots.times.changed.connect(self._range_changed)
 
     def _take_offer(self, command: str) -> None:
-        lane = self.run.snapshot.worst_lane
-        self.asked.emit(command, lane and lane.name)
+        self.asked.emit(command, self.notice and self.notice.lane)
 
     def _show_what_belongs_to_the_tab(self) -> None:
         is_table, is_timeline = self.tabs.current is self.table, self.tabs.current is self.timeline

@@ -12,13 +12,12 @@ from gui.common.entries import bound_in_words
 from gui.common.open_run import OpenRun
 from gui.common.settings_fields import parse_field, show_field
 from gui.common.widgets import button, chip, choice, choose, column, label, line, row
-from gui.settings.timed import time_box
+from gui.settings.timed import LIMITS, time_box
 from scheduler.api.commands import ChangeSettings
 from scheduler.model.errors import InputError
+from scheduler.model.local_time import DAYS, parse_day
 from scheduler.model.settings import SettingError, Settings
 
-_DAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
-_LIMITS = {"rates": "Rate", "slots": "Slots", "tokens": "Tokens"}
 _HELP = (
     "Times are this computer's. A limit that is left empty stays as usual. Write a rate as, for "
     "example, 3000/min. Where entries overlap, the lower one in this list wins."
@@ -34,22 +33,23 @@ class Entry(QFrame):
         super().__init__()
         self.setProperty("role", "card")
         self.start, self.end = time_box("From", stated["from"]), time_box("To", stated["to"])
-        self.days = {day: chip(day.capitalize(), lambda: None) for day in _DAYS}
+        self.days = {day: chip(day.capitalize(), lambda: None) for day in DAYS}
+        chosen = set(map(parse_day, stated.get("days") or DAYS))
         for day, box in self.days.items():
-            box.setChecked(day in (stated.get("days") or _DAYS))
+            box.setChecked(parse_day(day) in chosen)
         names = dict.fromkeys(filter(None, [*lanes, stated.get("lane")]))
         self.lane = choice("Lane", [(None, "Whole run"), *((name, name) for name in names)])
         self.lane.setMaximumWidth(self.fontMetrics().horizontalAdvance("x") * 26)
         choose(self.lane, stated.get("lane"))
         self.fields = {
             name: line(title, "as usual", show_field(name, stated.get(name)))
-            for name, title in _LIMITS.items()
+            for name, title in LIMITS.items()
         }
         self.paused = QCheckBox("Paused")
         self.paused.setChecked(bool(stated.get("paused")))
         self.remove = chip("Remove", lambda: remove(self), checkable=False)
         when = row(label("From"), self.start, label("to"), self.end, *self.days.values(), spacing=4)
-        limits = [part for name, box in self.fields.items() for part in (label(_LIMITS[name]), box)]
+        limits = [part for name, box in self.fields.items() for part in (label(LIMITS[name]), box)]
         what = row(self.lane, *limits, self.paused, spacing=6)
         self.setLayout(column(row(when, None, self.remove), what, margin=8))
 
@@ -61,9 +61,9 @@ class Entry(QFrame):
         if not self.paused.isChecked() and all(value is None for value in fields.values()):
             raise ValueError("give it a limit, or tick Paused")
         fields |= {
-            "from": self.start.time().toString("HH:mm"),
-            "to": self.end.time().toString("HH:mm"),
-            "days": days if len(days) < len(_DAYS) else None,
+            "from": self.start.text(),
+            "to": self.end.text(),
+            "days": days if len(days) < len(DAYS) else None,
             "lane": self.lane.currentData(),
             "paused": self.paused.isChecked() or None,
         }

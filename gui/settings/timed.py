@@ -14,15 +14,18 @@ from gui.common.widgets import choice, choose, column, form, label, line, row
 from scheduler.api.commands import Pause, SetLimits
 from scheduler.api.snapshots import LaneSnapshot
 from scheduler.model.errors import InputError
+from scheduler.model.local_time import parse_time_of_day
 from scheduler.model.settings import SettingError
 
-_LIMITS = {"rates": "Rate", "slots": "Slots", "tokens": "Tokens"}
+LIMITS = {"rates": "Rate", "slots": "Slots", "tokens": "Tokens"}
 
 
 def time_box(name: str, text: str) -> QTimeEdit:
-    box = QTimeEdit(QTime.fromString(text, "H:mm"))
+    seconds = parse_time_of_day(text)
+    box = QTimeEdit()
     box.setAccessibleName(name)
-    box.setDisplayFormat("HH:mm")
+    box.setDisplayFormat("HH:mm:ss" if seconds % 60 else "HH:mm")
+    box.setTime(QTime(0, 0).addSecs(seconds))
     box.setWrapping(True)
     return box
 
@@ -84,11 +87,14 @@ class LimitFor(FormDialog):
         self._run, self._lane, self.when = run, lane, When()
         self.fields = {
             name: line(title, "no limit", show_field(name, getattr(lane.limits, name)))
-            for name, title in _LIMITS.items()
+            for name, title in LIMITS.items()
             if name != "tokens" or lane.counts_tokens
         }
-        text = f"The limits of {lane.name or 'the whole run'} then go back to what they are now."
-        fields = form(*((_LIMITS[name], box) for name, box in self.fields.items()))
+        text = f"The limits of {lane.name or 'the whole run'} then go back to the usual ones."
+        for timed in (each for each in lane.timed if each.field in LIMITS):
+            instead = "or the schedule's" if timed.is_scheduled else "not the one shown"
+            text += f" The usual {LIMITS[timed.field].lower()}: {timed.afterwards}, {instead}."
+        fields = form(*((LIMITS[name], box) for name, box in self.fields.items()))
         self.lay_out(column(fields, self.when, label(text, "faint", wrap=True), spacing=12))
         self.fields["rates"].selectAll()
 

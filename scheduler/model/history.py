@@ -56,9 +56,10 @@ class Page(NamedTuple):
         values = np.concatenate([head, self.samples.T.ravel(), self.changes.T.ravel()])
         return zlib.compress(values.astype("<f8").tobytes(), 1)
 
-    def last_lanes(self) -> Floats:
+    def last_lanes(self, count: int) -> Floats:
+        """Of at least `count` lanes, since one whose figures are all zero is not listed."""
         numbers = self.changes[::-1, 1].astype(int)
-        lanes = np.zeros((numbers.max(initial=-1) + 1, len(LANE_COLUMN)))
+        lanes = np.zeros((max(numbers.max(initial=-1) + 1, count), len(LANE_COLUMN)))
         listed, latest = np.unique(numbers, return_index=True)
         lanes[listed] = self.changes[::-1, 2:][latest]
         return lanes
@@ -155,11 +156,12 @@ class History:
             page = self._page(number, len(level.starts) - 1)
             level.last_time = float(page.samples[-1, 0])
             if finer is None:
-                self.last, self.last_lanes = Sample(*page.samples[-1].tolist()), page.last_lanes()
+                self.last = Sample(*page.samples[-1].tolist())
+                self.last_lanes = page.last_lanes(len(lane_names))
             else:
                 rows = finer.samples[finer.samples[:, 0] > level.last_time]
                 level.unmerged = [Sample(*row) for row in rows.tolist()]
-                level.unmerged_lanes = finer.last_lanes()
+                level.unmerged_lanes = finer.last_lanes(len(lane_names))
             finer = page
 
     def take_unsaved(self) -> dict[PageId, bytes]:

@@ -50,8 +50,8 @@ async def run_series(run: Session, lanes: LaneList, query: Plotted) -> Series:
     columns = [shapes.lane_columns(page, numbers[lane.name]) for lane in drawn]
     parts = [shapes.curves_of(c, grid, rate, least) for c, rate in zip(columns, own, strict=True)]
     names: list[tuple[str, int | None]] = [(lane.name, lanes.colour_of(lane)) for lane in drawn]
-    if chosen is not None and parts:
-        curves = parts[0][0]
+    if chosen is not None:  # Older run files have no figures by lane.
+        curves = parts[0][0] if parts else {name: each[:0] for name, each in curves.items()}
     elif parts and len(grid.times):
         rest = shapes.remainder(whole, columns)
         if rest["waiting"].any() or np.ptp(rest["succeeded"] + rest["failed"]) > 0:

@@ -53,8 +53,8 @@ _PACE_FADES = 0.75  # at each sample, so that lanes which take turns do not stri
 
 
 def leading_rate(limits: Limits) -> Rate | None:
-    """Of several, the one with the shortest period sets the pace."""
-    return min(limits.rates, key=lambda rate: (rate.period, rate.amount), default=None)
+    """The slowest of those up to a minute sets the pace. Longer ones are usually quotas."""
+    return min(limits.rates, key=lambda r: (max(r.period, 60), r.amount / r.period), default=None)
 
 
 def _per_second(limits: Limits) -> float:

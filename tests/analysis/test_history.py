@@ -81,3 +81,18 @@ def test_throughput_at_a_limit_is_drawn_at_that_limit_even_if_it_comes_in_bursts
     drawn, smoothing = curves.curves_of(columns, grid, parse_rate("600/min"))
     assert drawn["succeeded"] * 60 == pytest.approx(600, rel=0.01)
     assert smoothing.window == (2 if is_spread else 60)
+
+
+def test_a_lane_whose_figures_have_fallen_to_zero_survives_reopening():
+    for length in range(60, 140, 3):
+        disk, history = {}, History()
+        for step in range(length):
+            lanes = np.zeros((2, len(LANE_COLUMN)))
+            lanes[:, LANE_COLUMN["waiting"]] = (step, 5 * (step < length - 9))
+            history.append(Sample(step / 4), lanes)
+            disk |= history.take_unsaved()
+        reopened = History(disk.get)
+        reopened.carry_on(history.starts, ["a", "b"])
+        for step in range(length, 4 * length):
+            reopened.append(Sample(step / 4), reopened.last_lanes)
+        assert reopened.last_lanes[:, LANE_COLUMN["waiting"]].tolist() == [length - 1, 0]

@@ -320,3 +320,26 @@ def test_pausing_a_troubled_lane_and_lifting_its_hold_are_separate(
         await until(lambda: len(bad.log) > sent + 20)
 
     in_window(scene)
+
+
+def test_the_schedule_editor_keeps_what_it_was_not_asked_to_change(in_window, serve):
+    async def scene(window):
+        entry = {"from": "09:00:30", "to": "17:00:00", "days": ["Monday", "tue"], "slots": 2}
+        view = await load(window, [serve().url], schedule=[entry])
+        click(view.limits.edit_schedule)
+        opened = await dialog(window, ScheduleDialog)
+        assert opened.entries[0].stated() == entry | {"to": "17:00", "days": ["mon", "tue"]}
+
+    in_window(scene)
+
+
+def test_a_timed_pause_does_not_end_past_a_bad_entry(in_window, serve):
+    async def scene(window):
+        view = await load(window, [serve().url])
+        QTest.keyClicks(view.limits.cards[None].fields["rates"], "5 per fortnite")
+        window.commands["pause_1"].trigger()
+        await until(lambda: view.limits.cards[None].fields["rates"].property("bad"))
+        await until(lambda: not session(view).engine.timetable.pause_ends)
+        assert view.run.snapshot.is_paused
+
+    in_window(scene)

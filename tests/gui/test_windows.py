@@ -121,3 +121,20 @@ def test_help_opens_the_manual(in_window):
         shown[0].close()
 
     in_window(scene)
+
+
+def test_closing_keeps_a_typed_limit_and_a_closed_window_takes_no_run(in_window, serve):
+    async def scene(window):
+        view = await load(window, [serve().url])
+        path = view.run.snapshot.path
+        QTest.keyClicks(view.limits.cards[None].fields["rates"], "7/h")
+        QTest.keyClick(window, Qt.Key.Key_W, CTRL)
+        await until(lambda: view.run.ending.exit_status)
+        other = window.open_another()
+        other.close()
+        await other.workspace.open(path)
+        await until(other.closed.is_set)
+        await window.workspace.open(path)
+        assert window.view.run.snapshot.limits.limits.rates == ["7/h"] and other.view is None
+
+    in_window(scene)

@@ -219,8 +219,12 @@ class Plots(QWidget):
         """The value under the pointer, or else the present one."""
         if plot.drawing is not None and (index := self._pointed_index()) is not None:
             plot.read_out(plot.drawing, index)
-        elif self._present is not None:
-            plot.read_out(drawing_of(plot.title, self._present, self.choices), -1)
+        elif self._present is not None and self._run is not None:
+            drawing, now = drawing_of(plot.title, self._present, self.choices), self._run.snapshot
+            is_at_rest = self._load_test is None and not now.counts.unfinished
+            if is_at_rest and plot.title not in ("Latency", "Spend"):  # Its samples end with it.
+                drawing = drawing._replace(total=np.zeros_like(drawing.total), legend=[])
+            plot.read_out(drawing, -1)
 
     def _pointed_index(self) -> int | None:
         if self._pointed_at is None or self.series is None:

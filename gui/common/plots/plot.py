@@ -149,7 +149,7 @@ class Plot(QWidget):
 
     def read_out(self, drawing: Drawing, index: int) -> None:
         if not len(drawing.total):
-            self.gutter.show_value("0", drawing.unit, [])
+            self.gutter.show_value("-", "", [])
             return
         value, suffix, limit = float(drawing.total[index]), drawing.unit, drawing.limit
         if limit and limit.name == "limit" and isfinite(most := float(limit.values[index])):

@@ -90,10 +90,6 @@ class Gestures(QObject):
         self._pressed_at: float | None = None
         self._pans_from: tuple[float, float] | None = None
 
-    @property
-    def is_dragging(self) -> bool:
-        return self._pressed_at is not None
-
     def watch(self, widget: QWidget, *, pans: bool = False) -> None:
         widget.setMouseTracking(True)
         widget.installEventFilter(self)
