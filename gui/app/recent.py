@@ -55,7 +55,7 @@ class RecentRuns(QWidget):
         runs = self._selected()
         self.open.setEnabled(len(runs) == 1)
         if len(runs) == 1 and runs[0].is_live:
-            self.open.setText("Attach")
+            self.open.setText("Watch")
         else:
             self.open.setText("Resume" if len(runs) == 1 and runs[0].saved.left else "Open")
         self._compare.setEnabled(len(runs) == 2)

@@ -4,8 +4,7 @@ import time
 from functools import partialmethod
 from typing import TYPE_CHECKING
 
-from PySide6.QtWidgets import QMainWindow
-
+from gui.app.message_bar import MessageBar
 from gui.common.async_dialogs import ask, shown
 from gui.common.preferences import Preferences
 from gui.console.editing import EditJob, MendTemplate, RenameRun, SetPriority
@@ -25,7 +24,6 @@ if TYPE_CHECKING:  # It brings in pyqtgraph, which the empty window need not wai
     from gui.console.view import RunView
 
 _CONFIRM_FROM = 20
-_MESSAGE_MS = 15_000
 _NOTHING_STARTS, _STAYS_PAUSED = "Nothing was started", "The pause will not end by itself"
 
 
@@ -33,11 +31,11 @@ class RunCommands:
     """Turns a menu's command, and the table's selection, into a command for the run."""
 
     def __init__(
-        self, window: QMainWindow, preferences: Preferences, view: "RunView", lane: str | None
+        self, messages: MessageBar, preferences: Preferences, view: "RunView", lane: str | None
     ) -> None:
         """A `lane` of None is the whole run."""
-        self._window, self._preferences, self._view, self._run = window, preferences, view, view.run
-        self._lane = lane
+        self._window, self._messages, self._preferences = view.window(), messages, preferences
+        self._view, self._run, self._lane = view, view.run, lane
         # Read now, since the table may change before a coroutine of ours has its turn.
         self._selected = view.table.selected()
 
@@ -195,7 +193,7 @@ class RunCommands:
     async def _shown_limits_bind(self, otherwise: str) -> bool:
         if not (do_bind := await self._view.limits.apply_what_is_typed()):
             text = f"{otherwise}, because a limit cannot be read. Correct it, or press Esc in it."
-            self._window.statusBar().showMessage(text, _MESSAGE_MS)
+            self._messages.show_answer(text)
         return do_bind
 
     async def _start(self, command: Command) -> None:
@@ -211,6 +209,4 @@ class RunCommands:
     async def _act(self, command: Command) -> None:
         receipt = await self._run.apply(command)
         if receipt.text:
-            self._window.statusBar().showMessage(
-                " ".join([receipt.text, *receipt.notes[:1]]), _MESSAGE_MS
-            )
+            self._messages.show_answer(" ".join([receipt.text, *receipt.notes[:1]]))

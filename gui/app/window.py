@@ -16,6 +16,7 @@ from PySide6.QtWidgets import QApplication, QDialog, QMainWindow, QStackedWidget
 from gui.app.desktop import DesktopIntegration
 from gui.app.loop import PreciseLoop
 from gui.app.menus import applies, build_menus
+from gui.app.message_bar import MessageBar
 from gui.app.run_commands import RunCommands
 from gui.app.strain import Strain
 from gui.app.toolbar import Toolbar
@@ -62,7 +63,7 @@ class MainWindow(QMainWindow):
         in_the_tray = [self.commands[command] for command in ("pause", "pause_10", "quit")]
         self.desktop = DesktopIntegration(self, self.bring_forward, in_the_tray)
         self.toolbar = Toolbar(self.commands)
-        self.attached = label(_ATTACHED, "faint")
+        self.messages, self.attached = MessageBar(), label(_ATTACHED, "faint")
         self._window_commands = WindowCommands(
             self, preferences, self.workspace, self.commands.values()
         )
@@ -77,8 +78,8 @@ class MainWindow(QMainWindow):
         self.setCentralWidget(self.pages)
         self.setWindowIcon(QIcon(app_picture(256)))
         self.setAcceptDrops(True)
-        self.statusBar().addPermanentWidget(self.attached)
-        self.statusBar().setSizeGripEnabled(False)
+        self.setStatusBar(self.messages)
+        self.messages.addPermanentWidget(self.attached)
         self.resize(1280, 720)
         fit_to_screen(self)
         self._restore("window", self.restoreGeometry)
@@ -105,7 +106,8 @@ class MainWindow(QMainWindow):
             self.pages.setCurrentWidget(self.view)
             self.view.tabs.bar.setCurrentIndex(int(command[-1]))
         elif self.view is not None:
-            result = getattr(RunCommands(self, self.preferences, self.view, lane), command)()
+            of_the_run = RunCommands(self.messages, self.preferences, self.view, lane)
+            result = getattr(of_the_run, command)()
         if inspect.iscoroutine(result):
             # Only a pause: a start must not overtake a limit that was typed just before it.
             is_going = self.view and not self.view.run.snapshot.is_paused
@@ -333,7 +335,7 @@ class MainWindow(QMainWindow):
         run, notice = view.run, view.notice
         if run.event_count != self._events_seen:
             self._events_seen = run.event_count
-            self.statusBar().showMessage(run.events[-1].text[:200], 15_000)
+            self.messages.show_event(run.events[-1])
         if notice is not None and (news := (notice.headline, notice.offers)) != self._announced:
             is_news, self._announced = self._announced is not None, news
             if is_news and notice.headline in _WORTH_NOTIFYING and self.preferences.notify:

@@ -231,7 +231,7 @@ class AddJobs(FormDialog):
         if found.problems.count:
             count += f", {counted(found.problems.count, 'bad row')}"
         if not found.is_whole:
-            count += " in the first rows"
+            count += " so far, and the file has more"
         if len({(job.spec.summary(), job.spec.content()) for job in found.jobs}) == 1 < found.good:
             count += ". They look identical: is a {{column}} missing?"
         self.summary.setText("Preview" if found.error else f"Preview: {count}")

@@ -33,6 +33,7 @@ _reporting = asyncio.Lock()
 # What a message box can hold on the smallest screen. A longer text gets a field that scrolls.
 _LONGEST_TITLE, _LONGEST_TEXT, _MOST_LINES = 240, 600, 8
 _MOST_SCROLLED = 10_000
+_BESIDE_A_TITLE = 160  # pixels, for the buttons of the window's frame
 
 
 def spawn(work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
@@ -171,7 +172,8 @@ class FormDialog(QDialog):
         if self._body is not None and not event.spontaneous():
             # Wrapped text needs a height that is known only now that there is a width.
             body, frame = self._body, self.size() - self._body.size()
-            width = max(body.width(), body.content.minimumSizeHint().width())
+            title = self.fontMetrics().horizontalAdvance(self.windowTitle()) + _BESIDE_A_TITLE
+            width = max(body.width(), body.content.minimumSizeHint().width(), title)
             has_a_size = self.testAttribute(Qt.WidgetAttribute.WA_Resized)
             height = body.height() if has_a_size else body.height_wanted(width)
             self.resize(width + frame.width(), height + frame.height())

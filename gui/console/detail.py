@@ -46,7 +46,7 @@ class Detail(QFrame):
         self._fetch_detail = Fetcher(self._ask_detail)
         self._fetch_why = Fetcher(self._ask_why, _WHY_EVERY)
         self.title, self.state, self.text = Elided("", "strong"), label(), TextView("Details")
-        self.enlarge = _small_button("Full size", "Show the reply in a window of its own")
+        self.enlarge = _small_button("Full size", "Show this page, or the reply, in a window")
         self.close_button = _small_button("\N{MULTIPLICATION SIGN}", "Close the details")
         self.pages = {page: _small_button(page.capitalize()) for page in PAGES}
         self._lay_out()
@@ -141,8 +141,10 @@ class Detail(QFrame):
 
     def _enlarge(self) -> None:
         assert self.job is not None and self._detail is not None
-        views = (v for v in self.findChildren(FullView) if v.job == self.job and v.isVisible())
-        view = next(views, None) or FullView(self, self._run, self.job, self._detail)
+        page = "reply" if self._page == "summary" else self._page
+        views = (v for v in self.findChildren(FullView) if (v.job, v.page) == (self.job, page))
+        view = next((each for each in views if each.isVisible()), None)
+        view = view or FullView(self, self._run, self.job, self._detail, page)
         view.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         view.show()
         fit_to_screen(view)

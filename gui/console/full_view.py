@@ -1,4 +1,4 @@
-"""A job's reply or output in a window of its own, which follows it while the job runs."""
+"""A page of a job's details in a window of its own, which follows it while the job runs."""
 
 from PySide6.QtCore import Qt, QTimer
 from PySide6.QtGui import QKeySequence, QShortcut, QTextCursor, QTextDocument
@@ -15,15 +15,16 @@ _RUNNING_MS, _RESTING_MS = 200, 1000  # Even a job that has ended can be retried
 
 
 class FullView(QDialog):
-    """The reply of one job, with find and copy. It does not block the window."""
+    """One page of one job, with find and copy. It does not block the window."""
 
-    def __init__(self, parent: QWidget, run: OpenRun, job: int, detail: Detail) -> None:
+    def __init__(self, parent: QWidget, run: OpenRun, job: int, detail: Detail, page: str) -> None:
         super().__init__(parent)
-        self.job, self._run, self._was_live = job, run, False
+        self.job, self.page, self._run, self._was_live = job, page, run, False
         name = " ".join(detail.id[:200].split())
-        self.setWindowTitle(f"{'Output' if detail.is_command else 'Reply'} of {name}")
+        title = "Output" if detail.is_command and page == "reply" else page.capitalize()
+        self.setWindowTitle(f"{title} of {name}")
         self.setWindowFlag(Qt.WindowType.WindowMaximizeButtonHint)
-        self.text, self.facts = TextView("The whole reply"), Elided("", "faint")
+        self.text, self.facts = TextView(title), Elided("", "faint")
         self.sought, self.found = line("Find"), label("", "faint")
         self.previous = button("Previous", lambda: self._find(backward=True))
         self.next, self.copy = button("Next", self._find), button("Copy all", self._copy)
@@ -54,9 +55,9 @@ class FullView(QDialog):
         self._show(await self._run.query(JobDetail(self.job)))
 
     def _show(self, detail: Detail) -> None:
-        is_live = detail_pages.is_live(detail)
+        is_live = self.page == "reply" and detail_pages.is_live(detail)
         follow, self._was_live = is_live or self._was_live, is_live
-        self.text.show_passages(detail_pages.page(detail, "reply"), self.job, follow=follow)
+        self.text.show_passages(detail_pages.page(detail, self.page), self.job, follow=follow)
         state, _ = detail_pages.STATES[detail.state]
         self.facts.setText(f"{state}. {detail_pages.facts(detail)}")
         self._timer.start(_RUNNING_MS if detail.state is State.RUNNING else _RESTING_MS)

@@ -8,7 +8,8 @@ from PySide6.QtWidgets import QScrollArea, QTreeWidgetItem, QWidget
 from gui.common.async_dialogs import spawn
 from gui.common.open_run import Fetcher, OpenRun
 from gui.common.plots.rails import clock_time
-from gui.common.widgets import Elided, Gauge, Listing, button, column, holding, label, row
+from gui.common.widgets import Elided, Gauge, Listing, button, column, holding, label, row, say
+from gui.console.holdups import describe_holdups
 from gui.console.retrying import agrees_to_resend
 from scheduler.api import queries
 from scheduler.api.answers import FailureCount
@@ -20,6 +21,7 @@ from scheduler.model.wording import duration
 _DIAGNOSE_EVERY = 2.0
 _EVENTS_LISTED = 300
 _BARS = 4
+_POINTS_SEARCHED = 1200
 _WHO = {"operator": "You", "system": "Sluiceway"}
 
 
@@ -88,7 +90,8 @@ class DiagnosisTab(QScrollArea):
             (column(label(title, "faint"), *bars, None, spacing=3), 1)
             for title, bars in zip(titles, self._bars, strict=True)
         ]
-        layout = column(self.summary, self._advice, (row(*parts, spacing=14), 1), margin=12)
+        self.holdups, bars = label(wrap=True), row(*parts, spacing=14)
+        layout = column(self.summary, self._advice, self.holdups, (bars, 1), margin=12)
         self.setWidget(holding(layout, "card"))
         self.setWidgetResizable(True)
         self._run = run
@@ -104,9 +107,12 @@ class DiagnosisTab(QScrollArea):
         found = await self._run.query(queries.Diagnose())
         self.summary.setText(found.summary)
         self._advice.setText(found.advice)
+        whole_run = await self._run.query(queries.Plotted(points=_POINTS_SEARCHED))
+        lines = describe_holdups(whole_run.stretches)
+        say(self.holdups, "\n".join(["When it was held up:", *lines]) if lines else "")
         at_once = {
-            "sent at once, at most": float(found.most_open),
-            "sent at once, on average": found.mean_open,
+            "in flight, at most": float(found.most_open),
+            "in flight, on average while any was": found.mean_open,
             "worked on at once by the server": found.effective_parallelism,
         }
         uses: list[list[tuple[float, float, str]]] = [
@@ -117,7 +123,8 @@ class DiagnosisTab(QScrollArea):
         ]
         for seconds in (found.held_back_by, found.time_in_phases):
             total = sum(seconds.values()) or 1
-            largest = sorted(seconds.items(), key=lambda pair: -pair[1])
+            worth_naming = ((name, s) for name, s in seconds.items() if s >= 0.005 * total)
+            largest = sorted(worth_naming, key=lambda pair: -pair[1])
             uses.append(
                 [(s, total * 1.04, f"{s / total:.0%} {name}, {duration(s)}") for name, s in largest]
             )

@@ -151,8 +151,7 @@ def _limited(
     if share[window] > 0.25:
         return found.say(
             window,
-            f"Jobs waited for {tallies.limit_names.get(window, 'a limit')} for "
-            f"{share[window]:.0%} of the time.",
+            f"{_waited(tallies, window, 'a limit', share[window])}.",
             "Raise that limit if the server allows more; more slots will not help.",
         )
     if found.seconds > 0.5 and (occupied > 0.6 or (cpu > 0.35 and starved > 0.02)):
@@ -165,8 +164,8 @@ def _limited(
     if share["slots"] > 0.3:
         return found.say(
             "slots",
-            f"Jobs waited for {tallies.limit_names.get('slots', 'the slots')} for "
-            f"{share['slots']:.0%} of the time, with no sign of queueing on the far side.",
+            f"{_waited(tallies, 'slots', 'the slots', share['slots'])}, with no sign of queueing "
+            "on the far side.",
             "Add slots, if the server allows more at once.",
         )
     return found.say(
@@ -174,6 +173,13 @@ def _limited(
         f"Nothing held the run back: {found.mean_open:.1f} jobs were being served on average.",
         "Only faster jobs would make it shorter.",
     )
+
+
+def _waited(tallies: Tallies, binding: str, unnamed: str, share: float) -> str:
+    name, seconds = tallies.limit_names.get(binding, unnamed), tallies.by_limit.get(binding, {})
+    if seconds.get(name, 0) >= 0.9 * sum(seconds.values()):
+        return f"Jobs waited for {name} for {share:.0%} of the time"
+    return f"Jobs waited for several limits for {share:.0%} of the time, longest for {name}"
 
 
 def _phase_spans(rows: Attempts, phases: Mapping[int, Sequence[Phase]]) -> list[_Spans]:

@@ -83,9 +83,11 @@ def _run(study: Study) -> str:
         (line.owner, line.limit, f"{line.most:,}", "kept" if line.most <= line.allowed else "over")
         for line in study.audit
     ]
+    # The operator's are the last to be left out.
+    ranked = sorted(study.events, key=lambda event: event.kind != "operator")
     events = [
         (time.strftime("%d %b %H:%M:%S", time.localtime(event.time)), event.kind, event.text)
-        for event in sorted(study.events, key=lambda event: event.kind != "operator")
+        for event in (*sorted(ranked[:_MOST_ROWS], key=lambda e: e.time), *ranked[_MOST_ROWS:])
     ]
     tests = [
         (

@@ -128,6 +128,14 @@ class InForce:
         first = min(starts, default=None)
         return (first[0], self.settings.schedule[-first[1]]) if first else None
 
+    def present_entry(self) -> tuple[float, ScheduleEntry] | None:
+        """The last of the entries that apply now, and when it ends."""
+        for entry, spans in zip(self.settings.schedule[::-1], self._spans[::-1], strict=True):
+            for since, until in spans:
+                if since <= self._now < until:
+                    return until, entry
+        return None
+
     def as_settings(self) -> Settings:
         """Settings that state these limits outright."""
         settings = self.settings

@@ -33,10 +33,11 @@ class Breaker:
         self.reason = reason
         self.next_probe = now + _FIRST_PROBE_AFTER
 
-    def probe_failed(self, now: float) -> None:
+    def probe_failed(self, reason: str, now: float) -> None:
         """Waits double up to 5 s, and stretch towards 30 s as the outage goes on."""
         assert self.opened_at is not None
         self.probes += 1
+        self.reason = reason
         longest = min(max(5.0, (now - self.opened_at) / 20), 30.0)
         self.next_probe = now + min(_FIRST_PROBE_AFTER * 2.0 ** min(self.probes, 10), longest)
 

@@ -238,7 +238,7 @@ class OutcomePolicy:
             if self._shows_outage(attempt, health, troubles):
                 self._open_breaker(lane, finding.message, now)
         elif attempt.is_probe:
-            breaker.probe_failed(now)
+            breaker.probe_failed(finding.message, now)
             if (seconds := now - breaker.opened_at) > lane.policy.give_up_after:
                 self.hold(lane, f"no good answer for {seconds:.0f} s ({finding.message})")
         return breaker.opened_at is not None

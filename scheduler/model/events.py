@@ -32,9 +32,12 @@ _CAPTIONS = [
         (r"(.+?): Answering again.*", Weight.NEWS, r"\1 is back"),
         (r"(.+?): Held: .*", Weight.ALARM, r"\1 held"),
         (r"(Held: |The run is held|Nothing starts).*", Weight.ALARM, "Run held"),
-        (r"(Paused|Resumed) the run(.*)", Weight.ACTION, r"\1\2"),
+        (r"(Paused|Started|Resumed) the run(.*)", Weight.ACTION, r"\1\2"),
         (r"Set the run: (.+)", Weight.ACTION, r"\1"),
         (r"Set (.+?: .+)", Weight.ACTION, r"\1"),
+        (r"Took back (?:the change of )?([^;,]+).*", Weight.ACTION, r"Undo: \1"),
+        (r"The temporary limit has ended: (.+)", Weight.ACTION, r"\1"),
+        (r"The pause of the run has ended", Weight.ACTION, "Resumed"),
         (r"(Added .+?) from .*", Weight.ACTION, r"\1"),
         (r"(Moved .+?)( \(.*\))?( to the .*)", Weight.ACTION, r"\1\3"),
     )

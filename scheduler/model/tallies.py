@@ -2,6 +2,8 @@
 
 import msgspec
 
+_LIMITS_KEPT = 20
+
 
 class Tallies(msgspec.Struct):
     """Running totals that the attempts alone cannot give. They are kept in the run file.
@@ -10,7 +12,8 @@ class Tallies(msgspec.Struct):
     """
 
     binding: dict[str, float] = {}  # seconds for which each kind of limit held starts back
-    limit_names: dict[str, str] = {}  # the limit that last bound, for each binding
+    limit_names: dict[str, str] = {}  # the limit that bound longest, for each binding
+    by_limit: dict[str, dict[str, float]] = {}  # the seconds of each binding, by a limit's name
     blocked: dict[str, float] = {}  # seconds for which each line of a handler blocked its loop
     cpu: float = 0.0  # of the dispatcher's thread
     awaited_core: float = 0.0  # seconds that it could have run, but no core was free
@@ -20,3 +23,13 @@ class Tallies(msgspec.Struct):
     throttled: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
+
+    def add_wait(self, binding: str, limit: str, seconds: float) -> None:
+        self.binding[binding] = self.binding.get(binding, 0) + seconds
+        if not limit:
+            return
+        named = self.by_limit.setdefault(binding, {})
+        if limit not in named and len(named) >= _LIMITS_KEPT:
+            del named[min(named, key=named.__getitem__)]
+        named[limit] = named.get(limit, 0) + seconds
+        self.limit_names[binding] = max(named, key=named.__getitem__)

@@ -59,7 +59,8 @@ class Operator:
             text = f", which the schedule had paused until {timetable.in_words(pause.until)}"
         if lift_holds:
             steering.lift_holds(self._core, found, keep_throttles=not even_if_throttled)
-        return self.log(f"Resumed {lane or 'the run'}{text}")
+        verb = "Resumed" if lane or self._core.next_serial else "Started"
+        return self.log(f"{verb} {lane or 'the run'}{text}")
 
     def lift_holds(self, lane: str | None = None) -> str:
         steering.lift_holds(self._core, self._lane(lane))

@@ -1,11 +1,10 @@
 """Where a run stands and where it is heading, worked out off the loop."""
 
 import asyncio
+import copy
 from collections.abc import Mapping
 from math import inf
 from typing import Any
-
-import msgspec
 
 from scheduler.analysis.diagnosis import diagnose
 from scheduler.analysis.forecast import Forecast, capture, simulate
@@ -13,6 +12,7 @@ from scheduler.config.routing import Router
 from scheduler.core.states import BACKOFF, CANCELLED, FAILED, QUEUED, SUCCEEDED, UNKNOWN
 from scheduler.engine.reasons import describe_wait
 from scheduler.model.diagnosis import Diagnosis
+from scheduler.model.settings import Settings, rules_of
 from scheduler.model.wording import clock, counted, dollars, duration, spending
 from scheduler.session.session import Session
 from scheduler.system.clock import monotonic
@@ -79,17 +79,24 @@ async def forecast(
 
 
 async def effect_of(run: Session, changes: Mapping[str, Any], lane: str | None) -> str:
-    """What a change of limits would do to the finish, in words."""
-    engine = run.engine
-    proposed = Router(engine.settings.changed(changes, lane), engine.secrets, {})
+    """What a change of limits would do, in words."""
+    settings = run.engine.settings.changed(changes, lane)
+    limits, burst = rules_of(settings, lane).limits(), ""
+    if "rates" in changes and limits.rates and not limits.burst:
+        smallest = min(limits.rates, key=lambda rate: rate.amount)
+        if smallest.period > 1 and smallest.amount > 1:
+            burst = f" Up to {smallest.amount:,} can start at once, unless spread evenly."
+    return (await _effect_on_finish(run, settings, next(iter(changes))) + burst).strip()
+
+
+async def _effect_on_finish(run: Session, settings: Settings, field: str) -> str:
+    proposed = Router(settings, run.engine.secrets, {})
     before, after = await forecast(run), await forecast(run, proposed)
     if before is None or after is None:
         return ""
     if abs(after.seconds - before.seconds) > max(0.03 * before.seconds, 1.0):
         return f"Ends {clock(after.seconds)} instead of {clock(before.seconds)}."
-    edited = {"slots": "slots", "rates": "rate", "burst": "burst"}.get(
-        next(iter(changes)), "tokens"
-    )
+    edited = {"slots": "slots", "rates": "rate", "burst": "burst"}.get(field, "tokens")
     if after.bound_by in _BINDS and after.bound_by != edited:
         return f"No change: {_BINDS[after.bound_by]}, not the {edited}."
     return "No change to the finish."
@@ -98,7 +105,7 @@ async def effect_of(run: Session, changes: Mapping[str, Any], lane: str | None) 
 async def diagnosis(run: Session) -> Diagnosis:
     observed = run.recorder.observed
     rows = observed.attempts.rows()[:_ATTEMPTS_DIAGNOSED].copy()
-    tallies = msgspec.structs.replace(observed.tallies, binding=dict(observed.tallies.binding))
+    tallies = copy.deepcopy(observed.tallies)
     return await asyncio.to_thread(diagnose, rows, dict(observed.attempts.phases), tallies)
 
 
@@ -143,7 +150,8 @@ async def why_waiting(run: Session, job: int) -> str:
         stopped = core.limiter.paused or core.needs_operator(core.lane_of(job), now)
         if ahead and ahead.job_starts_in is not None and count and not stopped:
             seconds = ahead.job_starts_in
-            text += f" It should start in about {duration(seconds)}, at {clock(seconds)}."
+            when = f"about {duration(seconds)}, at {clock(seconds)}" if seconds >= 1 else "a moment"
+            text += f" It should start in {when}."
     return text.strip()
 
 

@@ -30,15 +30,19 @@ def timed_limits(run: Session, lane: str | None) -> Iterator[TimedLimit]:
         yield TimedLimit(field, override.until, override.by == "schedule", text or "no limit")
 
 
-def next_in_schedule(run: Session) -> str:
-    if (coming := run.engine.timetable.next_start()) is None:
+def schedule_in_words(run: Session) -> str:
+    """What it does now, or else what it does next."""
+    timetable = run.engine.timetable
+    if (coming := timetable.next_start()) is None:
         return "In force all day" if run.engine.settings.schedule else ""
-    start, entry = coming
+    present = timetable.in_force.present_entry()
+    moment, entry = present or coming
     limits = [*entry.rates, *(f"{each} tokens" for each in entry.tokens)]
     limits += [f"{entry.slots} slots"] if entry.slots else []
     goes_on = f"runs at {' and '.join(limits)}" if limits else "goes on"
-    does, when = "is paused" if entry.paused else goes_on, run.engine.timetable.in_words(start)
-    return run.showable(f"From {when}, {entry.lane or 'the run'} {does}")
+    when = f"{'Until' if present else 'From'} {timetable.in_words(moment)}"
+    does = "is paused" if entry.paused else goes_on
+    return run.showable(f"{when}, {entry.lane or 'the run'} {does}")
 
 
 def gauges(limiter: Limiter, now: float) -> tuple[dict[str, Gauge], list[Gauge]]:

@@ -116,7 +116,7 @@ class Intake:
     def _stage(self, source: int, jobs: list[CheckedJob]) -> int:
         """Number the jobs and write them. Gives the size of their requests."""
         core, now = self._engine.core, monotonic()
-        for name in {job.lane for job in jobs}.difference(self._lanes):
+        for name in dict.fromkeys(job.lane for job in jobs if job.lane not in self._lanes):
             self._lanes[name] = core.lane(name, now).number
         first = core.jobs.extend(
             [self._lanes[job.lane] for job in jobs],

@@ -48,6 +48,7 @@ class LaneList:
         self._colours: dict[Lane, int] = {}
         self._colours_as_of: object = None
         self._with_tokens: set[Lane] = set()
+        self._oldest_first: NDArray[np.intp] = np.empty(0, np.intp)
 
     def first_few(self, troubles: Mapping[Lane, Trouble]) -> list[Lane]:
         return [self._core.lanes[number] for number in self._ordered(troubles)[:_FEW]]
@@ -67,10 +68,11 @@ class LaneList:
         core = self._core
         if (as_of := (len(core.lanes), self._run.total)) != self._colours_as_of:
             self._colours_as_of, sizes = as_of, self._watch.counts().sum(axis=1)
-            largest = [core.lanes[n] for n in np.argsort(-sizes, kind="stable")[:_PLOTTED]]
-            wanted = [lane for lane in largest if sizes[lane.number]]
+            by_age = self._by_age()
+            largest = by_age[np.sort(np.argsort(-sizes[by_age], kind="stable")[:_PLOTTED])]
+            wanted = [core.lanes[number] for number in largest if sizes[number]]
             self._colours = {lane: n for lane, n in self._colours.items() if lane in wanted}
-            for lane in sorted(wanted, key=lambda lane: lane.number):
+            for lane in wanted:
                 free = min(set(range(_PLOTTED + 1)) - set(self._colours.values()))
                 self._colours.setdefault(lane, free)
         return sorted(self._colours, key=self._colours.__getitem__)
@@ -151,10 +153,19 @@ class LaneList:
         is_listed = counts.sum(axis=1) > 0
         named = (core.lane_named.get(name) for name in self._run.engine.settings.lanes)
         is_listed[[lane.number for lane in named if lane]] = True
-        ordered = np.argsort(need, kind="stable")
+        by_age = self._by_age()
+        ordered = by_age[np.argsort(need[by_age], kind="stable")]
         self.count = int(is_listed.sum())
         listed: NDArray[np.intp] = ordered[is_listed[ordered]]
         return listed
+
+    def _by_age(self) -> NDArray[np.intp]:
+        """The lanes' numbers, which change on reopening, in the order that the history keeps."""
+        if len(lanes := self._core.lanes) != len(self._oldest_first):
+            known = self._run.recorder.observed.sampler.number_of
+            ages = [known.get(lane.name, len(known)) for lane in lanes]
+            self._oldest_first = np.argsort(ages, kind="stable")
+        return self._oldest_first
 
     def _counts_tokens(self, lane: Lane) -> bool:
         """It is known before the first start, and stays so, so that its field keeps its place."""

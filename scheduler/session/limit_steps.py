@@ -14,7 +14,7 @@ from scheduler.engine.timetable import subject
 from scheduler.model.settings import EVERY_LANE, LIMIT_FIELDS, Settings, rules_of
 from scheduler.model.wording import counted, possessive
 from scheduler.session.actions import Operator
-from scheduler.session.setting_changes import field_in_words, value_in_words
+from scheduler.session.setting_changes import burst_in_words, field_in_words, value_in_words
 from scheduler.session.undo import Done
 
 _UNDOABLE = (*LIMIT_FIELDS, "budget", "schedule", "adaptive", "learn_limits", "use_at_most")
@@ -78,8 +78,10 @@ class LimitStep:
         lane, field = keys.pop()
         if keys or field not in (*LIMIT_FIELDS, "budget"):
             return ""
-        value = value_in_words(getattr(self.engine.timetable.limits_of(lane), field))
-        return f", which is now {value or 'unlimited'}"
+        value = getattr(self.engine.timetable.limits_of(lane), field)
+        if field == "burst":
+            return f", so that its rate is {burst_in_words(value)}"
+        return f", which is now {value_in_words(value) or 'unlimited'}"
 
     def _stated_as_before(self, settings: Settings, changed_since: list[str]) -> Settings:
         changes: dict[str | None, dict[str, Any]] = {}

@@ -84,6 +84,7 @@ class Observations:
         self._awaited: float | None = None
         self._tallied = 0.0
         self._binding: str | None = None
+        self._limit = ""  # the name of the one that binds
         self._looked = 0.0
         self._lately = 0.0  # the seconds since the last sample in which there was work
         self._cause: Cause | None = None
@@ -178,7 +179,7 @@ class Observations:
     def _look(self, now: float) -> None:
         core, tallies, seconds = self._engine.core, self.tallies, now - self._looked
         if self._binding is not None:
-            tallies.binding[self._binding] = tallies.binding.get(self._binding, 0) + seconds
+            tallies.add_wait(self._binding, self._limit, seconds)
             self._lately += seconds
         if self._timer is not None:
             self._waited[self._cause] += seconds
@@ -189,8 +190,7 @@ class Observations:
         if core.unfinished and core.next_serial:
             wait = wait if core.waiting else None
             self._binding = _BINDING_OF[wait.cause] if wait else "none"
-            if wait and wait.detail:
-                tallies.limit_names[self._binding] = _limit_name(wait)
+            self._limit = _limit_name(wait) if wait and wait.cause in _LIMITS else ""
 
     def _tally_cpu(self, now: float) -> None:
         """Since the last sample, for the share of that time in which there was work."""
@@ -246,7 +246,7 @@ def relative_phases(live: LiveAttempt) -> list[Phase]:
 
 
 def _limit_name(wait: Wait) -> str:
-    if wait.cause is Cause.SHARED:
+    if wait.cause is Cause.SHARED or not wait.detail:
         return wait.detail
     owner = possessive(wait.lane or "the run")
     noun = " slots" if wait.detail != "1" else " slot"

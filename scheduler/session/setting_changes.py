@@ -19,8 +19,8 @@ from scheduler.model.settings import (
     rules_of,
 )
 
-_FIELD_WORDS = {"rates": "rate", "use_at_most": "share of advertised limits"}
-_NOT_SHOWN = ("proxy", "share", "token_command", "schedule")
+_FIELD_WORDS = {"rates": "rate", "burst": "spreading", "use_at_most": "share of advertised limits"}
+_NOT_SHOWN = ("proxy", "share", "token_command")
 
 
 class Change(NamedTuple):
@@ -141,8 +141,18 @@ def value_in_words(value: object) -> str:
     return "" if value is None else str(value)
 
 
+def burst_in_words(burst: object) -> str:
+    if not burst:
+        return "not spread evenly"
+    return "spread evenly" + (f", up to {burst} together" if burst != 1 else "")
+
+
 def _part(key: str, old: object, new: object, end: str | None) -> str:
     name = field_in_words(key)
+    if key == "schedule":
+        return "a new schedule" if new else "no schedule"
+    if key == "burst":
+        return burst_in_words(new) + (f" until {end}" if end else "")
     if isinstance(old, Mapping) or isinstance(new, Mapping) or key in _NOT_SHOWN:
         return name
     was, now = value_in_words(old), value_in_words(new)

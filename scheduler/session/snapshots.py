@@ -8,7 +8,7 @@ from scheduler.api.snapshots import RunSnapshot
 from scheduler.model.events import Event
 from scheduler.session.batches import Batches
 from scheduler.session.forecasts import Forecaster, progress_text
-from scheduler.session.gauges import next_in_schedule
+from scheduler.session.gauges import schedule_in_words
 from scheduler.session.lane_list import LaneList
 from scheduler.session.load_tests import LoadTests
 from scheduler.session.output import Output
@@ -67,7 +67,7 @@ class Snapshots:
             lane_count=self.lanes.count,
             has_prices=any(rules.prices for rules in (settings, *settings.lanes.values())),
             flagged=int(np.count_nonzero(np.frombuffer(run.recorder.facts.flagged, np.uint8))),
-            schedule=next_in_schedule(run),
+            schedule=schedule_in_words(run),
             next_undo=run.showable(run.undo_log.next_undo),
             next_redo=run.showable(run.undo_log.next_redo),
             sharing=self._sharing(),

@@ -2,6 +2,7 @@ import asyncio
 import contextlib
 import json
 import pickle
+import re
 import time
 import urllib.request
 from pathlib import Path
@@ -13,10 +14,12 @@ import pytest
 from scheduler.analysis import forecast
 from scheduler.analysis.diagnosis import diagnose
 from scheduler.analysis.percentiles import Percentiles
+from scheduler.analysis.report import report
 from scheduler.config.routing import Router
 from scheduler.config.secrets import Secrets
 from scheduler.core.tokens import JobSize
 from scheduler.model.arrays import ATTEMPT
+from scheduler.model.events import Event
 from scheduler.model.inputs import Input, ReadOptions
 from scheduler.model.settings import settings_from
 from scheduler.model.tallies import Tallies
@@ -136,6 +139,31 @@ def test_percentiles_match_numpy_in_constant_memory(count):
         np.quantile(values, shares), rel=0.01
     )
     assert len(pickle.dumps(percentiles)) < 100_000
+
+
+@pytest.mark.parametrize(
+    ("later", "said"),
+    [
+        (1, "Jobs waited for crm's 10/s for 100% of the time."),
+        (20, "Jobs waited for several limits for 100% of the time, longest for crm's 10/s."),
+    ],
+)
+def test_a_limit_is_not_blamed_for_the_time_of_an_earlier_one(later, said):
+    rows, tallies = np.zeros(3, ATTEMPT), Tallies()
+    rows["started"], rows["took"] = [0, 10, 20], 1
+    tallies.add_wait("rate", "crm's 10/s", 60)
+    tallies.add_wait("rate", "crm's 40/s", later)
+    assert diagnose(rows, {}, tallies).summary == said
+
+
+def test_the_report_lists_events_by_time_and_leaves_out_the_operators_last(serve):
+    sluiceway("run", job_file([serve().url]), "--run-file", "r")
+    with contextlib.closing(RunFile.read(Path("r"))) as file:
+        found = study(file)
+    kinds = ["system", "operator"] * 200
+    found.events[:] = [Event(1e9 + n, kind, f"#{n}") for n, kind in enumerate(kinds)]
+    listed = [int(n) for n in re.findall(r"<td>#(\d+)", report([found]))]
+    assert listed == [*range(200), *range(201, 400, 2)]
 
 
 def test_the_report_keeps_markup_as_text_and_audits_the_limits(serve):

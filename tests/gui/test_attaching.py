@@ -45,7 +45,7 @@ async def attached(window, jobs):
 def test_pause_priority_and_slots_reach_the_server_and_closing_leaves_the_run(in_window, serve):
     async def scene(window):
         recent = window.welcome.recent
-        await until(lambda: recent.open.text() == "Attach")
+        await until(lambda: recent.open.text() == "Watch")
         click(recent.open)
         await until(lambda: window.view)
         view = await attached(window, 30)

@@ -221,6 +221,10 @@ sys.exit("\x1b[1;31mboom\x1b[0m")
         assert QApplication.clipboard().text() == text.toPlainText()
         assert "s3cr3t" not in text.toPlainText()
         await show(pane, 0, "Problem\nexit code 1: boom")
+        click(pane.pages["attempts"])
+        click(pane.enlarge)
+        [attempts] = (each for each in pane.findChildren(FullView) if each is not full)
+        assert attempts.text.toPlainText() == pane.text.toPlainText() != ""
         pane.stop()
         assert not full.isVisible()
 

@@ -11,6 +11,7 @@ from gui.console.limit_field import stepped
 from gui.settings.lane_settings import LaneSettingsDialog
 from gui.settings.schedule import ScheduleDialog
 from gui.settings.timed import LimitFor, PauseFor, next_occurrence
+from scheduler.model.events import Event
 from tests.support.forms import tick, type_in
 from tests.support.server import ARRIVAL_MARGIN, Reply, fullest
 from tests.support.window import (
@@ -79,7 +80,7 @@ def test_a_bad_entry_stops_start_and_leaving_a_field_applies_it(in_window, serve
         assert card.fields["rates"].property("bad") and "No limit is set" in card.hint.text()
         assert view.run.snapshot.is_paused and not server.log
         type_in(card.fields["rates"], "3/h")
-        await until(lambda: "Press Enter" in card.hint.text())
+        await until(lambda: "Up to 3 can start at once" in card.hint.text())
         QTest.keyClick(card.fields["rates"], Qt.Key.Key_Tab)
         await until(lambda: view.run.snapshot.limits.limits.rates == ["3/h"])
         press_pause(window)
@@ -208,6 +209,17 @@ def test_until_a_time_of_day_allows_for_daylight_saving(monkeypatch):
     assert hours == 8
 
 
+def test_an_event_that_arrives_late_does_not_replace_the_answer_to_a_command(in_window):
+    async def scene(window):
+        window.messages.show_answer("Nothing was started")
+        window.messages.show_event(Event(time.time() - 1, "operator", "Added 9 jobs"))
+        assert window.messages.currentMessage() == "Nothing was started"
+        window.messages.show_event(Event(time.time() + 1, "system", "a: Answering again"))
+        assert window.messages.currentMessage() == "a: Answering again"
+
+    in_window(scene)
+
+
 def test_the_schedule_is_edited_and_the_lane_says_that_it_is_in_force(in_window, serve):
     server = serve()
 
@@ -230,7 +242,7 @@ def test_the_schedule_is_edited_and_the_lane_says_that_it_is_in_force(in_window,
         type_in(entry.fields["rates"], "4 per hour")
         click(opened.ok)
         await until(lambda: "chedule" in view.limits.cards["crm"].timed.text())
-        assert view.limits.schedule.text()
+        assert view.limits.schedule.text().startswith("Until ")
         press_pause(window)
         await has_stopped_at(view, server, 4)
         from_the_menu_bar(window, "Run", "Schedule…")

@@ -4,12 +4,15 @@ import csv
 import time
 from pathlib import Path
 
+import numpy as np
 from PySide6.QtCore import QPoint, Qt
 from PySide6.QtGui import QContextMenuEvent, QImage
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QToolTip
 
-from gui.common.plots.drawings import ALWAYS_SHOWN
+from gui.common.plots.drawings import ALWAYS_SHOWN, Curve, Drawing
+from gui.common.plots.plot import Plot
+from gui.common.plots.rails import clock_time
 from gui.common.preferences import Preferences
 from gui.common.theme import theme
 from scheduler.api.commands import Cancel, SetLimits
@@ -165,7 +168,7 @@ def test_plots_are_added_enlarged_copied_and_saved(in_window):
         right_click("Copy the data")
         assert QApplication.clipboard().text().startswith("Time\tThroughput /min\ta\tb\t")
         right_click("Copy the picture")
-        assert QApplication.clipboard().pixmap().height() > plot.height()
+        assert QApplication.clipboard().pixmap().height() > 350
         for text, name in (("Save the data…", "plot.csv"), ("Save the picture…", "plot.png")):
             right_click(text)
             await choose_file(window, name)
@@ -181,6 +184,32 @@ def test_plots_are_added_enlarged_copied_and_saved(in_window):
         abs(float(r["Throughput /min"]) - float(r["a"]) - float(r["b"])) < 0.01 for r in rows
     )
     assert len(rows) > 100 and QImage("plot.png").width() > 800
+
+
+def test_the_diagnosis_says_when_the_run_was_held_up(in_window):
+    async def scene(window):
+        _, began = await long_ago(window)
+        await in_front(window)
+        QTest.keyClick(window, Qt.Key.Key_4, CTRL)
+        line = (await until(window.view.diagnosis.holdups.text)).splitlines()[1]
+        times = [clock_time(began + SLOW_FROM + off) for off in range(-2, 3)]
+        assert line[:8] in times and line[8:] in [f"  outage, for {s}.0 s" for s in (18, 20, 22)]
+
+    in_window(scene)
+
+
+def test_the_plot_names_the_latest_limit_and_reads_no_bunch_of_replies_as_a_breach(in_window):
+    async def scene(window):
+        plot, done = Plot("Throughput"), np.array([5.0, 5, 10, 11])
+        limit = Curve("limit", "text", np.array([5.0, 5, 10, 10]))
+        drawing = Drawing(done, [Curve("all", "blue", done)], limit=limit, unit="/s")
+        plot.draw(drawing, np.arange(4.0), 4)
+        assert plot.canvas.caption[:2] == ("limit 10/s", 0.5)
+        for index, suffix in ((2, " of 10/s"), (3, "/s")):
+            plot.read_out(drawing, index)
+            assert plot.gutter.suffix == suffix
+
+    in_window(scene)
 
 
 def test_a_chosen_time_narrows_the_table_and_crowded_events_are_merged(in_window, serve):

@@ -427,3 +427,35 @@ async def test_a_key_stays_out_of_the_runs_name(opened):
     await control.apply(commands.Rename(f"run {NEW}"))
     await control.close()
     assert NEW.encode() not in RUN.read_bytes()
+
+
+async def test_lanes_keep_their_order_and_colours_on_reopening(opened, serve):
+    server = serve()
+    control = await opened([job for name in "cab" for job in urls(server, 2, lane=name)])
+    await control.apply(commands.SetLimits({"slots": 2}, "b"))
+    await finish(control)
+    await control.close()
+    control = await opened(plan=Plan(run_file=RUN, reopen=True, in_window=True))
+    lanes = (await control.query(queries.Snapshot())).lanes
+    assert [(lane.name, lane.colour) for lane in lanes] == [("c", 0), ("a", 1), ("b", 2)]
+
+
+async def test_changes_are_told_in_the_words_of_the_window(opened, serve):
+    control = await opened(urls(serve(), 3), rates=["1/h"])
+    told = [commands.SetLimits({"burst": 1}), commands.Undo(), commands.Resume()]
+    assert [(await control.apply(each)).text for each in told] == [
+        "Set the run: spread evenly",
+        "Took back the change of the run's spreading, so that its rate is not spread evenly",
+        "Started the run",
+    ]
+
+
+async def test_an_outage_is_described_by_its_latest_probe(opened, serve):
+    statuses = iter([200, *[503] * 12])
+    server = serve(lambda _: Reply(next(statuses, 502)))
+    control = await opened(urls(server, 40), pause=False)
+    await until(control, lambda: control.session.engine.core.lanes[0].breaker.reason)
+    assert "503" in (await control.query(queries.Snapshot())).text
+    statuses = iter([])
+    await until(control, lambda: "502" in control.session.engine.core.lanes[0].breaker.reason)
+    assert "502" in (await control.query(queries.Snapshot())).text

@@ -1,7 +1,6 @@
 """Clicks and keys for the window's tests."""
 
 import asyncio
-import os
 
 from PySide6.QtCore import QPoint, QPointF, Qt
 from PySide6.QtGui import QWheelEvent
@@ -17,7 +16,7 @@ CTRL = Qt.KeyboardModifier.ControlModifier
 
 async def until(condition):
     """Widgets redraw on a timer, so there is no event to await."""
-    async with asyncio.timeout(float(os.environ.get("PATIENCE", 40))):
+    async with asyncio.timeout(40):
         while not (value := condition()):
             await asyncio.sleep(0.01)
     return value

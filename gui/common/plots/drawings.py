@@ -98,15 +98,18 @@ def _queue(series: Series, by_priority: bool) -> Drawing:
 def _throughput(series: Series, period: float) -> Drawing:
     curves, areas = series.curves, _by_lane(series, "succeeded", period)
     lines = [
-        Curve(name, colour, np.where(curves[field] > 1e-9, curves[field] * period, np.nan))
-        for name, colour, field in (("failed", "red", "failed"), ("refused", "amber", "throttled"))
+        Curve(name, colour, np.where(curves[name] > 1e-9, curves[name] * period, np.nan))
+        for name, colour in (("failed", "red"), ("throttled", "amber"))
     ]
     limit = Curve("limit", "text", curves["rate"] * period)
     bottom = next((layer for layer in series.layers if layer.name == areas[0].name), None)
     if np.isnan(limit.values).any() and bottom is not None and len(series.layers) > 1:
         limit = Curve(f"{possessive(bottom.name)} limit", "text", bottom.curves["rate"] * period)
     unit = _UNITS.get(period, f"/{duration(period)}".replace(".0 ", " "))
-    note = f"Jobs that succeeded, averaged over up to {duration(series.window)}"
+    note = (
+        f"Jobs that succeeded, averaged over up to {duration(series.window)}.\n"
+        "A limit counts starts, so replies that bunch up can pass its line for a moment."
+    )
     return Drawing(curves["succeeded"] * period, areas, lines, limit, unit, _pace, lines, note)
 
 

@@ -6,7 +6,7 @@ from math import isfinite
 
 import numpy as np
 from PySide6.QtCore import QPoint, Qt, Signal
-from PySide6.QtGui import QContextMenuEvent, QKeyEvent, QResizeEvent
+from PySide6.QtGui import QContextMenuEvent, QKeyEvent, QPixmap, QResizeEvent
 from PySide6.QtWidgets import QApplication, QFrame, QMenu, QScrollBar, QToolTip, QWidget
 
 from gui.common.async_dialogs import spawn
@@ -305,7 +305,12 @@ class Plots(QWidget):
 
     def _fill_plot_menu(self, menu: QMenu, plot: Plot) -> None:
         clipboard, title = QApplication.clipboard(), plot.title
-        rows = [self._top, plot, *[self._waits] * self._waits.isVisible(), self._clock]
+
+        def picture() -> QPixmap:
+            assert self.series is not None
+            drawing = drawing_of(title, self.series, self.choices)
+            below = [*[self._waits] * self._waits.isVisible(), self._clock]
+            return saving.picture_of(title, drawing, self.series, self._top, below)
 
         def table(delimiter: str) -> str:
             assert self.series is not None
@@ -316,8 +321,8 @@ class Plots(QWidget):
             "Show every plot" if self.enlarged else "Enlarge", lambda: self.enlarge(plot)
         )
         for text, act in {
-            "Copy the picture": lambda: clipboard.setPixmap(saving.picture_of(rows)),
-            "Save the picture…": lambda: spawn(saving.save(self, title, saving.picture_of(rows))),
+            "Copy the picture": lambda: clipboard.setPixmap(picture()),
+            "Save the picture…": lambda: spawn(saving.save(self, title, picture())),
             "Copy the data": lambda: clipboard.setText(table("\t")),
             "Save the data…": lambda: spawn(saving.save(self, title, table(","))),
         }.items():

@@ -1,10 +1,10 @@
 """One plot: its curves, and to their left its title, its present value and its scale."""
 
-from math import isfinite
+from math import isfinite, nan
 from typing import Any
 
 import numpy as np
-from PySide6.QtCore import QPointF, QRectF, Qt
+from PySide6.QtCore import QRectF, Qt
 from PySide6.QtGui import QFont, QFontMetrics, QPainter, QPaintEvent
 from PySide6.QtWidgets import QSizePolicy, QWidget
 
@@ -85,7 +85,7 @@ class Canvas(pg.GraphicsView):  # type: ignore[misc]
         self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.setContextMenuPolicy(Qt.ContextMenuPolicy.NoContextMenu)
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
-        self.caption: tuple[str, float] | None = None  # of the limit, and its share of the height
+        self.caption: tuple[str, float, float] | None = None  # and its place, as shares of the size
         self._curves: list[Any] = []
 
     def curves(self, count: int) -> list[Any]:
@@ -99,11 +99,15 @@ class Canvas(pg.GraphicsView):  # type: ignore[misc]
 
     def drawForeground(self, painter: QPainter, rect: QRectF) -> None:
         if self.caption is not None:
-            text, share = self.caption
+            text, across, up = self.caption
             painter.setFont(scaled_font(self, 0.9))
+            metrics, line = painter.fontMetrics(), self.height() * (1 - up)
+            width, height = metrics.horizontalAdvance(text) + 6, metrics.height() - 2
+            x = min(max(self.width() * across, 0) + 3, self.width() - width)
+            plate = QRectF(x, line - height - 1 if line > height else line + 2, width, height)
+            painter.fillRect(plate, theme["surface"])
             painter.setPen(theme["faint"])
-            y, ascent = self.height() * (1 - share), painter.fontMetrics().ascent()
-            painter.drawText(QPointF(6, y - 3 if y > ascent + 1 else y + ascent + 2), text)
+            painter.drawText(plate, Qt.AlignmentFlag.AlignCenter, text)
 
 
 class Plot(QWidget):
@@ -142,7 +146,7 @@ class Plot(QWidget):
             items.pop(0).setData(x, line.values, pen=outline, connect="finite", fillLevel=None)
         canvas.caption = None
         if limit is not None:
-            self._draw_limit(items[0], limit, x, top)
+            self._draw_limit(items[0], limit, x, span, top)
         canvas.box.setRange(xRange=(0, span), yRange=(0, top), padding=0)
         self.gutter.show_scale([(level / top, _brief(drawing, level)) for level in levels])
         self.gutter.setToolTip(tip(drawing.note))
@@ -152,7 +156,9 @@ class Plot(QWidget):
             self.gutter.show_value("-", "", [])
             return
         value, suffix, limit = float(drawing.total[index]), drawing.unit, drawing.limit
-        if limit and limit.name == "limit" and isfinite(most := float(limit.values[index])):
+        most = float(limit.values[index]) if limit and limit.name == "limit" else nan
+        # Replies that bunch up are no breach, and "11 of 10" would read as one.
+        if isfinite(most) and (value <= most or drawing.show(value) == drawing.show(most)):
             suffix = f" of {drawing.show(most)}{drawing.unit}"
         legend = [
             (f"{curve.name} {drawing.show(figure)}{drawing.unit}", curve.colour)
@@ -178,17 +184,17 @@ class Plot(QWidget):
         count = 1 if self._top in (1, 1.5) else count
         return [self._top * step / count for step in range(1, count + 1)]
 
-    def _draw_limit(self, item: Any, limit: Curve, x: Floats, top: float) -> None:
+    def _draw_limit(self, item: Any, limit: Curve, x: Floats, span: float, top: float) -> None:
         """Only its corners, since dashes begin anew at each point."""
         values = np.nan_to_num(limit.values, nan=-1)
         corners = np.flatnonzero(np.diff(values)) + 1
         xs = np.repeat(x[[0, *corners, -1]], 2)[1:-1]
         ys = np.repeat(limit.values[[0, *corners]], 2)
         item.setData(xs, ys, pen=pen(limit.colour, dashed=True), connect="finite", fillLevel=None)
-        first = float(limit.values[np.isfinite(limit.values)][0])
-        if self.drawing is not None and first < top:
-            text = f"{limit.name} {self.drawing.show(first)}{self.drawing.unit}"
-            self.canvas.caption = (text, first / top)
+        since = next(start for start in [*corners[::-1], 0] if values[start] >= 0)
+        if self.drawing is not None and (latest := float(values[since])) < top:
+            text = f"{limit.name} {self.drawing.show(latest)}{self.drawing.unit}"
+            self.canvas.caption = (text, x[since] / span, latest / top)
 
 
 def _highest(values: Floats) -> float:

@@ -42,6 +42,7 @@ _MARKS = {
 _TICKS = (0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200)
 _DAY = 86400
 _EVENTS_IN_A_TIP = 8
+_SHORTEST_CAPTION = 12  # characters that still say something when the rest is cut off
 
 
 def clock_time(moment: float) -> str:
@@ -117,12 +118,9 @@ class EventRail(Rail):
                 left = min(max(mark.x - 5, 0), self.width() - metrics.horizontalAdvance(sign))
                 room = (marks[number + 1].x - 9 if number + 1 < len(marks) else self.width()) - left
                 more = f" +{len(mark.events) - 1}" if len(mark.events) > 1 else ""
-                text = metrics.elidedText(
-                    f"{sign} {mark.caption}",
-                    Qt.TextElideMode.ElideRight,
-                    int(room) - metrics.horizontalAdvance(more),
-                )
-                text = text if len(text) > 6 else sign
+                whole, width = f"{sign} {mark.caption}", int(room) - metrics.horizontalAdvance(more)
+                text = metrics.elidedText(whole, Qt.TextElideMode.ElideRight, width)
+                text = text if text == whole or len(text) >= _SHORTEST_CAPTION else sign
                 painter.setPen(theme[colour])
                 if metrics.horizontalAdvance(text + more) <= room:
                     text += more
@@ -142,13 +140,13 @@ class WaitStrip(Rail):
 
     def words_at(self, moment: float) -> str:
         found = (each for each in self.stretches if each.start <= moment <= each.end)
-        return next(map(_words, found), "")
+        return next(map(stretch_words, found), "")
 
     def describe(self, x: float) -> list[str]:
         moment = self._times.time_at(x, self.width())
         return [
             f"{clock_time(each.start)} to {clock_time(each.end)}, "
-            f"{duration(each.end - each.start)}: {_words(each)}"
+            f"{duration(each.end - each.start)}: {stretch_words(each)}"
             for each in self.stretches
             if each.start <= moment < each.end
         ]
@@ -161,7 +159,7 @@ class WaitStrip(Rail):
                 left, (word, colour) = max(self._x(each.start), 0), WAITS[each.binding]
                 box = QRectF(left, 0, min(self._x(each.end), self.width()) - left, self.height())
                 painter.fillRect(box, theme.tint(colour) if colour != "window" else theme[colour])
-                for text in (_words(each), word) if box.width() > 20 else ():
+                for text in (stretch_words(each), word) if box.width() > 20 else ():
                     if measure(text) + 8 <= box.width():
                         painter.drawText(box.adjusted(4, 0, 0, 0), MIDDLE, text)
                         break
@@ -201,5 +199,5 @@ class ClockAxis(Rail):
                     painter.drawText(QPointF(x - half, metrics.ascent() + 3), text)
 
 
-def _words(stretch: Stretch) -> str:
+def stretch_words(stretch: Stretch) -> str:
     return f"{stretch.lane} {WAITS[stretch.binding][0]}".strip()
