@@ -6,7 +6,7 @@ from PySide6.QtCore import QPoint, Qt
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QFileDialog, QLineEdit, QPushButton
 
-from tests.support.window import click, dialog, enter, until
+from tests.support.window import click, dialog, until
 
 
 def press(parent, text):
@@ -36,7 +36,10 @@ async def choose_file(window, name):
     picker = await dialog(window, QFileDialog)
     closed = []
     picker.finished.connect(closed.append)
-    enter(picker.findChild(QLineEdit, "fileNameEdit"), str(Path(name).absolute()))
+    # In one piece: Qt selects each folder on the way, and unselects it only if it has the focus.
+    field = picker.findChild(QLineEdit, "fileNameEdit")
+    field.setText(str(Path(name).absolute()))
+    QTest.keyClick(field, Qt.Key.Key_Return)
     await until(lambda: closed)
 
 
