@@ -75,7 +75,9 @@ class LimitField(QLineEdit):
                 await self._run.apply(SetLimits(self._changes(), self._lane))
             except ValueError as error:
                 problem = error
-            if shiboken6.isValid(self) and self.text() == typed:
+            if not shiboken6.isValid(self):
+                return True
+            if self.text() == typed:
                 self.setModified(problem is not None)
                 self._judge(problem, "")
             return problem is None

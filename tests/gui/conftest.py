@@ -26,13 +26,14 @@ def in_window(caplog, monkeypatch):
             await scene(window)
         finally:
             for each in {window, *window.windows}:
-                await each.workspace.close(asking=False)
+                await asyncio.wait_for(each.workspace.close(asking=False), 30)
                 each.finish()
             # Left to themselves, they would wake in the next test's loop.
             left = asyncio.all_tasks() - {asyncio.current_task()}
             for task in left:
                 task.cancel()
-            await asyncio.gather(*left, return_exceptions=True)
+            stuck = (await asyncio.wait(left, timeout=30))[1] if left else ()
+            assert not stuck
 
     def play(scene):
         gc.disable()

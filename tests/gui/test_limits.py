@@ -4,6 +4,7 @@ import asyncio
 import time
 
 import pytest
+import shiboken6
 from PySide6.QtCore import Qt, QTime
 from PySide6.QtTest import QTest
 
@@ -341,6 +342,26 @@ def test_the_schedule_editor_keeps_what_it_was_not_asked_to_change(in_window, se
         click(view.limits.edit_schedule)
         opened = await dialog(window, ScheduleDialog)
         assert opened.entries[0].stated() == entry | {"to": "17:00", "days": ["mon", "tue"]}
+
+    in_window(scene)
+
+
+def test_a_run_may_be_closed_while_a_bad_entry_is_being_judged(in_window, serve):
+    async def scene(window):
+        view = await load(window, [serve().url])
+        field, apply = view.limits.cards[None].fields["rates"], view.run.apply
+
+        async def answered_after_the_close(command):
+            try:
+                return await apply(command)
+            finally:
+                await window.workspace.close(asking=False)
+                await until(lambda: not shiboken6.isValid(field))
+
+        view.run.apply = answered_after_the_close
+        QTest.keyClicks(field, "5 per fortnite")
+        assert await view.limits.apply_what_is_typed()
+        assert window.workspace.run is None
 
     in_window(scene)
 
