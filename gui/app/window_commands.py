@@ -7,7 +7,6 @@ from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QWidget
 
 from gui.app import dialogs as general
-from gui.app.manual import show_manual
 from gui.app.recent import RecentRuns
 from gui.app.workspace import Workspace
 from gui.common.async_dialogs import FormDialog, pick_files, shown, spawn
@@ -69,6 +68,8 @@ class WindowCommands:
         theme.apply(self._preferences.theme)
 
     async def manual(self) -> None:
+        from gui.app.manual import show_manual  # Its Markdown parser would slow the start.
+
         show_manual(self._window)
 
     async def shortcuts(self) -> None:

@@ -107,6 +107,8 @@ def curves_of(
         for name, column in columns.items()
     }
     curves["time"] = at
+    # `active` already holds part of the next sample, so a raised limit must not lag behind it.
+    curves["limit"] = np.maximum(curves["limit"], columns["limit"][covering])
     curves["active"] = _rise(times, columns["busy"], at, grid.step) / grid.step
     has_work = curves["waiting"] + columns["waiting"][covering] + curves["active"] > 1e-6
     curves["binding"][~has_work & (curves["binding"] != _CLOSED)] = _IDLE

@@ -83,6 +83,17 @@ def test_throughput_at_a_limit_is_drawn_at_that_limit_even_if_it_comes_in_bursts
     assert smoothing.window == (2 if is_spread else 60)
 
 
+@pytest.mark.parametrize("offset", [0, 0.03, 0.2])
+def test_slots_that_follow_a_raised_limit_are_never_drawn_above_it(offset):
+    history = History()
+    for step in range(40):
+        slots = 4 if step < 20 else 16
+        history.append(Sample(offset + step / 4, active=slots, limit=slots))
+    columns = curves.run_columns(history.read(0, 10, 0.25))
+    drawn, _ = curves.curves_of(columns, curves.grid_of(1, 9, 0.25, 0, 10))
+    assert (drawn["active"] <= drawn["limit"] + 1e-9).all() and drawn["limit"][0] == 4
+
+
 def test_a_lane_whose_figures_have_fallen_to_zero_survives_reopening():
     for length in range(60, 140, 3):
         disk, history = {}, History()

@@ -206,6 +206,8 @@ def test_the_plot_names_the_latest_limit_and_reads_no_bunch_of_replies_as_a_brea
         drawing = Drawing(done, [Curve("all", "blue", done)], limit=limit, unit="/s")
         plot.draw(drawing, np.arange(4.0), 4)
         assert plot.canvas.caption[:2] == ("limit 10/s", 0.5)
+        xs, ys = plot.canvas.curves(3)[-1].getData()
+        assert (xs.tolist(), ys.tolist()) == ([0, 1, 1, 3], [5, 5, 10, 10])
         for index, suffix in ((2, " of 10/s"), (3, "/s")):
             plot.read_out(drawing, index)
             assert plot.gutter.suffix == suffix

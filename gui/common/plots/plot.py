@@ -188,7 +188,9 @@ class Plot(QWidget):
         """Only its corners, since dashes begin anew at each point."""
         values = np.nan_to_num(limit.values, nan=-1)
         corners = np.flatnonzero(np.diff(values)) + 1
-        xs = np.repeat(x[[0, *corners, -1]], 2)[1:-1]
+        # It changed between two points, and a curve that follows it up leaves from the first.
+        at = corners - (limit.values[corners] > limit.values[corners - 1])
+        xs = np.repeat(x[[0, *at, -1]], 2)[1:-1]
         ys = np.repeat(limit.values[[0, *corners]], 2)
         item.setData(xs, ys, pen=pen(limit.colour, dashed=True), connect="finite", fillLevel=None)
         since = next(start for start in [*corners[::-1], 0] if values[start] >= 0)

@@ -27,7 +27,7 @@ def picture_of(
     title: str, drawing: Drawing, series: Series, above: QWidget, below: list[QWidget]
 ) -> QPixmap:
     """A plot at a height fit for a document, between its rails and over a legend."""
-    plot = Plot(title)
+    plot = Plot(f"{title} {drawing.unit}".strip())
     plot.setAttribute(Qt.WidgetAttribute.WA_DontShowOnScreen)
     plot.setAttribute(Qt.WidgetAttribute.WA_QuitOnClose, False)
     plot.resize(above.width(), _PLOT_HEIGHT)
