@@ -145,6 +145,11 @@ class LocalControl:
             task.cancel()
         await asyncio.gather(*self._answering, return_exceptions=True)
 
+    async def _finish_stream(self, _: object, error: BaseException | None, __: object) -> None:
+        """After Ctrl+C in an earlier step, nothing would end the wait for the stream's reader."""
+        if error is None or isinstance(error, Exception):
+            await self.output.finish_stream()
+
     async def _close(self) -> Ending:
         """Queries are answered until the results are in their file, so that a poller can wait."""
         self.session.engine.suspend(CLOSING)  # What started from here on would only be cut off.
@@ -154,7 +159,7 @@ class LocalControl:
         async with contextlib.AsyncExitStack() as steps:  # last first, whatever the others raise
             for step in self.after_close:
                 steps.push_async_callback(step)
-            steps.push_async_callback(self.output.finish_stream)
+            steps.push_async_exit(self._finish_stream)
             steps.push_async_callback(self.publisher.close)
             steps.callback(self._closed.set_result, None)
             steps.push_async_callback(self.session.close)

@@ -3,12 +3,13 @@
 import contextlib
 import os
 import signal
+import subprocess
 import sys
 
 import pytest
 
 from tests.support.batch import states
-from tests.support.programs import eventually, finish, job_file, sluiceway, start
+from tests.support.programs import ROOT, eventually, finish, job_file, sluiceway, start
 from tests.support.server import Reply
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="it needs POSIX pipes and signals")
@@ -48,6 +49,29 @@ def test_ctrl_c_ends_the_wait_for_a_reader_and_loses_nothing(serve):
     process.send_signal(signal.SIGINT)
     assert process.wait(30) == 130
     process.communicate()
+    assert states(sluiceway("export", "r").out) == {"succeeded": 40}
+
+
+INTERRUPTED_IN_THE_CLOSE = """
+import signal
+from scheduler.session.session import Session
+from sluiceway.__main__ import main
+
+async def close(self, close=Session.close):
+    await close(self)
+    signal.raise_signal(signal.SIGINT)
+
+Session.close = close
+main()
+"""
+
+
+def test_ctrl_c_just_before_the_wait_for_a_reader_is_not_forgotten(serve):
+    jobs = posts(serve(lambda _: Reply(body=b"x" * 50_000)))
+    command = [sys.executable, "-c", INTERRUPTED_IN_THE_CLOSE, "run", jobs, "--run-file", "r"]
+    environment = os.environ | {"PYTHONPATH": str(ROOT)}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, env=environment) as process:
+        assert process.wait(30) == 130
     assert states(sluiceway("export", "r").out) == {"succeeded": 40}
 
 

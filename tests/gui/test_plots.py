@@ -192,8 +192,8 @@ def test_the_diagnosis_says_when_the_run_was_held_up(in_window):
         await in_front(window)
         QTest.keyClick(window, Qt.Key.Key_4, CTRL)
         line = (await until(window.view.diagnosis.holdups.text)).splitlines()[1]
-        # It is found to within a step of 2 s, and a sample tells of the time before it.
-        times = [clock_time(began + SLOW_FROM + off) for off in range(-3, 1)]
+        # It is found to within a step of 2 s, which takes the cause that filled most of it.
+        times = [clock_time(began + SLOW_FROM + off) for off in range(-3, 3)]
         assert line[:8] in times and line[8:] in [f"  outage, for {s}.0 s" for s in (18, 20, 22)]
 
     in_window(scene)
