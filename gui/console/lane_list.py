@@ -1,5 +1,6 @@
 """A list of any number of lanes. It fetches and paints only the rows in view."""
 
+from msgspec.structs import replace
 from PySide6.QtCore import QRectF, Qt, Signal
 from PySide6.QtGui import QKeyEvent, QMouseEvent, QPainter, QPaintEvent, QResizeEvent
 from PySide6.QtWidgets import QAbstractScrollArea
@@ -28,6 +29,7 @@ class LaneList(QAbstractScrollArea):
         self.search.setClearButtonEnabled(True)
         self.page = LanePage(0, [], None)
         self.chosen: str | None = None
+        self._rows: dict[int, str | None] = {}  # the lanes that an arrow key can reach
         self.row_height = 3 * self.fontMetrics().height() + 14
         self.setMinimumHeight(2 * self.row_height)
         self._run, self._fetcher = run, Fetcher(self._fetch)
@@ -49,15 +51,14 @@ class LaneList(QAbstractScrollArea):
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         step = {Qt.Key.Key_Down: 1, Qt.Key.Key_Up: -1}.get(Qt.Key(event.key()))
-        names, bar = [lane.name for lane in self.page.lanes], self.verticalScrollBar()
-        if step is None or not names:
+        rows, bar = self._rows, self.verticalScrollBar()
+        if step is None or not rows:
             super().keyPressEvent(event)
             return
-        place = names.index(self.chosen) + step if self.chosen in names else 0
-        if 0 <= place < len(names):
-            self.clicked.emit(names[place])
-        if not 0 < place < bar.pageStep() - 1:
-            bar.setValue(bar.value() + step)
+        row = next((row + step for row, name in rows.items() if name == self.chosen), bar.value())
+        if row in rows:
+            bar.setValue(min(row, max(bar.value(), row - bar.pageStep() + 1)))
+            self.clicked.emit(rows[row])
 
     def paintEvent(self, event: QPaintEvent) -> None:
         with QPainter(self.viewport()) as painter:
@@ -95,8 +96,11 @@ class LaneList(QAbstractScrollArea):
 
     async def _fetch(self) -> None:
         bar, in_view = self.verticalScrollBar(), self.viewport().height() // self.row_height
-        count, search = min(in_view + 2, PAGE_SIZE), self.search.text().strip()
-        page = await self._run.query(Lanes(bar.value(), count, search, self.chosen))
+        count, search = min(in_view + 3, PAGE_SIZE), self.search.text().strip()
+        top, first = bar.value(), max(bar.value() - 1, 0)
+        page = await self._run.query(Lanes(first, count, search, self.chosen))
+        self._rows = {row: lane.name for row, lane in enumerate(page.lanes, first)}
+        page = replace(page, lanes=page.lanes[top - first :])
         bar.setPageStep(max(in_view, 1))
         bar.setRange(0, max(page.total - max(in_view, 1), 0))
         if page != self.page:

@@ -196,3 +196,23 @@ def test_many_lanes_are_listed_with_those_in_trouble_first(in_window, serve):
 
     in_window(scene)
     assert {f"/{n}" for n in range(300)} - set(server.paths) == {"/250", "/299"}
+
+
+def test_arrow_keys_go_through_a_long_list_of_lanes(in_window, serve):
+    url = serve().url
+
+    def in_view(lanes):
+        return [lane.name for lane in lanes.page.lanes[: lanes.verticalScrollBar().pageStep()]]
+
+    async def scene(window):
+        view = await load(window, [{"url": url, "lane": f"host-{n:02}"} for n in range(30)])
+        lanes = view.limits.list
+        await until(lambda: lanes.page.total == 30)
+        for key, rows in ((Qt.Key.Key_Down, range(10)), (Qt.Key.Key_Up, [*range(8, -1, -1), 0])):
+            for row in rows:
+                QTest.keyClick(lanes, key)
+                assert view.limits.chosen == f"host-{row:02}"
+                await shows(view, [row])
+                await until(lambda: lanes.chosen in in_view(lanes))
+
+    in_window(scene)
