@@ -36,8 +36,11 @@ async def choose_file(window, name):
     picker = await dialog(window, QFileDialog)
     closed = []
     picker.finished.connect(closed.append)
-    # In one piece: Qt selects each folder on the way, and unselects it only if it has the focus.
+    # A selected file outranks the typed name, and Qt unselects it only if the field has the focus.
     field = picker.findChild(QLineEdit, "fileNameEdit")
+    picker.activateWindow()
+    field.setFocus()
+    await until(field.hasFocus)
     field.setText(str(Path(name).absolute()))
     QTest.keyClick(field, Qt.Key.Key_Return)
     await until(lambda: closed)
