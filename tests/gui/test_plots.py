@@ -85,6 +85,19 @@ def test_three_plots_and_five_rows_fit_1280_by_720_in_both_themes(in_window, ser
     in_window(scene)
 
 
+def test_every_plot_changes_theme_in_the_same_frame_as_the_window(in_window):
+    async def scene(window):
+        plots, _ = await long_ago(window)
+        await until(lambda: all(plot.drawing for plot in plots.shown))
+        for _ in range(2):
+            theme.apply("light" if theme.dark else "dark")
+            for plot in plots.shown:
+                wanted = {theme["surface"].name(), theme.tint(plot.drawing.areas[0].colour).name()}
+                assert wanted <= colours_in(plot.canvas.grab().toImage()), plot.title
+
+    in_window(scene)
+
+
 def colours_in(image):
     points = ((x, y) for x in range(0, image.width(), 5) for y in range(0, image.height(), 5))
     return {image.pixelColor(x, y).name() for x, y in points}

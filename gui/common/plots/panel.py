@@ -16,7 +16,6 @@ from gui.common.plots.drawings import ALWAYS_SHOWN, ON_REQUEST, Choices, drawing
 from gui.common.plots.plot import Plot, gutter_width
 from gui.common.plots.rails import ClockAxis, EventRail, Rail, WaitStrip, clock_time
 from gui.common.plots.time_range import NO_TIME, Gestures, TimeRange
-from gui.common.theme import theme
 from gui.common.widgets import add_choice, chip, column, holding, label, menu_button, row, tip
 from scheduler.api.plots import Series
 from scheduler.api.queries import Plotted
@@ -152,7 +151,6 @@ class Plots(QWidget):
         gestures.double_clicked.connect(self._double_clicked)
         self.times.changed.connect(self._range_changed)
         self.scroll_bar.actionTriggered.connect(self._scrolled)
-        theme.changed.connect(self._redraw)
 
     def _arrange(self) -> None:
         for plot in self.plots.values():

@@ -121,13 +121,12 @@ class Plot(QWidget):
         self.setLayout(row(self.gutter, (self.canvas, 1), spacing=0))
         self.setMinimumHeight(self.fontMetrics().height() * 5 // 2)
         self._top = 0.0
-        self._is_dark: bool | None = None
+        self._times: tuple[Floats, float] = (np.empty(0), 0.0)
+        self._restyle()
+        theme.changed.connect(self._restyle)
 
     def draw(self, drawing: Drawing, x: Floats, span: float) -> None:
-        self.drawing, canvas = drawing, self.canvas
-        if self._is_dark != theme.dark:
-            self._is_dark = theme.dark
-            canvas.setBackground(theme["surface"])
+        self.drawing, self._times, canvas = drawing, (x, span), self.canvas
         stacked = np.cumsum([area.values for area in drawing.areas], axis=0)
         peak = max(_highest(stacked), *(_highest(line.values) for line in drawing.lines), 0.0)
         limit = drawing.limit if drawing.limit and _highest(drawing.limit.values) else None
@@ -169,10 +168,14 @@ class Plot(QWidget):
 
     def clear(self) -> None:
         self.drawing, self.canvas.caption = None, None
-        self.canvas.setBackground(theme["surface"])
         self.canvas.curves(0)
         self.gutter.show_value("", "", [])
         self.gutter.show_scale([])
+
+    def _restyle(self) -> None:
+        self.canvas.setBackground(theme["surface"])
+        if self.drawing is not None:
+            self.draw(self.drawing, *self._times)
 
     def _levels(self, highest: float) -> list[float]:
         """The lines of the grid."""
