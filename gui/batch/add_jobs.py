@@ -36,6 +36,9 @@ from scheduler.model.terminal_text import settled
 from scheduler.model.wording import counted
 from scheduler.session.offline import Preview, preview
 
+_LANE_HELP = (
+    "One name for all these rows, not a column. Its limits apply. Empty: one for each host."
+)
 _TYPING_PAUSE = 0.25
 _FIRST_FEW = 5
 _NOTHING_YET = "Choose a file or paste some jobs, and the first of them are shown here."
@@ -125,7 +128,7 @@ class AddJobs(FormDialog):
         source = row(label("1  Your data", "strong"), (self._source, 1), browse, spacing=14)
         self._reading_rows = entries(("Format", Entry(self.format)), ("Sheet", Entry(self.sheet)))
         self._option_rows = entries(
-            ("Lane", Entry(self.lane, "The queue whose limits apply. Empty: one for each host.")),
+            ("Lane", Entry(self.lane, _LANE_HELP)),
             ("Id from", Entry(self.id_column)),
             ("Priority from", Entry(self.priority_column)),
         )

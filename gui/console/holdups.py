@@ -1,4 +1,4 @@
-"""When a run was held up and by what, in a line for each cause."""
+"""When a run was held up and by what, in a few lines."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -8,20 +8,31 @@ from scheduler.api.plots import Stretch
 from scheduler.model.wording import duration
 
 _HOLDUPS = ("throttled", "outage", "failing", "held", "budget", "paused", "closed")
-_MOST_LINES = 5
+_MOST_LINES = 6
+_MOST_APART = 3  # A cause that came more often than this gets one line.
 
 
 def describe_holdups(stretches: Iterable[Stretch]) -> list[str]:
-    """The causes that took longest, in the order in which they came."""
+    """Those that took longest, in the order in which they came."""
     by_cause: defaultdict[str, list[Stretch]] = defaultdict(list)
     for each in stretches:
         if each.binding in _HOLDUPS:
             by_cause[stretch_words(each)].append(each)
-    seconds = {cause: sum(s.end - s.start for s in found) for cause, found in by_cause.items()}
-    longest = sorted(seconds, key=seconds.__getitem__)[-_MOST_LINES:]
-    return [
-        f"{clock_time(found[0].start)}  {cause}, for {duration(seconds[cause])}"
-        + (f" in {len(found):,} stretches" if len(found) > 1 else "")
-        for cause, found in by_cause.items()
-        if cause in longest
-    ]
+    groups: list[list[Stretch]] = []
+    for found in by_cause.values():
+        groups += [found] if len(found) > _MOST_APART else [[each] for each in found]
+    longest = sorted(groups, key=_seconds)[-_MOST_LINES:]
+    return [_line(group) for group in sorted(longest)]
+
+
+def _seconds(group: list[Stretch]) -> float:
+    return sum(each.end - each.start for each in group)
+
+
+def _line(group: list[Stretch]) -> str:
+    first = group[0]
+    text = f"{clock_time(first.start)}  {stretch_words(first)}, for {duration(_seconds(group))}"
+    if len(group) > 1:
+        longest = max(group, key=lambda each: each.end - each.start)
+        text += f" in {len(group):,} stretches, the longest from {clock_time(longest.start)}"
+    return text

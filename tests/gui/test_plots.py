@@ -3,20 +3,26 @@
 import csv
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
+import pytest
 from PySide6.QtCore import QPoint, Qt
 from PySide6.QtGui import QContextMenuEvent, QImage
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QToolTip
 
-from gui.common.plots.drawings import ALWAYS_SHOWN, Curve, Drawing
+from gui.common.plots.drawings import ALWAYS_SHOWN, Choices, Curve, Drawing, drawing_of
 from gui.common.plots.plot import Plot
-from gui.common.plots.rails import clock_time
+from gui.common.plots.rails import EventRail, Mark, clock_time
+from gui.common.plots.time_range import TimeRange
 from gui.common.preferences import Preferences
 from gui.common.theme import theme
+from gui.console.holdups import describe_holdups
 from scheduler.api.commands import Cancel, SetLimits
+from scheduler.api.plots import Stretch
 from scheduler.api.selections import Filter
+from scheduler.model.events import Weight
 from tests.support.forms import choose_file
 from tests.support.histories import SLOW_FOR, SLOW_FROM, plant_history
 from tests.support.server import Reply
@@ -210,6 +216,44 @@ def test_the_diagnosis_says_when_the_run_was_held_up(in_window):
         assert line[:8] in times and line[8:] in [f"  outage, for {s}.0 s" for s in (18, 20, 22)]
 
     in_window(scene)
+
+
+def test_holdups_are_listed_apart_unless_one_cause_came_often():
+    def lines(*stretches):
+        return describe_holdups(Stretch(*each, "") for each in stretches)
+
+    assert lines((0, 22, "paused"), (70, 90, "throttled"), (170, 230, "paused")) == [
+        f"{clock_time(0)}  paused, for 22.0 s",
+        f"{clock_time(70)}  throttled, for 20.0 s",
+        f"{clock_time(170)}  paused, for 1 min",
+    ]
+    often = [(at, at + (9 if at == 200 else 2), "throttled") for at in range(0, 500, 100)]
+    assert lines(*often) == [
+        f"{clock_time(0)}  throttled, for 17.0 s in 5 stretches, the longest from {clock_time(200)}"
+    ]
+
+
+def test_a_cut_caption_of_trouble_keeps_its_reason(in_window):
+    async def scene(window):
+        rail = EventRail(TimeRange(300))
+        width = rail.fontMetrics().horizontalAdvance("▼ …8741 throttled")
+        text = rail.caption_within(Mark(0, [], Weight.WARNING, "127.0.0.1:18741 throttled"), width)
+        assert text.startswith("▼ …") and text.endswith("1 throttled")
+
+    in_window(scene)
+
+
+@pytest.mark.parametrize(("early", "name"), [(0, "limit"), (5, "a's limit")])
+def test_the_whole_limit_is_drawn_unless_work_ran_without_one(early, name):
+    done, rate, none = np.array([early, 5.0, 5]), np.array([np.nan, 5, 5]), np.zeros(3)
+    lane = {"succeeded": done, "rate": rate}
+    series = SimpleNamespace(
+        curves={"succeeded": 2 * done, "rate": 2 * rate, "failed": none, "throttled": none},
+        layers=[SimpleNamespace(name=n, colour=c, curves=lane) for c, n in enumerate("ab")],
+        period=1.0,
+        window=1.0,
+    )
+    assert drawing_of("Throughput", series, Choices()).limit.name == name
 
 
 def test_the_plot_names_the_latest_limit_and_reads_no_bunch_of_replies_as_a_breach(in_window):

@@ -103,7 +103,10 @@ def _throughput(series: Series, period: float) -> Drawing:
     ]
     limit = Curve("limit", "text", curves["rate"] * period)
     bottom = next((layer for layer in series.layers if layer.name == areas[0].name), None)
-    if np.isnan(limit.values).any() and bottom is not None and len(series.layers) > 1:
+    # The time before any rate was set, when nothing ran, does not cost the run its line.
+    unlimited = np.isnan(limit.values)
+    has_gaps = unlimited.all() or (unlimited & (curves["succeeded"] > 1e-9)).any()
+    if has_gaps and bottom is not None and len(series.layers) > 1:
         limit = Curve(f"{possessive(bottom.name)} limit", "text", bottom.curves["rate"] * period)
     unit = _UNITS.get(period, f"/{duration(period)}".replace(".0 ", " "))
     note = (

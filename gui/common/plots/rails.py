@@ -42,7 +42,7 @@ _MARKS = {
 _TICKS = (0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200)
 _DAY = 86400
 _EVENTS_IN_A_TIP = 8
-_SHORTEST_CAPTION = 12  # characters that still say something when the rest is cut off
+_SHORTEST_CAPTION = 10  # characters that still say something when the rest is cut off
 
 
 def clock_time(moment: float) -> str:
@@ -110,6 +110,14 @@ class EventRail(Rail):
         more = len(mark.events) - len(lines)
         return [*lines, f"and {more:,} more"] if more else lines
 
+    def caption_within(self, mark: Mark, width: int) -> str:
+        """Trouble is cut from the left, since its reason follows the lane's name."""
+        metrics, sign = self.fontMetrics(), _MARKS[mark.weight][0]
+        is_trouble = mark.weight in (Weight.WARNING, Weight.ALARM)
+        side = Qt.TextElideMode.ElideLeft if is_trouble else Qt.TextElideMode.ElideRight
+        text = metrics.elidedText(mark.caption, side, width - metrics.horizontalAdvance(f"{sign} "))
+        return f"{sign} {text}" if text == mark.caption or len(text) >= _SHORTEST_CAPTION else sign
+
     def paintEvent(self, event: QPaintEvent) -> None:
         marks, metrics = self.marks(), self.fontMetrics()
         with QPainter(self) as painter:
@@ -118,9 +126,7 @@ class EventRail(Rail):
                 left = min(max(mark.x - 5, 0), self.width() - metrics.horizontalAdvance(sign))
                 room = (marks[number + 1].x - 9 if number + 1 < len(marks) else self.width()) - left
                 more = f" +{len(mark.events) - 1}" if len(mark.events) > 1 else ""
-                whole, width = f"{sign} {mark.caption}", int(room) - metrics.horizontalAdvance(more)
-                text = metrics.elidedText(whole, Qt.TextElideMode.ElideRight, width)
-                text = text if text == whole or len(text) >= _SHORTEST_CAPTION else sign
+                text = self.caption_within(mark, int(room) - metrics.horizontalAdvance(more))
                 painter.setPen(theme[colour])
                 if metrics.horizontalAdvance(text + more) <= room:
                     text += more
