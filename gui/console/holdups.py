@@ -26,13 +26,13 @@ def describe_holdups(stretches: Iterable[Stretch]) -> list[str]:
 
 
 def _seconds(group: list[Stretch]) -> float:
-    return sum(each.end - each.start for each in group)
+    return sum(each.seconds for each in group)
 
 
 def _line(group: list[Stretch]) -> str:
     first = group[0]
     text = f"{clock_time(first.start)}  {stretch_words(first)}, for {duration(_seconds(group))}"
     if len(group) > 1:
-        longest = max(group, key=lambda each: each.end - each.start)
+        longest = max(group, key=lambda each: each.seconds)
         text += f" in {len(group):,} stretches, the longest from {clock_time(longest.start)}"
     return text

@@ -24,6 +24,10 @@ class Stretch(NamedTuple):
     binding: str  # one of `model.samples.BINDINGS`
     lane: str  # the one that it is about, if it is about one of several
 
+    @property
+    def seconds(self) -> float:
+        return self.end - self.start
+
 
 class Series(msgspec.Struct, frozen=True, kw_only=True):
     """Curves at the same times, named as the fields of `model.samples.Sample`, and `waiting`.

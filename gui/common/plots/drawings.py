@@ -12,6 +12,7 @@ from scheduler.model.wording import dollars, duration, possessive
 
 ALWAYS_SHOWN = ("Active slots", "Queue depth", "Throughput")
 ON_REQUEST = ("Latency", "Tokens", "Spend")
+_NEGLIGIBLE = 1e-9  # Averaging leaves rounding errors where nothing happened.
 _UNITS = {1.0: "/s", 60.0: "/min", 3600.0: "/h", 86400.0: "/day"}
 _PRIORITIES = {
     "urgent": ("before 10", "purple"),
@@ -98,14 +99,14 @@ def _queue(series: Series, by_priority: bool) -> Drawing:
 def _throughput(series: Series, period: float) -> Drawing:
     curves, areas = series.curves, _by_lane(series, "succeeded", period)
     lines = [
-        Curve(name, colour, np.where(curves[name] > 1e-9, curves[name] * period, np.nan))
+        Curve(name, colour, np.where(curves[name] > _NEGLIGIBLE, curves[name] * period, np.nan))
         for name, colour in (("failed", "red"), ("throttled", "amber"))
     ]
     limit = Curve("limit", "text", curves["rate"] * period)
     bottom = next((layer for layer in series.layers if layer.name == areas[0].name), None)
     # The time before any rate was set, when nothing ran, does not cost the run its line.
     unlimited = np.isnan(limit.values)
-    has_gaps = unlimited.all() or (unlimited & (curves["succeeded"] > 1e-9)).any()
+    has_gaps = unlimited.all() or (unlimited & (curves["succeeded"] > _NEGLIGIBLE)).any()
     if has_gaps and bottom is not None and len(series.layers) > 1:
         limit = Curve(f"{possessive(bottom.name)} limit", "text", bottom.curves["rate"] * period)
     unit = _UNITS.get(period, f"/{duration(period)}".replace(".0 ", " "))

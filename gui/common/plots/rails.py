@@ -152,7 +152,7 @@ class WaitStrip(Rail):
         moment = self._times.time_at(x, self.width())
         return [
             f"{clock_time(each.start)} to {clock_time(each.end)}, "
-            f"{duration(each.end - each.start)}: {stretch_words(each)}"
+            f"{duration(each.seconds)}: {stretch_words(each)}"
             for each in self.stretches
             if each.start <= moment < each.end
         ]
