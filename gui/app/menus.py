@@ -49,7 +49,8 @@ MENUS: dict[str, tuple[tuple[str, str, str] | None, ...]] = {
         ("schedule", "Sch&edule…", ""),
         ("run_settings", "&Settings of the run…", "Ctrl+Shift+L"),
         ("add_lane", "&Add a lane…", ""),
-        ("adapt", "A&dapt to the server", ""),
+        ("adapt", "Ra&ise the slots while the server keeps up", ""),
+        ("find_out", "&Find out how many slots are enough", ""),
         ("keys", "&Keys…", "Ctrl+K"),
         None,
         ("retry_failed", "&Retry the failures", "Ctrl+Shift+R"),
@@ -102,6 +103,7 @@ def applies(command: str, run: OpenRun | None, has_selection: bool) -> bool:
     now = run.snapshot
     conditions: dict[str, object] = {
         "go_ahead": now.is_on_trial,
+        "find_out": now.counts.waiting and not now.is_finding_out,
         "take_over": False,
         "undo": now.next_undo,
         "redo": now.next_redo,

@@ -98,7 +98,18 @@ class RunCommands:
         self._view.plots.times.go_live()
 
     async def adapt(self) -> None:
-        await self._run.apply(commands.Adapt())
+        await self._act(commands.Adapt())
+
+    async def find_out(self) -> None:
+        await self._act(commands.FindOut(self._lane))
+        self._view.tabs.show_page(self._view.diagnosis)
+
+    async def stop_finding_out(self) -> None:
+        await self._act(commands.StopFindingOut())
+
+    async def keep_found(self) -> None:
+        assert self._lane is not None
+        await self._act(commands.KeepFoundLimit(self._lane))
 
     def edit_limits(self) -> None:
         slots = self._view.limits.cards[None].fields["slots"]

@@ -31,7 +31,7 @@ from gui.common.theme import app_picture
 from gui.common.widgets import label
 from scheduler.model.inputs import Input
 from scheduler.model.load_result import LoadProgress
-from scheduler.model.wording import clock
+from scheduler.model.wording import ending
 
 if TYPE_CHECKING:  # They bring in pyqtgraph, which the empty window need not wait for.
     from gui.console.view import RunView
@@ -307,7 +307,7 @@ class MainWindow(QMainWindow):
             if now.is_paused:
                 verb = "Resume" if now.has_started else "Start"
             if now.seconds_left and not view.run.is_gone:
-                text += f" · ends {clock(now.seconds_left)}"
+                text += f" · {ending(now.seconds_left, now.seconds_range)}"
             if now.title:
                 title = f"{now.title} - {title}"
             self.attached.setText("" if view.run.is_gone else _ATTACHED)

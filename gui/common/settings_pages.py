@@ -64,12 +64,12 @@ PAGES = {
         Field("aging", "Raise priority every", "text",
               "A waiting job moves up one priority step this often, as in 10s.", "never", "run"),
         Field("learn_limits", "Obey the server's limits", "switch",
-              "Keep to the limits that the server announces in its replies.", "yes"),
+              "Keep to the limits that the server announces, or that its refusals show.", "yes"),
         Field("use_at_most", "Share to use", "percent",
               "How much of the server's announced limits to use, leaving the rest for others.",
               "100%"),
-        Field("adaptive", "Find the limit", "switch",
-              "Start slowly and speed up until the server refuses, if it announces no limit.",
+        Field("adaptive", "Raise the slots", "switch",
+              "Use more and more of the slots, for as long as the server keeps up.",
               "no"),
     ),
     "Retries": (
@@ -132,7 +132,8 @@ PAGES = {
               "64 MB"),
         Field("arrival_margin", "Time to arrive", "text",
               "How long a request may take to reach the server, as in 200ms. "
-              "Raise it if the server refuses jobs that are within its rate.", "automatic"),
+              "Left empty, it fits the rate's period, and widens if the server refuses.",
+              "automatic"),
     ),
     "Cost": (
         Field("budget", "Budget", "dollars",

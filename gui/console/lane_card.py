@@ -69,6 +69,10 @@ class LaneCard(QFrame):
         self.spread.setToolTip("Otherwise all that the rate allows may start at once.")
         self.pause = chip("", self._toggle_pause, checkable=False)
         self.lift = chip("", self._lift, checkable=False)
+        self.found = label("", "faint", wrap=True)
+        self.keep = chip("Keep", partial(self._ask, "keep_found"), checkable=False)
+        self.keep.setToolTip("Make the limit that was found a setting of this lane.")
+        self.keep.setAccessibleName(f"Keep the limit that {name} has found")
         self.more = menu_button("More ▾", self._fill_menu)
         self.more.setAccessibleName(f"More for {name or 'the whole run'}")
         self.state, self.timed, self.hint = (label(wrap=True) for _ in range(3))
@@ -124,13 +128,14 @@ class LaneCard(QFrame):
         layout = column(
             row(self._swatch, (heading, 1), self.pause, self.more, spacing=4),
             *(self.state, self.lift, self.counts, slots, rate, self.spread, *others),
+            row((self.found, 1), self.keep, spacing=4),
             *(self._others, self.timed, self.hint),
             margin=7,
             spacing=3,
         )
         layout.setAlignment(self.lift, Qt.AlignmentFlag.AlignLeft)
         self.setLayout(layout)
-        for part in (self.hint, self.lift, *others):
+        for part in (self.hint, self.lift, self.found, self.keep, *others):
             part.hide()
         for part in (self._swatch, self.pause, self.state, self.counts):
             part.setVisible(is_a_lane)
@@ -139,11 +144,15 @@ class LaneCard(QFrame):
         self.state.setText(lane.text[:_LONGEST_STATE])
         restyle(self.state, "role", severity(lane))
         self.counts.setText(counts_text(lane.counts))
+        say(self.found, lane.found and f"The server allows {lane.found}")
+        self.keep.setVisible(bool(lane.found))
         self.pause.setText("Resume" if lane.is_paused else "Pause")
         self.pause.setAccessibleName(f"{self.pause.text()} {lane.name}")
         self.lift.setText("New key…" if lane.needs_key else "Try again now")
         # A throttle is soon over, and a button that came and went would shake the cards.
-        self.lift.setVisible(lane.can_be_lifted and lane.status is not Status.THROTTLED)
+        self.lift.setVisible(
+            lane.can_be_lifted and lane.status not in (Status.THROTTLED, Status.RUNNING)
+        )
         if (look := (lane.colour, theme.dark)) != self._swatch_look:
             self._swatch_look, swatch = look, QPixmap(9, 9)
             swatch.fill(theme[lane_colour(lane.colour)])
@@ -172,6 +181,7 @@ class LaneCard(QFrame):
             ("limit_for", "Change a limit for a while…", True),
             ("end_timed_limits", "Go back to the usual limits now", has_own),
             ("lift_holds", "Try again now", lane.can_be_lifted),
+            ("find_out", "Find out how many slots are enough", bool(lane.counts.waiting)),
             ("run_settings", "Settings…", True),
         ):
             menu.addAction(text, partial(self._ask, command)).setEnabled(applies)

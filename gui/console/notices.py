@@ -9,7 +9,6 @@ from scheduler.model.wording import counted
 _LOOKS = {"Running": "going", "Paused": "stopped", "Needs you": "trouble", "Finished": "done"}
 _TRY_AGAIN = ("lift_holds", "Try again now")
 _OFFERS = {
-    Status.THROTTLED: (("adapt", "Adapt to the server"),),
     Status.OUTAGE: (_TRY_AGAIN,),
     Status.FAILING: (("tab_2", "See why"), ("pause_now", "Pause the lane")),
     Status.READY: (("unpause", "Start"),),

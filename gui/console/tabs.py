@@ -1,27 +1,22 @@
-"""The Failures, Diagnosis and Events tabs."""
+"""The Failures and Events tabs."""
 
 from itertools import islice
 
 from PySide6.QtCore import Signal
-from PySide6.QtWidgets import QScrollArea, QTreeWidgetItem, QWidget
+from PySide6.QtWidgets import QTreeWidgetItem, QWidget
 
 from gui.common.async_dialogs import spawn
 from gui.common.open_run import Fetcher, OpenRun
 from gui.common.plots.rails import clock_time
-from gui.common.widgets import Elided, Gauge, Listing, button, column, holding, label, row, say
-from gui.console.holdups import describe_holdups
+from gui.common.widgets import Elided, Listing, button, column, row
 from gui.console.retrying import agrees_to_resend
 from scheduler.api import queries
 from scheduler.api.answers import FailureCount
 from scheduler.api.commands import Retry
 from scheduler.api.selections import Filter
 from scheduler.model.events import Event
-from scheduler.model.wording import duration
 
-_DIAGNOSE_EVERY = 2.0
 _EVENTS_LISTED = 300
-_BARS = 4
-_POINTS_SEARCHED = 1200
 _WHO = {"operator": "You", "system": "Sluiceway"}
 
 
@@ -76,63 +71,6 @@ class Failures(QWidget):
         # One that has become unknown since the user looked is not sent without a warning.
         jobs = Filter("all" if chosen.unknown else "failed", failure_group=chosen.group)
         await self._run.apply(Retry(jobs))
-
-
-class DiagnosisTab(QScrollArea):
-    """What limits the run, with the evidence."""
-
-    def __init__(self, run: OpenRun) -> None:
-        super().__init__()
-        self.summary, self._advice = label("", "heading", wrap=True), label(wrap=True)
-        self._bars = [[Gauge() for _ in range(_BARS)] for _ in range(3)]
-        titles = ("Jobs at once", "What jobs waited for", "Where attempts spent their time")
-        parts = [
-            (column(label(title, "faint"), *bars, None, spacing=3), 1)
-            for title, bars in zip(titles, self._bars, strict=True)
-        ]
-        self.holdups, bars = label(wrap=True), row(*parts, spacing=14)
-        layout = column(self.summary, self._advice, self.holdups, (bars, 1), margin=12)
-        self.setWidget(holding(layout, "card"))
-        self.setWidgetResizable(True)
-        self._run = run
-        self._fetcher = Fetcher(self._diagnose, _DIAGNOSE_EVERY)
-
-    def refresh(self) -> None:
-        self._fetcher.start()
-
-    def stop(self) -> None:
-        self._fetcher.stop()
-
-    async def _diagnose(self) -> None:
-        found = await self._run.query(queries.Diagnose())
-        self.summary.setText(found.summary)
-        self._advice.setText(found.advice)
-        whole_run = await self._run.query(queries.Plotted(points=_POINTS_SEARCHED))
-        lines = describe_holdups(whole_run.stretches)
-        say(self.holdups, "\n".join(["When it was held up:", *lines]) if lines else "")
-        at_once = {
-            "in flight, at most": float(found.most_open),
-            "in flight, on average while any was": found.mean_open,
-            "worked on at once by the server": found.effective_parallelism,
-        }
-        uses: list[list[tuple[float, float, str]]] = [
-            [
-                (value, found.most_open * 1.04, f"{value:.3g} {name}")
-                for name, value in at_once.items()
-            ]
-        ]
-        for seconds in (found.held_back_by, found.time_in_phases):
-            total = sum(seconds.values()) or 1
-            worth_naming = ((name, s) for name, s in seconds.items() if s >= 0.005 * total)
-            largest = sorted(worth_naming, key=lambda pair: -pair[1])
-            uses.append(
-                [(s, total * 1.04, f"{s / total:.0%} {name}, {duration(s)}") for name, s in largest]
-            )
-        for bars, shown in zip(self._bars, uses, strict=True):
-            for index, bar in enumerate(bars):
-                bar.setVisible(index < len(shown))
-                if index < len(shown):
-                    bar.show_use(*shown[index])
 
 
 class Events(Listing):

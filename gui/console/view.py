@@ -13,12 +13,13 @@ from gui.common.preferences import Preferences
 from gui.common.widgets import chip, column, holding, row
 from gui.console import TABS
 from gui.console.detail import Detail
+from gui.console.diagnosis import DiagnosisTab
 from gui.console.filter_bar import Filters
 from gui.console.job_table import JobTable
 from gui.console.limits_panel import LimitsPanel
 from gui.console.notices import notice_of
 from gui.console.tab_bar import Tabs
-from gui.console.tabs import DiagnosisTab, Events, Failures
+from gui.console.tabs import Events, Failures
 from gui.console.timeline import Timeline
 from scheduler.api.queries import TrialSummary
 from scheduler.api.snapshots import Status
@@ -133,6 +134,7 @@ class RunView(QWidget):
         )
         self.limits.chose.connect(lambda lane: self.filters.ask(lane=lane))
         self.limits.asked.connect(self.asked)
+        self.diagnosis.asked.connect(self.asked)
         self.banner.asked.connect(self._take_offer)
         self.filters.changed.connect(self._filters_changed)
         self.plots.times.changed.connect(self._range_changed)
@@ -149,6 +151,7 @@ class RunView(QWidget):
     def _filters_changed(self) -> None:
         query = self.filters.query
         self.limits.choose(query.lane)
+        self.diagnosis.lane = query.lane
         self.refresh_plots()
         if query.during is not None or self.in_range.isChecked():
             self.timeline.canvas.look_at(query.during)

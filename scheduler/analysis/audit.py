@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scheduler.analysis.staircase import most_open
+from scheduler.analysis.queueing import most_open
 from scheduler.config.routing import Router
 from scheduler.config.secrets import Secrets
 from scheduler.core.limits import Limits, Unit

@@ -6,8 +6,12 @@ not help them. So the causes are tried in this order, and the first that shows i
 
 1. A handler blocked the event loop.
 2. The run stood still: paused, throttled, or waiting to retry.
-3. The far side served only a few at a time (see `staircase`).
-4. A rate or token limit, then this machine, and only then the slots.
+3. The far side served only a few at a time, as a probe shows (`capacity`) or the run's own times do
+   (`queueing`).
+4. A rate or token limit, then this machine, and only then the slots. If there are signs of a queue
+   that prove nothing, the cause is unknown.
+
+A count of workers is given, and more slots are advised, only on evidence.
 """
 
 from collections import defaultdict
@@ -16,15 +20,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scheduler.analysis.staircase import find_staircase, most_open, open_time
+from scheduler.analysis.capacity import Capacity, Scaling, capacity_of
+from scheduler.analysis.queueing import Queue, find_queueing, most_open, open_time
 from scheduler.model.arrays import BAD, GOOD, OTHER, THROTTLED, Attempts, Floats
-from scheduler.model.diagnosis import Diagnosis
+from scheduler.model.diagnosis import Diagnosis, Point
+from scheduler.model.probe import Probe
 from scheduler.model.tallies import Tallies
-from scheduler.model.wording import duration
+from scheduler.model.wording import counted, duration
 from scheduler.model.work import Phase
 
 _FEWEST_ATTEMPTS = 3
 _STUDIED = 3000  # the first of a lane's attempts, since a staircase shows best from a cold start
+_FIND_OUT = "Find out varies the slots for a short while, and says how many are enough."
 _WAITING, _RECEIVING, _WORKING = "waiting for the first byte", "receiving", "working"
 
 
@@ -40,9 +47,22 @@ class _Spans(NamedTuple):
         return float((self.ends - self.starts).sum())
 
 
-def diagnose(rows: Attempts, phases: Mapping[int, Sequence[Phase]], tallies: Tallies) -> Diagnosis:
+def diagnose(
+    rows: Attempts,
+    phases: Mapping[int, Sequence[Phase]],
+    tallies: Tallies,
+    *,
+    has_ended: bool = True,
+) -> Diagnosis:
+    """`has_ended` if no attempt follows the last of `rows`."""
     rows = rows[rows["result"] != OTHER]
-    found = Diagnosis(attempts=len(rows))
+    found = Diagnosis(attempts=len(rows), found_limits=dict(tallies.found))
+    if probe := tallies.probe:
+        found.probed_lane = probe.lane
+        found.probe = [
+            Point(x.slots, round(x.per_second, 3), round(x.per_second * x.error, 3), x.attempts)
+            for x in probe.steps
+        ]
     found.held_back_by = {name: round(seconds, 3) for name, seconds in tallies.binding.items()}
     if not len(rows):
         return found
@@ -58,12 +78,47 @@ def diagnose(rows: Attempts, phases: Mapping[int, Sequence[Phase]], tallies: Tal
     share = defaultdict(
         float, {k: v / max(found.seconds, 1e-6) for k, v in tallies.binding.items()}
     )
-    return (
-        _blocked(found, tallies, busy)
-        or _stopped(found, rows, share)
-        or _serialized(found, rows, phases)
-        or _limited(found, tallies, share, busy)
-    )
+    if probe and probe.trying:
+        slots = counted(probe.trying, "slot")
+        return found.say(
+            "unknown",
+            f"Finding out how many {probe.lane} serves at once, now with {slots}.",
+            "The jobs go on meanwhile, and the slots come back by themselves.",
+        )
+    if named := _blocked(found, tallies, busy) or _stopped(found, tallies, rows, share):
+        return named
+    queue = _look_for_a_queue(found, rows, phases, has_ended)
+    capacity = capacity_of(probe.steps) if probe else Capacity(Scaling.UNCLEAR)
+    if probe and capacity.scaling is Scaling.LEVELS_OFF and share["slots"] > 0.1:
+        return _levels_off(found, probe, capacity)
+    if capacity.scaling is Scaling.KEEPS_UP and capacity.most_tried >= 0.9 * found.most_open:
+        queue, found.served_at_once, found.phase = Queue.NONE, None, None
+        found.effective_parallelism = found.mean_open
+    if queue is not Queue.PLAIN:
+        found = _limited(found, tallies, share, busy) or _open_question(
+            found, tallies, share, queue
+        )
+    if probe and found.limited_by in ("slots", "unknown", "serialized"):
+        found.summary += f" {probe_in_words(probe)}"
+    return found
+
+
+def probe_in_words(probe: Probe) -> str:
+    scaling, most, gain, _, served, enough = capacity_of(probe.steps)
+    gave = f"{most} slots gave {gain:.1f} times the jobs a second of one"
+    match scaling:
+        case Scaling.LEVELS_OFF:
+            at_once = "one at a time" if served == 1 else f"about {served} at once"
+            return f"{probe.lane} serves {at_once}: {gave}, and {enough} are enough."
+        case Scaling.KEEPS_UP:
+            return f"{probe.lane} kept up: {gave}."
+        case Scaling.CLIENT:
+            return f"On {probe.lane}, {gave}, but this machine was the limit."
+        case Scaling.DRIFTED:
+            return f"Varying the slots proved nothing: {probe.lane} or its jobs changed meanwhile."
+    if not most:
+        return f"The slots of {probe.lane} could not be varied for long enough to tell anything."
+    return f"On {probe.lane}, {gave}, which is too little to go on."
 
 
 def _blocked(found: Diagnosis, tallies: Tallies, busy: float) -> Diagnosis | None:
@@ -83,7 +138,9 @@ def _blocked(found: Diagnosis, tallies: Tallies, busy: float) -> Diagnosis | Non
     )
 
 
-def _stopped(found: Diagnosis, rows: Attempts, share: Mapping[str, float]) -> Diagnosis | None:
+def _stopped(
+    found: Diagnosis, tallies: Tallies, rows: Attempts, share: Mapping[str, float]
+) -> Diagnosis | None:
     throttled, failed = (int((rows["result"] == kind).sum()) for kind in (THROTTLED, BAD))
     retried = int((rows["backoff"] > 0).sum())
     if (still := share["paused"] + share["held"]) > 0.35:
@@ -93,12 +150,7 @@ def _stopped(found: Diagnosis, rows: Attempts, share: Mapping[str, float]) -> Di
             "Resume it; the Events tab says who or what stopped it.",
         )
     if share["throttled"] > 0.2 or throttled > 0.15 * len(rows):
-        return found.say(
-            "throttled",
-            f"The server refused {throttled:,} of {len(rows):,} attempts as too fast, and its "
-            f"holds took {share['throttled']:.0%} of the time.",
-            "Set a rate just under the server's, or let adaptive mode find it.",
-        )
+        return _throttled(found, tallies, throttled, share["throttled"])
     if failed and (share["retries"] > 0.3 or retried > 0.2 * len(rows)):
         return found.say(
             "retries",
@@ -109,40 +161,90 @@ def _stopped(found: Diagnosis, rows: Attempts, share: Mapping[str, float]) -> Di
     return None
 
 
-def _serialized(
-    found: Diagnosis, rows: Attempts, phases: Mapping[int, Sequence[Phase]]
-) -> Diagnosis | None:
+def _throttled(found: Diagnosis, tallies: Tallies, refused: int, share: float) -> Diagnosis:
+    refusals = f"refused {refused:,} of {found.attempts:,} attempts"
+    waited = tallies.by_limit.get("throttled", {})
+    if lane := max(tallies.found, key=lambda name: waited.get(name, 0), default=None):
+        return found.say(
+            "throttled",
+            f"{lane} allows {tallies.found[lane]}. It {refusals}, and jobs waited for its limit "
+            f"for {share:.0%} of the time.",
+            "Only a higher limit at the server would make this faster. With that limit as a "
+            "setting, the next run is spared the refusals.",
+        )
+    return found.say(
+        "throttled",
+        f"The server {refusals} as too fast, and jobs waited for it for {share:.0%} of the time. "
+        "No limit has been found that explains them.",
+        "If you know the server's limit, set it; more slots will not help.",
+    )
+
+
+def _look_for_a_queue(
+    found: Diagnosis, rows: Attempts, phases: Mapping[int, Sequence[Phase]], has_ended: bool
+) -> Queue:
+    """In the busiest lane. If it is plain, `found` says so."""
     good = rows[rows["result"] == GOOD]
     if len(good) < _FEWEST_ATTEMPTS:
-        return None
+        return Queue.NO_SIGN
     lane = good[good["lane"] == np.bincount(good["lane"], good["took"]).argmax()]
+    has_drained = has_ended and len(lane) <= _STUDIED
     lane = lane[np.argsort(lane["started"], kind="stable")[:_STUDIED]]
-    total = float(lane["took"].sum(dtype=float))
+    total, queues = float(lane["took"].sum(dtype=float)), []
     for spans in sorted(_phase_spans(lane, phases), key=lambda each: each.seconds, reverse=True):
-        if spans.seconds > 0.4 * total and (stairs := find_staircase(spans.starts, spans.ends)):
+        if spans.seconds < 0.4 * total:
+            continue
+        order = np.argsort(spans.starts, kind="stable")
+        queue, workers, service = find_queueing(
+            spans.starts[order], spans.ends[order], has_drained=has_drained
+        )
+        queues.append(queue)
+        if queue is Queue.PLAIN:
             break
     else:
-        return None
-    in_phase, found.phase = spans.seconds, spans.phase
-    found.served_at_once = stairs.workers
+        return min(queues, key=lambda each: each.value, default=Queue.NO_SIGN)
+    found.phase, took = spans.phase, duration(spans.seconds / len(lane))
+    places = {_WAITING: " before the first byte", _RECEIVING: " while receiving", _WORKING: ""}
+    where = places.get(spans.phase, f" in the phase {spans.phase!r}")
+    were_open = f"Up to {found.most_open} jobs were open at once, but"
+    if workers is None or service is None:
+        found.can_find_out = True
+        summary = (
+            f"{were_open} they waited their turn{where}. How many are served at once does not show."
+        )
+        found.say("serialized", summary, f"More slots here only lengthen the wait. {_FIND_OUT}")
+        return queue
+    found.served_at_once, served = workers, service * len(spans.starts)
     found.effective_parallelism = round(
-        found.mean_open * (total - in_phase + stairs.busy) / total, 2
+        found.mean_open * (total - spans.seconds + served) / total, 2
     )
-    at_a_time = "one" if stairs.workers == 1 else f"about {stairs.workers}"
-    where = {_WAITING: "before the first byte", _RECEIVING: "while receiving", _WORKING: ""}
-    return found.say(
+    found.say(
         "serialized",
-        f"Up to {found.most_open} jobs were open at once, but only {at_a_time} at a time made "
-        f"progress {where.get(found.phase, f'in the phase {found.phase!r}')}".rstrip()
-        + f": each needs {duration(stairs.service)}, yet took {duration(in_phase / len(lane))}.",
-        f"Look for a lock, a pool or a worker count of {stairs.workers} behind the jobs. "
-        "More slots here only lengthen the wait.",
+        f"{were_open} only {'one' if workers == 1 else f'about {workers}'} at a time made "
+        f"progress{where}: each needs {duration(service)}, yet took {took}.",
+        _look_for(workers),
+    )
+    return queue
+
+
+def _levels_off(found: Diagnosis, probe: Probe, capacity: Capacity) -> Diagnosis:
+    assert capacity.served is not None and capacity.enough is not None
+    found.served_at_once, found.slots_enough = capacity.served, capacity.enough
+    found.effective_parallelism = round(min(capacity.gain, found.mean_open), 2)
+    found.can_find_out = False
+    return found.say("serialized", probe_in_words(probe), _look_for(capacity.served))
+
+
+def _look_for(workers: int) -> str:
+    return (
+        f"Look for a lock, a pool or {counted(workers, 'worker')} behind the jobs. "
+        "More slots here only lengthen the wait."
     )
 
 
 def _limited(
     found: Diagnosis, tallies: Tallies, share: Mapping[str, float], busy: float
-) -> Diagnosis:
+) -> Diagnosis | None:
     # Where a rate binds even part of the time, more slots would only make it bind for longer.
     window = max(("rate", "tokens"), key=share.__getitem__)
     cpu, starved = tallies.cpu / max(found.seconds, 1e-6), tallies.starved / max(busy, 1e-6)
@@ -161,13 +263,28 @@ def _limited(
             "the time: this machine is the limit, not the server.",
             "Close other programs, or split the work between machines.",
         )
-    if share["slots"] > 0.3:
+    return None
+
+
+def _open_question(
+    found: Diagnosis, tallies: Tallies, share: Mapping[str, float], queue: Queue
+) -> Diagnosis:
+    """Only the slots are left, and whether more would help is up to the far side."""
+    waited = _waited(tallies, "slots", "the slots", share["slots"])
+    found.can_find_out = queue is Queue.SIGNS or (queue is not Queue.NONE and share["slots"] > 0.3)
+    if queue is Queue.SIGNS:
         return found.say(
-            "slots",
-            f"{_waited(tallies, 'slots', 'the slots', share['slots'])}, with no sign of queueing "
-            "on the far side.",
-            "Add slots, if the server allows more at once.",
+            "unknown",
+            "This run does not show what limits it. Jobs may be queueing on the far side, or may "
+            "just differ in length.",
+            _FIND_OUT,
         )
+    if share["slots"] > 0.3 and queue is Queue.NONE:
+        summary = f"{waited}, and were no quicker when fewer were open."
+        return found.say("slots", summary, "Add slots, if the server allows more at once.")
+    if share["slots"] > 0.3:
+        summary = f"{waited}. Whether the far side would keep up with more does not show."
+        return found.say("slots", summary, _FIND_OUT)
     return found.say(
         "none",
         f"Nothing held the run back: {found.mean_open:.1f} jobs were being served on average.",

@@ -108,6 +108,12 @@ def _run(study: Study) -> str:
             f"<p class=verdict>{_text(found.summary)}</p><p>{_text(found.advice)}</p>",
             f"<div class=charts>{''.join(charts)}</div>",
             _table("Figures", ("Figure", "Value"), comparison([study])),
+            _table("Limits that were found", ("Lane", "Limit"), found.found_limits.items()),
+            _table(
+                "Throughput as the slots were varied",
+                ("Slots", "Jobs a second", "Jobs measured"),
+                [(x.slots, f"{x.per_second:,.1f}", f"{x.attempts:,}") for x in found.probe],
+            ),
             _table("What held starts back", ("Cause", "Time"), held),
             _table("Where attempts spent their time", ("Phase", "Time, all attempts"), phases),
             _table("Limits, recomputed from the attempts", ("Of", "Limit", "Most seen", ""), audit),

@@ -22,6 +22,7 @@ class LaneReport(msgspec.Struct, frozen=True):
     slots: int | None
     rates: list[str]
     waiting_for: str
+    found_limit: str | None = None
 
 
 class StatusReport(msgspec.Struct, frozen=True):
@@ -40,6 +41,7 @@ class StatusReport(msgspec.Struct, frozen=True):
     slots: int | None
     rates: list[str]
     lanes: list[LaneReport]
+    seconds_range: tuple[float, float] | None = None  # if `seconds_left` is unsure
 
 
 class FailureCount(msgspec.Struct, frozen=True):
@@ -57,6 +59,7 @@ class RunSummary(msgspec.Struct, frozen=True):
 
     totals: list[str]  # such as tokens and spend
     failures: list[FailureCount]
+    findings: list[str]  # what has been found out about the servers
     waits: list[str]  # why jobs are left
     unrecorded: str | None  # why the latest results are not in the run file
     lacks_budget: bool

@@ -88,7 +88,23 @@ class Rename(Command, frozen=True):
 
 
 class Adapt(Command, frozen=True):
-    """Let the run find the slots and the rate that its servers take."""
+    """Let the run raise its slots for as long as its servers keep up."""
+
+
+class FindOut(Command, frozen=True):
+    """Vary the slots of a lane, or of the one with most jobs, to see how many are really served."""
+
+    lane: str | None = None
+
+
+class StopFindingOut(Command, frozen=True):
+    """Give the lane its slots back now."""
+
+
+class KeepFoundLimit(Command, frozen=True):
+    """Make the limit that a lane has found one of its settings."""
+
+    lane: str
 
 
 class SetKeys(Command, frozen=True):

@@ -36,6 +36,7 @@ class Plan:
     resend_unknown: bool = False
     start: bool = False  # otherwise the run waits, paused, for the operator
     trial: int | None = None
+    probe: bool = False
     export: Export | None = None
     in_window: bool = False
     quit_when_done: bool = False

@@ -111,6 +111,7 @@ class LaneSnapshot(msgspec.Struct, frozen=True, kw_only=True):
     is_paused: bool
     can_be_lifted: bool  # it is held, throttled or not answering
     needs_key: bool
+    found: str = ""  # the limit that refusals have shown
 
 
 class LanePage(msgspec.Struct, frozen=True):
@@ -145,6 +146,8 @@ class RunSnapshot(msgspec.Struct, frozen=True, kw_only=True):
     counts: Counts
     progress: str
     seconds_left: float | None
+    seconds_range: tuple[float, float] | None  # if that is unsure
+    is_finding_out: bool
     is_paused: bool
     has_started: bool
     is_on_trial: bool

@@ -71,6 +71,16 @@ def resume(run_file: Path, lane: str | None) -> int:
     return _steer(run_file, Resume(lane))
 
 
+@control.command()
+@_lane
+@click.pass_obj
+def probe(run_file: Path, lane: str | None) -> int:
+    """Vary the slots for a while. `explain` then says how many are really served."""
+    from scheduler.api.commands import FindOut
+
+    return _steer(run_file, FindOut(lane))
+
+
 @control.command("set")
 @options.together(
     _lane,

@@ -91,7 +91,9 @@ def _in_words(report: StatusReport) -> str:
     lines = [f"{state}: {', '.join(f'{count:,} {name}' for name, count in counts.items())}."]
     if report.waiting_for != "Nothing is waiting.":
         lines.append(report.waiting_for)
-    if seconds := report.seconds_left:
+    if unsure := report.seconds_range:
+        lines.append(f"It should end in {duration(unsure[0])} to {duration(unsure[1])}.")
+    elif seconds := report.seconds_left:
         lines.append(f"It should end in about {duration(seconds)}, at {clock(seconds)}.")
     lanes = sorted(report.lanes, key=lambda lane: (lane.state != "held", -lane.waiting))
     rows = [["", "state", "waiting", "active", "slots", "rate"]]
@@ -102,6 +104,7 @@ def _in_words(report: StatusReport) -> str:
         lines.append(f"... and {more:,} more lanes, which --json lists")
     stopped = (lane for lane in lanes[:_LANES_SHOWN] if lane.state == "held")
     reasons = (lane.waiting_for for lane in stopped if lane.waiting_for not in report.waiting_for)
+    lines += [f"{x.name} allows {x.found_limit}." for x in lanes[:_LANES_SHOWN] if x.found_limit]
     return "\n".join([*lines, *dict.fromkeys(reasons)])
 
 

@@ -5,7 +5,7 @@ import textwrap
 from pathlib import Path
 
 from scheduler.model.masking import printable
-from scheduler.model.wording import duration
+from scheduler.model.wording import counted, duration
 from scheduler.session.offline import compare
 
 
@@ -19,16 +19,23 @@ def explain(path: Path, other: Path | None, as_json: bool) -> None:
     found = first.diagnosis
     lines = [textwrap.fill(each.verdict(), 100) for each in first.experiments]
     if first.counts or not lines:
-        lines += [textwrap.fill(found.summary, 100), textwrap.fill(found.advice, 100), ""]
+        advice = found.advice.replace("Find out varies", "A run with --probe varies")
+        lines += [textwrap.fill(found.summary, 100), textwrap.fill(advice, 100), ""]
         lines += ["".join(f"{c:<{36 if n else 22}}" for n, c in enumerate(row)) for row in rows]
     for title, seconds in (
-        ("Held back by", found.held_back_by),
+        ("Jobs waited for", found.held_back_by),
         ("Time in attempts", found.time_in_phases),
     ):
         if seconds:
             lines.append(
                 f"{title:<22}" + ", ".join(f"{k} {duration(v)}" for k, v in seconds.items())
             )
+    lines += [
+        f"{'Found':<22}{lane}: {limit}" for lane, limit in list(found.found_limits.items())[:10]
+    ]
+    lines += [
+        f"{'Probe':<22}{counted(x.slots, 'slot')}: {x.per_second:,.1f}/s" for x in found.probe
+    ]
     lines += [f"{'Audit':<22}{a.owner}, {a.limit}: at most {a.most:,}" for a in first.audit[:10]]
     if speed_up:
         lines += ["", f"The second run did {speed_up:.2f} times the jobs per second."]

@@ -41,8 +41,8 @@ def limit_options(slots: str) -> Decorator:
         value("--price-request", "DOLLARS", "Per request.", type=float),
         value("--price-minute", "DOLLARS", "Per minute in a slot.", type=float),
         value("--use-at-most", "PERCENT", "Of the limits that replies advertise."),
-        flag("--adaptive", "Find the slots and rate of a server that advertises none."),
-        flag("--no-learn", "Ignore the limits that replies advertise."),
+        flag("--adaptive", "Raise the slots while the server keeps up, to 256 or --slots."),
+        flag("--no-learn", "Ignore the limits that replies advertise or refusals show."),
         value("--share", "redis://HOST", "Share the limits with other instances."),
         value("--share-as", "NAME", "The name under which they are shared."),
     )
@@ -55,6 +55,7 @@ policy = together(
     flag("--unattended", "Keep probing a dead lane instead of stopping."),
     value("--give-up-after", "5min", "How long a lane may stay dead."),
     value("--trial", "N", "Run N jobs, then wait for a go-ahead.", type=click.IntRange(1)),
+    flag("--probe", "Vary the slots for a while, to learn how many are really served."),
     value("--workers", "tcp://HOST:8786", "Run commands and handlers on Dask."),
     value("--metrics", "[HOST:]PORT", "Serve Prometheus metrics."),
     value("--transport", "NAME", "pyreqwest or httpx. [default: pyreqwest]"),

@@ -28,7 +28,7 @@ def plan_of(names: Sequence[str], given: Given, *, saved: Given | None = None) -
     plan.options = _read_options(given, templated, plan.settings)
     plan.run_file, plan.trial = given.get("run_file"), given.get("trial")
     plan.quit_when_done, plan.export = bool(given.get("quit_when_done")), export_of(given)
-    plan.in_window = bool(given.get("window"))
+    plan.in_window, plan.probe = bool(given.get("window")), bool(given.get("probe"))
     if plan.export is not None:
         others = [given.get("template"), given.get("config"), plan.run_file]
         if handler := plan.settings.get("handler"):

@@ -9,9 +9,10 @@ from scheduler.api.control import Command, Control, Receipt
 from scheduler.api.plan import INTERRUPTED, Plan
 from scheduler.api.snapshots import RunSnapshot, Status
 from scheduler.cli.console import ProgressLine, ask_secret, command_line, interrupts, say
+from scheduler.model import wording
 from scheduler.model.errors import InputError, MissingSecrets
 from scheduler.model.exporting import STDOUT
-from scheduler.model.wording import clock, counted, duration
+from scheduler.model.wording import counted, duration
 from scheduler.session.opening import open_run
 from scheduler.system.clock import monotonic
 from scheduler.system.threads import DaemonThreads
@@ -126,7 +127,7 @@ class TerminalRun:
                     return
                 headline = now.progress
                 if now.seconds_left is not None:
-                    headline += f" · ends {clock(now.seconds_left)}"
+                    headline += f" · {wording.ending(now.seconds_left, now.seconds_range)}"
                 line.show(now.counts.ended / now.counts.total, headline, now.waiting_for)
 
     async def _is_out_of_patience(self, seconds: float) -> bool:
@@ -182,7 +183,7 @@ class TerminalRun:
         if found.totals:
             lines.append(f"In all: {'; '.join(found.totals)}.")
         lines += [f"  {group.jobs:,} like: {group.example}" for group in found.failures]
-        lines += found.waits
+        lines += [*found.findings, *found.waits]
         if found.unrecorded:
             lines.append(f"The latest results are not recorded: {found.unrecorded}.")
         if counts.unfinished:

@@ -75,10 +75,12 @@ def lane_config(settings: Settings, name: str, guess: Provider | None = None) ->
 
     credentials = _credentials_by_owner(settings, table, own, options)
     give_up_after = parse_duration(options.give_up_after or _DEFAULT_POLICY.give_up_after)
+    search_for = parse_duration(options.give_up_after or _DEFAULT_POLICY.search_for)
     policy = Policy(
         retries=_DEFAULT_POLICY.retries if options.retries is None else options.retries,
         breaker=options.breaker is not False,
         give_up_after=inf if settings.unattended else give_up_after,
+        search_for=inf if settings.unattended else search_for,
         has_credentials=bool(credentials),
         accounting=options.accounting or (provider.accounting if provider else "used"),
         pricing=_pricing(options, timeout),

@@ -82,10 +82,14 @@ class Attempt:
     repeatable: bool = False
     deadline: float = inf
     arrives_by: float = -inf  # once it has been sent
+    margin: float = 0.0  # by which that follows its sending
+    period: float = 0.0  # of the window that its margin is for, if it is ours to widen
+    head_start: float = 0.0  # by which it ages earlier than its first byte or `arrives_by`
+    first_byte: float | None = None
     arrived: float | None = None  # when its charge began to age
     marks: dict[Unit, Mark] | None = None
     pricing: Pricing | None = None  # as it was at the start
     reserved: float = 0.0  # dollars
     charge: Charge | None = None  # once its outcome is known
     is_probe: bool = False  # of an open breaker
-    is_leader: bool = False  # the first start after a throttle
+    went_alone: bool = False  # as the first start after a refusal

@@ -3,7 +3,10 @@
 from math import inf
 
 from scheduler.core.breaker import Breaker
+from scheduler.core.jobs import JOB_MASK
+from scheduler.core.limit_finder import LimitFinder
 from scheduler.core.limiter import Limiter
+from scheduler.core.margins import Widening
 from scheduler.core.queue import RankedQueue
 from scheduler.core.retry import Policy, RetryBudget
 from scheduler.core.tokens import Estimator
@@ -14,13 +17,15 @@ class Lane:
     """One lane's queue, its limiters, and what it has learned about the far side.
 
     `Backlog` keeps the queue and the listing up to date, and `OutcomePolicy` the record of health
-    and throttles. Its module explains rounds, leaders and overtakes.
+    and refusals. `throttles` explains rounds and overtakes.
     """
 
     __slots__ = (
+        "_widening",
         "auth_refusals",
         "breaker",
         "estimator",
+        "finder",
         "key_from",
         "last_sign_of_life",
         "last_success",
@@ -36,10 +41,10 @@ class Lane:
         "policy",
         "queue",
         "retry_budget",
+        "stepped_aside",
         "throttle_rounds",
         "throttled_at",
         "throttled_since",
-        "wants_leader",
         "worked",
         "worst_rank_served",
     )
@@ -65,22 +70,37 @@ class Lane:
         self.key_from = 0  # the serial number of the first attempt with the present key
 
         self.last_success = -1  # the serial number of the latest attempt that succeeded
-        self.worst_rank_served: int | None = None  # since a leader was last refused
+        self.worst_rank_served: int | None = None  # since the latest round began
         self.overtaken: set[int] = set()  # throttled jobs that others got past
         self.throttle_rounds = 0  # in a row
         self.throttled_at = -inf  # when the latest round began
         self.throttled_since: float | None = None  # the first refusal since the last success
-        self.wants_leader = False  # whether the next start is to be a leader
+        self.stepped_aside: tuple[int, int] | None = None  # a job, and for which place in the queue
+        self.finder = LimitFinder()
+        self._widening: Widening | None = None
+
+    def widening(self) -> Widening:
+        if self._widening is None:
+            self._widening = Widening()
+        return self._widening
 
     def next_rank(self) -> int:
-        """Of the job to start next: the best, or the probe while the breaker is open."""
-        if self.breaker.opened_at is None:
-            return self.queue.first()
-        return self.queue.at(self.breaker.probe_position(self.queue.size))
+        """Of the job to start next: a breaker's probe, or the best unless it has stepped aside."""
+        if self.breaker.opened_at is not None:
+            return self.queue.at(self.breaker.probe_position(self.queue.size))
+        best = self.queue.first()
+        if self.stepped_aside is None or self.stepped_aside[0] != best & JOB_MASK:
+            return best
+        return self.queue.at(min(self.stepped_aside[1], self.queue.size - 1))
 
-    def breaker_wait(self, now: float) -> Wait | None:
-        breaker = self.breaker
-        if breaker.opened_at is None or (now >= breaker.next_probe and not breaker.probing):
+    def wait(self, now: float) -> Wait | None:
+        """What the far side's own conduct calls for: an outage, or else a limit that is found."""
+        breaker, finder = self.breaker, self.finder
+        if breaker.opened_at is None:
+            return (
+                finder.shortage(self.name, self.limiter.active, now) if finder.is_pacing else None
+            )
+        if now >= breaker.next_probe and not breaker.probing:
             return None
         until = inf if breaker.probing else breaker.next_probe
         return Wait(Cause.BREAKER, self.name, until, breaker.reason)

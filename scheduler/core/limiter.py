@@ -3,7 +3,7 @@
 A start asks two questions. `stop` is whether anything may start at all: a pause, a hold or a
 throttle says no. `shortage` is whether there is room for this cost, under the sliding windows, the
 limits that the server has advertised, the pacer of a `burst`, the slots, the ramp and the adaptive
-limits. Neither charges anything, so the scheduler can ask several limiters and then charge all of
+slots. Neither charges anything, so the scheduler can ask several limiters and then charge all of
 them or none.
 
 A charge has two halves. `charge` takes the slot and the pace at once. The windows hold the cost as
@@ -55,6 +55,8 @@ class Limiter:
         "name",
         "paused_by_operator",
         "paused_by_schedule",
+        "probe_slots",
+        "shortest_period",
         "sliding_by_unit",
         "throttled_until",
     )
@@ -69,9 +71,11 @@ class Limiter:
         self.throttled_until = -inf
         self.lowered_at = -inf  # when an edit last made its limits too small for some size of job
         self.metered = False  # whether it matters when a request arrives
+        self.shortest_period = inf  # of its windows
         self.sliding_by_unit = {Unit.REQUESTS: SlidingWindows()}
         self.advertised_limits: dict[str, AdvertisedLimit] = {}
         self.adaptive: Adaptive | None = None
+        self.probe_slots: int | None = None
         self._awaits_first_reply = False  # which may advertise limits
         self._share: float | None = None
         self._share_rates: tuple[tuple[Unit, Rate], ...] = ()
@@ -129,6 +133,8 @@ class Limiter:
         slots = self.limits.slots
         if slots is not None and self.active >= slots:
             return Wait(Cause.SLOTS, self.name, inf, str(slots))
+        if self.probe_slots is not None and self.active >= self.probe_slots:
+            return Wait(Cause.PROBE, self.name, inf, str(self.probe_slots))
         if self._ramp_from is not None:
             step = int((now - self._ramp_from) / _RAMP_STEP + 1e-6)
             if step >= _RAMP_STEPS:
@@ -136,15 +142,13 @@ class Limiter:
             elif self.active >= 2**step:
                 return Wait(Cause.RAMP, self.name, self._ramp_from + (step + 1) * _RAMP_STEP)
         if self.adaptive is not None:
-            return self.adaptive.shortage(self.name, cost.requests, self.active, now)
+            return self.adaptive.shortage(self.name, self.active)
         return None
 
     def charge(self, cost: Cost, now: float) -> None:
         self.active += 1
         if self._pacer is not None:
             self._pacer.charge(cost.requests, now)
-        if self.adaptive is not None:
-            self.adaptive.charge(cost.requests, now)
 
     def add_pending(self, cost: Cost, sign: int) -> None:
         """Count a cost that has yet to arrive (`sign` 1), or cease to (-1)."""
@@ -237,6 +241,8 @@ class Limiter:
                 rates += tuple(rate for counted, rate in self._share_rates if counted is unit)
             if rates or unit in self.sliding_by_unit:
                 self.sliding(unit).set_rates(rates)
+        windows = (window for each in self.sliding_by_unit.values() for window in each.windows)
+        self.shortest_period = min((window.rate.period for window in windows), default=inf)
         self.metered = (
             any(self.limits.windows()) or self._awaits_first_reply or bool(self.advertised_limits)
         )

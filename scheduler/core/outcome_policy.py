@@ -4,28 +4,10 @@ The question is always whose fault it was. A job's own fault spends one of its r
 server's fault stops the lane for a while, and the job keeps its place and its retries. A reply
 seldom says which it is, so the rules below weigh what happened to the lane's other jobs.
 
-Throttles. A refusal such as a 429 stops the whole lane, for the time that the server asks or else
-for a backoff that doubles with each *round*. Requests that were already in flight when a round
-began belong to it, so ten refusals at once count as one. A lane that is throttled for longer than
-`give_up_after`, with no success, is held.
-
-The leader. If every slot fired when a throttle ended, the best job could lose the race for the
-server's little room time after time. So the first start after a throttle, the *leader*, goes a
-moment ahead of the rest. An adaptive lane spaces its starts anyway, and has a leader only from its
-third round.
-
-Overtakes. Some jobs are refused whatever the load, and such a job at the head would stop its lane
-for ever. A job has been *overtaken* if it is refused again although an attempt that started after
-its last refused one has succeeded, and so has a job ranked behind it. Two overtakes are put down
-to chance. Each later one spends a retry, and the job fails when it has none left. Three further
-rules make that evidence come, and keep it fair:
-
-- A leader that has been refused four times steps aside one time in three, so that another job
-  leads and has the chance to overtake it.
-- When a leader is refused, the lane forgets which ranks have succeeded. The server may be refusing
-  everything by now, so only a new success counts against a job.
-- When only overtaken jobs are left, nothing can overtake them again. From a job's eighth refusal,
-  each one then spends a retry.
+Refusals. `throttles` has their rules. Each is put down to the first of these that fits: a limit
+that its own headers say is spent, a margin that was too small, or a limit that is yet to be found.
+A 503 is a refusal only if the `LimitFinder` takes it for one. If they go on with nothing accepted,
+it is an outage after all.
 
 Outages. The breaker opens when three connects fail on a lane that has worked, or when five jobs
 fail for the first time with no good answer since they started. The five count only if the server
@@ -33,26 +15,23 @@ has worked and now looks down, or if many jobs are queued. The jobs that opened 
 back, and while it is open a failure spends none.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from random import Random
 
+from scheduler.core import feedback, throttles
 from scheduler.core.attempt import Attempt, Decision, Finding, Health, Verdict
 from scheduler.core.breaker import FAILED_CONNECTS_TO_OPEN, FAILED_JOBS_TO_OPEN
 from scheduler.core.jobs import JobTable
 from scheduler.core.lane import Lane
 from scheduler.core.network_watch import NetworkWatch
 from scheduler.core.states import BACKOFF, CANCELLED, FAILED, QUEUED, SUCCEEDED, UNKNOWN
+from scheduler.core.throttles import Refusals
 
 _AUTH_REFUSALS_TO_HOLD = 3
 _FAULTS_OF_A_KEY = ("auth", "billing", "quota")
 # Weak evidence of an outage only counts when this many jobs stand to be burned.
 _DEEP_QUEUE = 20
-# Requests sent together race each other, so being overtaken a few times proves nothing.
-_FREE_OVERTAKES = 2
-_THROTTLES_TO_STEP_ASIDE = 4
-_THROTTLES_AT_THE_TAIL = 8
-_STEP_ASIDE_FOR = 0.05
-_ADAPTIVE_HALVINGS = 5
+_HOLD_WORTH_TELLING = 0.1
 
 _SUCCEED, _FAIL, _REQUEUE = Decision(SUCCEEDED), Decision(FAILED), Decision(QUEUED)
 
@@ -63,9 +42,7 @@ class Troubles:
 
     retries_spent: int = 0
     failures: int = 0  # that could have come of an outage
-    throttles: int = 0
-    last_throttled_serial: int = -1
-    overtakes: int = 0
+    refusals: Refusals = field(default_factory=Refusals)
 
 
 class OutcomePolicy:
@@ -84,9 +61,16 @@ class OutcomePolicy:
 
     def decide(self, attempt: Attempt, finding: Finding, now: float) -> Decision:
         verdict, lane = finding.verdict, attempt.lane
+        is_paced = self._tell_finder(attempt, finding, now)
+        if lane.finder.news:
+            self.notices.append((lane.name, lane.finder.news))
+            lane.finder.news = ""
+        if is_paced and verdict is Verdict.RETRY and self._is_alive(lane, finding, now):
+            finding.verdict = Verdict.THROTTLED  # It is recorded and shown as what it was.
+            return self._throttled(attempt, finding, is_paced, now)
         in_outage = self._weigh_health(attempt, finding, now)
         if verdict is Verdict.SUCCEEDED:
-            self._succeeded(attempt)
+            self._succeeded(attempt, now)
             return _SUCCEED
         if verdict in (Verdict.REDIRECTED, Verdict.WITHDRAWN):
             return _REQUEUE
@@ -105,7 +89,7 @@ class OutcomePolicy:
         if verdict is Verdict.FAILED:
             return _FAIL
         if verdict is Verdict.THROTTLED:
-            return self._throttled(attempt, finding, now)
+            return self._throttled(attempt, finding, is_paced, now)
         is_for_key = verdict is Verdict.UNAUTHORIZED or finding.kind in _FAULTS_OF_A_KEY
         if is_for_key and attempt.serial < lane.key_from:  # That key has been replaced since.
             return _REQUEUE
@@ -134,8 +118,47 @@ class OutcomePolicy:
     def _troubles_of(self, job: int) -> Troubles:
         return self.records.setdefault(job, Troubles())
 
-    def _succeeded(self, attempt: Attempt) -> None:
-        lane = attempt.lane
+    def _tell_finder(self, attempt: Attempt, finding: Finding, now: float) -> bool:
+        """Whether this is a refusal after which the lane keeps to a new pace, and needs no hold."""
+        lane, finder, job = attempt.lane, attempt.lane.finder, attempt.job
+        is_plain = finding.verdict is Verdict.THROTTLED
+        if not feedback.is_a_refusal(finding):
+            if finding.verdict is Verdict.WITHDRAWN or finding.health is Health.UNREACHABLE:
+                finder.withdraw(attempt.started)
+            else:
+                finder.traffic.ends.append(now)
+            return False
+        wait = finding.retry_after or 0.0
+        if self._troubles_of(job).refusals.is_suspect(lane, attempt.started):
+            finder.withdraw(attempt.started)
+            return is_plain or finder.is_searching
+        if is_plain and feedback.was_advertised(attempt, finding):
+            finder.turned_away(attempt.started, now)
+            return bool(lane.limiter.advertised_limits)
+        if is_plain and (margin := feedback.widen_margin(attempt, now)):
+            if attempt.started >= lane.throttled_at:
+                self.notices.append((lane.name, f"Now allowing {margin * 1000:.0f} ms to arrive"))
+            finder.turned_away(attempt.started, now)
+            return True
+        return finder.refused(attempt.started, job, wait, now, is_plain=is_plain)
+
+    def _is_alive(self, lane: Lane, finding: Finding, now: float) -> bool:
+        """Whether 503s are coming and going with our load. If not, the breaker opens."""
+        if lane.breaker.opened_at is not None:
+            return False
+        finder = lane.finder
+        if not finder.is_silent(now) or finder.traffic.refused_in_a_row < FAILED_JOBS_TO_OPEN:
+            return True
+        if lane.policy.breaker:
+            self._open_breaker(lane, finding.message, now)
+        return False
+
+    def _succeeded(self, attempt: Attempt, now: float) -> None:
+        lane, adaptive = attempt.lane, attempt.lane.limiter.adaptive
+        if adaptive is not None:
+            may_rise = not lane.finder.has_bound_lately(now)
+            if change := adaptive.succeeded(attempt.started, now, may_rise=may_rise):
+                self.notices.append((lane.name, change))
         lane.retry_budget.earn()
         lane.auth_refusals = 0
         lane.last_success = max(lane.last_success, attempt.serial)
@@ -157,56 +180,29 @@ class OutcomePolicy:
         backoff = lane.policy.delay(troubles.retries_spent, self._random)
         return Decision(BACKOFF, now + max(backoff, lane.retry_budget.spend(now)))
 
-    def _throttled(self, attempt: Attempt, finding: Finding, now: float) -> Decision:
-        lane, job = attempt.lane, attempt.job
-        self._hold_for_throttle(attempt, finding, now)
-        troubles = self._troubles_of(job)
-        overtaken = (
-            0 <= troubles.last_throttled_serial < lane.last_success
-            and lane.worst_rank_served is not None
-            and lane.worst_rank_served > self._jobs.rank(job)
-        )
-        troubles.throttles += 1
-        troubles.last_throttled_serial = attempt.serial
-        if overtaken:
-            troubles.overtakes += 1
-            lane.overtaken.add(job)
-        if attempt.is_leader:
-            lane.worst_rank_served = None
-        only_overtaken_left = lane.queue.size + lane.limiter.active <= len(lane.overtaken)
-        often_overtaken = overtaken and troubles.overtakes > _FREE_OVERTAKES
-        often_refused = troubles.overtakes and troubles.throttles >= _THROTTLES_AT_THE_TAIL
-        if often_overtaken or (often_refused and only_overtaken_left):
+    def _throttled(
+        self, attempt: Attempt, finding: Finding, is_paced: bool, now: float
+    ) -> Decision:
+        lane, troubles = attempt.lane, self._troubles_of(attempt.job)
+        rank = self._jobs.rank(attempt.job)
+        is_suspect = troubles.refusals.is_suspect(lane, attempt.started)
+        is_held = bool(finding.retry_after) or not is_paced
+        is_own_fault = throttles.is_own_fault(attempt, troubles.refusals, rank, is_held, now)
+        wait = finding.retry_after or (0.0 if is_paced else None)
+        wait = throttles.hold_lane(attempt, wait, self._random, now)
+        if wait is not None and wait >= _HOLD_WORTH_TELLING:
+            self.notices.append((lane.name, f"Throttled for {wait:.3g} s: {finding.message}"))
+        since = lane.throttled_since = now if lane.throttled_since is None else lane.throttled_since
+        patience = lane.policy.give_up_after if is_held else lane.policy.search_for
+        if (seconds := now - since) > patience:
+            self.hold(lane, f"throttled for {seconds:.0f} s with no success ({finding.message})")
+        if is_own_fault:
             if troubles.retries_spent >= lane.policy.retries:
                 return Decision(FAILED, note="it kept being refused while other jobs succeeded")
             troubles.retries_spent += 1
-        # Now and then another job goes first, which shows whether the fault is this job's own.
-        stuck = troubles.throttles >= _THROTTLES_TO_STEP_ASIDE and attempt.is_leader
-        if stuck and lane.queue.size and self._random.random() < 1 / 3:
-            return Decision(BACKOFF, lane.limiter.throttled_until + _STEP_ASIDE_FOR)
+        if (is_suspect or finding.health is Health.DOWN) and not is_held:
+            return Decision(BACKOFF, now + lane.policy.delay(1, self._random))
         return _REQUEUE
-
-    def _hold_for_throttle(self, attempt: Attempt, finding: Finding, now: float) -> None:
-        lane, limiter = attempt.lane, attempt.lane.limiter
-        # Requests that were already in flight belong to the same round.
-        new_round = attempt.started >= lane.throttled_at
-        if new_round:
-            lane.throttle_rounds += 1
-            lane.throttled_at = now
-        wait = finding.retry_after
-        if wait is None:
-            # Adaptive pacing already answers a refusal, so its holds begin much shorter.
-            halvings = _ADAPTIVE_HALVINGS if limiter.adaptive else 0
-            wait = lane.policy.delay(max(lane.throttle_rounds, 1) - halvings, self._random)
-        limiter.throttled_until = max(limiter.throttled_until, now + wait)
-        lane.wants_leader = limiter.adaptive is None or lane.throttle_rounds > 2
-        if new_round and (limiter.adaptive is None or wait > 1):
-            self.notices.append((lane.name, f"Throttled for {wait:.3g} s: {finding.message}"))
-        if lane.throttled_since is None:
-            lane.throttled_since = now
-        elif now - lane.throttled_since > lane.policy.give_up_after:
-            seconds = now - lane.throttled_since
-            self.hold(lane, f"throttled for {seconds:.0f} s with no success ({finding.message})")
 
     def _weigh_health(self, attempt: Attempt, finding: Finding, now: float) -> bool:
         """Update the breaker, and say whether a failure is the outage's fault, not the job's."""

@@ -17,10 +17,11 @@ class Policy:
     max_backoff: float = 30.0
     breaker: bool = True
     give_up_after: float = 300.0
+    search_for: float = 3900.0  # as the above, while a limit is sought. An hour's takes that long.
     has_credentials: bool = False
     accounting: Accounting = "used"
     pricing: Pricing | None = None
-    learned_share: float | None = None  # how much of an advertised limit to use
+    learned_share: float | None = None  # how much of a server's limit to use; None to learn nothing
     adaptive: bool = False
 
     def delay(self, failures: int, random: Random) -> float:

@@ -36,6 +36,7 @@ from scheduler.core.jobs import DEFAULT_PRIORITY, JOB_MASK, JobTable
 from scheduler.core.lane import Lane
 from scheduler.core.limiter import Limiter
 from scheduler.core.limits import NO_LIMITS, ONE_REQUEST, Cost, Limits
+from scheduler.core.margins import Margin
 from scheduler.core.outcome_policy import OutcomePolicy
 from scheduler.core.queue import RankedQueue
 from scheduler.core.retry import Policy
@@ -44,7 +45,6 @@ from scheduler.core.states import BACKOFF, FAILED, QUEUED, RUNNING
 from scheduler.core.tokens import PLAIN, JobSize
 from scheduler.core.waits import Cause, Wait
 
-_LEADER_HEAD_START = 0.03  # seconds; `outcome_policy` says what a leader is
 _LANES_TO_SAMPLE = 200
 _OVERRUN = "Billed more than a request's own limits allow, so each now reserves that much more"
 
@@ -222,11 +222,23 @@ class Scheduler:
                 due[attempt] = None
         return due
 
-    def sent(self, attempt: Attempt, surely_arrived_by: float) -> None:
-        """Let the charge age from `surely_arrived_by`, unless `arrived` is called sooner."""
-        if attempt.arrived is None:
-            attempt.arrives_by = surely_arrived_by
-            heappush(self._arrivals, (surely_arrived_by, attempt.serial, attempt))
+    def sent(self, attempt: Attempt, margin: Margin | float, now: float) -> None:
+        """Let the charge age once its margin has passed, unless `arrived` is called sooner.
+
+        A margin in plain seconds is the user's, and is never widened.
+        """
+        if attempt.arrived is not None:
+            return
+        if isinstance(margin, Margin):
+            period = min(limiter.shortest_period for limiter in attempt.limiters)
+            attempt.period = period if period < inf else 0.0
+            margin = margin.seconds(attempt.period or 1.0)
+            if attempt.period:
+                widening = attempt.lane.widening()
+                margin = max(margin, widening.seconds(period, now))
+                attempt.head_start = widening.head_start()
+        attempt.margin, attempt.arrives_by = margin, now + margin + attempt.head_start
+        heappush(self._arrivals, (attempt.arrives_by, attempt.serial, attempt))
 
     def arrived(self, attempt: Attempt, now: float) -> None:
         """The far side has the request, so its charge ages from now."""
@@ -394,7 +406,9 @@ class Scheduler:
         for limiter in lane.limiters:
             if wait := limiter.stop(now):
                 return _Block(limiter, wait)
-        if lane.breaker.opened_at is not None and (wait := lane.breaker_wait(now)):
+        if (lane.finder.is_pacing or lane.breaker.opened_at is not None) and (
+            wait := lane.wait(now)
+        ):
             return _Block(lane.limiter, wait)
         claims = self.backlog.claims
         for limiter in lane.limiters:
@@ -468,18 +482,15 @@ class Scheduler:
             self.trial.jobs.add(job)
         if lane.breaker.opened_at is not None:
             attempt.is_probe = lane.breaker.probing = True
+        attempt.went_alone = lane.finder.started(lane.limiter.active - 1, now)
+        lane.stepped_aside = None
         self.jobs.tries[job] += 1
         self.backlog.take(job, RUNNING)
-        if lane.wants_leader:
-            lane.wants_leader = False
-            attempt.is_leader = True
-            lane.limiter.throttled_until = now + _LEADER_HEAD_START
-            self.reconsider(lane)
         return attempt
 
     def _age(self, attempt: Attempt, when: float) -> None:
         if attempt.arrived is None:
-            attempt.arrived = when
+            attempt.arrived = when = max(when - attempt.head_start, attempt.started)
             for limiter in attempt.limiters:
                 limiter.add_pending(attempt.cost, -1)
                 limiter.record(attempt.cost, when)
@@ -493,6 +504,7 @@ class Scheduler:
         lane.limiter.paused_by_schedule = rules.paused
         lane.limiter.set_limits(rules.limits, now)
         lane.limiter.set_learning(rules.policy.learned_share)
+        lane.finder.turn(on=rules.policy.learned_share is not None)
         lane.limiter.adaptive = (
             (lane.limiter.adaptive or Adaptive(now)) if rules.policy.adaptive else None
         )

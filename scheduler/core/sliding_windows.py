@@ -87,6 +87,21 @@ class SlidingWindows:
             if index >= window.first:
                 window.total += change
 
+    def was_full(self, moment: float, extra: float) -> bool:
+        """Whether a start at `moment` would have waited, had charges aged `extra` later."""
+        spans = ((each.rate, moment - each.rate.period - extra) for each in self.windows)
+        return any(
+            self.pending + sum(self._amounts[bisect_left(self._times, since) :]) > rate.amount
+            for rate, since in spans
+        )
+
+    def postpone(self, seconds: float, now: float) -> None:
+        """Let the charges that a window may still count age from so much later."""
+        longest = max((window.rate.period for window in self.windows), default=0.0)
+        for index in range(bisect_left(self._times, now - longest - seconds), len(self._times)):
+            self._times[index] = min(self._times[index] + seconds, max(now, self._times[index]))
+        self.set_rates(tuple(window.rate for window in self.windows))
+
     def room_at(self, amount: int, now: float) -> Room | None:
         """None if `amount` fits now, else when it will."""
         latest: Room | None = None

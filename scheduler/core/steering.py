@@ -97,6 +97,7 @@ def lift_holds(core: Scheduler, lane: Lane | None, *, keep_throttles: bool = Fal
         each.limiter.hold, each.limiter.hold_is_for_key = None, False
         if not keep_throttles:
             each.limiter.throttled_until = -inf
+            each.finder.try_now()
         each.throttled_since = None
         each.throttle_rounds = each.auth_refusals = 0
         each.breaker.close()
@@ -118,4 +119,4 @@ def _has_had_trouble(lane: Lane) -> bool:
     is_stopped = limiter.hold is not None or limiter.throttled_until > -inf
     is_suspect = breaker.opened_at is not None or breaker.failures or breaker.connects
     is_refused = lane.throttled_since is not None or lane.throttle_rounds or lane.auth_refusals
-    return bool(is_stopped or is_suspect or is_refused)
+    return bool(lane.finder.is_searching or is_stopped or is_suspect or is_refused)

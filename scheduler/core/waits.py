@@ -18,6 +18,8 @@ class Cause(StrEnum):
     RATE = "rate"
     BURST = "burst"
     TOKENS = "tokens"
+    FOUND = "found"  # a limit that refusals have shown, or the search for it
+    PROBE = "probe"  # fewer slots for a while, to find out how many the far side serves
     OUTRANKED = "outranked"  # a better job has a claim on a shared limit
     BACKOFF = "backoff"
     SUSPENDED = "suspended"  # by the program itself, as while it closes

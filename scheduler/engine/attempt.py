@@ -6,6 +6,7 @@ from collections.abc import Callable
 from math import inf
 
 from scheduler.core.attempt import Attempt, Decision
+from scheduler.core.margins import Margin
 from scheduler.core.scheduler import Scheduler
 from scheduler.core.tokens import Usage
 from scheduler.engine.clock import Alarm
@@ -84,7 +85,7 @@ class LiveAttempt:
             raise IllegalMove(old, event) from None
         return None if new is old else new
 
-    def report_sent(self, margin: float) -> None:
+    def report_sent(self, margin: Margin) -> None:
         if self.state in TOLD_TO_STOP:
             # The sender missed its cancellation, and the job may be back in its queue as unsent.
             raise asyncio.CancelledError
@@ -92,12 +93,11 @@ class LiveAttempt:
             return
         self.sent = now = self._now()
         if self.attempt.arrived is None:
-            arrived_by = now + (self.prepared.config.arrival_margin or margin)
-            self._core.sent(self.attempt, arrived_by)
-            self._alarm.at(arrived_by)
+            self._core.sent(self.attempt, self.prepared.config.arrival_margin or margin, now)
+            self._alarm.at(self.attempt.arrives_by)
 
     def report_first_byte(self) -> None:
-        self.first_byte = now = self._now()
+        self.first_byte = self.attempt.first_byte = now = self._now()
         if self.attempt.arrived is None:
             self._core.arrived(self.attempt, now)
             self._alarm.soon()

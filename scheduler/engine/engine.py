@@ -420,4 +420,4 @@ def _standing_in(limits: Limits, stated: Limits) -> Limits:
 
 @lru_cache(maxsize=256)
 def _with_endless_patience(policy: Policy) -> Policy:
-    return replace(policy, give_up_after=inf)
+    return replace(policy, give_up_after=inf, search_for=inf)

@@ -183,9 +183,6 @@ class Lifecycle:
             self._faults.tell(self.on_outcome, outcome)
         if decision.note:
             outcome.message += f"; {decision.note}"
-        if adaptive := attempt.lane.limiter.adaptive:
-            core.outcomes.notices += [(attempt.lane.name, change) for change in adaptive.changes]
-            adaptive.changes.clear()
         live.result = (outcome, decision)
         if (journal := self.journal) is None:
             self._end(live)

@@ -14,6 +14,8 @@ def limit_of(wait: Wait) -> str:
     """The limit of slots, requests or tokens that a wait is for."""
     if wait.cause is Cause.SLOTS:
         return f"limit of {wait.detail} {'slot' if wait.detail.split()[0] == '1' else 'slots'}"
+    if wait.cause is Cause.FOUND:
+        return f"found limit of {wait.detail}"
     if wait.detail.startswith("advertised "):
         return f"advertised limit of {wait.detail.removeprefix('advertised ')}"
     return f"limit of {wait.detail}"
@@ -46,6 +48,14 @@ def describe_wait(
             return f"At {owner} {limit_of(wait)}. Next start when a job ends."
         case Cause.RATE | Cause.TOKENS | Cause.BURST:
             return f"At {owner} {limit_of(wait)}.{next_start}"
+        case Cause.FOUND if wait.detail:
+            return f"At {owner} {limit_of(wait)}.{next_start}"
+        case Cause.FOUND:
+            next_try = next_start.replace("start", "try")
+            return f"{subject} has refused requests, so its limit is being sought.{next_try}"
+        case Cause.PROBE:
+            slots = counted(int(wait.detail), "slot")
+            return f"Finding out how many {subject} serves at once, now with {slots}."
         case Cause.OUTRANKED:
             return f"A job of higher priority is waiting for room in {owner} limits."
         case Cause.BACKOFF:

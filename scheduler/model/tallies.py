@@ -2,6 +2,8 @@
 
 import msgspec
 
+from scheduler.model.probe import Probe
+
 _LIMITS_KEPT = 20
 
 
@@ -14,7 +16,9 @@ class Tallies(msgspec.Struct):
     binding: dict[str, float] = {}  # seconds for which each kind of limit held starts back
     limit_names: dict[str, str] = {}  # the limit that bound longest, for each binding
     by_limit: dict[str, dict[str, float]] = {}  # the seconds of each binding, by a limit's name
+    found: dict[str, str] = {}  # the limit that each lane has found, in words
     blocked: dict[str, float] = {}  # seconds for which each line of a handler blocked its loop
+    probe: Probe | None = None  # the latest
     cpu: float = 0.0  # of the dispatcher's thread
     awaited_core: float = 0.0  # seconds that it could have run, but no core was free
     starved: float = 0.0  # seconds by which its timers were late

@@ -22,11 +22,20 @@ def duration(seconds: float) -> str:
     return f"{seconds / 86400:.1f} days"
 
 
-def clock(seconds_from_now: float) -> str:
+def clock(seconds_from_now: float, like: float = 0) -> str:
+    """It is written no more finely than a time that is `like` seconds away."""
     moment = time.localtime(time.time() + min(seconds_from_now, 1e9))
-    if seconds_from_now < 600:
+    if (away := max(seconds_from_now, like)) < 600:
         return time.strftime("%H:%M:%S", moment)
-    return time.strftime("%H:%M" if seconds_from_now < 20 * 3600 else "%d %b %H:%M", moment)
+    return time.strftime("%H:%M" if away < 20 * 3600 else "%d %b %H:%M", moment)
+
+
+def ending(seconds: float, unsure: tuple[float, float] | None) -> str:
+    """When a run ends, by the clock."""
+    times = (
+        dict.fromkeys(clock(each, max(unsure)) for each in unsure) if unsure else [clock(seconds)]
+    )
+    return f"ends {' to '.join(times)}"
 
 
 def countdown(seconds: float) -> str:

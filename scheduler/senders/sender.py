@@ -23,6 +23,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from scheduler.config.lanes import LaneConfig
+from scheduler.core.margins import Margin
 from scheduler.core.tokens import Usage
 from scheduler.model.spec import JobSpec
 from scheduler.model.work import Hop, Outcome, Phase, Work, correlation_id
@@ -72,8 +73,8 @@ class Progress(Protocol):
     def is_stopping(self) -> bool:
         """Whether the attempt has been told to stop. If so, nothing more may be started for it."""
 
-    def report_sent(self, margin: float) -> None:
-        """It has surely arrived `margin` seconds from now, unless its lane sets its own margin.
+    def report_sent(self, margin: Margin) -> None:
+        """It has surely arrived once `margin` has passed, unless its lane sets its own margin.
 
         Raises CancelledError if the attempt has been told to stop. Then the work must not leave.
         """

@@ -7,12 +7,19 @@ from scheduler.api import commands
 from scheduler.api.control import Command, Receipt
 from scheduler.model.errors import InputError
 from scheduler.model.exporting import Export
-from scheduler.model.settings import ADAPTIVE_SLOTS, DEFAULT_SLOTS, EVERY_LANE, LIMIT_FIELDS
+from scheduler.model.settings import (
+    ADAPTIVE_SLOTS,
+    DEFAULT_SLOTS,
+    EVERY_LANE,
+    LIMIT_FIELDS,
+    lane_settings,
+)
 from scheduler.session import editing, planned
 from scheduler.session.actions import Operator, as_meant
 from scheduler.session.batches import Batches, save_keys
 from scheduler.session.connections import CONNECTION_FIELDS
 from scheduler.session.exports import write_export
+from scheduler.session.found_limits import as_settings
 from scheduler.session.job_commands import JobCommands
 from scheduler.session.job_lists import Finder
 from scheduler.session.limit_steps import step_between
@@ -118,6 +125,12 @@ class Commands:
             case commands.Adapt():
                 room = {"slots": ADAPTIVE_SLOTS} if engine.settings.slots == DEFAULT_SLOTS else {}
                 return await self._change(commands.ChangeSettings({"adaptive": True, **room}))
+            case commands.FindOut(lane):
+                return Receipt(operator.log(self._run.prober.begin(self._known(lane))))
+            case commands.StopFindingOut():
+                self._run.prober.stop()
+            case commands.KeepFoundLimit(lane):
+                return await self._keep_found_limit(lane)
 
             case commands.StartLoadTest(test):
                 return await self._load_tests.start(test)
@@ -188,6 +201,16 @@ class Commands:
         if "schedule" in changes:
             change.notes.extend(planned.lanes_to_come(self._run))
         return self._undoable(change)
+
+    async def _keep_found_limit(self, lane: str) -> Receipt:
+        self._known(lane)
+        finder = self._engine.core.lane_named[lane].finder
+        if not finder.limits:
+            raise InputError(f"{lane} has found no limit")
+        changes = as_settings(finder.limits, lane_settings(self._engine.settings, lane).rates)
+        receipt = await self._change(commands.ChangeSettings(changes, lane))
+        finder.forget()
+        return receipt
 
     def _undoable(self, change: Change) -> Receipt:
         step = step_between(self._engine, change.before, change.after)

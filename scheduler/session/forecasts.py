@@ -6,8 +6,9 @@ from collections.abc import Mapping
 from math import inf
 from typing import Any
 
+from scheduler.analysis.capacity import Scaling, capacity_of
 from scheduler.analysis.diagnosis import diagnose
-from scheduler.analysis.forecast import Forecast, capture, simulate
+from scheduler.analysis.forecast import Forecast, Past, capture, simulate
 from scheduler.config.routing import Router
 from scheduler.core.states import BACKOFF, CANCELLED, FAILED, QUEUED, SUCCEEDED, UNKNOWN
 from scheduler.engine.reasons import describe_wait
@@ -22,6 +23,8 @@ _ATTEMPTS_DIAGNOSED = 30_000
 _LANES_COUNTED = 300
 _FORECAST_EVERY = 4.0
 _FORECAST_AT_MOST_EVERY = 1.0
+_FRESH = 0.25
+_WORTH_A_RANGE = 1.15
 
 
 class Forecaster:
@@ -30,6 +33,7 @@ class Forecaster:
     def __init__(self, run: Session) -> None:
         self._run = run
         self._ends_at: float | None = None
+        self._doubt = 1.0
         self._made_at = -inf
         self._assumed: object = None
         self._task: asyncio.Task[None] | None = None
@@ -42,8 +46,14 @@ class Forecaster:
             return None
         return max(self._ends_at - monotonic(), 0.0)
 
+    def range_around(self, seconds: float | None) -> tuple[float, float] | None:
+        """Only if the latest forecast is unsure."""
+        if not seconds or self._doubt < _WORTH_A_RANGE:
+            return None
+        return seconds / self._doubt, seconds * self._doubt
+
     async def catch_up(self) -> None:
-        if self._ends_at is None:  # The first job may have succeeded since.
+        if self._ends_at is None or monotonic() - self._made_at > _FRESH:
             self._made_at = -inf
         for _ in range(2):  # One that is under way may assume limits that have since changed.
             self._begin_if_due()
@@ -58,7 +68,10 @@ class Forecaster:
     def _begin_if_due(self) -> None:
         run, age = self._run, monotonic() - self._made_at
         assumed = run.recorder.operator_acts
-        is_old = age > (_FORECAST_EVERY if self._ends_at else _FORECAST_AT_MOST_EVERY)
+        # There is most to learn just after a start or a change.
+        steady_for = run.engine.clock.wall_now() - run.recorder.observed.steady_since
+        lasts = min(steady_for / 8, _FORECAST_EVERY) if self._ends_at else 0
+        is_old = age > max(lasts, _FORECAST_AT_MOST_EVERY)
         is_idle = self._task is None or self._task.done()
         if is_idle and not self._is_stopped and (is_old or assumed != self._assumed):
             self._assumed, self._made_at = assumed, monotonic()
@@ -68,13 +81,22 @@ class Forecaster:
         began = monotonic()
         ahead = await forecast(self._run)
         self._ends_at = ahead and began + ahead.seconds
+        self._doubt = ahead.doubt if ahead else 1.0
 
 
 async def forecast(
     run: Session, router: Router | None = None, job: int | None = None
 ) -> Forecast | None:
-    engine, attempts = run.engine, run.recorder.observed.attempts.rows()
-    situation = capture(engine.core, router or engine.router, attempts, job)
+    """`router` has other limits, or the same, for a comparison."""
+    engine, observed, now = run.engine, run.recorder.observed, monotonic()
+    past = Past(observed.attempts.rows(), engine.wall(now), observed.steady_since)
+    probe = observed.tallies.probe
+    if probe and (capacity := capacity_of(probe.steps)).scaling is Scaling.LEVELS_OFF:
+        past = past._replace(probed=(probe.lane, capacity))
+    is_a_what_if = router is not None
+    situation = capture(
+        engine.core, router or engine.router, past, now, job, is_a_what_if=is_a_what_if
+    )
     return await asyncio.to_thread(simulate, situation) if situation else None
 
 
@@ -91,7 +113,7 @@ async def effect_of(run: Session, changes: Mapping[str, Any], lane: str | None) 
 
 async def _effect_on_finish(run: Session, settings: Settings, field: str) -> str:
     proposed = Router(settings, run.engine.secrets, {})
-    before, after = await forecast(run), await forecast(run, proposed)
+    before, after = await forecast(run, run.engine.router), await forecast(run, proposed)
     if before is None or after is None:
         return ""
     if abs(after.seconds - before.seconds) > max(0.03 * before.seconds, 1.0):
@@ -105,8 +127,9 @@ async def _effect_on_finish(run: Session, settings: Settings, field: str) -> str
 async def diagnosis(run: Session) -> Diagnosis:
     observed = run.recorder.observed
     rows = observed.attempts.rows()[:_ATTEMPTS_DIAGNOSED].copy()
-    tallies = copy.deepcopy(observed.tallies)
-    return await asyncio.to_thread(diagnose, rows, dict(observed.attempts.phases), tallies)
+    tallies, phases = copy.deepcopy(observed.up_to_date_tallies()), dict(observed.attempts.phases)
+    has_ended = not run.engine.core.unfinished and len(rows) == observed.attempts.total
+    return await asyncio.to_thread(diagnose, rows, phases, tallies, has_ended=has_ended)
 
 
 def projected_spend(run: Session) -> float | None:
@@ -115,6 +138,12 @@ def projected_spend(run: Session) -> float | None:
     if not core.budget.charged.total or not paid_for:
         return None
     return core.budget.charged.total * (1 + core.unfinished / paid_for)
+
+
+def will_wait_for_a_person(run: Session) -> bool:
+    """Before it can end: for the go-ahead, or for a larger budget."""
+    core, total = run.engine.core, projected_spend(run)
+    return core.trial is not None or (total or 0) > (core.budget.cap or inf)
 
 
 def progress_text(run: Session) -> str:

@@ -63,8 +63,6 @@ def gauges(limiter: Limiter, now: float) -> tuple[dict[str, Gauge], list[Gauge]]
         used, limit = advertised.used(now), advertised.rate or advertised.limit
         noun = f" {advertised.unit.label}" if advertised.unit else ""
         others.append(Gauge(used, advertised.limit, f"Server allows {limit}{noun}: {used:,} used"))
-    if limiter.adaptive and limiter.adaptive.rate:
-        others.append(Gauge(0, None, f"Adapted to {limiter.adaptive.rate:.3g}/s"))
     return own, others
 
 

@@ -24,7 +24,7 @@ from scheduler.system.clock import monotonic
 _FEW = 8
 _PLOTTED = 6
 _LIMIT_LINGERS = 2.0
-_LIMITS = (Cause.SLOTS, Cause.RATE, Cause.BURST, Cause.TOKENS)
+_LIMITS = (Cause.SLOTS, Cause.RATE, Cause.BURST, Cause.TOKENS, Cause.FOUND)
 _LIFTABLE = (Trouble.HELD, Trouble.OUTAGE, Trouble.THROTTLED)
 _OTHER_WAITS = {
     Cause.BUDGET: "Waiting for the budget",
@@ -33,6 +33,7 @@ _OTHER_WAITS = {
     Cause.OFFLINE: "Waiting for the network",
     Cause.RAMP: "Speeding up after an outage",
     Cause.SHARED: "Running at the shared limit",
+    Cause.PROBE: "Finding out how many it serves at once",
     Cause.OUTRANKED: "Waiting behind more urgent jobs",
 }
 
@@ -113,7 +114,8 @@ class LaneList:
             timed=list(gauges.timed_limits(run, lane.name)),
             counts_tokens=self._counts_tokens(lane),
             is_paused=lane.limiter.paused,
-            can_be_lifted=fault in _LIFTABLE,
+            found=lane.finder.in_words(),
+            can_be_lifted=fault in _LIFTABLE or lane.finder.is_searching,
             needs_key=fault is Trouble.HELD and lane.limiter.hold_is_for_key,
         )
 
@@ -192,6 +194,8 @@ class LaneList:
         if self._limits_as_of != (as_of := self._run.recorder.event_count):
             self._limits, self._limits_as_of = {}, as_of  # The limits may have been changed.
         wait, (named, seen) = self._core.lane_wait(lane, now), self._limits.get(lane, (None, 0.0))
+        if wait is not None and wait.cause is Cause.FOUND and not wait.detail:
+            wait = None  # There is no limit to name yet.
         if wait is not None and wait.cause not in _LIMITS:
             return wait
         is_the_same = wait and named and (wait.lane, wait.detail) == (named.lane, named.detail)

@@ -54,7 +54,9 @@ class LaneWatch:
             for lane in map(lanes.__getitem__, with_work)
             if (own := lane.limiter).paused
             or own.hold is not None
-            or own.throttled_until > lately
+            or own.throttled_until > now
+            or lane.throttled_at > lately
+            or lane.throttled_since is not None
             or lane.breaker.opened_at is not None
             or lane.parked_for is Cause.TOO_LARGE
             or len(lane.limiters) > 1
@@ -83,9 +85,11 @@ class LaneWatch:
         most = _FAILURES_IN_A_ROW if lane.worked else _FAILURES_FROM_THE_START
         if self._failures.get(lane, 0) >= most:
             return Trouble.FAILING
-        # An adaptive lane is refused now and then on purpose.
-        lingers = 0 if lane.limiter.adaptive else _THROTTLE_LINGERS
-        is_refused = now - lane.throttled_at < lingers
+        # A lane that has found its limit is refused now and then on purpose.
+        is_seeking = lane.finder.is_searching and lane.throttled_since is not None
+        is_refused = not lane.finder.found and (
+            is_seeking or now - lane.throttled_at < _THROTTLE_LINGERS
+        )
         return Trouble.THROTTLED if is_refused or throttled_until > now else None
 
     def failures_in_a_row(self, lane: Lane) -> int:

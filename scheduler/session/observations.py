@@ -22,6 +22,7 @@ from scheduler.engine.attempt import LiveAttempt
 from scheduler.engine.engine import Engine
 from scheduler.model.arrays import BAD, GOOD, THROTTLED
 from scheduler.model.history import History
+from scheduler.model.probe import Probe
 from scheduler.model.samples import SAMPLE_EVERY
 from scheduler.model.tallies import Tallies
 from scheduler.model.wording import possessive
@@ -38,13 +39,13 @@ _LOOK_EVERY = 0.01
 _QUIET_SAMPLES = 10  # taken once nothing moves, so that the curves come to rest
 _AWAY_AFTER = 10.0  # between two samples: the machine slept
 _LIMIT_LINGERS = 1.0
-_LIMITS = frozenset({Cause.SLOTS, Cause.RATE, Cause.BURST, Cause.TOKENS, Cause.SHARED})
+_LIMITS = frozenset({Cause.SLOTS, Cause.RATE, Cause.BURST, Cause.TOKENS, Cause.SHARED, Cause.FOUND})
 # The names by which a diagnosis knows them.
 _BINDING_OF = {
-    **dict.fromkeys((Cause.SLOTS, Cause.RAMP), "slots"),
+    **dict.fromkeys((Cause.SLOTS, Cause.RAMP, Cause.PROBE), "slots"),
     **dict.fromkeys((Cause.RATE, Cause.BURST, Cause.SHARED), "rate"),
     **dict.fromkeys((Cause.TOKENS, Cause.OUTRANKED), "tokens"),
-    Cause.THROTTLED: "throttled",
+    **dict.fromkeys((Cause.THROTTLED, Cause.FOUND), "throttled"),
     **dict.fromkeys((Cause.BACKOFF, Cause.BREAKER, Cause.OFFLINE), "retries"),
     **dict.fromkeys((Cause.PAUSED, Cause.TRIAL), "paused"),
     **dict.fromkeys((Cause.HELD, Cause.BUDGET, Cause.SUSPENDED), "held"),
@@ -73,7 +74,10 @@ class Observations:
         self.tallies = Tallies()
         self.latency = Percentiles()
         self.on_sample: list[Callable[[], None]] = []
+        self.steady_since = 0.0  # the last pause, probe, idle spell or change of limits
         self._engine, self._file = engine, file
+        self._unsettle()
+        engine.on_configure.append(self._unsettle)
         self._saver = HistorySaver()
         self._latencies: list[float] = []
         self._window: list[list[float]] = []
@@ -105,10 +109,17 @@ class Observations:
         assert self._file is not None
         self.sampler = Sampler(self._engine, self.lanes, saved_history(self._file))
         self.tallies = self._file.meta(meta.TALLIES)
+        if probe := self.tallies.probe:  # A crash may have cut it short.
+            self.tallies.probe = Probe(probe.lane, probe.steps)
+
+    def up_to_date_tallies(self) -> Tallies:
+        finders = ((lane.name, lane.finder) for lane in self._engine.core.lanes)
+        self.tallies.found = {name: each.in_words() for name, each in finders if each.found}
+        return self.tallies
 
     def save(self, writer: Writer) -> None:
         self._saver.save(self.history, writer)
-        writer.set_meta(meta.TALLIES, self.tallies)
+        writer.set_meta(meta.TALLIES, self.up_to_date_tallies())
 
     def recent_limit(self, now: float) -> Wait | None:
         """The limit that bound a moment ago. At the instant when a start is due, none does."""
@@ -171,6 +182,9 @@ class Observations:
             self._tally_cpu(now)
             self._sample(now)
 
+    def _unsettle(self) -> None:
+        self.steady_since = self._engine.clock.wall_now() - _LOOK_EVERY
+
     def _has_news(self) -> bool:
         """Reopening a finished run must not stretch its plots to the present."""
         core, last = self._engine.core, self.history.last
@@ -181,6 +195,8 @@ class Observations:
         if self._binding is not None:
             tallies.add_wait(self._binding, self._limit, seconds)
             self._lately += seconds
+        if self._binding in (None, "paused", "held") or self._cause is Cause.PROBE:
+            self._unsettle()
         if self._timer is not None:
             self._waited[self._cause] += seconds
         wait = core.run_wait(now) if core.waiting or core.limiter.paused else None
@@ -246,6 +262,8 @@ def relative_phases(live: LiveAttempt) -> list[Phase]:
 
 
 def _limit_name(wait: Wait) -> str:
+    if wait.cause is Cause.FOUND:
+        return wait.lane or ""
     if wait.cause is Cause.SHARED or not wait.detail:
         return wait.detail
     owner = possessive(wait.lane or "the run")

@@ -31,7 +31,19 @@ async def carry_out(run: Session, plan: Plan, batches: Batches, output: Output) 
         await _carry_on(run, plan)
     await output.follow(plan)
     notes = [*receipt.notes, *_what_is_free(run), *_what_the_clock_says(run), *lanes_to_come(run)]
+    if plan.probe:
+        notes.append(_begin_probe(run))
     return Receipt(receipt.text, receipt.jobs, notes=notes)
+
+
+def _begin_probe(run: Session) -> str:
+    """The jobs are worth doing even if it cannot be."""
+    try:
+        text = run.prober.begin(None)
+    except InputError as error:
+        return f"The slots will not be varied: {error}."
+    run.engine.note("system", text)
+    return f"{text}."
 
 
 def exit_status(run: Session) -> int:

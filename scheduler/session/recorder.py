@@ -29,6 +29,7 @@ from scheduler.model.failures import FailureGroup, JobFailure
 from scheduler.model.spec import JobSpec, decode_spec, encode_spec, raw_json
 from scheduler.model.work import Hop, Outcome, Work, work_for
 from scheduler.session.facts import JobFacts
+from scheduler.session.found_limits import saved_limits
 from scheduler.session.observations import Observations, relative_phases
 from scheduler.session.stored_replies import without_secrets
 from scheduler.store import meta
@@ -275,6 +276,7 @@ class Recorder:
             if limiter.throttled_until > now
         }
         put(meta.THROTTLES, throttles)
+        put(meta.FOUND, saved_limits(engine))
         limiters = (core.limiter, *lanes.values())
         put(meta.LOWERED, [limiter.name for limiter in limiters if limiter.lowered_at > -inf])
         put(meta.OVERRUNS, {lane.name: lane.overrun for lane in core.lanes if lane.overrun})

@@ -1,9 +1,11 @@
 """Accounts of a whole run: its status for a script, its failures, and its closing summary."""
 
+from collections.abc import Iterator
 from itertools import islice
 
 import numpy as np
 
+from scheduler.analysis.diagnosis import probe_in_words
 from scheduler.api import answers
 from scheduler.api.snapshots import RunSnapshot
 from scheduler.core.lane import Lane
@@ -31,6 +33,7 @@ async def status_report(run: Session, now: RunSnapshot) -> answers.StatusReport:
     for lane in sorted(lanes, key=lambda lane: lane.name):
         reports.append(_lane_report(run, lane, int(waiting[lane.number])))
         await slices.give_way()
+    unsure = now.seconds_range
     seconds_left = 0.0 if now.state == "finished" else now.seconds_left
     return answers.StatusReport(
         state=now.state,
@@ -46,6 +49,7 @@ async def status_report(run: Session, now: RunSnapshot) -> answers.StatusReport:
         slots=now.limits.limits.slots,
         rates=now.limits.limits.rates,
         lanes=reports,
+        seconds_range=unsure and (round(unsure[0], 1), round(unsure[1], 1)),
     )
 
 
@@ -85,10 +89,19 @@ def run_summary(run: Session) -> answers.RunSummary:
     return answers.RunSummary(
         totals=[text for text, applies in totals.items() if applies],
         failures=failure_counts(run)[:_LINES_OF_A_KIND],
+        findings=[run.showable(text) for text in islice(_findings(run), _LINES_OF_A_KIND)],
         waits=[run.showable(reason) for reason in islice(reasons, _LINES_OF_A_KIND)],
         unrecorded=run.recorder.writer.problem or engine.faults.unrecorded,
         lacks_budget=wait is not None and wait.cause is Cause.BUDGET,
     )
+
+
+def _findings(run: Session) -> Iterator[str]:
+    if probe := run.recorder.observed.tallies.probe:
+        yield probe_in_words(probe)
+    for lane in run.engine.core.lanes:
+        if lane.finder.found:
+            yield f"{lane.name} allows {lane.finder.in_words()}."
 
 
 def first_answers(run: Session, count: int) -> list[str]:
@@ -106,6 +119,7 @@ def _lane_report(run: Session, lane: Lane, waiting: int) -> answers.LaneReport:
     state = lane_state(core, lane, wait, waiting)
     rules = lane_settings(run.engine.settings, lane.name)
     waiting_for = run.showable(describe_wait(wait, core, now, run.engine.timetable)) if wait else ""
+    found = lane.finder.in_words() or None
     return answers.LaneReport(
-        lane.name, state, waiting, lane.limiter.active, rules.slots, rules.rates, waiting_for
+        lane.name, state, waiting, lane.limiter.active, rules.slots, rules.rates, waiting_for, found
     )

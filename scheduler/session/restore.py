@@ -24,6 +24,7 @@ from scheduler.engine.engine import Engine
 from scheduler.engine.preparing import longest_period
 from scheduler.model.settings import rules_of, settings_from
 from scheduler.model.work import Hop, Work
+from scheduler.session.found_limits import restore_limits
 from scheduler.session.recorder import EVENTS_SHOWN, Recorder
 from scheduler.session.slices import Slices
 from scheduler.session.studies import saved_latency
@@ -142,7 +143,9 @@ async def _restore_limit_use(engine: Engine, file: RunFile) -> None:
     core, settings, slices = engine.core, engine.settings, Slices()
     core.next_serial = next_serial(file)
     core.budget.charged = total_charge(file)
-    longest = max(60.0, longest_period(settings, file.meta(meta.TEMPORARIES)))
+    found = file.meta(meta.FOUND)
+    periods = (limit.span for limits in found.values() for limit in limits)
+    longest = max(60.0, longest_period(settings, file.meta(meta.TEMPORARIES)), *periods)
     now = monotonic()
     wall = engine.wall(now) - _WALL_CLOCK_ERROR
     for chunk in arrivals_since(file, wall - longest, _UNKNOWN_ARRIVAL):
@@ -152,9 +155,14 @@ async def _restore_limit_use(engine: Engine, file: RunFile) -> None:
             if cost == ONE_REQUEST:
                 cost = ONE_REQUEST  # The limiters know this very object, and are quicker with it.
             arrived = now - max(wall - arrival.time, 0)
-            for limiter in (*core.lane(arrival.lane, now).limiters, core.limiter):
+            lane = core.lane(arrival.lane, now)
+            for limiter in (*lane.limiters, core.limiter):
                 limiter.record(cost, arrived)
+            if arrival.lane in found and not arrival.was_refused:
+                lane.finder.traffic.add_start(arrived)
+                lane.finder.traffic.ends.append(arrived)
         await slices.give_way()
+    restore_limits(engine, found)
 
 
 def _restore_lanes(engine: Engine, file: RunFile) -> None:

@@ -32,8 +32,8 @@ _COLUMN_OF_RESULT = {
 }
 _NAMES: dict[Cause | Trouble | None, str] = {
     None: "none",
-    **dict.fromkeys((Cause.SLOTS, Cause.RAMP), "slots"),
-    **dict.fromkeys((Cause.RATE, Cause.BURST, Cause.SHARED), "rate"),
+    **dict.fromkeys((Cause.SLOTS, Cause.RAMP, Cause.PROBE), "slots"),
+    **dict.fromkeys((Cause.RATE, Cause.BURST, Cause.SHARED, Cause.FOUND), "rate"),
     **dict.fromkeys((Cause.TOKENS, Cause.OUTRANKED), "tokens"),
     **dict.fromkeys((Cause.THROTTLED, Trouble.THROTTLED), "throttled"),
     **dict.fromkeys((Cause.BREAKER, Cause.OFFLINE, Trouble.OUTAGE), "outage"),
@@ -122,6 +122,10 @@ class Sampler:
                 lanes[live.attempt.lane.number, _BUSY] += now - live.attempt.started
         lanes[:, _WAITING] = counts[:, QUEUED] + counts[:, BACKOFF]
         lanes[:, [_LIMIT, _RATE]] = self._lane_limits()
+        for lane in core.lanes:
+            for found in lane.finder.limits if lane.finder.found else ():
+                place, most = (lane.number, _RATE if found.rate else _LIMIT), found.per_second
+                lanes[place] = min(lanes[place] or inf, most or found.size)
         binding = self._binding(waited)
         lanes[:, _BINDING] = self._lane_bindings(binding, troubles, lanes[:, _WAITING] > 0)
         culprit = -1

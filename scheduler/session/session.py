@@ -27,6 +27,7 @@ from scheduler.model.wording import counted
 from scheduler.model.work import work_for
 from scheduler.session.connections import Connections
 from scheduler.session.intake import Added, Intake, Progress
+from scheduler.session.probing import Prober
 from scheduler.session.recorder import Recorder
 from scheduler.session.restore import restore
 from scheduler.session.undo import UndoLog
@@ -61,6 +62,7 @@ class Session:
         self.file = file
         self.recorder = Recorder(engine, file)
         self.connections = borrowed or Connections(engine, self.recorder.observed)
+        self.prober = Prober(engine, self.recorder.observed)
         self.title: str = file.meta(meta.TITLE)
         self.experiments = stored_results(file.meta(meta.EXPERIMENTS))
         self.undo_log = UndoLog()
@@ -71,7 +73,7 @@ class Session:
         self._tried = file.meta(meta.TRIED)
         engine.journal = self.recorder
         logs.maskers.append(engine.secrets.masker)
-        self.recorder.observed.on_sample.append(self._stay_awake_if_busy)
+        self.recorder.observed.on_sample += [self._stay_awake_if_busy, self.prober.look]
 
     @classmethod
     async def create(
@@ -270,6 +272,7 @@ class Session:
             engine.suspend(CLOSING)
             engine.abort()
             await engine.until(lambda: not engine.in_flight or recorder.writer.problem is not None)
+        self.prober.stop()
         recorder.observed.close()
         recorder.save_plots()
         recorder.save_state()

@@ -7,7 +7,7 @@ import numpy as np
 from scheduler.api.snapshots import RunSnapshot
 from scheduler.model.events import Event
 from scheduler.session.batches import Batches
-from scheduler.session.forecasts import Forecaster, progress_text
+from scheduler.session.forecasts import Forecaster, progress_text, will_wait_for_a_person
 from scheduler.session.gauges import schedule_in_words
 from scheduler.session.lane_list import LaneList
 from scheduler.session.load_tests import LoadTests
@@ -45,6 +45,8 @@ class Snapshots:
         elif state == "finished" and self._output.is_pending:
             state, waiting_for = "running", "The results are being written."
         is_moving = found.state == "running" and found.can_foresee and not is_closed
+        is_moving = is_moving and not (run.prober.is_going_on or will_wait_for_a_person(run))
+        seconds_left = self.forecaster.seconds_left() if is_moving else None
         settings = run.engine.settings
         return RunSnapshot(
             serial=next(self._serials),
@@ -57,7 +59,9 @@ class Snapshots:
             waiting_for=run.showable(waiting_for),
             counts=counts_of(run),
             progress=progress_text(run) if run.total else "",
-            seconds_left=self.forecaster.seconds_left() if is_moving else None,
+            seconds_left=seconds_left,
+            seconds_range=self.forecaster.range_around(seconds_left),
+            is_finding_out=run.prober.is_going_on,
             is_paused=core.limiter.paused,
             has_started=bool(core.next_serial),
             is_on_trial=core.trial is not None,

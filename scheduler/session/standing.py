@@ -124,6 +124,11 @@ def describe_trouble(run: Session, lane: Lane, trouble: Trouble, now: float) -> 
             paused = next(each for each in lane.limiters if each.paused)
             return "is paused." if paused is lane.limiter else f"is paused with {paused.name}."
     left = max((each.throttled_until for each in lane.limiters), default=-inf) - now
+    if left <= 0 and lane.finder.is_searching:
+        wait = core.lane_wait(lane, now)
+        left = wait.until - now if wait and wait.cause is Cause.FOUND else 0
+        next_try = f" Next try in {countdown(left)}." if 2 < left < inf else ""
+        return f"is throttled: the server refused requests, so its limit is being sought.{next_try}"
     next_start = f" Next start in {countdown(left)}." if left > 2 else ""
     return f"is throttled: the server asked us to slow down.{next_start}"
 

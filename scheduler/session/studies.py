@@ -14,6 +14,7 @@ from scheduler.analysis.diagnosis import diagnose
 from scheduler.analysis.failures import MOST_GROUPS, cause_of, group_failures
 from scheduler.analysis.percentiles import Percentiles
 from scheduler.analysis.study import Study
+from scheduler.core.states import RUNNING, WAITING
 from scheduler.model.failures import FailureGroup
 from scheduler.model.load_result import stored_results
 from scheduler.store import meta
@@ -69,10 +70,12 @@ def _study(file: RunFile) -> Study:
     log, tallies = AttemptLog(), file.meta(meta.TALLIES)
     lanes: dict[str, int] = {}
     log.load(latest_timings(file, KEPT), lambda name: lanes.setdefault(name, len(lanes)))
+    status = saved_status(file)
+    has_ended = not any(status.counts[state] for state in (*WAITING, RUNNING))
     return Study(
         title=file.meta(meta.TITLE) or file.path.stem,
-        counts={state.label: count for state, count in sorted(saved_status(file).counts.items())},
-        diagnosis=diagnose(log.rows(), log.phases, tallies),
+        counts={state.label: count for state, count in sorted(status.counts.items())},
+        diagnosis=diagnose(log.rows(), log.phases, tallies, has_ended=has_ended),
         latency=saved_latency(file).summary(),
         tallies=tallies,
         charged=total_charge(file),

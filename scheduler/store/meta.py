@@ -12,6 +12,7 @@ from typing import Any, Generic, TypeVar, cast
 import msgspec
 
 from scheduler.core.budget import NO_CHARGE, Charge
+from scheduler.core.found_limit import FoundLimit
 from scheduler.model.settings import Temporary
 from scheduler.model.tallies import Tallies
 
@@ -83,6 +84,8 @@ MOVED = Key[bytes]("moved", bytes, b"")  # a signed byte for each job, compresse
 HOLD = Key[str | None]("hold", str | None, None)  # why the whole run waited for the operator
 LANE_HOLDS = Key[dict[str, str]]("lane_holds", dict[str, str], {})
 THROTTLES = Key[dict[str, float]]("throttles", dict[str, float], {})  # when each lane's ends
+# What each lane's refusals have shown. The edge of a fixed window is in seconds since the epoch.
+FOUND = Key[dict[str, list[FoundLimit]]]("found", dict[str, list[FoundLimit]], {})
 # The lanes whose limits were lowered during the run. None stands for the run's own.
 LOWERED = Key[list[str | None]]("lowered", list[str | None], [])
 OVERRUNS = Key[dict[str, float]]("overruns", dict[str, float], {})  # in dollars, by lane

@@ -51,6 +51,7 @@ class Arrival(msgspec.Struct, gc=False):
     requests: int
     input_tokens: int
     output_tokens: int
+    was_refused: bool
 
 
 def saved_jobs(file: RunFile) -> Iterator[list[SavedJob]]:
@@ -73,7 +74,8 @@ def saved_outcomes(file: RunFile) -> Iterator[list[SavedOutcome]]:
 def arrivals_since(file: RunFile, since: float, longest_trip: float) -> Iterator[list[Arrival]]:
     """Oldest first. An attempt cut off by a crash counts from `longest_trip` after its start."""
     select = """
-        SELECT coalesce(arrived, started + ?), lane, requests, charged_input, charged_output
+        SELECT coalesce(arrived, started + ?), lane, requests, charged_input, charged_output,
+               verdict IS 'THROTTLED'
         FROM attempts WHERE started > ? ORDER BY 1"""
     chunks = file.chunks(_CHUNK, select, longest_trip, since - longest_trip)
     return (list(starmap(Arrival, chunk)) for chunk in chunks)

@@ -104,7 +104,7 @@ async def test_computing_between_jobs_is_not_counted_against_the_run(serve):
 @pytest.mark.parametrize(
     "limits", [{"slots": 4}, {"slots": 50, "rates": ["10/s"]}, {"slots": 50, "tokens": ["9000/5s"]}]
 )
-def test_the_forecast_at_a_fifth_is_within_a_tenth(monkeypatch, limits, count):
+def test_the_forecast_at_a_fifth_is_within_a_tenth(limits, count):
     random, seen = Random(1), []
 
     def answer(attempt, now):
@@ -118,11 +118,8 @@ def test_the_forecast_at_a_fifth_is_within_a_tenth(monkeypatch, limits, count):
     while len(seen) < count / 5:
         sim.run(sim.now + 0.3)
     then = sim.now
-    monkeypatch.setattr(forecast, "monotonic", lambda: then)
-    situation = forecast.capture(
-        sim.core, Router(sim.settings, Secrets(), {}), np.array(seen, ATTEMPT)
-    )
-    monkeypatch.undo()
+    past = forecast.Past(np.array(seen, ATTEMPT), then)
+    situation = forecast.capture(sim.core, Router(sim.settings, Secrets(), {}), past, then)
     ahead = forecast.simulate(situation)
     print(limits, count, ahead.seconds / (sim.run().now - then))
     assert ahead.seconds == pytest.approx(sim.now - then, rel=0.1)

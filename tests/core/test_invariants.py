@@ -77,7 +77,7 @@ class World:
         lane = self.core.lane_of(job)
         limiters = (self.core.limiter, *lane.limiters)
         stopped = any(g.paused or g.hold or g.throttled_until > self.now for g in limiters)
-        return stopped or bool(lane.breaker_wait(self.now))
+        return stopped or bool(lane.wait(self.now))
 
     def lack(self, limiter, job, *, in_doubt):
         """What `limiter` has no room in. Even spacing has some slack, so `in_doubt` decides."""
@@ -165,7 +165,7 @@ class World:
         margin = MARGIN * any(any(self.limits[limiter].windows()) for limiter in limiters)
         arrives = self.now + margin * random.choice((0, 1, random.random()))
         sent = Sent(self.now, arrives, self.now + margin, tokens, random.randint(1, tokens))
-        self.core.sent(attempt, self.now + MARGIN)
+        self.core.sent(attempt, MARGIN, self.now)
         self.flying[attempt], self.starts = sent, self.starts + 1
         for limiter in limiters:
             self.log[limiter].append(sent)

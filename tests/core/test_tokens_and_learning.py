@@ -132,31 +132,6 @@ def test_a_learned_limit_only_tightens(settings, most):
     assert fullest(sim.run().times, 1) == most
 
 
-@pytest.mark.parametrize("kind", ["sliding", "bucket", "concurrent"])
-def test_adaptive_follows_a_capacity_that_halves_and_doubles(kind):
-    random, ends, accepted = Random(2), [], []
-    server = Bucket(100) if kind == "bucket" else Sliding(100)
-
-    def answer(attempt, now):
-        server.limit, latency = 50 if 20 <= now < 40 else 100, random.uniform(0.15, 0.25)
-        ends[:] = [end for end in ends if end > now]
-        if len(ends) >= server.limit / 5 if kind == "concurrent" else not server.take(1, now)[0]:
-            return 0.002, throttled()
-        ends.append(now + latency)
-        accepted.append(now)
-        return latency, ok()
-
-    sim = Simulation(answer, slots=256, adaptive=True)
-    sim.add(8000)
-    sim.run(60)
-    shares = [
-        sum(t // 20 == n for t in accepted) / (20 * most) for n, most in enumerate((100, 50, 100))
-    ]
-    print(kind, shares, rejected_share(sim))
-    assert min(shares) >= 0.85
-    assert rejected_share(sim) < 0.05
-
-
 def test_spend_never_passes_the_budget_even_with_unanswered_attempts():
     random, billed = Random(4), []
 

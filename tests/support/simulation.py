@@ -6,6 +6,7 @@ from random import Random
 
 from scheduler.config.routing import Router
 from scheduler.config.secrets import Secrets
+from scheduler.core import margins
 from scheduler.core.attempt import Finding, Health, Verdict
 from scheduler.core.scheduler import Scheduler
 from scheduler.core.tokens import PLAIN
@@ -25,7 +26,9 @@ class Simulation:
         """`answer` gives an attempt's latency and finding."""
         self.core, self.now, self.answer = Scheduler(Random(seed)), 0.0, answer
         self.settings = settings_from(settings)
-        self.starts, self.findings, self._ends = [], [], []
+        self.starts, self.findings, self._events = [], [], []
+        self.network = lambda: 0  # the seconds that a request takes to arrive
+        self.lateness = 0  # of the timer
         self.change()
 
     @property
@@ -49,21 +52,31 @@ class Simulation:
         return [self.core.add(lane, self.now, priority, job_size) for _ in range(count)]
 
     def run(self, until=inf):
-        core, ends = self.core, self._ends
+        core, events = self.core, self._events
         while True:
             while attempt := core.start_next(self.now):
-                latency, finding = self.answer(attempt, self.now)
                 attempt.repeatable = True
-                core.sent(attempt, self.now + 0.022)
+                core.sent(attempt, margins.WARM, self.now)
                 self.starts.append(attempt)
-                self.findings.append(finding)
-                heappush(ends, (self.now + latency, attempt.serial, attempt, finding))
-            later = min(core.next_wake(), ends[0][0] if ends else inf)
+                if delay := self.network():
+                    heappush(events, (self.now + delay, attempt.serial, attempt, None))
+                else:
+                    self._arrive(attempt)
+            later = min(core.next_wake() + self.lateness, events[0][0] if events else inf)
             if later > until or later == inf or not core.unfinished:
                 self.now = self.now if until == inf else until
                 return self
             self.now = max(self.now, later)
-            while ends and ends[0][0] <= self.now:
-                *_, attempt, finding = heappop(ends)
-                core.end(attempt, core.decide(attempt, finding, self.now))
-                core.release(attempt)
+            while events and events[0][0] <= self.now:
+                *_, attempt, finding = heappop(events)
+                if finding is None:
+                    self._arrive(attempt)
+                else:
+                    attempt.first_byte = self.now
+                    core.end(attempt, core.decide(attempt, finding, self.now))
+                    core.release(attempt)
+
+    def _arrive(self, attempt):
+        latency, finding = self.answer(attempt, self.now)
+        self.findings.append(finding)
+        heappush(self._events, (self.now + latency, attempt.serial, attempt, finding))

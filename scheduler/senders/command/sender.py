@@ -2,6 +2,7 @@
 
 import errno
 
+from scheduler.core import margins
 from scheduler.core.attempt import Verdict
 from scheduler.model.errors import describe_os_error
 from scheduler.model.masking import Masker
@@ -15,7 +16,6 @@ from scheduler.senders.command.processes import (
     run_process,
 )
 from scheduler.senders.judging.success import unmet_condition
-from scheduler.senders.python.callables import WORK_ARRIVAL_MARGIN
 from scheduler.senders.sender import Prepared, Progress
 from scheduler.system.threads import DaemonThreads, outlast
 
@@ -34,7 +34,7 @@ class CommandSender:
     async def send(self, prepared: Prepared, progress: Progress) -> Outcome:
         launch, stop = launch_for(prepared), Stop()
         progress.require_exit()
-        progress.report_sent(WORK_ARRIVAL_MARGIN)
+        progress.report_sent(margins.WORK)
         try:
             future = self._threads.submit(run_process, launch, stop, progress.report_chunk)
         except RuntimeError:

@@ -10,6 +10,7 @@ import uuid
 from collections.abc import Callable
 from math import inf
 
+from scheduler.core import margins
 from scheduler.core.attempt import Verdict
 from scheduler.model.errors import InputError
 from scheduler.model.inputs import split_handler
@@ -21,7 +22,6 @@ from scheduler.senders.dask.connection import Connection
 from scheduler.senders.dask.handover import Handover
 from scheduler.senders.dask.tasks import Answer, GatedTask, HandlerCall
 from scheduler.senders.python.callables import (
-    WORK_ARRIVAL_MARGIN,
     SubmitJob,
     outcome_of_exception,
     submit_follow_up,
@@ -134,7 +134,7 @@ class DaskSender:
         self, prepared: Prepared, progress: Progress, work: Launch | HandlerCall, handover: Handover
     ) -> Outcome:
         give_up_at = inf
-        progress.report_sent(WORK_ARRIVAL_MARGIN)
+        progress.report_sent(margins.WORK)
         progress.set_timeout(prepared.timeout)
         handover.go()
         while handover.answer is None:

@@ -15,6 +15,7 @@ from typing import TypeVar
 
 import httpx
 
+from scheduler.core import margins
 from scheduler.core.attempt import Health, Verdict
 from scheduler.model.errors import InputError, describe_os_error
 from scheduler.model.masking import Masker
@@ -35,9 +36,6 @@ from scheduler.system.clock import monotonic
 from scheduler.system.open_files import is_out_of_files
 from scheduler.system.threads import DaemonThreads, NoThread
 
-# How long after it is sent a request has surely arrived, unless its first byte comes sooner.
-WARM_MARGIN = 0.022
-COLD_MARGIN = 1.0
 # Larger bodies take more than a few milliseconds, and so go to a thread.
 _JUDGED_ON_THE_LOOP = 2**18
 _MASKED_ON_THE_LOOP = 2**13
@@ -122,7 +120,7 @@ class HttpSender:
         auth: httpx.Auth,
     ) -> Outcome:
         """Raises only if no reply began."""
-        progress.report_sent(WARM_MARGIN if lease.is_warm else COLD_MARGIN)
+        progress.report_sent(margins.WARM if lease.is_warm else margins.COLD)
         if lease.route.uses_httpx:
             async with connecting(progress) as trace:
                 request.extensions = {**request.extensions, "trace": trace}

@@ -12,6 +12,7 @@ from functools import partial
 from types import FunctionType
 from typing import Any
 
+from scheduler.core import margins
 from scheduler.core.attempt import Verdict
 from scheduler.core.limits import MAX_SECONDS
 from scheduler.model.masking import Masker
@@ -21,9 +22,6 @@ from scheduler.senders.exceptions import text_of
 from scheduler.senders.python.context import JobContext, Retry, Throttled, running
 from scheduler.senders.sender import Prepared, Progress
 from scheduler.system.threads import DaemonThreads, NoThread, outlast
-
-# We cannot see when such work reaches its server, so its charge ages from this much later.
-WORK_ARRIVAL_MARGIN = 0.25
 
 # Adds a follow-up job to the run. Any thread may call it, and a bad job raises ValueError there.
 SubmitJob = Callable[[JobSpec], None]
@@ -50,7 +48,7 @@ class CallableSender:
     async def send(self, prepared: Prepared, progress: Progress) -> Outcome:
         call = prepared.work.call
         assert call is not None
-        progress.report_sent(WORK_ARRIVAL_MARGIN)
+        progress.report_sent(margins.WORK)
         running.set(partial(context_of, prepared, progress, self._submit_job))
         on_loop = is_async(call)
         try:

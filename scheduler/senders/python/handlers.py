@@ -15,12 +15,12 @@ from typing import Any
 
 import msgspec
 
+from scheduler.core import margins
 from scheduler.core.attempt import Verdict
 from scheduler.model.errors import InputError
 from scheduler.model.masking import Masker
 from scheduler.model.work import Outcome, failure
 from scheduler.senders.python.callables import (
-    WORK_ARRIVAL_MARGIN,
     SubmitJob,
     context_of,
     in_named_thread,
@@ -64,7 +64,7 @@ class HandlerSender:
             return failure("handler", str(error), Verdict.BLOCKED)
         if progress.is_stopping:
             raise asyncio.CancelledError
-        progress.report_sent(WORK_ARRIVAL_MARGIN)
+        progress.report_sent(margins.WORK)
         try:
             call = partial(handler, msgspec.json.decode(prepared.spec.input))
             future = thread.submit(copy_context().run, in_named_thread, progress, call)

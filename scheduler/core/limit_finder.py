@@ -1,0 +1,282 @@
+"""Finding the limit of a server that only says "too many", and keeping just under it.
+
+Until a lane is refused, the finder only notes when requests start and end. From then on:
+
+1. It weighs many guesses at the limit against that traffic (`limit_fitting`), and follows the one
+   that best trades the risk of a refusal against the wait. While it is unsure, that means single
+   requests at growing intervals.
+2. It weighs them again after each refusal, and after 1, 2, 4, ... starts that were not refused.
+   Each outcome rules out the guesses on one side, until those that are left agree.
+3. Now and then it sends one request over the limit. If that probe is accepted, it goes on until it
+   is refused, which shows where the limit now is. If it never is, the limit is dropped.
+4. If it is refused twice in a row within a limit that it was sure of, the server has lowered that
+   limit or has a second one. So it keeps to the old one as well, while it seeks the new.
+
+After a refusal, starts go singly at first, so a wrong guess costs one refusal, not a volley.
+A 503 may be an accident, so those count only when they come much closer together than is usual.
+"""
+
+from math import inf, log
+
+from scheduler.core.found_limit import Follower, FoundLimit, Kind
+from scheduler.core.traffic import Traffic
+from scheduler.core.waits import Cause, Wait
+
+_RAMP = 100  # starts after a refusal that are spaced out
+_LONGEST_STRIDE = 512  # starts between two weighings
+_STARTS_PER_PROBE = (10, 20, 40, 80)  # as one probe after another is refused
+_SECONDS_PER_PROBE = 2.0
+_PROBE_COSTS = 0.025  # at most this share of the time
+_PROBE_EARLY = 0.12  # of a period
+_STARTS_TO_DROP = 200
+_SUSPICIOUS = 5.0  # the logarithm of the odds at which close refusals are looked into
+_SILENCE = 1.0
+_LULL = 0.25
+
+
+class LimitFinder:
+    """One lane's search for its server's limit. It only ever adds to the waits of other limits."""
+
+    def __init__(self) -> None:
+        self.traffic = Traffic()
+        self.found: FoundLimit | None = None  # the latest that it has been sure of
+        self.likeliest: FoundLimit | None = None
+        self.news = ""  # of a change in what is found; the caller clears it
+        self.is_searching = False  # or following what it has found
+        self.is_pacing = False  # whether it holds starts back at all
+        self._is_on = False
+        self._guess: Follower | None = None
+        self._earlier: Follower | None = None
+        self._is_stale = self._is_asked_to_try = False
+        self._probed: Follower | None = None  # the limit that starts are going over
+        self._probes = 0
+        self._run = 0  # starts since a refusal, or since a probe
+        self._ramp = 0  # the same, or since a window opened by an untried guess
+        self._is_untried = False
+        self._weigh_after = inf  # such starts
+        self._surprises = 0  # refusals in a row within the found limit
+        self._refused_at = self._bound_at = -inf
+        self._asked_to_wait = 0.0  # by the latest refusal
+        self._is_plain = True  # whether that said "too many"
+        self._sent = self._sent_at_refusal = self._accidents = 0
+        self._suspicion = 0.0
+
+    @property
+    def limits(self) -> list[FoundLimit]:
+        """All that it has found and keeps to."""
+        earlier = self._earlier and self._earlier.limit
+        is_other = earlier and self.found and not self.found.supersedes(earlier)
+        return [each for each in (self.found, earlier if is_other else None) if each]
+
+    def in_words(self) -> str:
+        return ", and ".join(map(str, self.limits))
+
+    def turn(self, on: bool) -> None:
+        self._is_on = on
+        if not on and self.is_searching:
+            self.forget()
+
+    def forget(self) -> None:
+        """Start afresh at the next refusal."""
+        self._probed = None
+        self._stand_down(self.traffic.last_accepted)
+        self.traffic.refusals.clear()
+
+    def try_now(self) -> None:
+        """Let the next start be a probe, however long the wait would be."""
+        self._is_asked_to_try = self.is_searching
+
+    def resume(self, limits: list[FoundLimit], now: float) -> None:
+        """Keep to what an earlier process found, until a refusal or a probe says otherwise."""
+        if limits and self._is_on:
+            followers = [Follower.after(self.traffic, each) for each in limits[:2]]
+            self._guess, self._earlier = (*followers, None)[:2]
+            self.found = self.likeliest = limits[0]
+            self.is_searching = self.is_pacing = True
+            self._probes, self._refused_at = 2, now
+            self.traffic.forget_before(now)
+
+    def shortage(self, lane: str, active: int, now: float) -> Wait | None:
+        if self._is_asked_to_try:
+            return None
+        when, limit = self._next_in_turn(), self.found
+        if when <= now:
+            if self._is_stale:
+                self._weigh(now)
+            if self._probed or (full := self._fullest(active, now)) is None:
+                return None
+            (when, follower), self._bound_at = full, now
+            when = min(when, self._probe_at(when, follower.limit))
+            limit = follower.limit if follower is self._earlier else self.found
+        return Wait(Cause.FOUND, lane, when, str(limit or "")) if when > now else None
+
+    def started(self, active: int, now: float) -> bool:
+        """`active` leaves this one out. True if it is the first since a refusal."""
+        is_first = self.is_pacing and self._sent == self._sent_at_refusal
+        if self.is_pacing:
+            self._charge(active, now)
+        self._sent += 1
+        self.traffic.add_start(now)
+        return is_first
+
+    def withdraw(self, started: float) -> None:
+        """The server did not count this request."""
+        self.traffic.withdraw(started)
+        for follower in filter(None, (self._guess, self._earlier)):
+            follower.give_back()
+
+    def turned_away(self, started: float, now: float) -> None:
+        """For a refusal that something else explains."""
+        self.withdraw(started)
+        self.traffic.saw_round_trip(now - started)
+        self._sent_at_refusal, self._refused_at = self._sent, now
+        self.is_pacing, self._run, self._ramp = True, 0, 0
+
+    def refused(self, started: float, job: int, wait: float, now: float, *, is_plain: bool) -> bool:
+        """Whether it now sets the pace. A refusal `is_plain` if it says "too many"."""
+        traffic, probed, between = self.traffic, self._probed, self._sent - self._sent_at_refusal
+        was_pacing, run, ramp = self.is_pacing, self._run, self._ramp
+        was_the_probe = probed is not None and run == 1 and started >= traffic.last_accepted
+        self.turned_away(started, now)
+        if not self._is_on or not traffic.starts:
+            self._stand_down(now)
+            self.is_pacing = is_plain
+            return False
+        if not was_the_probe or probed is self._guess:
+            traffic.add_refusal(started, job, now)
+        if not self.is_searching and not self._is_suspicious(between, is_plain):
+            self._accidents += 1
+            self.is_pacing, self._ramp = was_pacing, ramp
+            return is_plain
+        self.is_searching, self._probed = True, None
+        self._asked_to_wait, self._is_plain = wait, is_plain
+        if was_the_probe:
+            is_known = self._guess is not None and self._guess.limit == self.found
+            self._ramp, self._weigh_after = _RAMP, inf
+            self._run, self._is_stale = _STARTS_PER_PROBE[0], not is_known
+            return True
+        self._is_stale = True
+        if probed is None:
+            self._note_surprise(between, now)
+        elif run > 2 and probed is self._earlier:
+            self._earlier = None
+        return True
+
+    def forget_job(self, job: int) -> None:
+        """Its refusals were for what it is, and say nothing of the limit."""
+        refusals = self.traffic.refusals
+        kept = [each for each in refusals if each.job != job or each.volley > 1]
+        if len(kept) < len(refusals):
+            self.traffic.refusals, self._is_stale = kept, self.is_searching
+
+    def has_bound_lately(self, now: float) -> bool:
+        """If so, more slots would only make for bigger volleys."""
+        period = self._guess.limit.period if self._guess else 0
+        return now - max(self._bound_at, self._refused_at) < max(period, _LULL)
+
+    def is_silent(self, now: float) -> bool:
+        """Whether nothing has been accepted for longer than a pace would explain."""
+        limit = self._guess and self._guess.limit
+        pace = min(limit.period, 5) if limit and limit.kind is Kind.BUCKET else 0
+        return now - self.traffic.last_accepted > max(_SILENCE, 2 * pace)
+
+    def _is_suspicious(self, between: int, is_plain: bool) -> bool:
+        """A running sum of the evidence that most requests are refused, and not the usual few."""
+        usual = min((self._accidents + (0.01 if is_plain else 2)) / (self._sent + 20), 0.6)
+        calm = max(between - 1, 0) * log(0.3 / (1 - usual))
+        self._suspicion = max(self._suspicion + calm, 0) + log(0.7 / usual)
+        return self._suspicion > _SUSPICIOUS
+
+    def _note_surprise(self, between: int, now: float) -> None:
+        self._surprises = self._surprises + 1 if between <= 2 else 1
+        if self._surprises == 2 and self.found is not None:
+            earlier = Follower.after(self.traffic, self.found)
+            if earlier.has_much_room(now):
+                self._earlier, self._probes = earlier, 0
+
+    def _next_in_turn(self) -> float:
+        """Long enough after the last start for its refusal to have come, and less so each time.
+
+        Whatever the guess, refusals in a row are ever further apart.
+        """
+        if self._ramp >= _RAMP and not self._probed:
+            return -inf
+        traffic = self.traffic
+        spacing = (traffic.round_trip + traffic.jitter) / (1 + self._ramp / 4)
+        pause = traffic.jitter
+        if self.is_searching and (in_a_row := traffic.refused_in_a_row) > 1:
+            longest = max((self._refused_at - traffic.last_accepted) / 10, 0.25)
+            pause = max(pause, longest / 2 ** max(7 - in_a_row, 0))
+        return max(traffic.last_accepted + spacing, self._refused_at + pause)
+
+    def _fullest(self, active: int, now: float) -> tuple[float, Follower] | None:
+        """The limit that has no room for longest, and until when."""
+        fullest = None
+        for follower in (self._guess, self._earlier):
+            when = follower.room_at(active, now) if follower else -inf
+            if follower and when > (fullest[0] if fullest else now):
+                fullest = (when, follower)
+        return fullest
+
+    def _probe_at(self, room_at: float, limit: FoundLimit) -> float:
+        starts = _STARTS_PER_PROBE[min(self._probes, len(_STARTS_PER_PROBE) - 1)]
+        if self._sent - self._sent_at_refusal < starts:
+            return inf
+        cost = self.traffic.round_trip + self._asked_to_wait
+        if not self._probes and cost < _SECONDS_PER_PROBE:  # It may have been a passing trouble.
+            return -inf
+        when = self._refused_at + max(_SECONDS_PER_PROBE, cost / _PROBE_COSTS)
+        # Every other one asks whether the period is shorter, and not whether the size is greater.
+        if self._probes % 2 and limit.kind is not Kind.OPEN:
+            when = max(when, room_at - _PROBE_EARLY * limit.period)
+        return when
+
+    def _charge(self, active: int, now: float) -> None:
+        if not (self._probed or self._is_stale) and (full := self._fullest(active, now)):
+            self._probed, self._probes, self._run, self._ramp = full[1], self._probes + 1, 0, 0
+            self._weigh_after = max(3 * full[1].limit.size, _STARTS_TO_DROP)
+        for follower in filter(None, (self._guess, self._earlier)):
+            follower.charge(now)
+        if self._is_untried and now - self.traffic.last_accepted > _LULL:
+            self._is_untried, self._ramp = False, 0
+        self._is_asked_to_try = False
+        self._run += 1
+        self._ramp += 1
+        if not self.is_searching:
+            self.is_pacing = self._ramp < _RAMP
+        elif self._run >= self._weigh_after:
+            self._is_stale = True
+
+    def _weigh(self, now: float) -> None:
+        from scheduler.core.limit_fitting import choose  # Few lanes ever need numpy.
+
+        traffic, self._is_stale = self.traffic, False
+        if self._probed or not traffic.refusals or not traffic.starts:
+            self._stand_down(now if self._probed else -inf)
+            return
+        stride = min(max(self._run, 1), _LONGEST_STRIDE)
+        choice = choose(traffic, now, stride, self._is_plain, self._asked_to_wait)
+        if choice.is_random and self._earlier is None:
+            self._accidents += 1
+            self._stand_down(-inf)
+            return
+        if choice.changed_at is not None:
+            traffic.forget_before(choice.changed_at)
+            self._probes = 0
+        self._is_untried = choice.follow is not None and choice.follow.kind is not Kind.BUCKET
+        self._guess = choice.follow and Follower(traffic, choice.follow, choice.load, now)
+        self.likeliest = choice.likeliest
+        if choice.is_sure and choice.likeliest is not None:
+            if self.found is None or not choice.likeliest.is_like(self.found):
+                self.news = f"Found the server's limit: {choice.likeliest}"
+            self.found = choice.likeliest
+        is_settled = choice.is_sure and choice.likeliest == choice.follow
+        self._weigh_after = inf if is_settled else self._run + stride
+
+    def _stand_down(self, forget_before: float) -> None:
+        self.traffic.forget_before(forget_before)
+        if self.found is not None and self._probed:
+            self.news = f"The server's limit of {self.found} is gone"
+        self._guess = self._earlier = self._probed = self.found = self.likeliest = None
+        self.is_searching = self._is_stale = False
+        self._suspicion, self._probes = 0.0, 0

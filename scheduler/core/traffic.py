@@ -1,0 +1,96 @@
+"""What one lane has sent, and what of that was refused."""
+
+from array import array
+from bisect import bisect_left
+from collections import deque
+from math import inf
+from typing import NamedTuple
+
+_STARTS_KEPT = 20_000
+_REFUSALS_KEPT = 24
+_IN_A_ROW_KEPT = 8
+_ROUND_TRIPS_KEPT = 9
+_LEAST_JITTER = 0.002
+
+
+class Refusal(NamedTuple):
+    """One refused request, or a `volley` of so many that were sent together."""
+
+    started: float
+    replied: float
+    job: int
+    volley: int = 1
+
+
+class Traffic:
+    """The recent starts, ends and refusals of one lane, each in order of time.
+
+    A request counts as accepted from its start until it is refused, since a refusal comes much
+    sooner than a success. The ends are those of accepted requests.
+    """
+
+    __slots__ = ("_round_trips", "ends", "refusals", "since", "starts")
+
+    def __init__(self) -> None:
+        self.starts, self.ends = array("d"), array("d")
+        self.refusals: list[Refusal] = []
+        self.since = -inf  # What came before still counts in windows, but is no evidence.
+        self._round_trips: deque[float] | None = None  # of refusals
+
+    @property
+    def round_trip(self) -> float:
+        """How soon a refusal usually comes."""
+        trips = sorted(self._round_trips or (0.0,))
+        return trips[len(trips) // 2]
+
+    @property
+    def jitter(self) -> float:
+        """By how much one request may be slower to arrive than another."""
+        return _LEAST_JITTER + 2 * (self.round_trip - min(self._round_trips or (0.0,)))
+
+    @property
+    def last_accepted(self) -> float:
+        return self.starts[-1] if self.starts else -inf
+
+    @property
+    def refused_in_a_row(self) -> int:
+        """A volley counts once."""
+        return len(self.refusals) - bisect_left(self.refusals, (self.last_accepted,))
+
+    def accepted_between(self, start: float, end: float) -> bool:
+        return bisect_left(self.starts, start) < bisect_left(self.starts, end)
+
+    def add_start(self, now: float) -> None:
+        self.starts.append(now)
+        if len(self.starts) > 2 * _STARTS_KEPT:
+            # As many of each, so that their difference is still the number that are open.
+            del self.starts[:_STARTS_KEPT], self.ends[:_STARTS_KEPT]
+            self.forget_before(self.starts[_STARTS_KEPT // 2])
+
+    def withdraw(self, started: float) -> None:
+        index = bisect_left(self.starts, started)
+        if index < len(self.starts):
+            del self.starts[index]
+
+    def saw_round_trip(self, seconds: float) -> None:
+        if self._round_trips is None:
+            self._round_trips = deque(maxlen=_ROUND_TRIPS_KEPT)
+        self._round_trips.append(seconds)
+
+    def add_refusal(self, started: float, job: int, now: float) -> None:
+        refusals = self.refusals
+        if refusals and abs(started - refusals[-1].started) < _LEAST_JITTER:
+            refusals[-1] = refusals[-1]._replace(volley=refusals[-1].volley + 1)
+        elif started >= self.since:
+            refusals.append(Refusal(started, now, job))
+            refusals.sort()
+        if self.refused_in_a_row > _IN_A_ROW_KEPT:
+            # A long wait must not push out what came before it.
+            merged = refusals.pop(-3)
+            refusals[-3] = refusals[-3]._replace(volley=refusals[-3].volley + merged.volley)
+        if len(refusals) > _REFUSALS_KEPT:
+            self.forget_before(refusals[1].started)
+
+    def forget_before(self, moment: float) -> None:
+        self.since = max(self.since, moment)
+        self.refusals = [each for each in self.refusals if each.started >= self.since]

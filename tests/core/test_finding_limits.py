@@ -1,0 +1,199 @@
+"""Servers that advertise nothing. Every share is taken from the simulated server's log."""
+
+from random import Random
+from statistics import median
+
+import pytest
+
+from scheduler.core.attempt import Verdict
+from scheduler.core.states import FAILED, SUCCEEDED
+from tests.support.server import fullest
+from tests.support.silent_servers import (
+    KINDS,
+    Both,
+    Bucket,
+    Fixed,
+    Open,
+    Sliding,
+    against,
+    overloaded,
+    random_run,
+)
+from tests.support.simulation import Simulation, ok, throttled
+
+SERVERS = {
+    "about 20/s, in bursts of 6": lambda: Bucket(20, 6),
+    "about 10/s, evenly spaced": lambda: Bucket(10, 1),
+    "about 100/5s": lambda: Sliding(100, 5),
+    "about 30/min": lambda: Fixed(30, 60, 59),
+    "about 300/5s, in fixed windows": lambda: Fixed(300, 5, 3.4),
+    "about 200/h": lambda: Sliding(200, 3600),
+    "4 at once": lambda: Open(4),
+}
+
+
+def replies_in(middle, seed=1):
+    random = Random(seed)
+    return lambda: middle * random.uniform(0.8, 1.2)
+
+
+def accepted(sim, start=0, end=1e9):
+    return [time for time, was_accepted in sim.log if was_accepted and start <= time < end]
+
+
+def refusals(sim, start=0):
+    return sum(not was_accepted and time >= start for time, was_accepted in sim.log)
+
+
+def found(sim):
+    return [str(limit) for limit in sim.core.lanes[0].finder.limits]
+
+
+def run(server, jobs, latency=0.1, until=1e9, **options):
+    sim = against(server, replies_in(latency), **options)
+    sim.add(jobs)
+    return sim.run(until) if until < 1e9 else sim.run()
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_random_servers_are_used_well_and_seldom_refuse(kind):
+    results = [random_run(kind, seed) for seed in range(500, 510)]
+    assert sum(each.used >= 0.8 and each.refused < 0.1 for each in results) >= 8
+    assert median(each.used for each in results) > 0.95
+    assert not any(each.failed for each in results)
+
+
+@pytest.mark.parametrize("words", SERVERS)
+def test_it_says_what_the_server_counts(words):
+    sim = run(SERVERS[words](), 1500)
+    assert found(sim) == [words]
+    assert refusals(sim) < 0.04 * 1500
+
+
+@pytest.mark.parametrize("server", [lambda: Bucket(20, 6), lambda: Open(4)])
+def test_a_limit_that_answers_503_is_found_and_fails_no_job(server):
+    sim, plain = run(server(), 400, refusal=overloaded), run(server(), 400)
+    assert sim.core.jobs.counts[SUCCEEDED] == 400
+    assert refusals(sim) < 0.08 * 400 and sim.now < 1.05 * plain.now
+    assert not any("Not answering" in text for _, text in sim.core.outcomes.notices)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    ("refusal", "share"), [(overloaded, 0.1), (overloaded, 0.3), (throttled, 0.05)]
+)
+def test_random_failures_do_not_slow_a_lane(refusal, share, seed):
+    class Flaky:
+        def __init__(self):
+            self.random = Random(seed)
+
+        def admits(self, now, latency):
+            return self.random.random() > share
+
+    sim = run(Flaky(), 2000, refusal=refusal, retries=10)
+    last_first_try = min(each.started for each in sim.starts if each.job == 1999)
+    assert last_first_try < (1.08 if refusal is overloaded else 1.25) * 2000 * 0.101 / 10
+
+
+@pytest.mark.parametrize("adaptive", [False, True])
+@pytest.mark.parametrize("kind", ["sliding", "fixed", "bucket", "open"])
+def test_it_follows_a_limit_that_halves_and_doubles(kind, adaptive):
+    server = {
+        "sliding": Sliding(100, 1),
+        "fixed": Fixed(100, 1, 0.4),
+        "bucket": Bucket(100, 20),
+        "open": Open(20),
+    }[kind]
+    field = "rate" if kind == "bucket" else "size"
+    whole = getattr(server, field)
+    sim = against(server, replies_in(0.2), slots=256 if adaptive else 40, adaptive=adaptive)
+    sim.add(8000)
+    for phase, divisor in enumerate((1, 2, 1)):
+        setattr(server, field, whole // divisor)
+        sim.run(20 * phase + 20)
+        assert len(accepted(sim, 20 * phase)) >= 0.85 * 2000 / divisor
+    assert refusals(sim) < 0.05 * len(accepted(sim))
+
+
+@pytest.mark.parametrize("refusal", [throttled, overloaded])
+@pytest.mark.parametrize(("start", "end"), [(0.5, 3), (1, 11), (20, 25)])
+def test_a_passing_trouble_leaves_no_limit_behind(refusal, start, end):
+    class Troubled:
+        def admits(self, now, latency):
+            return not start <= now < end
+
+    sim = run(Troubled(), 20_000, until=2 * end + 20, refusal=refusal)
+    assert len(accepted(sim, 2 * end)) > 0.97 * 20 * 99
+    assert (found(sim), sim.core.jobs.counts[FAILED]) == ([], 0)
+    assert refusals(sim) < 35
+
+
+def test_two_limits_are_both_found():
+    sim = run(Both(Open(4), Sliding(200, 10)), 2000)
+    assert sorted(found(sim)) == ["4 at once", "about 200/10s"]
+    assert sim.now < 95 / 0.85 and refusals(sim) < 0.05 * 2000
+
+
+@pytest.mark.parametrize("wait", [1, 5])
+def test_a_wait_that_the_server_asks_for_is_obeyed_and_seldom_risked(wait):
+    sim = run(Bucket(20, 6), 3000, refusal=lambda: throttled(wait))
+    for time, was_accepted in sim.log:
+        assert was_accepted or not [t for t, _ in sim.log if time + 0.01 < t < time + wait]
+    assert sim.now < 150 / 0.8
+
+
+def test_a_probe_never_passes_a_limit_that_was_set():
+    server = Sliding(20, 1)
+    sim = run(server, 3000, until=20, rates=["30/s"], slots=4)
+    server.size = 1000
+    sim.run()
+    assert fullest([time for time, _ in sim.log], 1) == 30
+    assert found(sim) == []
+
+
+def test_it_does_nothing_until_a_refusal_or_when_turned_off():
+    calm = run(Bucket(1000, 100), 1000)
+    assert not calm.core.lanes[0].finder.is_pacing and calm.now < 10.3
+    off = run(Bucket(20, 6), 100, learn_limits=False)
+    assert found(off) == [] and off.core.jobs.counts[SUCCEEDED] == 100
+
+
+def test_a_server_that_never_relents_is_asked_ever_more_rarely_and_then_held():
+    sim = run(Sliding(50, 1e6), 100)
+    assert sim.core.is_stuck(sim.now) and 3600 < sim.now < 6000
+    assert refusals(sim) < 70
+    assert run(Sliding(50, 1e6), 100, give_up_after="1min").now < 150
+
+
+@pytest.mark.parametrize("refusal", [throttled, overloaded])
+@pytest.mark.parametrize("bad", [{0}, {30}, {20, 21, 22}])
+def test_jobs_that_are_always_refused_fail_and_leave_no_limit(refusal, bad):
+    sim = Simulation(lambda a, now: (0.002, refusal()) if a.job in bad else (0.1, ok()), slots=10)
+    sim.add(1500)
+    counts = sim.run().core.jobs.counts
+    assert (counts[SUCCEEDED], counts[FAILED]) == (1500 - len(bad), len(bad))
+    assert sim.now < 15.2 + 3 * len(bad)
+
+
+def test_refused_jobs_keep_their_order():
+    sim = run(Bucket(20, 6), 300)
+    done = [
+        a.job
+        for a, f in zip(sim.starts, sim.findings, strict=True)
+        if f.verdict is Verdict.SUCCEEDED
+    ]
+    assert max(abs(job - place) for place, job in enumerate(done)) <= 4
+
+
+def test_adaptive_raises_the_slots_only_while_the_server_keeps_up():
+    free = [0.0] * 40
+
+    def answer(attempt, now):
+        worker = free.index(min(free))
+        free[worker] = max(free[worker], now) + 0.1
+        return free[worker] - now, ok()
+
+    sim = Simulation(answer, slots=256, adaptive=True)
+    sim.add(8000)
+    assert sim.run().now < 1.1 * 8000 / 400
+    assert sim.core.lanes[0].limiter.adaptive.slots <= 110
