@@ -80,6 +80,7 @@ class Attempt:
     slot: int
     started: float
     repeatable: bool = False
+    left: float = 0.0  # its start, or its sending if that was noticeably later
     deadline: float = inf
     arrives_by: float = -inf  # once it has been sent
     margin: float = 0.0  # by which that follows its sending

@@ -11,6 +11,7 @@ from scheduler.core.found_limit import FoundLimit, Kind
 
 Floats = NDArray[np.float64]
 Counts = NDArray[np.intp]
+Flags = NDArray[np.bool_]
 
 KINDS = tuple(Kind)
 OPEN, BUCKET, SLIDING, FIXED = range(4)
@@ -33,9 +34,16 @@ class Ways:
     """
 
     def __init__(
-        self, starts: Floats, ends: Floats, now: float, reopened: Floats, paces: Floats
+        self,
+        starts: Floats,
+        ends: Floats,
+        connected_at: float,
+        now: float,
+        reopened: Floats,
+        paces: Floats,
     ) -> None:
         self._starts, self._ends = starts, ends
+        self._connected_at = connected_at
         periods, liking = np.array(list(_ROUND_PERIODS.items()), float).T
         liking /= liking.sum()
         usual = float(np.median(paces))
@@ -65,7 +73,7 @@ class Ways:
         period = 0.0 if kind is Kind.OPEN else float(self.period[row])
         return FoundLimit(kind, size, period, float(self.edge[row]))
 
-    def loads(self, times: Floats, before: Counts, marks: Counts) -> Floats:
+    def loads(self, times: Floats, before: Counts, is_accepted: Flags, marks: Counts) -> Floats:
         """A column for each of `times`, when `before` requests had started.
 
         `marks` are the requests, in order, before which a bucket may have been at rest.
@@ -74,7 +82,10 @@ class Ways:
         loads = np.empty((len(self.kind), len(times)))
         loads[is_open] = before - np.searchsorted(self._ends, times, "right")
         loads[bucket] = self._levels(self.period[bucket, None], times, before, marks)
-        loads[sliding] = before - np.searchsorted(starts, times - self.period[sliding, None])
+        since = times - self.period[sliding, None]
+        # The first requests may have arrived late, which explains a refusal but rules out nothing.
+        since[~is_accepted & (since < self._connected_at)] = -np.inf
+        loads[sliding] = before - np.searchsorted(starts, since)
         period, edge = self.period[fixed, None], self.edge[fixed, None]
         began = edge + np.floor((times - edge) / period + 1e-9) * period
         loads[fixed] = before - np.searchsorted(starts, began - 1e-6)
@@ -82,7 +93,7 @@ class Ways:
 
     def room_at(self, sizes: Floats, loads: Floats, count: int, now: float, took: float) -> Floats:
         """When each row would let `count` more have started. A request lasts for `took`."""
-        starts, period = self._starts, self.period
+        starts, period = np.maximum(self._starts, self._connected_at), self.period
         excess, whole = loads + count - sizes, np.maximum(sizes.astype(int), 1)
         turns, rest = np.divmod(count - 1, whole)
         index = len(starts) - whole + rest

@@ -24,7 +24,7 @@ def learn_from_reply(attempt: Attempt, job_size: JobSize, finding: Finding, now:
     if finding.advertised or finding.verdict is Verdict.SUCCEEDED:
         limiter.learn(finding.advertised or [], attempt.marks, attempt.arrived, now)
     if attempt.period and attempt.first_byte is not None and not is_a_refusal(finding):
-        lane.widening().saw_reply(attempt.first_byte - attempt.started)
+        lane.widening().saw_reply(attempt.first_byte - attempt.left)
 
 
 def is_a_refusal(finding: Finding) -> bool:

@@ -119,7 +119,9 @@ class Follower:
             case Kind.SLIDING:
                 margin = min(_WINDOW_MARGIN * period, _MOST_WINDOW_MARGIN)
                 margin = max(margin, min(jitter, period / 8))
-                return starts[-int(size)] + period + margin if len(starts) >= size else -inf
+                if len(starts) < size:
+                    return -inf
+                return max(starts[-int(size)], self._traffic.connected_at) + period + margin
         return self._window_began(now) + period if self._load(now) >= size else -inf
 
     def has_much_room(self, now: float) -> bool:

@@ -1,5 +1,6 @@
 """A queue with its own limits, retry policy and breaker."""
 
+from dataclasses import dataclass
 from math import inf
 
 from scheduler.core.breaker import Breaker
@@ -11,6 +12,17 @@ from scheduler.core.queue import RankedQueue
 from scheduler.core.retry import Policy, RetryBudget
 from scheduler.core.tokens import Estimator
 from scheduler.core.waits import Cause, Wait
+
+
+@dataclass(slots=True)
+class Refusals:
+    """Those of one job."""
+
+    count: int = 0
+    overtakes: int = 0
+    last_serial: int = -1
+    last_refused: float = 0.0
+    is_excused: bool = False  # the job that came straight after it was refused too
 
 
 class Lane:
@@ -27,6 +39,7 @@ class Lane:
         "estimator",
         "finder",
         "key_from",
+        "last_refusals",
         "last_sign_of_life",
         "last_success",
         "limiter",
@@ -76,6 +89,7 @@ class Lane:
         self.throttled_at = -inf  # when the latest round began
         self.throttled_since: float | None = None  # the first refusal since the last success
         self.stepped_aside: tuple[int, int] | None = None  # a job, and for which place in the queue
+        self.last_refusals: Refusals | None = None  # of the job that was refused last
         self.finder = LimitFinder()
         self._widening: Widening | None = None
 

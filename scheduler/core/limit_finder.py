@@ -119,6 +119,12 @@ class LimitFinder:
         self.traffic.add_start(now)
         return is_first
 
+    def postpone(self, started: float, sent: float) -> None:
+        self.traffic.postpone(started, sent)
+        for follower in filter(None, (self._guess, self._earlier)):
+            follower.give_back()
+            follower.charge(sent)
+
     def withdraw(self, started: float) -> None:
         """The server did not count this request."""
         self.traffic.withdraw(started)
@@ -128,7 +134,7 @@ class LimitFinder:
     def turned_away(self, started: float, now: float) -> None:
         """For a refusal that something else explains."""
         self.withdraw(started)
-        self.traffic.saw_round_trip(now - started)
+        self.traffic.saw_round_trip(started, now)
         self._sent_at_refusal, self._refused_at = self._sent, now
         self.is_pacing, self._run, self._ramp = True, 0, 0
 
@@ -202,7 +208,7 @@ class LimitFinder:
         if self._ramp >= _RAMP and not self._probed:
             return -inf
         traffic = self.traffic
-        spacing = (traffic.round_trip + traffic.jitter) / (1 + self._ramp / 4)
+        spacing = (traffic.round_trip + traffic.jitter) / max((self._ramp + 2) / 4, 1)
         pause = traffic.jitter
         if self.is_searching and (in_a_row := traffic.refused_in_a_row) > 1:
             longest = max((self._refused_at - traffic.last_accepted) / 10, 0.25)
@@ -223,13 +229,23 @@ class LimitFinder:
         if self._sent - self._sent_at_refusal < starts:
             return inf
         cost = self.traffic.round_trip + self._asked_to_wait
-        if not self._probes and cost < _SECONDS_PER_PROBE:  # It may have been a passing trouble.
-            return -inf
         when = self._refused_at + max(_SECONDS_PER_PROBE, cost / _PROBE_COSTS)
-        # Every other one asks whether the period is shorter, and not whether the size is greater.
-        if self._probes % 2 and limit.kind is not Kind.OPEN:
-            when = max(when, room_at - _PROBE_EARLY * limit.period)
-        return when
+        if not self._probes and cost < _SECONDS_PER_PROBE:
+            when = -inf  # The refusals may have been a passing trouble.
+        return max(when, self._best_moment_to_probe(room_at, limit))
+
+    def _best_moment_to_probe(self, room_at: float, limit: FoundLimit) -> float:
+        """When a server that counts in some other way would have room."""
+        starts, ends, is_odd = self.traffic.starts, self.traffic.ends, self._probes % 2
+        if limit.kind is Kind.OPEN:  # between two starts
+            recent = starts[-10:]
+            return recent[-1] + (0.9 if is_odd else 0.6) * (recent[-1] - recent[0]) / len(recent)
+        if is_odd:  # The period may be shorter.
+            return room_at - _PROBE_EARLY * limit.period
+        if limit.kind is Kind.BUCKET or not 0 < len(ends) <= len(starts):
+            return -inf
+        latency = ends[-1] - starts[len(ends) - 1]  # Some of the latest requests have ended.
+        return starts[-1] + min(1.5 * latency, limit.period / 4)
 
     def _charge(self, active: int, now: float) -> None:
         if not (self._probed or self._is_stale) and (full := self._fullest(active, now)):

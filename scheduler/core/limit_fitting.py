@@ -9,17 +9,16 @@ refusals come at random, and that the limit changed at one of the latest refusal
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from scheduler.core.counting import BUCKET, OPEN, Counts, Floats, Ways
+from scheduler.core.counting import BUCKET, OPEN, Counts, Flags, Floats, Ways
 from scheduler.core.found_limit import FoundLimit
-from scheduler.core.traffic import Traffic
+from scheduler.core.traffic import TOGETHER, Traffic
 
 _SAMPLED, _LATEST = 40, 12  # accepted requests that are looked at, beside those next to a refusal
 _BACK = np.unique(np.geomspace(1, 400, 44).astype(int))  # where a burst may have begun
 _LOG_FACTORIAL = np.concatenate([[0], np.cumsum(np.log(np.arange(1, 2**17)))])
 _SIZES_SPAN = 7.0  # the logarithm of the range over which a size is thought equally likely
-_CHANGE = -5.0  # the logarithm of the chance that a limit has changed
+_CHANGE = -8.0  # the logarithm of the chance that a limit has changed
 _RANDOM_IF_PLAIN = -4.0  # the same, that a server says "too many" at random
 _REFUSAL_COSTS = 3.0  # in requests that could have been sent
 _PATIENCE = 0.7  # a wait may cost this share of what a refusal does
@@ -45,7 +44,7 @@ class _Requests(NamedTuple):
     times: Floats
     before: Counts
     counts: Counts
-    is_refused: NDArray[np.bool_]
+    is_refused: Flags
 
     def between(self, start: float, end: float) -> "_Requests":
         chosen = (self.times >= start) & (self.times < end)
@@ -57,7 +56,7 @@ class _Fit(NamedTuple):
 
     since: float
     sizes: Floats
-    is_tight: NDArray[np.bool_]  # whether no size much greater would do as well
+    is_tight: Flags  # whether no size much greater would do as well
     weights: Floats
     random: float
     loads: Floats  # now
@@ -71,10 +70,10 @@ class _Fit(NamedTuple):
 def choose(traffic: Traffic, now: float, count: int, is_plain: bool, hold: float) -> Choice:
     """For the next `count` starts. A refusal would stop the lane for `hold` seconds."""
     count = max(count, _AHEAD)
-    starts, ends = np.array(traffic.starts), np.array(traffic.ends)
-    requests = _evidence(traffic, starts)
-    ways = Ways(starts, ends, now, *_hints(requests, starts, now))
-    fits = _fits(ways, requests, starts, now, _RANDOM_IF_PLAIN * is_plain)
+    (starts, refusals), ends = _as_they_arrived(traffic), np.array(traffic.ends)
+    requests = _evidence(traffic, starts, refusals)
+    ways = Ways(starts, ends, traffic.connected_at, now, *_hints(requests, starts, now))
+    fits = _fits(ways, requests, starts, traffic.changed_at, now, _RANDOM_IF_PLAIN * is_plain)
     total = np.logaddexp.reduce([fit.total for fit in fits])
     took = _latency(starts, ends, now)
     most_open = max(len(starts) - len(ends), 1) + traffic.refusals[-1].volley
@@ -123,9 +122,19 @@ def _worth_waiting_for(weights: Floats, waits: Floats, rates: Floats, cost: floa
     return int(order[near[weights[near].argmax()]])
 
 
-def _evidence(traffic: Traffic, starts: Floats) -> _Requests:
+def _as_they_arrived(traffic: Traffic) -> tuple[Floats, Floats]:
+    """A volley whose refusals were slow had to connect first, so all of it arrived that late."""
+    starts, refusals = np.array(traffic.starts), np.array(traffic.refusals)
+    for row, (started, replied, _, volley) in enumerate(traffic.refusals):
+        late = replied - started - traffic.quickest_trip
+        if late > TOGETHER and (volley > 1 or started < starts[0] + TOGETHER):
+            starts[abs(starts - started) < 2 * TOGETHER] = refusals[row, 0] = started + late
+    return np.sort(starts), refusals[np.argsort(refusals[:, 0])]
+
+
+def _evidence(traffic: Traffic, starts: Floats, refusals: Floats) -> _Requests:
     """Requests that are sent together race, so each is judged as if it were the last of them."""
-    started, replied, _, counts = np.array(traffic.refusals).T
+    started, replied, _, counts = refusals.T
     refused_after = np.searchsorted(starts, np.minimum(started + traffic.jitter, replied), "right")
     refused_at = np.maximum(started, np.where(refused_after, starts[refused_after - 1], started))
     first, last = int(np.searchsorted(starts, traffic.since)), len(starts) - 1
@@ -162,7 +171,9 @@ def _latency(starts: Floats, ends: Floats, now: float) -> float:
     return max(float(np.mean(ends[-50:] - starts[: len(ends)][-50:])), 1e-4)
 
 
-def _fits(ways: Ways, requests: _Requests, starts: Floats, now: float, odds: float) -> list[_Fit]:
+def _fits(
+    ways: Ways, requests: _Requests, starts: Floats, since: float, now: float, odds: float
+) -> list[_Fit]:
     """The first is for a limit that has always been the same."""
 
     def fit(start: float, end: float) -> _Fit:
@@ -171,7 +182,7 @@ def _fits(ways: Ways, requests: _Requests, starts: Floats, now: float, odds: flo
         first = min(int(np.searchsorted(starts, start)), len(starts) - 1)
         marks = np.append(before[np.append(part.is_refused, True), None] - _BACK, before)
         marks = np.unique(np.clip(np.append(marks, first), first, len(starts) - 1))
-        loads = ways.loads(times, before, marks)
+        loads = ways.loads(times, before, np.append(~part.is_refused, False), marks)
         (sizes, most), weights, random = _weigh(ways, part, loads)
         best = weights.argmax()
         foreseen = loads[best, :-1] > sizes[best] - 0.95
@@ -186,7 +197,7 @@ def _fits(ways: Ways, requests: _Requests, starts: Floats, now: float, odds: flo
             explains_all,
         )
 
-    fits = [fit(float(requests.times.min()), np.inf)]
+    fits = [fit(since, np.inf)]
     if fits[0].explains_all:
         return fits
     refused_at = requests.times[requests.is_refused]
@@ -228,7 +239,9 @@ def _weigh(ways: Ways, requests: _Requests, loads: Floats) -> tuple[Floats, Floa
         size = np.where(most >= least, (least + most) // 2, highest + 1)
         sizes = np.where(weight > weights, [size, np.maximum(most, size)], sizes)
         weights = np.maximum(weight, weights)
-    return sizes, weights, float(_at_any_rate(refusals.sum(), accepts.sum()))
+    # Accidents are the exception: a server that mostly refuses has a reason.
+    excess = max(refusals.sum() - accepts.sum(), 0)
+    return sizes, weights, float(_at_any_rate(refusals.sum(), accepts.sum()) - excess)
 
 
 def _at_any_rate(these: Counts, others: Counts) -> Floats:

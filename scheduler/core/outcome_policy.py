@@ -22,10 +22,9 @@ from scheduler.core import feedback, throttles
 from scheduler.core.attempt import Attempt, Decision, Finding, Health, Verdict
 from scheduler.core.breaker import FAILED_CONNECTS_TO_OPEN, FAILED_JOBS_TO_OPEN
 from scheduler.core.jobs import JobTable
-from scheduler.core.lane import Lane
+from scheduler.core.lane import Lane, Refusals
 from scheduler.core.network_watch import NetworkWatch
 from scheduler.core.states import BACKOFF, CANCELLED, FAILED, QUEUED, SUCCEEDED, UNKNOWN
-from scheduler.core.throttles import Refusals
 
 _AUTH_REFUSALS_TO_HOLD = 3
 _FAULTS_OF_A_KEY = ("auth", "billing", "quota")
@@ -124,23 +123,23 @@ class OutcomePolicy:
         is_plain = finding.verdict is Verdict.THROTTLED
         if not feedback.is_a_refusal(finding):
             if finding.verdict is Verdict.WITHDRAWN or finding.health is Health.UNREACHABLE:
-                finder.withdraw(attempt.started)
+                finder.withdraw(attempt.left)
             else:
                 finder.traffic.ends.append(now)
             return False
         wait = finding.retry_after or 0.0
-        if self._troubles_of(job).refusals.is_suspect(lane, attempt.started):
-            finder.withdraw(attempt.started)
+        if throttles.is_suspect(attempt, self._troubles_of(job).refusals):
+            finder.withdraw(attempt.left)
             return is_plain or finder.is_searching
         if is_plain and feedback.was_advertised(attempt, finding):
-            finder.turned_away(attempt.started, now)
+            finder.turned_away(attempt.left, now)
             return bool(lane.limiter.advertised_limits)
         if is_plain and (margin := feedback.widen_margin(attempt, now)):
             if attempt.started >= lane.throttled_at:
                 self.notices.append((lane.name, f"Now allowing {margin * 1000:.0f} ms to arrive"))
-            finder.turned_away(attempt.started, now)
+            finder.turned_away(attempt.left, now)
             return True
-        return finder.refused(attempt.started, job, wait, now, is_plain=is_plain)
+        return finder.refused(attempt.left, job, wait, now, is_plain=is_plain)
 
     def _is_alive(self, lane: Lane, finding: Finding, now: float) -> bool:
         """Whether 503s are coming and going with our load. If not, the breaker opens."""
@@ -185,7 +184,7 @@ class OutcomePolicy:
     ) -> Decision:
         lane, troubles = attempt.lane, self._troubles_of(attempt.job)
         rank = self._jobs.rank(attempt.job)
-        is_suspect = troubles.refusals.is_suspect(lane, attempt.started)
+        is_suspect = throttles.is_suspect(attempt, troubles.refusals)
         is_held = bool(finding.retry_after) or not is_paced
         is_own_fault = throttles.is_own_fault(attempt, troubles.refusals, rank, is_held, now)
         wait = finding.retry_after or (0.0 if is_paced else None)

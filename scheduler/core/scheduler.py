@@ -43,6 +43,7 @@ from scheduler.core.retry import Policy
 from scheduler.core.start_conditions import Permits, Trial
 from scheduler.core.states import BACKOFF, FAILED, QUEUED, RUNNING
 from scheduler.core.tokens import PLAIN, JobSize
+from scheduler.core.traffic import TOGETHER
 from scheduler.core.waits import Cause, Wait
 
 _LANES_TO_SAMPLE = 200
@@ -227,6 +228,9 @@ class Scheduler:
 
         A margin in plain seconds is the user's, and is never widened.
         """
+        if now - attempt.left > TOGETHER:
+            attempt.lane.finder.postpone(attempt.left, now)
+            attempt.left = now
         if attempt.arrived is not None:
             return
         if isinstance(margin, Margin):
@@ -460,7 +464,7 @@ class Scheduler:
     def _start(self, job: int, lane: Lane, cost: Cost, now: float) -> Attempt:
         limiters = (*lane.limiters, self.limiter)
         slot = heappop(self._free_slots) if self._free_slots else self.limiter.active
-        attempt = Attempt(self.next_serial, job, lane, limiters, cost, slot, now)
+        attempt = Attempt(self.next_serial, job, lane, limiters, cost, slot, now, left=now)
         self.running[attempt.serial] = attempt
         self.next_serial += 1
         metered = False

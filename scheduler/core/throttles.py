@@ -9,15 +9,14 @@ The job keeps its place and its retries, unless it is one that is refused whatev
 job at the head would stop its lane for ever, and look like a limit. So a job that has been refused
 several times lets another go first, every other time. If that one is accepted and it is refused
 again, it backs off, and the finder is not told. It has been *overtaken* if a job behind it has
-succeeded since its last refusal. Two overtakes are put down to chance, and each later one is its
+succeeded since its last refusal, and the very next was not refused. Two overtakes are put down to chance, and each later one is its
 own fault. So is each refusal from its eighth, if only overtaken jobs are left.
 """
 
-from dataclasses import dataclass
 from random import Random
 
 from scheduler.core.attempt import Attempt
-from scheduler.core.lane import Lane
+from scheduler.core.lane import Lane, Refusals
 
 _FREE_OVERTAKES = 2
 _REFUSALS_TO_STEP_ASIDE = 2
@@ -26,19 +25,10 @@ _FURTHEST = 6  # as a power of two, since jobs that are refused for what they ar
 _REFUSALS_AT_THE_TAIL = 8
 
 
-@dataclass(slots=True)
-class Refusals:
-    """Those of one job."""
-
-    count: int = 0
-    overtakes: int = 0
-    last_serial: int = -1
-    last_refused: float = 0.0
-
-    def is_suspect(self, lane: Lane, started: float) -> bool:
-        """Whether the refusal of the attempt that `started` may be for the job itself."""
-        is_often = self.count >= _REFUSALS_TO_STEP_ASIDE
-        return is_often and lane.finder.traffic.accepted_between(self.last_refused, started)
+def is_suspect(attempt: Attempt, refusals: Refusals) -> bool:
+    """Whether this refusal may be for the job itself."""
+    traffic, is_often = attempt.lane.finder.traffic, refusals.count >= _REFUSALS_TO_STEP_ASIDE
+    return is_often and traffic.accepted_between(refusals.last_refused, attempt.left)
 
 
 def hold_lane(attempt: Attempt, wait: float | None, random: Random, now: float) -> float | None:
@@ -61,6 +51,10 @@ def is_own_fault(
     """Count one more refusal of a job. Call it before `hold_lane`."""
     lane = attempt.lane
     is_overtaken = 0 <= refusals.last_serial < lane.last_success and _served_behind(lane, rank)
+    is_overtaken, refusals.is_excused = is_overtaken and not refusals.is_excused, False
+    earlier, lane.last_refusals = lane.last_refusals, refusals
+    if earlier is not None and earlier is not refusals and not is_held:
+        earlier.is_excused = not lane.finder.traffic.accepted_between(earlier.last_refused, now)
     refusals.count += 1
     refusals.last_serial, refusals.last_refused = attempt.serial, now
     if is_overtaken:

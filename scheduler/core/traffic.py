@@ -1,16 +1,18 @@
 """What one lane has sent, and what of that was refused."""
 
 from array import array
-from bisect import bisect_left
+from bisect import bisect_left, insort
 from collections import deque
 from math import inf
+from statistics import median_low
 from typing import NamedTuple
 
 _STARTS_KEPT = 20_000
 _REFUSALS_KEPT = 24
+_LONGEST_CONNECT = 0.25
 _IN_A_ROW_KEPT = 8
 _ROUND_TRIPS_KEPT = 9
-_LEAST_JITTER = 0.002
+TOGETHER = 0.002  # Requests that start within this of each other are one volley.
 
 
 class Refusal(NamedTuple):
@@ -29,24 +31,36 @@ class Traffic:
     sooner than a success. The ends are those of accepted requests.
     """
 
-    __slots__ = ("_round_trips", "ends", "refusals", "since", "starts")
+    __slots__ = ("_round_trips", "_timed", "changed_at", "ends", "refusals", "since", "starts")
 
     def __init__(self) -> None:
         self.starts, self.ends = array("d"), array("d")
         self.refusals: list[Refusal] = []
         self.since = -inf  # What came before still counts in windows, but is no evidence.
+        self.changed_at = -inf  # What came before was under another limit.
         self._round_trips: deque[float] | None = None  # of refusals
+        self._timed = -inf  # when the latest of those started
 
     @property
     def round_trip(self) -> float:
         """How soon a refusal usually comes."""
-        trips = sorted(self._round_trips or (0.0,))
-        return trips[len(trips) // 2]
+        return median_low(self._round_trips or (0.0,))
+
+    @property
+    def quickest_trip(self) -> float:
+        return min(self._round_trips or (0.0,))
 
     @property
     def jitter(self) -> float:
         """By how much one request may be slower to arrive than another."""
-        return _LEAST_JITTER + 2 * (self.round_trip - min(self._round_trips or (0.0,)))
+        return TOGETHER + 2 * (self.round_trip - self.quickest_trip)
+
+    @property
+    def connected_at(self) -> float:
+        """By when the first requests had surely arrived, though they had to connect first."""
+        if not self.starts:
+            return -inf
+        return min(self.ends[0] if self.ends else inf, self.starts[0] + _LONGEST_CONNECT)
 
     @property
     def last_accepted(self) -> float:
@@ -65,21 +79,29 @@ class Traffic:
         if len(self.starts) > 2 * _STARTS_KEPT:
             # As many of each, so that their difference is still the number that are open.
             del self.starts[:_STARTS_KEPT], self.ends[:_STARTS_KEPT]
-            self.forget_before(self.starts[_STARTS_KEPT // 2])
+            self._drop_before(self.starts[_STARTS_KEPT // 2])
+
+    def postpone(self, started: float, sent: float) -> None:
+        self.withdraw(started)
+        insort(self.starts, sent)
 
     def withdraw(self, started: float) -> None:
         index = bisect_left(self.starts, started)
         if index < len(self.starts):
             del self.starts[index]
 
-    def saw_round_trip(self, seconds: float) -> None:
+    def saw_round_trip(self, started: float, now: float) -> None:
+        """A volley counts once, or the slow first one would stand for all."""
+        if abs(started - self._timed) < TOGETHER:
+            return
+        self._timed = started
         if self._round_trips is None:
             self._round_trips = deque(maxlen=_ROUND_TRIPS_KEPT)
-        self._round_trips.append(seconds)
+        self._round_trips.append(now - started)
 
     def add_refusal(self, started: float, job: int, now: float) -> None:
         refusals = self.refusals
-        if refusals and abs(started - refusals[-1].started) < _LEAST_JITTER:
+        if refusals and abs(started - refusals[-1].started) < TOGETHER:
             refusals[-1] = refusals[-1]._replace(volley=refusals[-1].volley + 1)
         elif started >= self.since:
             refusals.append(Refusal(started, now, job))
@@ -89,8 +111,12 @@ class Traffic:
             merged = refusals.pop(-3)
             refusals[-3] = refusals[-3]._replace(volley=refusals[-3].volley + merged.volley)
         if len(refusals) > _REFUSALS_KEPT:
-            self.forget_before(refusals[1].started)
+            self._drop_before(refusals[1].started)
 
     def forget_before(self, moment: float) -> None:
+        self.changed_at = max(self.changed_at, moment)
+        self._drop_before(moment)
+
+    def _drop_before(self, moment: float) -> None:
         self.since = max(self.since, moment)
         self.refusals = [each for each in self.refusals if each.started >= self.since]

@@ -92,8 +92,8 @@ class LiveAttempt:
         if self.sent is not None:
             return
         self.sent = now = self._now()
+        self._core.sent(self.attempt, self.prepared.config.arrival_margin or margin, now)
         if self.attempt.arrived is None:
-            self._core.sent(self.attempt, self.prepared.config.arrival_margin or margin, now)
             self._alarm.at(self.attempt.arrives_by)
 
     def report_first_byte(self) -> None:

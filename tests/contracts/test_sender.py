@@ -67,7 +67,7 @@ class Reports:
     def report_sent(self, margin):
         if self.is_stopping:
             raise asyncio.CancelledError
-        assert margin > 0
+        assert margin.seconds(1) > 0
         self.sent, self.log_when_sent = monotonic(), self._log()
         self.events += "sent "
 

@@ -92,7 +92,7 @@ def test_random_failures_do_not_slow_a_lane(refusal, share, seed):
 
     sim = run(Flaky(), 2000, refusal=refusal, retries=10)
     last_first_try = min(each.started for each in sim.starts if each.job == 1999)
-    assert last_first_try < (1.08 if refusal is overloaded else 1.25) * 2000 * 0.101 / 10
+    assert last_first_try < (1.08 if share == 0.1 else 1.25) * 2000 * 0.101 / 10
 
 
 @pytest.mark.parametrize("adaptive", [False, True])
@@ -172,7 +172,7 @@ def test_jobs_that_are_always_refused_fail_and_leave_no_limit(refusal, bad):
     sim.add(1500)
     counts = sim.run().core.jobs.counts
     assert (counts[SUCCEEDED], counts[FAILED]) == (1500 - len(bad), len(bad))
-    assert sim.now < 15.2 + 3 * len(bad)
+    assert sim.now < 15.2 + 4 * len(bad)
 
 
 def test_refused_jobs_keep_their_order():

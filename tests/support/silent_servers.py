@@ -103,15 +103,15 @@ def against(server, latency, refusal=throttled, delay=lambda: 0.0005, seed=0, **
     return sim
 
 
-def shortest_time(server, jobs, latency, round_trip, step):
+def shortest_time(server, jobs, latency, round_trip, step, began=0.0):
     """Of a client with ten slots that knows the very moment when the server has room."""
-    free, now = [0.0] * getattr(server, "slots", 10), 0.0
+    free, now = [began] * getattr(server, "slots", 10), began
     for _ in range(jobs):
         now, seconds = max(now, free[0]), latency()
         while not server.admits(now, seconds):
             now += step
         heapreplace(free, now + seconds + round_trip)
-    return max(free)
+    return max(free) - began
 
 
 class Result(NamedTuple):
@@ -166,6 +166,8 @@ def random_run(kind, seed, **settings):
         return one_way * random.uniform(1, 1.1) + random.expovariate(3000)
 
     sim = against(make(), latency, refusal, delay, seed, **settings)
+    setup = random.choice((0.002, 0.02, 0.02)) + 4 * one_way  # of each slot's connection
+    sim.network = lambda: delay() + setup * (len(sim.starts) <= 10)
     sim.add(jobs)
     sim.run()
     best = shortest_time(make(), jobs, latency, 2.1 * one_way, min(0.02 / rate, period / 200))
