@@ -82,7 +82,7 @@ def find_queueing(starts: Floats, ends: Floats, *, has_drained: bool) -> Queuein
     last = _speed_up(latency, is_last, ~is_last & (company >= 0.8 * usual))
     last_were_alone = has_drained and _company_during(starts, ends, is_last) < 0.75 * usual
     is_quicker_alone = first.is_real or (last_were_alone and last.is_real)
-    if is_quicker_alone or _rises(latency[:peak]) or _moves_together(later, peak):
+    if is_quicker_alone or _rises(latency[:peak]) or _moves_together(later):
         return Queueing(Queue.SIGNS)
     is_ruled_out = first.is_absent and last_were_alone and last.is_absent and is_steady
     return Queueing(Queue.NONE if is_ruled_out else Queue.NO_SIGN)
@@ -129,7 +129,7 @@ def _is_steady(later: Floats) -> bool:
     if len(later) < 12:
         return True
     _, middle, last = map(np.median, np.array_split(later, 3))
-    return bool(0.75 < last / middle < 1.33)
+    return bool(0.75 < last / middle < 1.33) and abs(_trend(later, least=1.15)) < 0.85
 
 
 def _services(starts: Floats, ends: Floats, workers: int) -> Floats:
@@ -141,22 +141,42 @@ def _services(starts: Floats, ends: Floats, workers: int) -> Floats:
 
 
 def _by_staircase(starts: Floats, ends: Floats, peak: int) -> int | None:
-    latency, fitting = ends - starts, []
-    for workers in range(1, min(peak // 2, len(ends) // 3, _MOST_WORKERS) + 1):
-        service = _services(starts, ends, workers)
-        low, usual, high = np.quantile(service[workers:], (0.1, 0.5, 0.9))
-        if usual < _SHORTEST_SERVICE or latency.mean() < _LEAST_INFLATION * usual:
-            continue
-        uneven = (high - low) / (2.56 * usual)
-        allowed = min(max(3 * uneven, 0.1 + 0.01 / usual), 0.4)
-        if uneven < _MOST_UNEVEN and (abs(service[: 2 * workers] / usual - 1) < allowed).all():
-            fitting.append(workers)
-    is_no_accident = len(ends) >= 4 * peak or len(ends) >= 4 + 2 * max(fitting, default=0)
-    return fitting[0] if len(fitting) == 1 and is_no_accident else None
+    """Any large count gives even steps, by averaging. The true one is more even than the next."""
+    most = min(peak // 2, len(ends) // 3, _MOST_WORKERS)
+    services = [_services(starts, ends, workers) for workers in range(1, most + 2)]
+    unevenness = [_unevenness(each[count:]) for count, each in enumerate(services, 1)]
+    workers = next((n + 1 for n in range(most) if unevenness[n] < _MOST_UNEVEN), None)
+    if workers is None:
+        return None
+    service, (uneven, with_one_more) = services[workers - 1], unevenness[workers - 1 : workers + 1]
+    usual = float(np.median(service[workers:]))
+    if usual < _SHORTEST_SERVICE or (ends - starts).mean() < _LEAST_INFLATION * usual:
+        return None
+    if workers > 1 and uneven > 0.85 * min(with_one_more, unevenness[workers - 2]):
+        return None
+    if uneven > 0.05 and _has_a_rhythm(service[workers:], peak):
+        return None
+    first, slack = service[:workers] / usual - 1, 0.06 + 0.01 / usual  # for connecting
+    had_no_wait = (abs(first) < 2.5 * uneven + slack).all()
+    had_no_wait &= abs(first.mean()) < 2 * uneven / workers**0.5 + slack
+    is_only_ours = np.quantile(service, 0.97) < usual * (1 + 3 * uneven + 2 * slack)
+    return workers if had_no_wait and is_only_ours and len(ends) >= 4 + 2 * workers else None
+
+
+def _has_a_rhythm(services: Floats, peak: int) -> bool:
+    """As they have if other clients take their turns in between."""
+    lags = range(1, min(peak, len(services) - _ENOUGH, _MOST_WORKERS) + 1)
+    return any(abs(np.corrcoef(services[lag:], services[:-lag])[0, 1]) > 0.6 for lag in lags)
+
+
+def _unevenness(services: Floats) -> float:
+    """Like a relative deviation, but a stall or two does not count."""
+    low, usual, high = np.quantile(services, (0.1, 0.5, 0.9))
+    return float((high - low) / (2.56 * max(usual, 1e-9)))
 
 
 def _by_overtakes(starts: Floats, ends: Floats, peak: int) -> int | None:
-    if len(starts) < peak + _ENOUGH or not _moves_together((ends - starts)[peak:], peak):
+    if len(starts) < peak + _ENOUGH or not _moves_together((ends - starts)[peak:]):
         return None
     own, overtakes = slice(peak, None), np.zeros(len(starts) - peak, int)
     for back in range(1, min(peak, 2 * _MOST_WORKERS) + 1):
@@ -169,9 +189,16 @@ def _by_overtakes(starts: Floats, ends: Floats, peak: int) -> int | None:
     for most in range(1, min(len(counts), peak // 2)):
         # Were there another worker, about this many would have overtaken one more.
         expected = counts[most] ** 2 / max(counts[most - 1], counts[most], 1)
-        if expected >= 5 and counts[most + 1 :].sum() <= expected // 12:
-            return most + 1
+        if expected >= 5 and counts[most + 1 :].sum() <= expected // 20:
+            return most + 1 if _all_took_time(starts, ends, most + 1, peak) else None
     return None
+
+
+def _all_took_time(starts: Floats, ends: Floats, workers: int, peak: int) -> bool:
+    """If there are more workers than this, some requests seem to have needed next to none."""
+    began = np.maximum(starts[peak:], np.sort(ends)[peak - workers : -workers])
+    service = ends[peak:] - began
+    return bool(np.quantile(service, 0.003, method="lower") > 0.1 * np.median(service))
 
 
 def _is_one_at_a_time(gaps: Floats) -> bool:
@@ -187,7 +214,9 @@ def _builds_up(first: Floats, later: Floats) -> bool:
     """The first wave came back in steps, and then nothing was as quick as it began."""
     if len(later) < 10 or len(first) < 4:
         return False
-    usual = np.median(later)
+    usual, early = np.median(later), np.median(later[: len(first)])
+    if not 0.8 < early / usual < 1.25 or not (_rises(first) or _moves_together(later)):
+        return False
     steps = np.quantile(first, (0.25, 0.5, 0.75, 1)) / usual
     in_steps = 0.3 < steps[1] < 0.8 and steps[3] > 0.7 and np.diff(steps).max() < 0.45
     return bool(in_steps and first.min() < 0.5 * np.quantile(later, 0.05))
@@ -195,13 +224,17 @@ def _builds_up(first: Floats, later: Floats) -> bool:
 
 def _rises(first: Floats) -> bool:
     """Whether whoever came later in the first wave waited longer."""
-    if len(first) < 8 or first.max() < 1.3 * first.min():
-        return False
-    ranks = np.argsort(np.argsort(first))
-    return bool(np.corrcoef(np.arange(len(first)), ranks)[0, 1] > 2.5 / np.sqrt(len(first)))
+    return len(first) >= 8 and _trend(first, least=1.3) > 2.5 / len(first) ** 0.5
 
 
-def _moves_together(later: Floats, peak: int) -> bool:
+def _trend(latency: Floats, least: float) -> float:
+    """From -1 to 1, or nothing if the longest is not `least` times the shortest."""
+    if latency.max() < least * latency.min():
+        return 0.0
+    return float(np.corrcoef(np.arange(len(latency)), np.argsort(np.argsort(latency)))[0, 1])
+
+
+def _moves_together(later: Floats) -> bool:
     """Whether neighbours take about as long, as they do when they wait behind the same jobs."""
     if len(later) < _ENOUGH or later.std() < 0.02 * later.mean() + _TOGETHER:
         return False

@@ -103,10 +103,11 @@ class LimitFinder:
         if when <= now:
             if self._is_stale:
                 self._weigh(now)
-            if self._probed or (full := self._fullest(active, now)) is None:
+            if (full := self._fullest(active, now)) is None:
                 return None
             (when, follower), self._bound_at = full, now
-            when = min(when, self._probe_at(when, follower.limit))
+            if not self._probed:
+                when = min(when, self._probe_at(when, follower.limit))
             limit = follower.limit if follower is self._earlier else self.found
         return Wait(Cause.FOUND, lane, when, str(limit or "")) if when > now else None
 
@@ -216,11 +217,12 @@ class LimitFinder:
         return max(traffic.last_accepted + spacing, self._refused_at + pause)
 
     def _fullest(self, active: int, now: float) -> tuple[float, Follower] | None:
-        """The limit that has no room for longest, and until when."""
+        """The limit that has no room for longest, and until when. One being probed has room."""
         fullest = None
         for follower in (self._guess, self._earlier):
-            when = follower.room_at(active, now) if follower else -inf
-            if follower and when > (fullest[0] if fullest else now):
+            if follower is None or follower is self._probed:
+                continue
+            if (when := follower.room_at(active, now)) > (fullest[0] if fullest else now):
                 fullest = (when, follower)
         return fullest
 

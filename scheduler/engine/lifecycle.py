@@ -183,6 +183,8 @@ class Lifecycle:
             self._faults.tell(self.on_outcome, outcome)
         if decision.note:
             outcome.message += f"; {decision.note}"
+        if attempt.lane.finder.is_pacing:  # What it has just learned may let a job start.
+            self._alarm.soon()
         live.result = (outcome, decision)
         if (journal := self.journal) is None:
             self._end(live)

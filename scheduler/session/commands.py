@@ -210,6 +210,7 @@ class Commands:
         changes = as_settings(finder.limits, lane_settings(self._engine.settings, lane).rates)
         receipt = await self._change(commands.ChangeSettings(changes, lane))
         finder.forget()
+        self._engine.core.reconsider(self._engine.core.lane_named[lane])
         return receipt
 
     def _undoable(self, change: Change) -> Receipt:

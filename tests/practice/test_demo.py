@@ -16,7 +16,7 @@ from scheduler.practice.routes import Incident
 from scheduler.session import opening
 from tests.support.programs import lines_of
 
-SECONDS = 5
+SECONDS = 15  # Its outage must outlast the second for which 503s may be a limit.
 
 
 def jobs_of_the_demo():
