@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scheduler.core.found_limit import FoundLimit, Kind
+from scheduler.core.traffic import Traffic
 
 Floats = NDArray[np.float64]
 Counts = NDArray[np.intp]
@@ -24,6 +25,7 @@ _ROUND_COUNTS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 15, 20, 25, 30, 40, 50, 60, 80, 10
 _ROUND_PACES = np.array([period / count for period in (1, 60) for count in _ROUND_COUNTS])
 _WINDOW_GRID = np.geomspace(0.4, 4000, 300)
 _PHASES = 24
+_CLOCKS_DIFFER = 0.3
 
 
 class Ways:
@@ -35,15 +37,16 @@ class Ways:
 
     def __init__(
         self,
+        traffic: Traffic,
         starts: Floats,
         ends: Floats,
-        connected_at: float,
         now: float,
         reopened: Floats,
         paces: Floats,
     ) -> None:
         self._starts, self._ends = starts, ends
-        self._connected_at = connected_at
+        self.shortest_span = min(4 * traffic.jitter, 0.05)  # A shorter one is lost in the jitter.
+        self._connected_at = traffic.connected_at
         periods, liking = np.array(list(_ROUND_PERIODS.items()), float).T
         liking /= liking.sum()
         usual = float(np.median(paces))
@@ -54,6 +57,7 @@ class Ways:
         ahead = periods[:, None] * (bounds[:-1] + bounds[1:]) / 2
         edges = np.hstack([now + ahead, np.tile(reopened, (len(periods), 1))])
         widths = np.hstack([np.diff(bounds), 0.02 + 0 * reopened])
+        on_the_clock = traffic.epoch % periods + np.minimum(0.02 * periods, _CLOCKS_DIFFER)
         parts: list[tuple[int, Floats, Floats | float, Floats | float]] = [
             (OPEN, np.ones(1), 0.0, 1.0),
             (BUCKET, grid, 0.0, 0.5 / len(grid)),
@@ -61,7 +65,8 @@ class Ways:
             (BUCKET, paces, 0.0, 0.05 / len(paces)),
             (SLIDING, _WINDOW_GRID, 0.0, 0.25 / len(_WINDOW_GRID)),
             (SLIDING, periods, 0.0, 0.75 * liking),
-            (FIXED, periods[:, None], edges, liking[:, None] * widths),
+            (FIXED, periods[:, None], edges, 0.6 * liking[:, None] * widths),
+            (FIXED, periods, on_the_clock, 0.7 * liking),
         ]
         columns = [[each.ravel() for each in np.broadcast_arrays(*part)] for part in parts]
         self.kind, self.period, self.edge, weight = map(np.concatenate, zip(*columns, strict=True))

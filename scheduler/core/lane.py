@@ -62,7 +62,7 @@ class Lane:
         "worst_rank_served",
     )
 
-    def __init__(self, name: str, number: int, policy: Policy) -> None:
+    def __init__(self, name: str, number: int, policy: Policy, epoch: float) -> None:
         self.name = name
         self.number = number
         self.policy = policy
@@ -90,7 +90,7 @@ class Lane:
         self.throttled_since: float | None = None  # the first refusal since the last success
         self.stepped_aside: tuple[int, int] | None = None  # a job, and for which place in the queue
         self.last_refusals: Refusals | None = None  # of the job that was refused last
-        self.finder = LimitFinder()
+        self.finder = LimitFinder(epoch)
         self._widening: Widening | None = None
 
     def widening(self) -> Widening:

@@ -30,6 +30,10 @@ _PROBE_COSTS = 0.025  # at most this share of the time
 _PROBE_EARLY = 0.12  # of a period
 _STARTS_TO_DROP = 200
 _SUSPICIOUS = 5.0  # the logarithm of the odds at which close refusals are looked into
+# One takes 2 to 20 ms, so a server that keeps refusing must not have us do nothing else.
+_SECONDS_PER_WEIGHING, _WEIGHINGS_IN_HAND = 0.25, 60
+_MOST_DOUBTFUL_WAIT = 2.0
+_MANY_ACCIDENTS, _LOOK_AGAIN = 0.15, 2.0  # such a share of them is weighed anew this often
 _SILENCE = 1.0
 _LULL = 0.25
 
@@ -37,8 +41,8 @@ _LULL = 0.25
 class LimitFinder:
     """One lane's search for its server's limit. It only ever adds to the waits of other limits."""
 
-    def __init__(self) -> None:
-        self.traffic = Traffic()
+    def __init__(self, epoch: float) -> None:
+        self.traffic = Traffic(epoch)
         self.found: FoundLimit | None = None  # the latest that it has been sure of
         self.likeliest: FoundLimit | None = None
         self.news = ""  # of a change in what is found; the caller clears it
@@ -58,7 +62,8 @@ class LimitFinder:
         self._refused_at = self._bound_at = -inf
         self._asked_to_wait = 0.0  # by the latest refusal
         self._is_plain = True  # whether that said "too many"
-        self._sent = self._sent_at_refusal = self._accidents = 0
+        self._sent = self._sent_at_refusal = self._accidents = self._refusals_while_searching = 0
+        self._weighed_until = -inf  # by when the weighings so far are paid for
         self._suspicion = 0.0
 
     @property
@@ -101,13 +106,16 @@ class LimitFinder:
             return None
         when, limit = self._next_in_turn(), self.found
         if when <= now:
-            if self._is_stale:
+            if (
+                self._is_stale
+                and self._weighed_until < now + _WEIGHINGS_IN_HAND * _SECONDS_PER_WEIGHING
+            ):
                 self._weigh(now)
             if (full := self._fullest(active, now)) is None:
                 return None
             (when, follower), self._bound_at = full, now
             if not self._probed:
-                when = min(when, self._probe_at(when, follower.limit))
+                when = self._room_or_probe_at(when, follower.limit)
             limit = follower.limit if follower is self._earlier else self.found
         return Wait(Cause.FOUND, lane, when, str(limit or "")) if when > now else None
 
@@ -151,11 +159,12 @@ class LimitFinder:
             return False
         if not was_the_probe or probed is self._guess:
             traffic.add_refusal(started, job, now)
-        if not self.is_searching and not self._is_suspicious(between, is_plain):
+        if not self.is_searching and not self._is_suspicious(between, is_plain, now):
             self._accidents += 1
             self.is_pacing, self._ramp = was_pacing, ramp
             return is_plain
         self.is_searching, self._probed = True, None
+        self._refusals_while_searching += 1
         self._asked_to_wait, self._is_plain = wait, is_plain
         if was_the_probe:
             is_known = self._guess is not None and self._guess.limit == self.found
@@ -187,12 +196,15 @@ class LimitFinder:
         pace = min(limit.period, 5) if limit and limit.kind is Kind.BUCKET else 0
         return now - self.traffic.last_accepted > max(_SILENCE, 2 * pace)
 
-    def _is_suspicious(self, between: int, is_plain: bool) -> bool:
+    def _is_suspicious(self, between: int, is_plain: bool, now: float) -> bool:
         """A running sum of the evidence that most requests are refused, and not the usual few."""
-        usual = min((self._accidents + (0.01 if is_plain else 2)) / (self._sent + 20), 0.6)
+        usual = min((self._accidents + (0.01 if is_plain else 2)) / (self._sent + 20), 0.45)
         calm = max(between - 1, 0) * log(0.3 / (1 - usual))
         self._suspicion = max(self._suspicion + calm, 0) + log(0.7 / usual)
-        return self._suspicion > _SUSPICIOUS
+        are_many = usual > _MANY_ACCIDENTS and len(self.traffic.refusals) > 10
+        return self._suspicion > _SUSPICIOUS or (
+            are_many and now > self._weighed_until + _LOOK_AGAIN
+        )
 
     def _note_surprise(self, between: int, now: float) -> None:
         self._surprises = self._surprises + 1 if between <= 2 else 1
@@ -226,15 +238,20 @@ class LimitFinder:
                 fullest = (when, follower)
         return fullest
 
-    def _probe_at(self, room_at: float, limit: FoundLimit) -> float:
+    def _room_or_probe_at(self, room_at: float, limit: FoundLimit) -> float:
+        if room_at < inf and not self._is_plain and self.found is None:
+            # 503s must prove more before a long wait.
+            room_at = min(
+                room_at, max(self._refused_at, self.traffic.last_accepted) + _MOST_DOUBTFUL_WAIT
+            )
         starts = _STARTS_PER_PROBE[min(self._probes, len(_STARTS_PER_PROBE) - 1)]
         if self._sent - self._sent_at_refusal < starts:
-            return inf
+            return room_at
         cost = self.traffic.round_trip + self._asked_to_wait
         when = self._refused_at + max(_SECONDS_PER_PROBE, cost / _PROBE_COSTS)
         if not self._probes and cost < _SECONDS_PER_PROBE:
             when = -inf  # The refusals may have been a passing trouble.
-        return max(when, self._best_moment_to_probe(room_at, limit))
+        return min(room_at, max(when, self._best_moment_to_probe(room_at, limit)))
 
     def _best_moment_to_probe(self, room_at: float, limit: FoundLimit) -> float:
         """When a server that counts in some other way would have room."""
@@ -274,8 +291,9 @@ class LimitFinder:
             return
         stride = min(max(self._run, 1), _LONGEST_STRIDE)
         choice = choose(traffic, now, stride, self._is_plain, self._asked_to_wait)
-        if choice.is_random and self._earlier is None:
-            self._accidents += 1
+        self._weighed_until = max(self._weighed_until, now) + _SECONDS_PER_WEIGHING
+        if choice.is_random:
+            self._accidents += self._refusals_while_searching
             self._stand_down(-inf)
             return
         if choice.changed_at is not None:
@@ -297,4 +315,4 @@ class LimitFinder:
             self.news = f"The server's limit of {self.found} is gone"
         self._guess = self._earlier = self._probed = self.found = self.likeliest = None
         self.is_searching = self._is_stale = False
-        self._suspicion, self._probes = 0.0, 0
+        self._suspicion, self._probes, self._refusals_while_searching = 0.0, 0, 0

@@ -20,11 +20,14 @@ _LOG_FACTORIAL = np.concatenate([[0], np.cumsum(np.log(np.arange(1, 2**17)))])
 _SIZES_SPAN = 7.0  # the logarithm of the range over which a size is thought equally likely
 _CHANGE = -8.0  # the logarithm of the chance that a limit has changed
 _RANDOM_IF_PLAIN = -4.0  # the same, that a server says "too many" at random
+_SLOW_IF_NOT_PLAIN = -5.0  # and that it keeps a very low limit by 503s
 _REFUSAL_COSTS = 3.0  # in requests that could have been sent
 _PATIENCE = 0.7  # a wait may cost this share of what a refusal does
 _AHEAD = 8  # starts, at least: a guess that is too slow goes on costing
 _GIVEN_UP = 0.01  # the share of the rate that is not worth a refusal
+_LIKELY = 0.1
 _SURE = 0.85
+_MANY_SPELLS = 6  # by when a real limit would have shown itself
 
 
 class Choice(NamedTuple):
@@ -72,8 +75,8 @@ def choose(traffic: Traffic, now: float, count: int, is_plain: bool, hold: float
     count = max(count, _AHEAD)
     (starts, refusals), ends = _as_they_arrived(traffic), np.array(traffic.ends)
     requests = _evidence(traffic, starts, refusals)
-    ways = Ways(starts, ends, traffic.connected_at, now, *_hints(requests, starts, now))
-    fits = _fits(ways, requests, starts, traffic.changed_at, now, _RANDOM_IF_PLAIN * is_plain)
+    ways = Ways(traffic, starts, ends, now, *_hints(requests, starts, now))
+    fits = _fits(ways, requests, starts, traffic.changed_at, now, is_plain)
     total = np.logaddexp.reduce([fit.total for fit in fits])
     took = _latency(starts, ends, now)
     most_open = max(len(starts) - len(ends), 1) + traffic.refusals[-1].volley
@@ -104,7 +107,7 @@ def choose(traffic: Traffic, now: float, count: int, is_plain: bool, hold: float
     spells = len(np.unique(requests.before[requests.is_refused]))
     is_sure = spells > 1 and bool(weights[alike & is_tight].sum() > _SURE)
     changed = [fit.since for fit in fits[1:] if fit.total - total > -0.03]
-    is_random = bool(weights[-len(fits) :].sum() > _SURE)
+    is_random = bool(weights[-len(fits) :].sum() > (_SURE if spells < _MANY_SPELLS else 0.6))
     return Choice(*guess(chosen), guess(best)[0], is_sure, max(changed, default=None), is_random)
 
 
@@ -118,6 +121,9 @@ def _worth_waiting_for(weights: Floats, waits: Floats, rates: Floats, cost: floa
     weights, waits, rates = weights[order], waits[order], rates[order]
     lost = waits * np.cumsum(weights * rates) - np.cumsum(weights * rates * waits)
     last = int((np.cumsum(weights) / (cost + lost) * (lost <= cost * _PATIENCE)).argmax())
+    # One likely guess is worth a try of its own.
+    worth_a_try = np.flatnonzero((weights > _LIKELY) & (waits < 0.8 * waits[last]))
+    last = int(worth_a_try[0]) if len(worth_a_try) else last
     near = np.flatnonzero(waits[: last + 1] >= waits[last] * 0.995 - 1e-6)
     return int(order[near[weights[near].argmax()]])
 
@@ -172,7 +178,7 @@ def _latency(starts: Floats, ends: Floats, now: float) -> float:
 
 
 def _fits(
-    ways: Ways, requests: _Requests, starts: Floats, since: float, now: float, odds: float
+    ways: Ways, requests: _Requests, starts: Floats, since: float, now: float, is_plain: bool
 ) -> list[_Fit]:
     """The first is for a limit that has always been the same."""
 
@@ -183,7 +189,7 @@ def _fits(
         marks = np.append(before[np.append(part.is_refused, True), None] - _BACK, before)
         marks = np.unique(np.clip(np.append(marks, first), first, len(starts) - 1))
         loads = ways.loads(times, before, np.append(~part.is_refused, False), marks)
-        (sizes, most), weights, random = _weigh(ways, part, loads)
+        (sizes, most), weights, random = _weigh(ways, part, loads, is_plain)
         best = weights.argmax()
         foreseen = loads[best, :-1] > sizes[best] - 0.95
         explains_all = (foreseen == part.is_refused).all()
@@ -192,7 +198,7 @@ def _fits(
             sizes,
             most <= 1.05 * sizes + (ways.kind == BUCKET),
             weights,
-            random + odds,
+            random,
             loads[:, -1],
             explains_all,
         )
@@ -215,7 +221,9 @@ def _fits(
     return fits
 
 
-def _weigh(ways: Ways, requests: _Requests, loads: Floats) -> tuple[Floats, Floats, float]:
+def _weigh(
+    ways: Ways, requests: _Requests, loads: Floats, is_plain: bool
+) -> tuple[Floats, Floats, float]:
     """Each row's likeliest and greatest size, its weight, and the weight of random refusals."""
     is_refused, loads = requests.is_refused, loads[:, :-1]
     accepted, refused = loads[:, ~is_refused], loads[:, is_refused]
@@ -237,11 +245,18 @@ def _weigh(ways: Ways, requests: _Requests, loads: Floats) -> tuple[Floats, Floa
         with np.errstate(divide="ignore"):
             weight = chance + np.log(breadth / _SIZES_SPAN) + ways.log_weight
         size = np.where(most >= least, (least + most) // 2, highest + 1)
-        sizes = np.where(weight > weights, [size, np.maximum(most, size)], sizes)
+        weight[size * ways.period < ways.shortest_span] = -np.inf
+        # One that leaves most refusals unexplained may be worth following, but is not the limit.
+        most = np.where(2 * explained > refusals.sum(), np.maximum(most, size), np.inf)
+        sizes = np.where(weight > weights, [size, most], sizes)
         weights = np.maximum(weight, weights)
+    random = float(_at_any_rate(refusals.sum(), accepts.sum()))
     # Accidents are the exception: a server that mostly refuses has a reason.
-    excess = max(refusals.sum() - accepts.sum(), 0)
-    return sizes, weights, float(_at_any_rate(refusals.sum(), accepts.sum()) - excess)
+    random -= max(refusals.sum() - (1 if is_plain else 2) * accepts.sum(), 0) / 2
+    if is_plain:
+        return sizes, weights, random + _RANDOM_IF_PLAIN
+    is_slow = (ways.kind != OPEN) & (ways.per_second(sizes[0], 1) < 0.5)
+    return sizes, weights + _SLOW_IF_NOT_PLAIN * is_slow, random
 
 
 def _at_any_rate(these: Counts, others: Counts) -> Floats:

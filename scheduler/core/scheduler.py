@@ -77,7 +77,9 @@ class Scheduler:
     It is for one thread, and the `now` that it is given must not go back.
     """
 
-    def __init__(self, random: Random | None = None) -> None:
+    def __init__(self, random: Random | None = None, epoch: float = 0.0) -> None:
+        """`epoch` is when the clock on the wall began, as a `now`."""
+        self._epoch = epoch
         self.jobs = JobTable()
         self.lanes: list[Lane] = []
         self.lane_named: dict[str, Lane] = {}
@@ -146,7 +148,7 @@ class Scheduler:
         """The lane of that name, which is made if it is new."""
         lane = self.lane_named.get(name)
         if lane is None:
-            lane = self.lane_named[name] = Lane(name, len(self.lanes), Policy())
+            lane = self.lane_named[name] = Lane(name, len(self.lanes), Policy(), self._epoch)
             self.lanes.append(lane)
             self.jobs.add_lane()
             self._apply_rules(lane, self._rules_for(name), now)

@@ -31,9 +31,19 @@ class Traffic:
     sooner than a success. The ends are those of accepted requests.
     """
 
-    __slots__ = ("_round_trips", "_timed", "changed_at", "ends", "refusals", "since", "starts")
+    __slots__ = (
+        "_round_trips",
+        "_timed",
+        "changed_at",
+        "ends",
+        "epoch",
+        "refusals",
+        "since",
+        "starts",
+    )
 
-    def __init__(self) -> None:
+    def __init__(self, epoch: float) -> None:
+        self.epoch = epoch  # of the clock on the wall, by whose minutes many servers count
         self.starts, self.ends = array("d"), array("d")
         self.refusals: list[Refusal] = []
         self.since = -inf  # What came before still counts in windows, but is no evidence.

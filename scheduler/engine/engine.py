@@ -73,7 +73,7 @@ class Engine:
         self.loop = asyncio.get_running_loop()
         self.clock = clock or Clock()
         self.run_id = uuid.uuid4().hex
-        self.core = Scheduler(random)
+        self.core = Scheduler(random, epoch=-self.clock.wall(0))
         self.secrets = secrets or Secrets()
         self.router = Router(settings, self.secrets, {})
         self.works: dict[int, Work] = {}  # those that are not in the journal

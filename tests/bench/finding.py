@@ -2,10 +2,13 @@
 
 import json
 import os
+import re
+import secrets
 import subprocess
 import sys
 import threading
 import time
+from itertools import product
 from pathlib import Path
 from random import Random
 from statistics import quantiles
@@ -136,16 +139,31 @@ def litellm():
         },
     }
     Path("proxy.yaml").write_text(json.dumps(config))
-    os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"
-    for options in ([], ["--adaptive"]):
-        port = free_port()
+    key = f"sk-{secrets.token_hex(24)}"
+    os.environ |= {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_MASTER_KEY": key}
+    os.environ["PYTHONUNBUFFERED"] = "1"
+    body = {"model": "m", "messages": [{"role": "user", "content": "hi"}]}
+    for options, jobs in product(([], ["--adaptive"]), (60, 90)):
+        port, log = free_port(), []
         command = [os.environ["LITELLM"], "--config", "proxy.yaml", "--host", "127.0.0.1"]
-        with serving([*command, "--port", port], port):
-            body = {"model": "m", "messages": [{"role": "user", "content": "hi"}]}
+        with serving([*command, "--port", port], port, stdout=subprocess.PIPE) as proxy:
+            threading.Thread(target=_read_log, args=(proxy.stdout, log), daemon=True).start()
             job = {"url": f"http://127.0.0.1:{port}/v1/chat/completions", "json": body}
-            began, run = time.time(), start("run", job_file([job] * 80), *options)
-            run.wait(300)
-            print(time.time() - began, began % 60, finish(run).said)
+            header = "Authorization: Bearer ${LITELLM_MASTER_KEY}"
+            (
+                run := start(
+                    "run", job_file([job] * jobs), "-H", header, "--out", "o.jsonl", *options
+                )
+            ).wait(300)
+            finish(run)
+        best = 60 * (jobs // 30 - 1) - log[0][0] % 60
+        report(f"LiteLLM, {jobs} jobs {' '.join(options)} ({best:.0f} s possible)", log, best)
+
+
+def _read_log(lines, log):
+    for line in lines:
+        if status := re.search(rb'POST /v1/chat/completions HTTP/1.1" (\d+)', line):
+            log.append((time.time(), int(status[1])))
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ from statistics import median
 
 import pytest
 
+from scheduler.core import limit_fitting
 from scheduler.core.attempt import Verdict
 from scheduler.core.states import FAILED, SUCCEEDED
 from tests.support.server import fullest
@@ -126,6 +127,44 @@ def test_a_passing_trouble_leaves_no_limit_behind(refusal, start, end):
     assert len(accepted(sim, 2 * end)) > 0.97 * 20 * 99
     assert (found(sim), sim.core.jobs.counts[FAILED]) == ([], 0)
     assert refusals(sim) < 35
+
+
+def test_a_server_that_fails_half_its_requests_is_not_waited_for():
+    class Flaky:
+        def admits(self, now, latency):
+            return random.random() > 0.5
+
+    random = Random(8)
+    runs = [run(Flaky(), 300, refusal=overloaded, breaker=False).now for _ in range(4)]
+    assert max(runs) < 15
+
+
+@pytest.mark.parametrize("refusal", [throttled, overloaded])
+def test_a_limit_is_kept_to_amid_random_failures(refusal):
+    class Flaky:
+        def admits(self, now, latency):
+            return random.random() > 0.05
+
+    random = Random(1)
+    sim = run(Both(Flaky(), Bucket(20, 6)), 600, refusal=refusal)
+    assert sim.now < 30 / 0.7 and refusals(sim) < 0.25 * 600
+
+
+def test_weighing_is_rationed_when_refusals_never_end(monkeypatch):
+    class Flaky:
+        def admits(self, now, latency):
+            return random.random() > 0.4
+
+    random, weighings, choose = Random(1), [], limit_fitting.choose
+    monkeypatch.setattr(limit_fitting, "choose", lambda *a: weighings.append(1) or choose(*a))
+    sim = run(Flaky(), 20_000, latency=0.01, until=10)
+    assert 0 < len(weighings) <= 61 + 4 * 10 and len(accepted(sim)) > 1000
+
+
+def test_a_window_on_the_clocks_minute_is_tried_as_it_opens():
+    sim = run(Fixed(30, 60, 0), 0, until=23)
+    sim.add(60)
+    assert sim.run().now < 61.5
 
 
 def test_two_limits_are_both_found():

@@ -61,12 +61,12 @@ def _accepts(port):
 
 
 @contextlib.contextmanager
-def serving(command, port):
+def serving(command, port, stdout=subprocess.DEVNULL):
     program = shutil.which(command[0], path=f"{os.environ['PATH']}{os.pathsep}/usr/sbin")
     if program is None:
         assert not os.environ.get("CI"), f"{command[0]} is not installed"
         pytest.skip(f"{command[0]} is not installed")
-    with subprocess.Popen([program, *map(str, command[1:])], stdout=subprocess.DEVNULL) as process:
+    with subprocess.Popen([program, *map(str, command[1:])], stdout=stdout) as process:
         try:
             eventually(lambda: _accepts(port))
             yield process
