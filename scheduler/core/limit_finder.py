@@ -16,24 +16,21 @@ After a refusal, starts go singly at first, so a wrong guess costs one refusal, 
 A 503 may be an accident, so those count only when they come much closer together than is usual.
 """
 
-from math import inf, log
+from math import inf
 
+from scheduler.core import probe_timing
+from scheduler.core.accidents import Accidents
 from scheduler.core.found_limit import Follower, FoundLimit, Kind
 from scheduler.core.traffic import Traffic
 from scheduler.core.waits import Cause, Wait
 
 _RAMP = 100  # starts after a refusal that are spaced out
 _LONGEST_STRIDE = 512  # starts between two weighings
-_STARTS_PER_PROBE = (10, 20, 40, 80)  # as one probe after another is refused
-_SECONDS_PER_PROBE = 2.0
-_PROBE_COSTS = 0.025  # at most this share of the time
-_PROBE_EARLY = 0.12  # of a period
-_STARTS_TO_DROP = 200
-_SUSPICIOUS = 5.0  # the logarithm of the odds at which close refusals are looked into
-# One takes 2 to 20 ms, so a server that keeps refusing must not have us do nothing else.
-_SECONDS_PER_WEIGHING, _WEIGHINGS_IN_HAND = 0.25, 60
-_MOST_DOUBTFUL_WAIT = 2.0
-_MANY_ACCIDENTS, _LOOK_AGAIN = 0.15, 2.0  # such a share of them is weighed anew this often
+_STRIDE_AFTER_A_PROBE = 10
+_STARTS_TO_DROP = 200  # over a limit, with no refusal
+# A weighing takes 2 to 25 ms, so a server that keeps refusing must not have us do nothing else.
+_SECONDS_PER_WEIGHING, _SECONDS_IN_HAND = 0.25, 15.0
+_LONGEST_WAIT_ON_503S = 2.0  # until they have proved to be a limit
 _SILENCE = 1.0
 _LULL = 0.25
 
@@ -49,22 +46,33 @@ class LimitFinder:
         self.is_searching = False  # or following what it has found
         self.is_pacing = False  # whether it holds starts back at all
         self._is_on = False
+        self._accidents = Accidents()
+        self._sent = 0
+
+        # What it keeps to.
         self._guess: Follower | None = None
         self._earlier: Follower | None = None
-        self._is_stale = self._is_asked_to_try = False
-        self._probed: Follower | None = None  # the limit that starts are going over
-        self._probes = 0
-        self._run = 0  # starts since a refusal, or since a probe
-        self._ramp = 0  # the same, or since a window opened by an untried guess
-        self._is_untried = False
+        self._bound_at = -inf  # when either last held a start back
+        self._is_untried = False  # whether no window has yet opened by the guess
+        self._ramp = 0  # starts since a refusal, a probe, or such an opening
+
+        # The latest refusal.
+        self._refused_at = -inf
+        self._sent_at_refusal = 0
+        self._asked_to_wait = 0.0
+        self._is_plain = True  # whether it said "too many"
+        self._surprises = 0  # how many have come in a row
+        self._refusals = 0  # in this search
+
+        # When to weigh the guesses again.
+        self._is_stale = False
+        self._run = 0  # starts since a refusal or a probe
         self._weigh_after = inf  # such starts
-        self._surprises = 0  # refusals in a row within the found limit
-        self._refused_at = self._bound_at = -inf
-        self._asked_to_wait = 0.0  # by the latest refusal
-        self._is_plain = True  # whether that said "too many"
-        self._sent = self._sent_at_refusal = self._accidents = self._refusals_while_searching = 0
         self._weighed_until = -inf  # by when the weighings so far are paid for
-        self._suspicion = 0.0
+
+        self._probes = 0
+        self._probed: Follower | None = None  # the limit that starts are going over
+        self._is_asked_to_try = False
 
     @property
     def limits(self) -> list[FoundLimit]:
@@ -83,7 +91,7 @@ class LimitFinder:
 
     def forget(self) -> None:
         """Start afresh at the next refusal."""
-        self._probed = None
+        self._probed, self._is_asked_to_try = None, False
         self._stand_down(self.traffic.last_accepted)
         self.traffic.refusals.clear()
 
@@ -98,7 +106,7 @@ class LimitFinder:
             self._guess, self._earlier = (*followers, None)[:2]
             self.found = self.likeliest = limits[0]
             self.is_searching = self.is_pacing = True
-            self._probes, self._refused_at = 2, now
+            self._probes, self._refused_at, self._ramp = 2, now, _RAMP
             self.traffic.forget_before(now)
 
     def shortage(self, lane: str, active: int, now: float) -> Wait | None:
@@ -106,10 +114,7 @@ class LimitFinder:
             return None
         when, limit = self._next_in_turn(), self.found
         if when <= now:
-            if (
-                self._is_stale
-                and self._weighed_until < now + _WEIGHINGS_IN_HAND * _SECONDS_PER_WEIGHING
-            ):
+            if self._is_stale and self._weighed_until < now + _SECONDS_IN_HAND:
                 self._weigh(now)
             if (full := self._fullest(active, now)) is None:
                 return None
@@ -150,6 +155,9 @@ class LimitFinder:
     def refused(self, started: float, job: int, wait: float, now: float, *, is_plain: bool) -> bool:
         """Whether it now sets the pace. A refusal `is_plain` if it says "too many"."""
         traffic, probed, between = self.traffic, self._probed, self._sent - self._sent_at_refusal
+        if self.is_searching and self._is_plain and not is_plain:  # Its limit speaks otherwise.
+            traffic.ends.append(now)
+            return False
         was_pacing, run, ramp = self.is_pacing, self._run, self._ramp
         was_the_probe = probed is not None and run == 1 and started >= traffic.last_accepted
         self.turned_away(started, now)
@@ -159,17 +167,17 @@ class LimitFinder:
             return False
         if not was_the_probe or probed is self._guess:
             traffic.add_refusal(started, job, now)
-        if not self.is_searching and not self._is_suspicious(between, is_plain, now):
-            self._accidents += 1
+        accidents = None if self.is_searching else self._accidents
+        if accidents and accidents.is_one(self._sent, between, now, is_plain=is_plain):
             self.is_pacing, self._ramp = was_pacing, ramp
             return is_plain
         self.is_searching, self._probed = True, None
-        self._refusals_while_searching += 1
+        self._refusals += 1
         self._asked_to_wait, self._is_plain = wait, is_plain
         if was_the_probe:
             is_known = self._guess is not None and self._guess.limit == self.found
             self._ramp, self._weigh_after = _RAMP, inf
-            self._run, self._is_stale = _STARTS_PER_PROBE[0], not is_known
+            self._run, self._is_stale = _STRIDE_AFTER_A_PROBE, not is_known
             return True
         self._is_stale = True
         if probed is None:
@@ -195,16 +203,6 @@ class LimitFinder:
         limit = self._guess and self._guess.limit
         pace = min(limit.period, 5) if limit and limit.kind is Kind.BUCKET else 0
         return now - self.traffic.last_accepted > max(_SILENCE, 2 * pace)
-
-    def _is_suspicious(self, between: int, is_plain: bool, now: float) -> bool:
-        """A running sum of the evidence that most requests are refused, and not the usual few."""
-        usual = min((self._accidents + (0.01 if is_plain else 2)) / (self._sent + 20), 0.45)
-        calm = max(between - 1, 0) * log(0.3 / (1 - usual))
-        self._suspicion = max(self._suspicion + calm, 0) + log(0.7 / usual)
-        are_many = usual > _MANY_ACCIDENTS and len(self.traffic.refusals) > 10
-        return self._suspicion > _SUSPICIOUS or (
-            are_many and now > self._weighed_until + _LOOK_AGAIN
-        )
 
     def _note_surprise(self, between: int, now: float) -> None:
         self._surprises = self._surprises + 1 if between <= 2 else 1
@@ -239,32 +237,14 @@ class LimitFinder:
         return fullest
 
     def _room_or_probe_at(self, room_at: float, limit: FoundLimit) -> float:
+        traffic, probes = self.traffic, self._probes
         if room_at < inf and not self._is_plain and self.found is None:
-            # 503s must prove more before a long wait.
-            room_at = min(
-                room_at, max(self._refused_at, self.traffic.last_accepted) + _MOST_DOUBTFUL_WAIT
-            )
-        starts = _STARTS_PER_PROBE[min(self._probes, len(_STARTS_PER_PROBE) - 1)]
-        if self._sent - self._sent_at_refusal < starts:
+            latest = max(self._refused_at, traffic.last_accepted)
+            room_at = min(room_at, latest + _LONGEST_WAIT_ON_503S)
+        starts, cost = self._sent - self._sent_at_refusal, traffic.round_trip + self._asked_to_wait
+        if (due := probe_timing.due_at(probes, starts, self._refused_at, cost)) >= room_at:
             return room_at
-        cost = self.traffic.round_trip + self._asked_to_wait
-        when = self._refused_at + max(_SECONDS_PER_PROBE, cost / _PROBE_COSTS)
-        if not self._probes and cost < _SECONDS_PER_PROBE:
-            when = -inf  # The refusals may have been a passing trouble.
-        return min(room_at, max(when, self._best_moment_to_probe(room_at, limit)))
-
-    def _best_moment_to_probe(self, room_at: float, limit: FoundLimit) -> float:
-        """When a server that counts in some other way would have room."""
-        starts, ends, is_odd = self.traffic.starts, self.traffic.ends, self._probes % 2
-        if limit.kind is Kind.OPEN:  # between two starts
-            recent = starts[-10:]
-            return recent[-1] + (0.9 if is_odd else 0.6) * (recent[-1] - recent[0]) / len(recent)
-        if is_odd:  # The period may be shorter.
-            return room_at - _PROBE_EARLY * limit.period
-        if limit.kind is Kind.BUCKET or not 0 < len(ends) <= len(starts):
-            return -inf
-        latency = ends[-1] - starts[len(ends) - 1]  # Some of the latest requests have ended.
-        return starts[-1] + min(1.5 * latency, limit.period / 4)
+        return min(room_at, max(due, probe_timing.best_moment(probes, traffic, limit, room_at)))
 
     def _charge(self, active: int, now: float) -> None:
         if not (self._probed or self._is_stale) and (full := self._fullest(active, now)):
@@ -292,8 +272,11 @@ class LimitFinder:
         stride = min(max(self._run, 1), _LONGEST_STRIDE)
         choice = choose(traffic, now, stride, self._is_plain, self._asked_to_wait)
         self._weighed_until = max(self._weighed_until, now) + _SECONDS_PER_WEIGHING
+        if choice.follow is None and self.found is not None:  # Only a probe ends a found limit.
+            self._guess, self._weigh_after = Follower.after(traffic, self.found), inf
+            return
         if choice.is_random:
-            self._accidents += self._refusals_while_searching
+            self._accidents.count += self._refusals
             self._stand_down(-inf)
             return
         if choice.changed_at is not None:
@@ -315,4 +298,4 @@ class LimitFinder:
             self.news = f"The server's limit of {self.found} is gone"
         self._guess = self._earlier = self._probed = self.found = self.likeliest = None
         self.is_searching = self._is_stale = False
-        self._suspicion, self._probes, self._refusals_while_searching = 0.0, 0, 0
+        self._probes = self._refusals = 0

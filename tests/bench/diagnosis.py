@@ -13,7 +13,7 @@ from random import Random
 from tests.bench.common import run_parts, show
 from tests.bench.finding import SEED, served
 from tests.support import silent_servers as silent
-from tests.support.programs import eventually, finish, job_file, sluiceway, start
+from tests.support.programs import eventually, job_file, sluiceway, start
 from tests.support.real_servers import gunicorn, limited_nginx
 from tests.support.server import Reply, Server
 
@@ -146,14 +146,14 @@ def foreseen(name, kind, seed):
             urls = [refuse.url] * 600
         else:
             flaky = Server(lambda _: Reply(503 if random.random() < 0.3 else 200, delay=latency()))
-            urls, options = [flaky.url] * 1500, ["--retries", 8]
+            urls, options = [flaky.url] * 1500, ["--retries", 3]
         jobs, out = job_file(urls, f"{name}.jsonl"), Path(f"{name}.out")
         with out.open("w") as results:
             run = start("run", jobs, "--run-file", f"{name}.sluice", *options, stdout=results)
             eventually(lambda: out.read_text().count("\n") >= len(urls) / 5.5)
             status = json.loads(sluiceway("control", f"{name}.sluice", "status", "--json").out)
             asked = time.time()
-            finish(run)
+            run.communicate()
         return (status["seconds_left"] or 0) / (out.stat().st_mtime - asked)
 
 

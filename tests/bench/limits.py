@@ -108,7 +108,7 @@ def learned():
         show(f"{name}: used", 100 * used / seconds, "%")
 
 
-def adaptive():
+def changing():
     window, lock = Window(Rate(100, 1)), threading.Lock()
 
     def answer(request):
@@ -123,8 +123,8 @@ def adaptive():
     sluiceway("run", job_file([server.url] * 3800), "--adaptive")
     phases = Counter((r.time - server.log[0].time) // 15 for r in server.log if r.status == 200)
     for phase, capacity in enumerate((100, 50, 100)):
-        show(f"adaptive at a capacity of {capacity}/s", 100 * phases[phase] / 15 / capacity, "%")
-    show("adaptive: rejected", 100 * (len(server.log) - 3800) / len(server.log), "%")
+        show(f"a silent limit of {capacity}/s", 100 * phases[phase] / 15 / capacity, "%")
+    show("a silent limit that changes: rejected", 100 * (len(server.log) - 3800) / 3800, "%")
 
 
 def outage():
@@ -166,4 +166,4 @@ def shared():
 
 
 if __name__ == "__main__":
-    run_parts(strict, slots, learned, adaptive, outage, shared)
+    run_parts(strict, slots, learned, changing, outage, shared)

@@ -139,15 +139,24 @@ def test_a_server_that_fails_half_its_requests_is_not_waited_for():
     assert max(runs) < 15
 
 
-@pytest.mark.parametrize("refusal", [throttled, overloaded])
-def test_a_limit_is_kept_to_amid_random_failures(refusal):
-    class Flaky:
-        def admits(self, now, latency):
-            return random.random() > 0.05
+@pytest.mark.parametrize(
+    ("refusal", "accident"),
+    [(throttled, overloaded), (overloaded, overloaded), (throttled, throttled)],
+)
+def test_a_limit_is_kept_to_amid_random_failures(refusal, accident):
+    def one(seed):
+        def answer(attempt, now):
+            if random.random() < 0.05:
+                return 0.002, accident()
+            log.append(server.admits(now, 0))
+            return (0.1, ok()) if log[-1] else (0.002, refusal())
 
-    random = Random(1)
-    sim = run(Both(Flaky(), Bucket(20, 6)), 600, refusal=refusal)
-    assert sim.now < 30 / 0.7 and refusals(sim) < 0.25 * 600
+        random, server, log = Random(seed), Bucket(20, 6), []
+        (sim := Simulation(answer, slots=10)).add(600)
+        return 30 / sim.run().now, log.count(False) / 600
+
+    used, refused = zip(*map(one, range(3)), strict=True)
+    assert median(used) > 0.9 and median(refused) < 0.1
 
 
 def test_weighing_is_rationed_when_refusals_never_end(monkeypatch):
