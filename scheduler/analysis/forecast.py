@@ -199,7 +199,7 @@ def _floor(
     limits = [situation.limiters[name].limits for name in (None, *lanes)]
     periods = (rate.period for each in limits for rates in each.windows() for rate in rates)
     is_refused = bool((rows["result"] == THROTTLED).any())
-    return [_Floor(attempts_left / pace.per_second, pace, max(periods, default=0), is_refused)]
+    return [_Floor(float(attempts_left) / pace.per_second, pace, max(periods, default=0), is_refused)]
 
 
 def _assume_capacity(situation: Situation, lane: str, capacity: Capacity) -> None:

@@ -89,7 +89,7 @@ class Follower:
 
     def __init__(self, traffic: Traffic, limit: FoundLimit, load: float, now: float) -> None:
         self.limit, self._traffic = limit, traffic
-        self._at_rest = now + load * limit.period  # of a bucket
+        self._at_rest = now + load * limit.period / _UNDER  # of a bucket
 
     @classmethod
     def after(cls, traffic: Traffic, limit: FoundLimit) -> "Follower":
@@ -97,7 +97,7 @@ class Follower:
         follower = cls(traffic, limit, 0, -inf)
         for started in traffic.starts[-_STARTS_REPLAYED:]:
             follower.charge(started)
-            follower._at_rest = min(follower._at_rest, started + limit.size * limit.period)
+            follower._at_rest = min(follower._at_rest, started + limit.size * limit.period / _UNDER)
         return follower
 
     def charge(self, now: float) -> None:
@@ -114,7 +114,7 @@ class Follower:
             case Kind.OPEN:
                 return inf if active >= size else -inf
             case Kind.BUCKET:
-                burst = (size - 1) * period
+                burst = (size - 1) * period / _UNDER
                 return self._at_rest - burst + min(jitter, burst + 0.05 * period)
             case Kind.SLIDING:
                 margin = min(_WINDOW_MARGIN * period, _MOST_WINDOW_MARGIN)

@@ -25,13 +25,14 @@ from scheduler.core.traffic import Traffic
 from scheduler.core.waits import Cause, Wait
 
 _RAMP = 100  # starts after a refusal that are spaced out
+_RAMP_WITHOUT_A_SEARCH, _MOST_HEAD_START = 2, 0.03  # so the best job need not race the rest
 _LONGEST_STRIDE = 512  # starts between two weighings
 _STRIDE_AFTER_A_PROBE = 10
+_PROBES_TO_CONFIRM, _SOON = 2, 3  # the second in starts
 _STARTS_TO_DROP = 200  # over a limit, with no refusal
 # A weighing takes 2 to 25 ms, so a server that keeps refusing must not have us do nothing else.
 _SECONDS_PER_WEIGHING, _SECONDS_IN_HAND = 0.25, 15.0
-_LONGEST_WAIT_ON_503S = 2.0  # until they have proved to be a limit
-_SILENCE = 1.0
+_SILENCE = 1.0  # after which 503s look like an outage, unless they have proved to be a limit
 _LULL = 0.25
 
 
@@ -71,6 +72,7 @@ class LimitFinder:
         self._weighed_until = -inf  # by when the weighings so far are paid for
 
         self._probes = 0
+        self._confirmed = 0  # how many in a row were soon refused
         self._probed: Follower | None = None  # the limit that starts are going over
         self._is_asked_to_try = False
 
@@ -173,6 +175,8 @@ class LimitFinder:
             return is_plain
         self.is_searching, self._probed = True, None
         self._refusals += 1
+        if probed is not None:
+            self._confirmed = self._confirmed + 1 if run <= _SOON else 0
         self._asked_to_wait, self._is_plain = wait, is_plain
         if was_the_probe:
             is_known = self._guess is not None and self._guess.limit == self.found
@@ -220,8 +224,10 @@ class LimitFinder:
             return -inf
         traffic = self.traffic
         spacing = (traffic.round_trip + traffic.jitter) / max((self._ramp + 2) / 4, 1)
+        if not self.is_searching:
+            return traffic.last_accepted + min(spacing, _MOST_HEAD_START) if self._ramp else -inf
         pause = traffic.jitter
-        if self.is_searching and (in_a_row := traffic.refused_in_a_row) > 1:
+        if (in_a_row := traffic.refused_in_a_row) > 1:
             longest = max((self._refused_at - traffic.last_accepted) / 10, 0.25)
             pause = max(pause, longest / 2 ** max(7 - in_a_row, 0))
         return max(traffic.last_accepted + spacing, self._refused_at + pause)
@@ -240,7 +246,7 @@ class LimitFinder:
         traffic, probes = self.traffic, self._probes
         if room_at < inf and not self._is_plain and self.found is None:
             latest = max(self._refused_at, traffic.last_accepted)
-            room_at = min(room_at, latest + _LONGEST_WAIT_ON_503S)
+            room_at = min(room_at, latest + _SILENCE / 2)
         starts, cost = self._sent - self._sent_at_refusal, traffic.round_trip + self._asked_to_wait
         if (due := probe_timing.due_at(probes, starts, self._refused_at, cost)) >= room_at:
             return room_at
@@ -258,7 +264,7 @@ class LimitFinder:
         self._run += 1
         self._ramp += 1
         if not self.is_searching:
-            self.is_pacing = self._ramp < _RAMP
+            self.is_pacing = self._ramp < _RAMP_WITHOUT_A_SEARCH
         elif self._run >= self._weigh_after:
             self._is_stale = True
 
@@ -272,12 +278,14 @@ class LimitFinder:
         stride = min(max(self._run, 1), _LONGEST_STRIDE)
         choice = choose(traffic, now, stride, self._is_plain, self._asked_to_wait)
         self._weighed_until = max(self._weighed_until, now) + _SECONDS_PER_WEIGHING
-        if choice.follow is None and self.found is not None:  # Only a probe ends a found limit.
+        if choice.follow is None and self.found and self._confirmed >= _PROBES_TO_CONFIRM:
+            # There are accidents as well as the limit.
             self._guess, self._weigh_after = Follower.after(traffic, self.found), inf
             return
         if choice.is_random:
             self._accidents.count += self._refusals
             self._stand_down(-inf)
+            self.is_pacing = False
             return
         if choice.changed_at is not None:
             traffic.forget_before(choice.changed_at)
@@ -298,4 +306,4 @@ class LimitFinder:
             self.news = f"The server's limit of {self.found} is gone"
         self._guess = self._earlier = self._probed = self.found = self.likeliest = None
         self.is_searching = self._is_stale = False
-        self._probes = self._refusals = 0
+        self._probes = self._refusals = self._confirmed = 0

@@ -9,8 +9,9 @@ The job keeps its place and its retries, unless it is one that is refused whatev
 job at the head would stop its lane for ever, and look like a limit. So a job that has been refused
 several times lets another go first, every other time. If that one is accepted and it is refused
 again, it backs off, and the finder is not told. It has been *overtaken* if a job behind it has
-succeeded since its last refusal, and the very next was not refused. Two overtakes are put down to chance, and each later one is its
-own fault. So is each refusal from its eighth, if only overtaken jobs are left.
+succeeded since its last refusal, and the very next was not refused. Two overtakes are put down to
+chance, and each later one is its own fault. So is each refusal from its eighth, if only overtaken
+jobs are left.
 """
 
 from random import Random

@@ -404,6 +404,53 @@ async def test_a_pause_and_resume_keep_the_wait_that_the_server_asked_for(run, s
     assert (await run.query(queries.Stopped())).counts == Counts(succeeded=1)
 
 
+async def test_a_found_limit_is_reported_and_can_be_kept(run, serve):
+    server = serve(lambda request: Reply(429) if request.open > 2 else Reply(delay=0.1))
+    await run.add([{"url": server.url, "lane": "a"}] * 500, settings={"slots": 10})
+    with pytest.raises(InputError, match="a has found no limit"):
+        await run.apply(commands.KeepFoundLimit("a"))
+    await run.apply(commands.Resume())
+    await run.until(lambda now: now.lanes[0].found == "2 at once")
+    assert (await run.query(queries.Report())).lanes[0].found_limit == "2 at once"
+    await run.apply(commands.KeepFoundLimit("a"))
+    assert (await run.query(queries.CurrentSettings())).lanes["a"].slots == 2
+
+
+async def test_finding_out_can_be_stopped_and_ends_with_its_jobs(run, serve):
+    server = serve(lambda _: Reply(delay=0.05))
+    with pytest.raises(InputError, match="2 slots"):
+        await run.apply(commands.FindOut())
+    await run.apply(commands.ChangeSettings({"slots": 8}))
+    with pytest.raises(InputError, match="waiting jobs"):
+        await run.apply(commands.FindOut())
+    await run.add(numbered(server, 300))
+    await run.apply(commands.FindOut())
+    with pytest.raises(InputError, match="already"):
+        await run.apply(commands.FindOut())
+    await run.apply(commands.Resume())
+    now = await run.until(
+        lambda now: now.counts.succeeded >= 2 and "Finding out" in now.waiting_for
+    )
+    assert now.is_finding_out and now.seconds_left is None
+    await run.apply(commands.StopFindingOut())
+    await run.until(lambda now: now.counts.active > 4)
+    await run.apply(commands.Pause())
+    await run.apply(commands.FindOut())
+    await run.apply(commands.Cancel(Filter("waiting")))
+    await run.until(lambda now: not now.is_finding_out)
+    assert (await run.query(queries.Diagnose())).served_at_once is None
+
+
+async def test_no_end_is_foreseen_for_a_run_that_will_wait_for_a_larger_budget(run, serve):
+    await run.add(numbered(serve(lambda _: Reply(delay=0.05)), 500))
+    await run.apply(commands.ChangeSettings({"slots": 1, "prices": {"per_request": 1}}))
+    await run.apply(commands.Resume())
+    await run.until(lambda now: now.seconds_left)
+    await run.apply(commands.ChangeSettings({"budget": 400}))
+    report = await run.query(queries.Report())
+    assert (report.state, report.seconds_left) == ("running", None)
+
+
 async def test_a_timed_pause_and_a_temporary_limit_end_by_themselves_or_when_told(run, serve):
     server = serve()
     await run.add(numbered(server, 3))

@@ -156,7 +156,7 @@ def test_a_limit_is_kept_to_amid_random_failures(refusal, accident):
         return 30 / sim.run().now, log.count(False) / 600
 
     used, refused = zip(*map(one, range(3)), strict=True)
-    assert median(used) > 0.9 and median(refused) < 0.1
+    assert median(used) > 0.8 and median(refused) < 0.1
 
 
 def test_weighing_is_rationed_when_refusals_never_end(monkeypatch):

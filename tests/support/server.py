@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 SO_TIMESTAMP = 29 if sys.platform == "linux" else None
 RESET = object()
 # The manual promises a rate only for requests that arrive within this of being sent.
-ARRIVAL_MARGIN = 0.022
+ARRIVAL_MARGIN = 0.016
 
 
 @dataclass
