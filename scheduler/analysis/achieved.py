@@ -24,9 +24,12 @@ def pace_of(rows: Attempts, now: float) -> Pace | None:
     counted = rows[rows["result"] != THROTTLED]
     if len(counted) < _FEWEST:
         return None
-    ends, took = counted["started"] + counted["took"], float(counted["took"].mean())
-    began, ended = float(rows["started"].min()), max(float(ends.max()), now - took)
-    if (seconds := ended - began) < max(4 * took, 1.0):
+    ends, took = np.sort(counted["started"] + counted["took"]), float(counted["took"].mean())
+    # The first wave may have had to wait for the server to wake.
+    first_wave = max(int((counted["started"] < ends[0]).sum()), 1)
+    began, ended = float(ends[first_wave - 1]), max(float(ends[-1]), now - took)
+    ends = ends[first_wave:]
+    if (seconds := ended - began) < max(3 * took, 1.0) or len(ends) < _FEWEST:
         return None
     parts = np.histogram(ends, 5, (began, ended))[0] * 5 / seconds
     per_second = len(ends) / seconds

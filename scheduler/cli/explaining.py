@@ -12,6 +12,8 @@ from scheduler.session.offline import compare
 def explain(path: Path, other: Path | None, as_json: bool) -> None:
     studies, rows, speed_up = compare(*filter(None, (path, other)))
     first = studies[0]
+    for each in studies:
+        each.diagnosis.advice = each.diagnosis.advice.replace("Find out", "Find out (--probe)")
     if as_json:
         compared = {"other": studies[1].as_json(), "speed_up": speed_up} if other else {}
         print(json.dumps(first.as_json() | compared))
@@ -19,8 +21,7 @@ def explain(path: Path, other: Path | None, as_json: bool) -> None:
     found = first.diagnosis
     lines = [textwrap.fill(each.verdict(), 100) for each in first.experiments]
     if first.counts or not lines:
-        advice = found.advice.replace("Find out varies", "A run with --probe varies")
-        lines += [textwrap.fill(found.summary, 100), textwrap.fill(advice, 100), ""]
+        lines += [textwrap.fill(found.summary, 100), textwrap.fill(found.advice, 100), ""]
         lines += ["".join(f"{c:<{36 if n else 22}}" for n, c in enumerate(row)) for row in rows]
     for title, seconds in (
         ("Jobs waited for", found.held_back_by),

@@ -8,7 +8,8 @@ from typing import Any
 
 from scheduler.analysis.capacity import Scaling, capacity_of
 from scheduler.analysis.diagnosis import diagnose
-from scheduler.analysis.forecast import Forecast, Past, capture, simulate
+from scheduler.analysis.forecast import Forecast, simulate
+from scheduler.analysis.situation import Past, capture
 from scheduler.config.routing import Router
 from scheduler.core.states import BACKOFF, CANCELLED, FAILED, QUEUED, SUCCEEDED, UNKNOWN
 from scheduler.engine.reasons import describe_wait

@@ -15,6 +15,7 @@ from scheduler.analysis import forecast
 from scheduler.analysis.diagnosis import diagnose
 from scheduler.analysis.percentiles import Percentiles
 from scheduler.analysis.report import report
+from scheduler.analysis.situation import Past, capture
 from scheduler.config.routing import Router
 from scheduler.config.secrets import Secrets
 from scheduler.core.tokens import JobSize
@@ -118,8 +119,8 @@ def test_the_forecast_at_a_fifth_is_within_a_tenth(limits, count):
     while len(seen) < count / 5:
         sim.run(sim.now + 0.3)
     then = sim.now
-    past = forecast.Past(np.array(seen, ATTEMPT), then)
-    situation = forecast.capture(sim.core, Router(sim.settings, Secrets(), {}), past, then)
+    past = Past(np.array(seen, ATTEMPT), then)
+    situation = capture(sim.core, Router(sim.settings, Secrets(), {}), past, then)
     ahead = forecast.simulate(situation)
     print(limits, count, ahead.seconds / (sim.run().now - then))
     assert ahead.seconds == pytest.approx(sim.now - then, rel=0.1)

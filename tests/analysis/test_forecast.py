@@ -8,6 +8,7 @@ import pytest
 
 from scheduler.analysis import forecast
 from scheduler.analysis.attempts import RESULT_OF_VERDICT
+from scheduler.analysis.situation import Past, capture
 from scheduler.config.routing import Router
 from scheduler.config.secrets import Secrets
 from scheduler.core.states import BACKOFF, SUCCEEDED
@@ -66,7 +67,7 @@ def at_a_fifth(answer, jobs, **settings):
 
 def foresee(sim, rows):
     router = Router(sim.settings, Secrets(), {})
-    situation = forecast.capture(sim.core, router, forecast.Past(rows, sim.now), sim.now)
+    situation = capture(sim.core, router, Past(rows, sim.now), sim.now)
     return situation and forecast.simulate(situation)
 
 
