@@ -129,7 +129,7 @@ def _is_steady(later: Floats) -> bool:
     if len(later) < 12:
         return True
     _, middle, last = map(np.median, np.array_split(later, 3))
-    return bool(0.75 < last / middle < 1.33) and abs(_trend(later, least=1.15)) < 0.85
+    return bool(0.75 * middle < last < 1.33 * middle) and abs(_trend(later, least=1.15)) < 0.85
 
 
 def _services(starts: Floats, ends: Floats, workers: int) -> Floats:

@@ -115,7 +115,7 @@ def capture(
     unevenness = float(seen.std() / max(seen.mean(), 1e-9))
     situation.doubt = 1 + 1.5 * max(unevenness, 1 / len(seen)) / len(seen) ** 0.5
     left = np.bincount(np.array(table.lane)[waiting], minlength=len(core.lanes)) * tries
-    names = list({each.lane for each in (*situation.jobs, *situation.running)})
+    names = list({*(job.lane for job in situation.jobs), *(x.lane for x in situation.running)})
     for name in names:
         rules, lane = router.config(name).rules, core.lane_named.get(name)
         names += [shared for shared in rules.shares if shared not in names]

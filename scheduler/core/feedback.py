@@ -41,22 +41,23 @@ def was_advertised(attempt: Attempt, finding: Finding) -> bool:
     )
 
 
-def widen_margin(attempt: Attempt, now: float) -> float | None:
-    """The lane's new margin, if a wider one would have kept this refused request back."""
+def widen_margin(attempt: Attempt, now: float) -> bool:
+    """True if a wider margin would have kept this refused request back. The lane then has one."""
     if not attempt.period:
-        return None
+        return False
     widening, period = attempt.lane.widening(), attempt.period
     margin = widening.seconds(period, now)
     wider = widening.next_after(attempt.margin, period)
     windows = [each.sliding(Unit.REQUESTS) for each in attempt.limiters]
     extra = max(wider, margin) - attempt.margin
     if not any(each.was_full(attempt.started, extra) for each in windows) or extra <= 0:
-        return None
+        return False
     if margin > attempt.margin:  # It was sent before the last widening.
-        return margin
+        return True
     if wider < _WORTH_WIDENING * attempt.margin:
-        return None
+        return False
     widening.widen(wider, period, now)
     for each in windows:
         each.postpone(extra, now)
-    return wider
+    attempt.lane.finder.news = f"Now allowing {wider * 1000:.0f} ms for a request to arrive"
+    return True

@@ -13,6 +13,8 @@ from scheduler.core.retry import Policy, RetryBudget
 from scheduler.core.tokens import Estimator
 from scheduler.core.waits import Cause, Wait
 
+_MOST_PASSED = 200
+
 
 @dataclass(slots=True)
 class Refusals:
@@ -38,6 +40,7 @@ class Lane:
         "breaker",
         "estimator",
         "finder",
+        "has_bad_jobs",
         "key_from",
         "last_refusals",
         "last_sign_of_life",
@@ -51,13 +54,15 @@ class Lane:
         "overtaken",
         "parked_for",
         "parked_on",
+        "place_to_try",
         "policy",
         "queue",
+        "refused",
         "retry_budget",
-        "stepped_aside",
         "throttle_rounds",
         "throttled_at",
         "throttled_since",
+        "tried_further_at",
         "worked",
         "worst_rank_served",
     )
@@ -88,7 +93,10 @@ class Lane:
         self.throttle_rounds = 0  # in a row
         self.throttled_at = -inf  # when the latest round began
         self.throttled_since: float | None = None  # the first refusal since the last success
-        self.stepped_aside: tuple[int, int] | None = None  # a job, and for which place in the queue
+        self.refused: set[int] = set()  # unfinished jobs that have been
+        self.has_bad_jobs = False  # whether some job has been refused for what it is
+        self.place_to_try = 0  # in the queue, for the next start, if the best job is one of those
+        self.tried_further_at = -inf  # when that was last not the head
         self.last_refusals: Refusals | None = None  # of the job that was refused last
         self.finder = LimitFinder(epoch)
         self._widening: Widening | None = None
@@ -103,9 +111,12 @@ class Lane:
         if self.breaker.opened_at is not None:
             return self.queue.at(self.breaker.probe_position(self.queue.size))
         best = self.queue.first()
-        if self.stepped_aside is None or self.stepped_aside[0] != best & JOB_MASK:
+        if not self.place_to_try or best & JOB_MASK not in self.refused:
             return best
-        return self.queue.at(min(self.stepped_aside[1], self.queue.size - 1))
+        size = self.queue.size
+        first = self.place_to_try if self.place_to_try < size else size // 2
+        ranks = map(self.queue.at, range(first, min(first + _MOST_PASSED, size)))
+        return next((rank for rank in ranks if rank & JOB_MASK not in self.refused), best)
 
     def wait(self, now: float) -> Wait | None:
         """What the far side's own conduct calls for: an outage, or else a limit that is found."""

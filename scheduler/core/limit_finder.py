@@ -29,6 +29,8 @@ _RAMP_WITHOUT_A_SEARCH, _MOST_HEAD_START = 2, 0.03  # so the best job need not r
 _LONGEST_STRIDE = 512  # starts between two weighings
 _STRIDE_AFTER_A_PROBE = 10
 _PROBES_TO_CONFIRM, _SOON = 2, 3  # the second in starts
+_FEW = 0.2  # refusals for each acceptance
+_STARTS_TO_BE_SURE = 8  # in a row, by the guess
 _STARTS_TO_DROP = 200  # over a limit, with no refusal
 # A weighing takes 2 to 25 ms, so a server that keeps refusing must not have us do nothing else.
 _SECONDS_PER_WEIGHING, _SECONDS_IN_HAND = 0.25, 15.0
@@ -43,10 +45,10 @@ class LimitFinder:
         self.traffic = Traffic(epoch)
         self.found: FoundLimit | None = None  # the latest that it has been sure of
         self.likeliest: FoundLimit | None = None
-        self.news = ""  # of a change in what is found; the caller clears it
+        self.news = ""  # of a change in what it knows; the caller clears it
         self.is_searching = False  # or following what it has found
         self.is_pacing = False  # whether it holds starts back at all
-        self._is_on = False
+        self.is_on = False
         self._accidents = Accidents()
         self._sent = 0
 
@@ -66,7 +68,7 @@ class LimitFinder:
         self._refusals = 0  # in this search
 
         # When to weigh the guesses again.
-        self._is_stale = False
+        self._is_stale = self._looks_sure = False
         self._run = 0  # starts since a refusal or a probe
         self._weigh_after = inf  # such starts
         self._weighed_until = -inf  # by when the weighings so far are paid for
@@ -83,11 +85,15 @@ class LimitFinder:
         is_other = earlier and self.found and not self.found.supersedes(earlier)
         return [each for each in (self.found, earlier if is_other else None) if each]
 
+    @property
+    def is_searching_by_503s(self) -> bool:
+        return self.is_searching and not self._is_plain
+
     def in_words(self) -> str:
         return ", and ".join(map(str, self.limits))
 
     def turn(self, on: bool) -> None:
-        self._is_on = on
+        self.is_on = on
         if not on and self.is_searching:
             self.forget()
 
@@ -103,7 +109,7 @@ class LimitFinder:
 
     def resume(self, limits: list[FoundLimit], now: float) -> None:
         """Keep to what an earlier process found, until a refusal or a probe says otherwise."""
-        if limits and self._is_on:
+        if limits and self.is_on:
             followers = [Follower.after(self.traffic, each) for each in limits[:2]]
             self._guess, self._earlier = (*followers, None)[:2]
             self.found = self.likeliest = limits[0]
@@ -147,6 +153,12 @@ class LimitFinder:
         for follower in filter(None, (self._guess, self._earlier)):
             follower.give_back()
 
+    def pass_over(self, started: float) -> None:
+        """For a refusal that says nothing of the limit, either way."""
+        self.withdraw(started)
+        self._sent_at_refusal = min(self._sent_at_refusal + 1, self._sent)
+        self._run = max(self._run - 1, 0)
+
     def turned_away(self, started: float, now: float) -> None:
         """For a refusal that something else explains."""
         self.withdraw(started)
@@ -163,7 +175,7 @@ class LimitFinder:
         was_pacing, run, ramp = self.is_pacing, self._run, self._ramp
         was_the_probe = probed is not None and run == 1 and started >= traffic.last_accepted
         self.turned_away(started, now)
-        if not self._is_on or not traffic.starts:
+        if not self.is_on or not traffic.starts:
             self._stand_down(now)
             self.is_pacing = is_plain
             return False
@@ -195,7 +207,7 @@ class LimitFinder:
         refusals = self.traffic.refusals
         kept = [each for each in refusals if each.job != job or each.volley > 1]
         if len(kept) < len(refusals):
-            self.traffic.refusals, self._is_stale = kept, self.is_searching
+            self.traffic.refusals, self._is_stale = kept, self.is_searching and not self._probed
 
     def has_bound_lately(self, now: float) -> bool:
         """If so, more slots would only make for bigger volleys."""
@@ -244,7 +256,7 @@ class LimitFinder:
 
     def _room_or_probe_at(self, room_at: float, limit: FoundLimit) -> float:
         traffic, probes = self.traffic, self._probes
-        if room_at < inf and not self._is_plain and self.found is None:
+        if room_at < inf and not (self._is_plain or self.found or self._looks_sure):
             latest = max(self._refused_at, traffic.last_accepted)
             room_at = min(room_at, latest + _SILENCE / 2)
         starts, cost = self._sent - self._sent_at_refusal, traffic.round_trip + self._asked_to_wait
@@ -278,7 +290,8 @@ class LimitFinder:
         stride = min(max(self._run, 1), _LONGEST_STRIDE)
         choice = choose(traffic, now, stride, self._is_plain, self._asked_to_wait)
         self._weighed_until = max(self._weighed_until, now) + _SECONDS_PER_WEIGHING
-        if choice.follow is None and self.found and self._confirmed >= _PROBES_TO_CONFIRM:
+        is_confirmed = self._confirmed >= _PROBES_TO_CONFIRM and traffic.refused_share < _FEW
+        if choice.follow is None and self.found and is_confirmed:
             # There are accidents as well as the limit.
             self._guess, self._weigh_after = Follower.after(traffic, self.found), inf
             return
@@ -293,11 +306,13 @@ class LimitFinder:
         self._is_untried = choice.follow is not None and choice.follow.kind is not Kind.BUCKET
         self._guess = choice.follow and Follower(traffic, choice.follow, choice.load, now)
         self.likeliest = choice.likeliest
-        if choice.is_sure and choice.likeliest is not None:
+        self._looks_sure = choice.is_sure
+        is_sure = choice.is_sure and self._run >= _STARTS_TO_BE_SURE
+        if is_sure and choice.likeliest is not None:
             if self.found is None or not choice.likeliest.is_like(self.found):
                 self.news = f"Found the server's limit: {choice.likeliest}"
             self.found = choice.likeliest
-        is_settled = choice.is_sure and choice.likeliest == choice.follow
+        is_settled = is_sure and choice.likeliest == choice.follow
         self._weigh_after = inf if is_settled else self._run + stride
 
     def _stand_down(self, forget_before: float) -> None:
@@ -305,5 +320,5 @@ class LimitFinder:
         if self.found is not None and self._probed:
             self.news = f"The server's limit of {self.found} is gone"
         self._guess = self._earlier = self._probed = self.found = self.likeliest = None
-        self.is_searching = self._is_stale = False
+        self.is_searching = self._is_stale = self._looks_sure = False
         self._probes = self._refusals = self._confirmed = 0

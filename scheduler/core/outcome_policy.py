@@ -4,10 +4,8 @@ The question is always whose fault it was. A job's own fault spends one of its r
 server's fault stops the lane for a while, and the job keeps its place and its retries. A reply
 seldom says which it is, so the rules below weigh what happened to the lane's other jobs.
 
-Refusals. `throttles` has their rules. Each is put down to the first of these that fits: a limit
-that its own headers say is spent, a margin that was too small, or a limit that is yet to be found.
-A 503 is a refusal only if the `LimitFinder` takes it for one. If they go on with nothing accepted,
-it is an outage after all.
+Refusals. `throttles` has their rules. A 503 is one only if the `LimitFinder` takes it for one. If
+they go on with nothing accepted, it is an outage after all.
 
 Outages. The breaker opens when three connects fail on a lane that has worked, or when five jobs
 fail for the first time with no good answer since they started. The five count only if the server
@@ -24,7 +22,8 @@ from scheduler.core.breaker import FAILED_CONNECTS_TO_OPEN, FAILED_JOBS_TO_OPEN
 from scheduler.core.jobs import JobTable
 from scheduler.core.lane import Lane, Refusals
 from scheduler.core.network_watch import NetworkWatch
-from scheduler.core.states import BACKOFF, CANCELLED, FAILED, QUEUED, SUCCEEDED, UNKNOWN
+from scheduler.core.states import BACKOFF, CANCELLED, FAILED, QUEUED, RUNNING, SUCCEEDED, UNKNOWN
+from scheduler.core.throttles import Answer
 
 _AUTH_REFUSALS_TO_HOLD = 3
 _FAULTS_OF_A_KEY = ("auth", "billing", "quota")
@@ -60,13 +59,14 @@ class OutcomePolicy:
 
     def decide(self, attempt: Attempt, finding: Finding, now: float) -> Decision:
         verdict, lane = finding.verdict, attempt.lane
-        is_paced = self._tell_finder(attempt, finding, now)
+        answer = self._answer_to(attempt, finding, now)
         if lane.finder.news:
             self.notices.append((lane.name, lane.finder.news))
             lane.finder.news = ""
-        if is_paced and verdict is Verdict.RETRY and self._is_alive(lane, finding, now):
+        is_refusal = answer is not Answer.RETRY
+        if is_refusal and verdict is Verdict.RETRY and self._is_alive(lane, finding, now):
             finding.verdict = Verdict.THROTTLED  # It is recorded and shown as what it was.
-            return self._throttled(attempt, finding, is_paced, now)
+            return self._throttled(attempt, finding, answer, now)
         in_outage = self._weigh_health(attempt, finding, now)
         if verdict is Verdict.SUCCEEDED:
             self._succeeded(attempt, now)
@@ -88,7 +88,7 @@ class OutcomePolicy:
         if verdict is Verdict.FAILED:
             return _FAIL
         if verdict is Verdict.THROTTLED:
-            return self._throttled(attempt, finding, is_paced, now)
+            return self._throttled(attempt, finding, answer, now)
         is_for_key = verdict is Verdict.UNAUTHORIZED or finding.kind in _FAULTS_OF_A_KEY
         if is_for_key and attempt.serial < lane.key_from:  # That key has been replaced since.
             return _REQUEUE
@@ -112,43 +112,38 @@ class OutcomePolicy:
         """Drop what is known of a job that has ended."""
         if self.records.pop(job, None) is not None:
             lane.overtaken.discard(job)
+            lane.refused.discard(job)
             lane.breaker.suspects.discard(job)
 
     def _troubles_of(self, job: int) -> Troubles:
         return self.records.setdefault(job, Troubles())
 
-    def _tell_finder(self, attempt: Attempt, finding: Finding, now: float) -> bool:
-        """Whether this is a refusal after which the lane keeps to a new pace, and needs no hold."""
-        lane, finder, job = attempt.lane, attempt.lane.finder, attempt.job
-        is_plain = finding.verdict is Verdict.THROTTLED
-        if not feedback.is_a_refusal(finding):
-            if finding.verdict is Verdict.WITHDRAWN or finding.health is Health.UNREACHABLE:
-                finder.withdraw(attempt.left)
-            else:
-                finder.traffic.ends.append(now)
-            return False
-        wait = finding.retry_after or 0.0
-        if throttles.is_suspect(attempt, self._troubles_of(job).refusals):
-            finder.withdraw(attempt.left)
-            return is_plain or finder.is_searching
-        if is_plain and feedback.was_advertised(attempt, finding):
-            finder.turned_away(attempt.left, now)
-            return bool(lane.limiter.advertised_limits)
-        if is_plain and (margin := feedback.widen_margin(attempt, now)):
-            if attempt.started >= lane.throttled_at:
-                self.notices.append((lane.name, f"Now allowing {margin * 1000:.0f} ms to arrive"))
-            finder.turned_away(attempt.left, now)
-            return True
-        return finder.refused(attempt.left, job, wait, now, is_plain=is_plain)
+    def _answer_to(self, attempt: Attempt, finding: Finding, now: float) -> Answer:
+        """The finder hears how every attempt ends."""
+        lane = attempt.lane
+        if feedback.is_a_refusal(finding):
+            troubles, left = self._troubles_of(attempt.job), self._left_in(lane)
+            return throttles.answer_to(
+                attempt, finding, troubles.refusals, troubles.failures, left, now
+            )
+        if finding.verdict is Verdict.WITHDRAWN or finding.health is Health.UNREACHABLE:
+            lane.finder.withdraw(attempt.left)
+        else:
+            lane.finder.traffic.ends.append(now)
+        return Answer.RETRY
+
+    def _left_in(self, lane: Lane) -> int:
+        counts = self._jobs.counts_of_lane(lane.number)
+        return counts[QUEUED] + counts[BACKOFF] + counts[RUNNING]
 
     def _is_alive(self, lane: Lane, finding: Finding, now: float) -> bool:
-        """Whether 503s are coming and going with our load. If not, the breaker opens."""
+        """Whether 503s are coming and going with our load. If not, it may be an outage."""
         if lane.breaker.opened_at is not None:
             return False
         finder = lane.finder
         if not finder.is_silent(now) or finder.traffic.refused_in_a_row < FAILED_JOBS_TO_OPEN:
             return True
-        if lane.policy.breaker:
+        if lane.policy.breaker and lane.queue.size >= _DEEP_QUEUE:
             self._open_breaker(lane, finding.message, now)
         return False
 
@@ -180,28 +175,34 @@ class OutcomePolicy:
         return Decision(BACKOFF, now + max(backoff, lane.retry_budget.spend(now)))
 
     def _throttled(
-        self, attempt: Attempt, finding: Finding, is_paced: bool, now: float
+        self, attempt: Attempt, finding: Finding, answer: Answer, now: float
     ) -> Decision:
         lane, troubles = attempt.lane, self._troubles_of(attempt.job)
-        rank = self._jobs.rank(attempt.job)
-        is_suspect = throttles.is_suspect(attempt, troubles.refusals)
-        is_held = bool(finding.retry_after) or not is_paced
-        is_own_fault = throttles.is_own_fault(attempt, troubles.refusals, rank, is_held, now)
-        wait = finding.retry_after or (0.0 if is_paced else None)
-        wait = throttles.hold_lane(attempt, wait, self._random, now)
-        if wait is not None and wait >= _HOLD_WORTH_TELLING:
-            self.notices.append((lane.name, f"Throttled for {wait:.3g} s: {finding.message}"))
-        since = lane.throttled_since = now if lane.throttled_since is None else lane.throttled_since
-        patience = lane.policy.give_up_after if is_held else lane.policy.search_for
-        if (seconds := now - since) > patience:
-            self.hold(lane, f"throttled for {seconds:.0f} s with no success ({finding.message})")
+        answer = Answer.HOLD if finding.retry_after else answer
+        rank, left = self._jobs.rank(attempt.job), self._left_in(lane)
+        is_paced = answer is Answer.PACE
+        is_own_fault = throttles.is_own_fault(attempt, troubles.refusals, rank, is_paced, left, now)
+        if answer is not Answer.BACKOFF:
+            self._slow_down(attempt, finding, is_paced, now)
         if is_own_fault:
             if troubles.retries_spent >= lane.policy.retries:
                 return Decision(FAILED, note="it kept being refused while other jobs succeeded")
             troubles.retries_spent += 1
-        if (is_suspect or finding.health is Health.DOWN) and not is_held:
+        if answer is Answer.BACKOFF or (is_paced and finding.health is Health.DOWN):
             return Decision(BACKOFF, now + lane.policy.delay(1, self._random))
         return _REQUEUE
+
+    def _slow_down(self, attempt: Attempt, finding: Finding, is_paced: bool, now: float) -> None:
+        lane = attempt.lane
+        wait = 0.0 if is_paced else finding.retry_after
+        wait = throttles.hold_lane(attempt, wait, self._random, now)
+        if wait is not None and wait >= _HOLD_WORTH_TELLING:
+            self.notices.append((lane.name, f"Throttled for {wait:.3g} s: {finding.message}"))
+        if lane.throttled_since is None:
+            lane.throttled_since = now
+        patience = lane.policy.search_for if is_paced else lane.policy.give_up_after
+        if (seconds := now - lane.throttled_since) > patience:
+            self.hold(lane, f"throttled for {seconds:.0f} s with no success ({finding.message})")
 
     def _weigh_health(self, attempt: Attempt, finding: Finding, now: float) -> bool:
         """Update the breaker, and say whether a failure is the outage's fault, not the job's."""

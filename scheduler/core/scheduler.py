@@ -489,7 +489,7 @@ class Scheduler:
         if lane.breaker.opened_at is not None:
             attempt.is_probe = lane.breaker.probing = True
         attempt.went_alone = lane.finder.started(lane.limiter.active - 1, now)
-        lane.stepped_aside = None
+        lane.place_to_try = 0
         self.jobs.tries[job] += 1
         self.backlog.take(job, RUNNING)
         return attempt

@@ -99,7 +99,7 @@ class SlidingWindows:
         """Let the charges that a window may still count age from so much later."""
         longest = max((window.rate.period for window in self.windows), default=0.0)
         for index in range(bisect_left(self._times, now - longest - seconds), len(self._times)):
-            self._times[index] = min(self._times[index] + seconds, max(now, self._times[index]))
+            self._times[index] += seconds
         self.set_rates(tuple(window.rate for window in self.windows))
 
     def room_at(self, amount: int, now: float) -> Room | None:

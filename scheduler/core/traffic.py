@@ -81,6 +81,12 @@ class Traffic:
         """A volley counts once."""
         return len(self.refusals) - bisect_left(self.refusals, (self.last_accepted,))
 
+    @property
+    def refused_share(self) -> float:
+        """For each request that was accepted meanwhile."""
+        accepted = len(self.starts) - bisect_left(self.starts, self.refusals[0].started)
+        return len(self.refusals) / max(accepted, 1)
+
     def accepted_between(self, start: float, end: float) -> bool:
         return bisect_left(self.starts, start) < bisect_left(self.starts, end)
 

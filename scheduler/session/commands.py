@@ -207,7 +207,7 @@ class Commands:
         finder = self._engine.core.lane_named[lane].finder
         if not finder.limits:
             raise InputError(f"{lane} has found no limit")
-        changes = as_settings(finder.limits, lane_settings(self._engine.settings, lane).rates)
+        changes = as_settings(finder.limits, lane_settings(self._engine.settings, lane))
         receipt = await self._change(commands.ChangeSettings(changes, lane))
         finder.forget()
         self._engine.core.reconsider(self._engine.core.lane_named[lane])

@@ -6,19 +6,23 @@ from typing import Any
 from scheduler.core.found_limit import FoundLimit, Kind
 from scheduler.core.limits import parse_rate
 from scheduler.engine.engine import Engine
+from scheduler.model.settings import Rules
 
 
-def as_settings(limits: Sequence[FoundLimit], stated_rates: Sequence[str]) -> dict[str, Any]:
-    """The changes to a lane's settings. Its rates of other periods stay, as a daily quota would."""
+def as_settings(limits: Sequence[FoundLimit], stated: Rules) -> dict[str, Any]:
+    """The changes to a lane's settings. They loosen nothing that is stated there."""
     changes: dict[str, Any] = {}
     for limit in limits:
+        size = int(limit.size)
         if (rate := limit.rate) is None:
-            changes["slots"] = int(limit.size)
+            changes["slots"] = min(size, stated.slots or size)
             continue
-        rates = changes.get("rates", stated_rates)
-        changes["rates"] = [str(rate), *(r for r in rates if parse_rate(r).period != rate.period)]
-        if limit.kind is Kind.BUCKET:
-            changes["burst"] = max(int(limit.size) - 1, 1)  # One is spare, for uneven arrivals.
+        rates = {parse_rate(text): text for text in changes.get("rates", stated.rates)}
+        if not any(each.period == rate.period and each.amount <= rate.amount for each in rates):
+            others = (text for each, text in rates.items() if each.period != rate.period)
+            changes["rates"] = [str(rate), *others]
+        if limit.kind is Kind.BUCKET:  # One is spare, for uneven arrivals.
+            changes["burst"] = min(max(size - 1, 1), stated.burst or size)
     return changes
 
 

@@ -19,19 +19,25 @@ RUN = Path("r.sluice")
 @pytest.mark.parametrize(
     ("limits", "stated", "changes"),
     [
-        ([FoundLimit(Kind.OPEN, 4)], [], {"slots": 4}),
-        ([FoundLimit(Kind.BUCKET, 6, 0.0502)], [], {"rates": ["20/s"], "burst": 5}),
-        ([FoundLimit(Kind.BUCKET, 1, 0.4)], [], {"rates": ["150/min"], "burst": 1}),
-        ([FoundLimit(Kind.FIXED, 30, 60)], ["99/min", "900/day"], {"rates": ["30/min", "900/day"]}),
+        ([FoundLimit(Kind.OPEN, 4)], {}, {"slots": 4}),
+        ([FoundLimit(Kind.OPEN, 4)], {"slots": 2}, {"slots": 2}),
+        ([FoundLimit(Kind.BUCKET, 3, 0.118)], {"rates": ["100/min"]}, {"burst": 2}),
+        ([FoundLimit(Kind.BUCKET, 6, 0.0502)], {}, {"rates": ["20/s"], "burst": 5}),
+        ([FoundLimit(Kind.BUCKET, 1, 0.4)], {}, {"rates": ["150/min"], "burst": 1}),
+        (
+            [FoundLimit(Kind.FIXED, 30, 60)],
+            {"rates": ["99/min", "900/day"]},
+            {"rates": ["30/min", "900/day"]},
+        ),
         (
             [FoundLimit(Kind.SLIDING, 100, 5), FoundLimit(Kind.OPEN, 2)],
-            [],
+            {},
             {"rates": ["100/5s"], "slots": 2},
         ),
     ],
 )
 def test_a_found_limit_as_settings(limits, stated, changes):
-    assert as_settings(limits, stated) == changes
+    assert as_settings(limits, settings_from(stated)) == changes
 
 
 @pytest.mark.parametrize("kind", [Kind.SLIDING, Kind.FIXED, Kind.BUCKET])
