@@ -18,6 +18,7 @@ from scheduler.model.wording import counted, duration
 _DIAGNOSE_EVERY = 2.0
 _BARS = 4
 _POINTS_SEARCHED = 1200
+_ABOUT_SLOTS = ("unknown", "slots", "serialized", "client")
 _FIND_OUT = "Try 1, 2, 4, … slots on the run's own jobs, within your limits, and compare."
 
 
@@ -27,7 +28,7 @@ class ProbePlot(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self._legend, self.plot = (
-            Legend("Jobs a second, by slots"),
+            Legend("Jobs/s by slots"),
             make_plot("Throughput by slots"),
         )
         self._found = Diagnosis()
@@ -54,7 +55,7 @@ class ProbePlot(QWidget):
         plot.addItem(pg.ErrorBarItem(x=x, y=y, height=4 * error, pen=pen("blue")))
         dots = {"symbol": "o", "symbolSize": 7, "symbolBrush": theme["blue"], "symbolPen": None}
         plot.plot(x, y, pen=pen("blue"), antialias=True, **dots)
-        entries = [("measured", "blue", False), ("if all were served", "faint", True)]
+        entries = [("no queue", "faint", True)]
         if enough := self._found.slots_enough:
             plot.addItem(pg.InfiniteLine(enough, pen=pen("green", dashed=True)))
             entries.append(("enough", "green", True))
@@ -112,7 +113,7 @@ class DiagnosisTab(QScrollArea):
     def _show_buttons(self) -> None:
         now, found = self._run.snapshot, self._found
         is_live = bool(now.counts.waiting) and not self._run.is_gone
-        self.find_out.setVisible(is_live)
+        self.find_out.setVisible(is_live and found.limited_by in _ABOUT_SLOTS)
         again = "Find out again" if found.probe else "Find out"
         self.find_out.setText("Stop finding out" if now.is_finding_out else again)
         in_force = [lane.limits.slots for lane in now.lanes if lane.name == found.probed_lane]

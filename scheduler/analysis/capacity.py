@@ -66,9 +66,13 @@ def capacity_of(steps: Sequence[Step]) -> Capacity:
     gain = max(gain, best * alone)  # Some servers do worse when they are overfull.
     near_best = (x.slots for x in steps if x.per_second * exp(_SURE * x.error) * alone > 0.9 * gain)
     served = max(round(gain), 1)
-    # One to spare keeps a worker busy while the next request is on its way.
-    enough = min(max(ceil(1.2 * served), min(near_best, default=1)), top.slots)
+    enough = min(max(slots_for(served), min(near_best, default=1)), top.slots)
     return Capacity(Scaling.LEVELS_OFF, top.slots, gain, alone, served, enough)
+
+
+def slots_for(served: int) -> int:
+    """A few to spare keep each worker busy while its next request is on the way."""
+    return ceil(1.2 * served)
 
 
 def _mean(steps: Sequence[Step], *, per_slot: bool = False) -> tuple[float, float]:

@@ -20,7 +20,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scheduler.analysis.capacity import Capacity, Scaling, capacity_of
+from scheduler.analysis.capacity import Capacity, Scaling, capacity_of, slots_for
 from scheduler.analysis.queueing import Queue, find_queueing, most_open, open_time
 from scheduler.model.arrays import BAD, GOOD, OTHER, THROTTLED, Attempts, Floats
 from scheduler.model.diagnosis import Diagnosis, Point
@@ -82,7 +82,8 @@ def diagnose(
         slots = counted(probe.trying, "slot")
         return found.say(
             "unknown",
-            f"Finding out how many {probe.lane} serves at once, now with {slots}.",
+            f"Finding out how many {probe.lane} serves at once, now with {slots} "
+            f"(step {len(probe.steps) + 1} of {len(probe.steps) + 1 + probe.steps_left}).",
             "The jobs go on meanwhile, and the slots come back by themselves.",
         )
     if named := _blocked(found, tallies, busy) or _stopped(found, tallies, rows, share):
@@ -105,11 +106,11 @@ def diagnose(
 
 def probe_in_words(probe: Probe) -> str:
     scaling, most, gain, _, served, enough = capacity_of(probe.steps)
-    gave = f"{most} slots gave {gain:.1f} times the jobs a second of one"
+    gave = f"{most} slots were {gain:.1f} times as fast as one"
     match scaling:
         case Scaling.LEVELS_OFF:
             at_once = "one at a time" if served == 1 else f"about {served} at once"
-            return f"{probe.lane} serves {at_once}: {gave}, and {enough} are enough."
+            return f"{probe.lane} serves {at_once}, so {enough} slots are enough. {gave}."
         case Scaling.KEEPS_UP:
             return f"{probe.lane} kept up: {gave}."
         case Scaling.CLIENT:
@@ -169,8 +170,7 @@ def _throttled(found: Diagnosis, tallies: Tallies, refused: int, share: float) -
             "throttled",
             f"{lane} allows {tallies.found[lane]}. It {refusals}, and jobs waited for its limit "
             f"for {share:.0%} of the time.",
-            "Only a higher limit at the server would make this faster. With that limit as a "
-            "setting, the next run is spared the refusals.",
+            "Only a higher limit at the server would make this faster.",
         )
     return found.say(
         "throttled",
@@ -222,7 +222,7 @@ def _look_for_a_queue(
         "serialized",
         f"{were_open} only {'one' if workers == 1 else f'about {workers}'} at a time made "
         f"progress{where}: each needs {duration(service)}, yet took {took}.",
-        _look_for(workers),
+        _look_for(workers, slots_for(workers)),
     )
     return queue
 
@@ -232,13 +232,15 @@ def _levels_off(found: Diagnosis, probe: Probe, capacity: Capacity) -> Diagnosis
     found.served_at_once, found.slots_enough = capacity.served, capacity.enough
     found.effective_parallelism = round(min(capacity.gain, found.mean_open), 2)
     found.can_find_out = False
-    return found.say("serialized", probe_in_words(probe), _look_for(capacity.served))
+    return found.say(
+        "serialized", probe_in_words(probe), _look_for(capacity.served, capacity.enough)
+    )
 
 
-def _look_for(workers: int) -> str:
+def _look_for(workers: int, enough: int) -> str:
     return (
         f"Look for a lock, a pool or {counted(workers, 'worker')} behind the jobs. "
-        "More slots here only lengthen the wait."
+        f"Beyond {enough} slots, more only lengthen the wait."
     )
 
 

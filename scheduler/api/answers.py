@@ -1,7 +1,7 @@
 """The records that answer queries."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 
@@ -60,6 +60,7 @@ class RunSummary(msgspec.Struct, frozen=True):
     totals: list[str]  # such as tokens and spend
     failures: list[FailureCount]
     findings: list[str]  # what has been found out about the servers
+    found_settings: dict[str, Any]  # that would keep what the run's only lane has found
     waits: list[str]  # why jobs are left
     unrecorded: str | None  # why the latest results are not in the run file
     lacks_budget: bool

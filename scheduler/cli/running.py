@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import sys
+from typing import Any
 
 from scheduler.api import commands, queries
 from scheduler.api.control import Command, Control, Receipt
@@ -183,7 +184,10 @@ class TerminalRun:
         if found.totals:
             lines.append(f"In all: {'; '.join(found.totals)}.")
         lines += [f"  {group.jobs:,} like: {group.example}" for group in found.failures]
-        lines += [*found.findings, *found.waits]
+        lines += found.findings
+        if found.found_settings:
+            lines.append(f"To start with that limit next time: {_as_options(found.found_settings)}")
+        lines += found.waits
         if found.unrecorded:
             lines.append(f"The latest results are not recorded: {found.unrecorded}.")
         if counts.unfinished:
@@ -193,6 +197,11 @@ class TerminalRun:
             again = f"{_resume(now)} --resend-unknown"
             lines.append(f"Unknown jobs may have taken effect. To send them again: {again}")
         return lines
+
+
+def _as_options(settings: dict[str, Any]) -> str:
+    options = [f"--rate {rate}" for rate in settings.get("rates", ())]
+    return " ".join(options + [f"--{x} {settings[x]}" for x in ("burst", "slots") if x in settings])
 
 
 def _resume(run: RunSnapshot) -> str:

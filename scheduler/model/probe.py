@@ -23,3 +23,4 @@ class Probe(msgspec.Struct, frozen=True):
     lane: str
     steps: list[Step] = []
     trying: int | None = None  # the slots, while it goes on
+    steps_left: int = 0  # after that one

@@ -115,7 +115,7 @@ class LaneList:
             counts_tokens=self._counts_tokens(lane),
             is_paused=lane.limiter.paused,
             found=lane.finder.in_words(),
-            can_be_lifted=fault in _LIFTABLE or lane.finder.is_searching,
+            can_be_lifted=fault in _LIFTABLE or (lane.finder.is_searching and counts.waiting > 0),
             needs_key=fault is Trouble.HELD and lane.limiter.hold_is_for_key,
         )
 

@@ -113,8 +113,14 @@ class Observations:
             self.tallies.probe = Probe(probe.lane, probe.steps)
 
     def up_to_date_tallies(self) -> Tallies:
-        finders = ((lane.name, lane.finder) for lane in self._engine.core.lanes)
-        self.tallies.found = {name: each.in_words() for name, each in finders if each.found}
+        found = self.tallies.found
+        for lane in self._engine.core.lanes:
+            if lane.finder.found:
+                found[lane.name] = lane.finder.in_words()
+            elif lane.name in found and not (
+                lane.limiter.limits.rates or lane.limiter.limits.slots
+            ):
+                del found[lane.name]  # It is gone, and not just kept as a setting.
         return self.tallies
 
     def save(self, writer: Writer) -> None:

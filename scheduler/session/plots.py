@@ -1,6 +1,7 @@
 """Answering the plots: a run's history as curves, with what it waited for and what happened."""
 
 import asyncio
+from dataclasses import replace
 from itertools import pairwise, takewhile
 from typing import Any
 
@@ -10,6 +11,7 @@ from scheduler.analysis import curves as shapes
 from scheduler.analysis.curves import Curves, Grid
 from scheduler.api.plots import Layer, Series, Stretch
 from scheduler.api.queries import Plotted
+from scheduler.core.found_limit import Kind
 from scheduler.core.lane import Lane
 from scheduler.core.limits import Rate
 from scheduler.model.events import Event
@@ -39,7 +41,7 @@ async def run_series(run: Session, lanes: LaneList, query: Plotted) -> Series:
     chosen = core.lane_named.get(query.lane) if query.lane is not None else None
     drawn = [lane for lane in ([chosen] if chosen else lanes.plotted()) if lane.name in numbers]
     of_the_run = leading_rate(core.limiter.limits)
-    own = [leading_rate(lane.limiter.limits) for lane in drawn]
+    own = [_rate_of(lane) for lane in drawn]
     rates = [rate for rate in ((*own, of_the_run) if chosen else (of_the_run, *own)) if rate]
     page = await _read(history, grid, [numbers[lane.name] for lane in drawn], rates)
 
@@ -78,6 +80,13 @@ async def load_series(run: Session, history: History, query: Plotted) -> Series:
     curves, smoothing = shapes.curves_of(shapes.run_columns(page), grid)
     events = await _events(run, frame["start"], frame["end"], grid.step, None)
     return Series(**frame, curves=curves, events=events, window=smoothing.window)
+
+
+def _rate_of(lane: Lane) -> Rate | None:
+    """Its throughput is averaged over that period, or a window's bursts would look like excess."""
+    limits = lane.limiter.limits
+    found = (each.rate for each in lane.finder.limits if each.kind is not Kind.BUCKET)
+    return leading_rate(replace(limits, rates=(*limits.rates, *filter(None, found))))
 
 
 def _frame(

@@ -100,7 +100,8 @@ class Prober:
         engine.loop.call_soon(engine.on_start.remove, self._started)
         engine.loop.call_soon(engine.on_release.remove, self._released)
         self._set_slots(lane, None)
-        engine.note("system", probe_in_words(Probe(lane.name, self._steps)).removesuffix("."))
+        # The operator asked, so the answer is told as their actions are.
+        engine.note("operator", probe_in_words(Probe(lane.name, self._steps)).removesuffix("."))
 
     def look(self) -> None:
         """The lane's jobs may have been cancelled, so that no release will come."""
@@ -149,7 +150,7 @@ class Prober:
 
     def _set_slots(self, lane: Lane, slots: int | None) -> None:
         lane.limiter.probe_slots = slots
-        self._observed.tallies.probe = Probe(lane.name, list(self._steps), slots)
+        self._observed.tallies.probe = Probe(lane.name, list(self._steps), slots, len(self._to_try))
         self._engine.core.reconsider(lane)
         self._engine.pump_soon()
 

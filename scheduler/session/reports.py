@@ -15,6 +15,7 @@ from scheduler.engine.reasons import describe_wait
 from scheduler.formats.result_lines import result_fields
 from scheduler.model.settings import lane_settings
 from scheduler.model.wording import counted, spending
+from scheduler.session.found_limits import as_settings
 from scheduler.session.session import CLOSING, Session
 from scheduler.session.slices import Slices
 from scheduler.session.standing import lane_state
@@ -85,11 +86,14 @@ def run_summary(run: Session) -> answers.RunSummary:
     if core.waiting and CLOSING not in core.suspensions:
         waits = filter(None, (core.lane_wait(lane, now) for lane in core.lanes))
         reasons = dict.fromkeys(describe_wait(wait, core, now, engine.timetable) for wait in waits)
-    wait = core.run_wait(now)
+    wait, used = core.run_wait(now), [lane for lane in core.lanes if lane.worked]
     return answers.RunSummary(
         totals=[text for text, applies in totals.items() if applies],
         failures=failure_counts(run)[:_LINES_OF_A_KIND],
         findings=[run.showable(text) for text in islice(_findings(run), _LINES_OF_A_KIND)],
+        found_settings=as_settings(used[0].finder.limits, engine.settings)
+        if len(used) == 1
+        else {},
         waits=[run.showable(reason) for reason in islice(reasons, _LINES_OF_A_KIND)],
         unrecorded=run.recorder.writer.problem or engine.faults.unrecorded,
         lacks_budget=wait is not None and wait.cause is Cause.BUDGET,

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from math import inf
 from typing import NamedTuple
 
+from scheduler.analysis.capacity import capacity_of
 from scheduler.api.snapshots import Counts, RunState, Status
 from scheduler.core.lane import Lane
 from scheduler.core.scheduler import Scheduler
@@ -199,7 +200,17 @@ def _otherwise(run: Session, waiting_for: str, limits: list[Wait]) -> tuple[Stat
     named = [f"{possessive(wait.lane or 'the run')} {limit_of(wait)}" for wait in limits]
     if len(named) > _LIMITS_NAMED:
         named[_LIMITS_NAMED - 1 :] = ["the limits of other lanes"]
-    return Status.RUNNING, f"At {_listed(named)}."
+    return Status.RUNNING, f"At {_listed(named)}.{_if_slots_are_enough(run, limits)}"
+
+
+def _if_slots_are_enough(run: Session, limits: list[Wait]) -> str:
+    """Being at a limit of slots invites more of them."""
+    probe = run.recorder.observed.tallies.probe
+    if probe is None or probe.trying or any(wait.cause is not Cause.SLOTS for wait in limits):
+        return ""
+    enough, lane = capacity_of(probe.steps).enough, run.engine.core.lane_named.get(probe.lane)
+    has_them = enough and lane and lane.limiter.active >= enough - 1
+    return f" {enough} are enough for {probe.lane}." if has_them else ""
 
 
 def _unfinished_in(core: Scheduler, lane: Lane) -> int:

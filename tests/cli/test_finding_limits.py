@@ -30,6 +30,7 @@ def test_nginxs_limit_is_found_with_few_refusals(limit, jobs, words):
     found = json.loads(sluiceway("explain", "r", "--json").out)
     assert found["limited_by"] == "throttled" and found["served_at_once"] is None
     assert re.search(words, found["summary"]) and re.search(f"allows {words}", said)
+    assert re.search(r"next time: (--rate \d+/s --burst \d|--slots 4)\n", said)
 
 
 @pytest.mark.untraced

@@ -6,6 +6,7 @@ import time
 from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 
+from scheduler.api.queries import Diagnose
 from tests.support.server import Reply
 from tests.support.window import (
     CTRL,
@@ -29,6 +30,7 @@ def test_a_found_limit_is_shown_and_kept_in_one_click(in_window, serve):
         click(card.keep)
         await until(lambda: card.fields["slots"].text() == "3" and not card.keep.isVisible())
         await until(lambda: card.state.text() == "Running at its limit of 3 slots")
+        assert (await view.run.query(Diagnose())).found_limits == {"api": "3 at once"}
         seen = len(server.log)
         await until(lambda: len(server.log) > seen + 20)
         assert max(request.open for request in server.log[seen:]) <= 3
