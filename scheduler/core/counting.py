@@ -59,7 +59,8 @@ class Ways:
         widths = np.hstack([np.diff(bounds), 0.02 + 0 * reopened])
         on_the_clock = traffic.epoch % periods + np.minimum(0.02 * periods, _CLOCKS_DIFFER)
         parts: list[tuple[int, Floats, Floats | float, Floats | float]] = [
-            (OPEN, np.ones(1), 0.0, 1.0),
+            # To a distant server, a request is open for a round trip less than it is to us.
+            (OPEN, np.array([0, traffic.quickest_trip]) + 1e-9, 0.0, 0.5),
             (BUCKET, grid, 0.0, 0.5 / len(grid)),
             (BUCKET, rounds, 0.0, 0.4 / len(_ROUND_PACES)),
             (BUCKET, paces, 0.0, 0.05 / len(paces)),
@@ -85,7 +86,7 @@ class Ways:
         """
         starts, (is_open, bucket, sliding, fixed) = self._starts, self._rows
         loads = np.empty((len(self.kind), len(times)))
-        loads[is_open] = before - np.searchsorted(self._ends, times, "right")
+        loads[is_open] = before - np.searchsorted(self._ends, times + self.period[is_open, None])
         loads[bucket] = self._levels(self.period[bucket, None], times, before, marks)
         since = times - self.period[sliding, None]
         # The first requests may have arrived late, which explains a refusal but rules out nothing.

@@ -245,7 +245,7 @@ def _weigh(
         with np.errstate(divide="ignore"):
             weight = chance + np.log(breadth / _SIZES_SPAN) + ways.log_weight
         size = np.where(most >= least, (least + most) // 2, highest + 1)
-        weight[size * ways.period < ways.shortest_span] = -np.inf
+        weight[(size * ways.period < ways.shortest_span) & (ways.kind != OPEN)] = -np.inf
         # One that leaves most refusals unexplained may be worth following, but is not the limit.
         most = np.where(2 * explained > refusals.sum(), np.maximum(most, size), np.inf)
         sizes = np.where(weight > weights, [size, most], sizes)

@@ -21,7 +21,7 @@ from tests.support.programs import finish, job_file, serving, sluiceway, start
 from tests.support.real_servers import NGINX_LIMITS, limited_nginx
 from tests.support.server import Reply, Server, free_port
 
-SEED = int(os.environ.get("SEED", 10_000))
+SEED = int(os.environ.get("SEED", 20_000))
 
 
 def simulated():
