@@ -10,6 +10,7 @@ import asyncio
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from math import inf
 from pathlib import Path
 
 import numpy as np
@@ -38,6 +39,7 @@ from scheduler.system.clock import monotonic
 _LOOK_EVERY = 0.01
 _QUIET_SAMPLES = 10  # taken once nothing moves, so that the curves come to rest
 _AWAY_AFTER = 10.0  # between two samples: the machine slept
+_LULL = 0.1
 _LIMIT_LINGERS = 1.0
 _LIMITS = frozenset({Cause.SLOTS, Cause.RATE, Cause.BURST, Cause.TOKENS, Cause.SHARED, Cause.FOUND})
 # The names by which a diagnosis knows them.
@@ -207,6 +209,13 @@ class Observations:
             self._waited[self._cause] += seconds
         wait = core.run_wait(now) if core.waiting or core.limiter.paused else None
         self._looked, self._binding, self._cause = now, None, wait and wait.cause
+        if (
+            wait
+            and wait.cause is Cause.FOUND
+            and not wait.detail
+            and _LULL < wait.until - now < inf
+        ):
+            self._unsettle()  # The search for a limit will not go on like this.
         if wait and wait.cause in _LIMITS:
             self._last_limit = (wait, now)
         if core.unfinished and core.next_serial:

@@ -159,7 +159,7 @@ def foreseen(name, kind, seed):
 
 def forecast():
     kinds = ["2 workers", "429s from nginx", "429s in a sliding window", "429s with Retry-After"]
-    for kind in (*kinds, "503s with retries"):
+    for kind in ("503s with retries", *kinds):
         ratios = side_by_side(foreseen, [(kind, SEED + n) for n in range(6)])
         for stale in Path().glob("r*.sluice"):
             stale.unlink()

@@ -178,9 +178,9 @@ def test_a_window_on_the_clocks_minute_is_tried_as_it_opens():
 
 
 def test_two_limits_are_both_found():
-    sim = run(Both(Open(4), Sliding(200, 10)), 2000)
+    sim = run(Both(Open(4), Sliding(200, 10)), 2000, until=60)
     assert re.fullmatch(r"4 at once, about 200/10(\.\d)?s", ", ".join(sorted(found(sim))))
-    assert sim.now < 95 / 0.85 and refusals(sim) < 0.05 * 2000
+    assert sim.run().now < 95 / 0.85 and refusals(sim) < 0.05 * 2000
 
 
 @pytest.mark.parametrize("wait", [1, 5])
