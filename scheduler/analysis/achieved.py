@@ -21,7 +21,7 @@ class Pace(NamedTuple):
 
 def pace_of(rows: Attempts, now: float) -> Pace | None:
     """None unless a few rounds of attempts have ended."""
-    counted = rows[rows["result"] != THROTTLED]
+    counted = _in_earnest(rows)
     if len(counted) < _FEWEST:
         return None
     ends, took = np.sort(counted["started"] + counted["took"]), float(counted["took"].mean())
@@ -40,27 +40,35 @@ def pace_of(rows: Attempts, now: float) -> Pace | None:
 
 def tries_per_job(rows: Attempts) -> float:
     """With retries and redirects, but not refusals."""
-    counted = rows[rows["result"] != THROTTLED]
+    counted = _in_earnest(rows)
     again = int(((counted["backoff"] > 0) | (counted["result"] == OTHER)).sum())
     return min((len(counted) + 5) / (len(counted) + 5 - again), 10.0)
 
 
 def retry_tail(rows: Attempts) -> float:
     """The seconds for which the last few jobs can be expected to back off."""
-    backoffs = rows["backoff"][(rows["backoff"] > 0) & (rows["result"] != THROTTLED)]
-    return (
-        float(np.quantile(backoffs, 0.9)) * min(10 * len(backoffs) / len(rows), 1)
-        if len(backoffs)
-        else 0.0
-    )
+    counted = _in_earnest(rows)
+    backoffs = counted["backoff"][counted["backoff"] > 0]
+    if not len(backoffs):
+        return 0.0
+    # The longest backoff of a job comes after shorter ones.
+    return 1.4 * float(np.quantile(backoffs, 0.98)) * min(5 * len(backoffs) / len(counted), 1)
 
 
 def latencies(rows: Attempts) -> Floats:
     """Of the latest that used a slot in earnest. The first wave met no queue, so it misleads."""
-    counted = rows[rows["result"] != THROTTLED]
+    counted = _in_earnest(rows)
     first_end = (counted["started"] + counted["took"])[counted["result"] == GOOD].min(
         initial=np.inf
     )
     later = counted[counted["started"] >= first_end]
     chosen = later if len(later) >= max((len(counted) - len(later)) // 2, 4) else counted
     return np.array(chosen["took"][-_LATENCIES_USED:], float)
+
+
+def _in_earnest(rows: Attempts) -> Attempts:
+    """Without refusals, except 503s that held a slot about as long as a job does."""
+    is_refused = rows["result"] == THROTTLED
+    usual = np.median(rows["took"][~is_refused]) if not is_refused.all() else np.inf
+    counted: Attempts = rows[~is_refused | ((rows["backoff"] > 0) & (rows["took"] > usual / 3))]
+    return counted

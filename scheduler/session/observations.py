@@ -39,7 +39,7 @@ from scheduler.system.clock import monotonic
 _LOOK_EVERY = 0.01
 _QUIET_SAMPLES = 10  # taken once nothing moves, so that the curves come to rest
 _AWAY_AFTER = 10.0  # between two samples: the machine slept
-_LULL = 0.1
+_LULL = 0.35
 _LIMIT_LINGERS = 1.0
 _LIMITS = frozenset({Cause.SLOTS, Cause.RATE, Cause.BURST, Cause.TOKENS, Cause.SHARED, Cause.FOUND})
 # The names by which a diagnosis knows them.
