@@ -58,6 +58,7 @@ def run(server, jobs, latency=0.1, until=1e9, **options):
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.untraced
 def test_random_servers_are_used_well_and_seldom_refuse(kind):
     results = [random_run(kind, seed) for seed in range(500, 510)]
     assert sum(each.used >= 0.8 and each.refused < 0.1 for each in results) >= 8
@@ -84,6 +85,7 @@ def test_a_limit_that_answers_503_is_found_and_fails_no_job(server):
 @pytest.mark.parametrize(
     ("refusal", "share"), [(overloaded, 0.1), (overloaded, 0.3), (throttled, 0.05)]
 )
+@pytest.mark.untraced
 def test_random_failures_do_not_slow_a_lane(refusal, share, seed):
     class Flaky:
         def __init__(self):
@@ -99,6 +101,7 @@ def test_random_failures_do_not_slow_a_lane(refusal, share, seed):
 
 @pytest.mark.parametrize("adaptive", [False, True])
 @pytest.mark.parametrize("kind", ["sliding", "fixed", "bucket", "open"])
+@pytest.mark.untraced
 def test_it_follows_a_limit_that_halves_and_doubles(kind, adaptive):
     server = {
         "sliding": Sliding(100, 1),
@@ -119,6 +122,7 @@ def test_it_follows_a_limit_that_halves_and_doubles(kind, adaptive):
 
 @pytest.mark.parametrize("refusal", [throttled, overloaded])
 @pytest.mark.parametrize(("start", "end"), [(0.5, 3), (1, 11), (20, 25)])
+@pytest.mark.untraced
 def test_a_passing_trouble_leaves_no_limit_behind(refusal, start, end):
     class Troubled:
         def admits(self, now, latency):
@@ -144,6 +148,7 @@ def test_a_server_that_fails_half_its_requests_is_not_waited_for():
     ("refusal", "accident"),
     [(throttled, overloaded), (overloaded, overloaded), (throttled, throttled)],
 )
+@pytest.mark.untraced
 def test_a_limit_is_kept_to_amid_random_failures(refusal, accident):
     def one(seed):
         def answer(attempt, now):
@@ -160,6 +165,7 @@ def test_a_limit_is_kept_to_amid_random_failures(refusal, accident):
     assert median(used) > 0.8 and median(refused) < 0.15
 
 
+@pytest.mark.untraced
 def test_weighing_is_rationed_when_refusals_never_end(monkeypatch):
     class Flaky:
         def admits(self, now, latency):
