@@ -48,9 +48,17 @@ def _finished(task: asyncio.Task[Any]) -> None:
     _tasks.discard(task)
     error = None if task.cancelled() else task.exception()
     if isinstance(error, InputError):
-        spawn(show_error(QApplication.activeWindow(), error))
+        spawn(show_error(_window_in_front(), error))
     elif error is not None:
         report_unexpected(error)
+
+
+def _window_in_front() -> QWidget | None:
+    """A dialog that has just closed is still the active one, and would take a new box with it."""
+    window = QApplication.activeWindow()
+    while window is not None and not window.isVisible():
+        window = window.parentWidget()
+    return window
 
 
 async def show_error(parent: QWidget | None, error: Exception) -> None:
@@ -80,9 +88,7 @@ def report_unexpected(error: BaseException) -> None:
                 text = (
                     f"Your run is safe in its run file. The details are in the log:\n{log_path()}"
                 )
-                await ask(
-                    QApplication.activeWindow(), "Something unexpected went wrong", text, ["OK"]
-                )
+                await ask(_window_in_front(), "Something unexpected went wrong", text, ["OK"])
 
     spawn(show())
 
