@@ -4,6 +4,7 @@ import os
 import sys
 
 import pytest
+from PySide6.QtGui import QCursor
 
 from gui.app.application import qt_application
 from gui.app.loop import PreciseLoop
@@ -19,6 +20,7 @@ def in_window(caplog, monkeypatch):
     monkeypatch.setattr(sys, "excepthook", lambda _, error, __: errors.append(error))
 
     async def staged(scene):
+        QCursor.setPos(-100, -100)  # It is still where the last test left it.
         window = MainWindow(Preferences.load())
         window.resize(1280, 720)
         window.show()

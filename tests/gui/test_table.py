@@ -3,8 +3,10 @@
 from PySide6.QtCore import QPoint, Qt
 from PySide6.QtTest import QTest
 
-from scheduler.api.commands import Pause
+from scheduler.api.commands import AddJobs, Pause
+from scheduler.model.inputs import Input
 from scheduler.model.wording import duration
+from tests.support.programs import job_file
 from tests.support.server import Reply
 from tests.support.window import (
     CTRL,
@@ -16,6 +18,7 @@ from tests.support.window import (
     from_the_menu_bar,
     in_front,
     load,
+    point_at,
     press_pause,
     select,
     until,
@@ -68,6 +71,21 @@ def test_rows_are_dragged_marked_undone_and_redone(in_window, serve):
 
     in_window(scene)
     assert server.paths == ["/3", "/2", "/4", "/0", "/1"]
+
+
+def test_under_the_pointer_rows_keep_their_places_and_new_jobs_still_come(in_window, serve):
+    server = serve()
+
+    async def scene(window):
+        view = await load(window, numbered(server, 3))
+        await point_at(view.table.view.viewport())
+        urgent = job_file([{"url": server.url, "priority": 1}], "urgent.jsonl")
+        await view.run.apply(AddJobs([Input.of(urgent)]))
+        await shows(view, [0, 1, 2, 3])
+        await point_at(view.banner)
+        await shows(view, [3, 0, 1, 2])
+
+    in_window(scene)
 
 
 def test_a_customer_goes_to_the_front_and_undo_says_what_was_already_sent(in_window, serve):

@@ -3,7 +3,7 @@
 import asyncio
 
 from PySide6.QtCore import QPoint, QPointF, Qt
-from PySide6.QtGui import QWheelEvent
+from PySide6.QtGui import QCursor, QWheelEvent
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QDialog, QMenu, QMessageBox
 
@@ -31,6 +31,11 @@ def drag(widget, start, end, modifier=Qt.KeyboardModifier.NoModifier):
     for point in ((start + end) / 2, end):
         QTest.mouseMove(widget, point)
     QTest.mouseRelease(widget, Qt.MouseButton.LeftButton, modifier, end)
+
+
+async def point_at(widget):
+    QCursor.setPos(widget.mapToGlobal(widget.rect().center()))
+    await until(widget.underMouse)
 
 
 def turn_wheel(widget, notches, modifier=Qt.KeyboardModifier.NoModifier):
@@ -113,8 +118,8 @@ def plotted(view, title):
 
 async def load(window, jobs, **settings):
     await carry_out(window, Plan([Input.of(job_file(jobs))], settings=settings, in_window=True))
-    window.activateWindow()
-    await until(lambda: len(window.view.table.model.jobs) == len(jobs) and window.isActiveWindow())
+    await until(lambda: len(window.view.table.model.jobs) == len(jobs))
+    await in_front(window)
     return window.view
 
 
