@@ -51,6 +51,14 @@ class PreciseLoop(QEventLoop):  # type: ignore[misc]
         super().__init__(app)
         self.set_default_executor(DaemonThreads())
 
+    def close(self) -> None:
+        """A late thread may be the one that frees the loop, and could not stop its timers."""
+        super().close()
+        self._awake = self._draining = True  # so that nothing starts them again
+        QApplication.removePostedEvents(self._next_turn)
+        for timer in (self._alarm, self._next_turn):
+            timer.stop()
+
     def time(self) -> float:
         return monotonic()
 

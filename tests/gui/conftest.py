@@ -20,7 +20,7 @@ def in_window(caplog, monkeypatch):
     monkeypatch.setattr(sys, "excepthook", lambda _, error, __: errors.append(error))
 
     async def staged(scene):
-        QCursor.setPos(-100, -100)  # It is still where the last test left it.
+        QCursor.setPos(10, 10)  # Or it would be where the last test left it.
         window = MainWindow(Preferences.load())
         window.resize(1280, 720)
         window.show()
