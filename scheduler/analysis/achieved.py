@@ -33,7 +33,9 @@ def pace_of(rows: Attempts, now: float) -> Pace | None:
         return None
     parts = np.histogram(ends, 5, (began, ended))[0] * 5 / seconds
     per_second = len(ends) / seconds
-    if seconds > _LONG and parts.min() > 0:
+    # 503s that may show a limit slow a lane while it looks into them, and most of all at first.
+    was_looked_into = ((rows["result"] == THROTTLED) & (rows["backoff"] > 0)).any()
+    if (seconds > _LONG or was_looked_into) and parts.min() > 0:
         per_second = float(np.median(parts))
     return Pace(per_second, seconds, 1 + float(parts.std() / parts.mean()) * 0.8)
 

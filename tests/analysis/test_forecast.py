@@ -91,12 +91,15 @@ def test_it_learns_from_queueing_refusals_and_retries(server, jobs, seed):
     assert ahead.seconds == pytest.approx(sim.run().now - then, rel=0.15)
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_with_a_quarter_of_attempts_failing_it_is_right_or_gives_a_range(seed):
-    sim, ask = at_a_fifth(failing(overloaded, 0.25)(Random(seed)), 1500)
-    then, ahead = sim.now, ask()
-    ratio = ahead.seconds / (sim.run().now - then)
-    assert abs(ratio - 1) < 0.15 or (ahead.doubt > 1.15 and ratio < 1.5)
+@pytest.mark.untraced
+def test_looking_into_random_503s_is_not_taken_for_the_pace():
+    ratios = []
+    for seed in range(5):
+        sim, ask = at_a_fifth(failing(overloaded, 0.3)(Random(seed)), 1500)
+        then, ahead = sim.now, ask()
+        ratios.append(ratio := ahead.seconds / (sim.run().now - then))
+        assert abs(ratio - 1) < 0.15 or (ahead.doubt > 1.15 and ratio < 1.5)
+    assert np.median(ratios) == pytest.approx(1, abs=0.1)
 
 
 def test_there_is_none_until_a_server_has_relented_and_a_range_until_its_limit_is_found():
