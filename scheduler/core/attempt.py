@@ -10,6 +10,7 @@ from scheduler.core.budget import Billing, Charge, Pricing
 from scheduler.core.lane import Lane
 from scheduler.core.limiter import Limiter
 from scheduler.core.limits import Cost, Unit
+from scheduler.core.margins import Margin
 from scheduler.core.states import State
 from scheduler.core.tokens import Usage
 
@@ -94,3 +95,15 @@ class Attempt:
     charge: Charge | None = None  # once its outcome is known
     is_probe: bool = False  # of an open breaker
     went_alone: bool = False  # as the first start after a refusal
+
+    def allow(self, margin: Margin | float, now: float) -> None:
+        """Give it time to arrive. A margin in plain seconds is the user's, and is never widened."""
+        if isinstance(margin, Margin):
+            period = min(limiter.shortest_period for limiter in self.limiters)
+            self.period = period if period < inf else 0.0
+            margin = margin.seconds(self.period or 1.0)
+            if self.period:
+                widening = self.lane.widening()
+                margin = max(margin, widening.seconds(period, now))
+                self.head_start = widening.head_start()
+        self.margin, self.arrives_by = margin, now + margin + self.head_start

@@ -59,5 +59,5 @@ def widen_margin(attempt: Attempt, now: float) -> bool:
     widening.widen(wider, period, now)
     for each in windows:
         each.postpone(extra, now)
-    attempt.lane.finder.news = f"Now allowing {wider * 1000:.0f} ms for a request to arrive"
+    widening.news = f"Now allowing {wider * 1000:.0f} ms for a request to arrive"
     return True

@@ -37,9 +37,10 @@ class Widening:
     One stall should not slow a long run for good, so after a long calm it is halved.
     """
 
-    __slots__ = ("_first_bytes", "_halves_at", "_seconds")
+    __slots__ = ("_first_bytes", "_halves_at", "_seconds", "news")
 
     def __init__(self) -> None:
+        self.news = ""  # of a change in the margin; the caller clears it
         self._first_bytes: deque[float] = deque(maxlen=_REPLIES_KEPT)
         self._seconds = 0.0
         self._halves_at = inf

@@ -21,6 +21,8 @@ from scheduler.core.attempt import Attempt, Decision, Finding, Health, Verdict
 from scheduler.core.breaker import FAILED_CONNECTS_TO_OPEN, FAILED_JOBS_TO_OPEN
 from scheduler.core.jobs import JobTable
 from scheduler.core.lane import Lane, Refusals
+from scheduler.core.limit_finder import LimitFinder
+from scheduler.core.margins import Widening
 from scheduler.core.network_watch import NetworkWatch
 from scheduler.core.states import BACKOFF, CANCELLED, FAILED, QUEUED, RUNNING, SUCCEEDED, UNKNOWN
 from scheduler.core.throttles import Answer
@@ -61,8 +63,9 @@ class OutcomePolicy:
         verdict, lane = finding.verdict, attempt.lane
         answer = self._answer_to(attempt, finding, now)
         if lane.finder.news:
-            self.notices.append((lane.name, lane.finder.news))
-            lane.finder.news = ""
+            self._tell_news_of(lane, lane.finder)
+        if verdict is Verdict.THROTTLED and attempt.period and lane.widening().news:
+            self._tell_news_of(lane, lane.widening())
         is_refusal = answer is not Answer.RETRY
         if is_refusal and verdict is Verdict.RETRY and self._is_alive(lane, finding, now):
             finding.verdict = Verdict.THROTTLED  # It is recorded and shown as what it was.
@@ -114,6 +117,10 @@ class OutcomePolicy:
             lane.overtaken.discard(job)
             lane.refused.discard(job)
             lane.breaker.suspects.discard(job)
+
+    def _tell_news_of(self, lane: Lane, source: LimitFinder | Widening) -> None:
+        self.notices.append((lane.name, source.news))
+        source.news = ""
 
     def _troubles_of(self, job: int) -> Troubles:
         return self.records.setdefault(job, Troubles())

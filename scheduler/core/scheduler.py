@@ -226,24 +226,13 @@ class Scheduler:
         return due
 
     def sent(self, attempt: Attempt, margin: Margin | float, now: float) -> None:
-        """Let the charge age once its margin has passed, unless `arrived` is called sooner.
-
-        A margin in plain seconds is the user's, and is never widened.
-        """
+        """Let the charge age once its margin has passed, unless `arrived` is called sooner."""
         if now - attempt.left > TOGETHER:
             attempt.lane.finder.postpone(attempt.left, now)
             attempt.left = now
         if attempt.arrived is not None:
             return
-        if isinstance(margin, Margin):
-            period = min(limiter.shortest_period for limiter in attempt.limiters)
-            attempt.period = period if period < inf else 0.0
-            margin = margin.seconds(attempt.period or 1.0)
-            if attempt.period:
-                widening = attempt.lane.widening()
-                margin = max(margin, widening.seconds(period, now))
-                attempt.head_start = widening.head_start()
-        attempt.margin, attempt.arrives_by = margin, now + margin + attempt.head_start
+        attempt.allow(margin, now)
         heappush(self._arrivals, (attempt.arrives_by, attempt.serial, attempt))
 
     def arrived(self, attempt: Attempt, now: float) -> None:

@@ -23,6 +23,8 @@ def test_a_refusal_of_a_rate_that_was_kept_widens_the_margin(seed, latency):
     assert 0 < len(refused_at) < 10 and max(refused_at) < 5
     assert sim.now < 20 / 0.85
     assert not sim.core.lanes[0].finder.is_searching
+    told = [text for _, text in sim.core.outcomes.notices]
+    assert told and all(text.startswith("Now allowing") for text in told)
 
 
 def test_the_margin_widens_again_if_that_was_not_enough():
