@@ -22,8 +22,6 @@ from scheduler.model.errors import InputError
 from scheduler.system.clock import monotonic
 
 _MOST_RANGES = 500
-_OUT_OF_ORDER = -1  # a version that no run has, so that the rows are found again
-_LONGEST_REST = 5.0  # Or one stall during a search would leave the table stale for minutes.
 _ROWS_AHEAD = 6  # fetched on each side of those in view, so that a turn of the wheel meets no blank
 _Flags = QItemSelectionModel.SelectionFlag
 
@@ -40,7 +38,6 @@ class JobTable(QWidget):
         self._run, self._filters = run, filters
         self._finding: asyncio.Task[None] | None = None
         self._found: tuple[Filter, int] | None = None
-        self._total_found = 0  # how many jobs the run had then
         self._find_again_at = 0.0
         self._restoring = self._must_reveal = self._is_stopped = False
         self._lines = Fetcher(self._refresh_lines)
@@ -97,14 +94,11 @@ class JobTable(QWidget):
     def catch_up(self) -> None:
         if self._is_stopped or self.view.gap is not None:
             return
-        now = self._run.snapshot
-        is_held = bool(self.view.is_held and self._found and len(self.model.jobs))
-        if is_held:
-            is_stale = now.counts.total != self._total_found
-        else:
-            is_stale = self._found != (self.query, now.jobs_version)
+        if self.view.is_held and self._found and len(self.model.jobs):
+            return  # Rows must not move from under the pointer.
+        is_stale = self._found != (self.query, self._run.snapshot.jobs_version)
         if is_stale and self._finding is None and monotonic() > self._find_again_at:
-            self._finding = spawn(self._find(keep_places=is_held))
+            self._finding = spawn(self._find())
 
     def stop(self) -> None:
         self._is_stopped = True
@@ -112,26 +106,18 @@ class JobTable(QWidget):
         if self._finding is not None:
             self._finding.cancel()
 
-    async def _find(self, *, keep_places: bool) -> None:
-        """Rows must not move from under the pointer, so there new ones only join at the end."""
+    async def _find(self) -> None:
         try:
             with contextlib.suppress(RunGone):
                 while True:
-                    began, now = monotonic(), self._run.snapshot
-                    keep_places = keep_places and self._found is not None
-                    version = _OUT_OF_ORDER if keep_places else now.jobs_version
-                    asked = self._found = (self.query, version)
-                    self._total_found = now.counts.total
+                    began = monotonic()
+                    asked = self._found = (self.query, self._run.snapshot.jobs_version)
                     jobs = await self._run.query(FindJobs(self.query))
-                    if keep_places:
-                        shown = self.model.jobs
-                        jobs = np.concatenate([shown, jobs[~np.isin(jobs, shown)]])
                     await self._fetch_lines(jobs)
                     if self._found is asked:
                         break
                 self._show(jobs)
-                rest = min(max(0.2, 15 * (monotonic() - began)), _LONGEST_REST)
-                self._find_again_at = monotonic() + rest
+                self._find_again_at = monotonic() + max(0.2, 15 * (monotonic() - began))
         finally:
             self._finding = None
 

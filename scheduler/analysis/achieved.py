@@ -8,6 +8,7 @@ from scheduler.model.arrays import GOOD, OTHER, THROTTLED, Attempts, Floats
 
 _FEWEST = 20
 _LATENCIES_USED = 400
+_BETTER_PARTS = 0.6
 _LONG = 20.0  # seconds, over which one bad spell should not set the pace
 
 
@@ -33,10 +34,11 @@ def pace_of(rows: Attempts, now: float) -> Pace | None:
         return None
     parts = np.histogram(ends, 5, (began, ended))[0] * 5 / seconds
     per_second = len(ends) / seconds
-    # 503s that may show a limit slow a lane while it looks into them, and most of all at first.
-    was_looked_into = ((rows["result"] == THROTTLED) & (rows["backoff"] > 0)).any()
-    if (seconds > _LONG or was_looked_into) and parts.min() > 0:
+    if seconds > _LONG and parts.min() > 0:
         per_second = float(np.median(parts))
+    elif ((rows["result"] == THROTTLED) & (rows["backoff"] > 0)).any():
+        # A lane slows down to see whether 503s show a limit, and most of all at first.
+        per_second = max(per_second, float(np.quantile(parts, _BETTER_PARTS)))
     return Pace(per_second, seconds, 1 + float(parts.std() / parts.mean()) * 0.8)
 
 
