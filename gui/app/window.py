@@ -136,6 +136,8 @@ class MainWindow(QMainWindow):
             old.deleteLater()
         if run is not None and self.view is None:
             self.view = self._make_view(run)
+        elif self.view is not None:  # Jobs were added, and show even under the pointer.
+            self.view.table.refresh(now=True)
         if old is None or old.run is not run:
             is_attached = run is not None and run.role is Role.ATTACHED
             self.attached.setVisible(is_attached)

@@ -22,6 +22,7 @@ from scheduler.model.errors import InputError
 from scheduler.system.clock import monotonic
 
 _MOST_RANGES = 500
+_LONGEST_REST = 5.0  # Or one stall during a search would leave the table stale for minutes.
 _ROWS_AHEAD = 6  # fetched on each side of those in view, so that a turn of the wheel meets no blank
 _Flags = QItemSelectionModel.SelectionFlag
 
@@ -117,7 +118,8 @@ class JobTable(QWidget):
                     if self._found is asked:
                         break
                 self._show(jobs)
-                self._find_again_at = monotonic() + max(0.2, 15 * (monotonic() - began))
+                rest = min(max(0.2, 15 * (monotonic() - began)), _LONGEST_REST)
+                self._find_again_at = monotonic() + rest
         finally:
             self._finding = None
 

@@ -43,9 +43,16 @@ class Added(NamedTuple):
 class Intake:
     """One import into a run. Only one may be under way at a time."""
 
-    def __init__(self, engine: Engine, file: RunFile, recorder: Recorder, router: Router) -> None:
+    def __init__(
+        self,
+        engine: Engine,
+        file: RunFile,
+        recorder: Recorder,
+        router: Router,
+        joining: asyncio.Lock,
+    ) -> None:
         """`router` has pins of its own, which become the run's if the jobs are added."""
-        self._router = router
+        self._router, self._joining = router, joining
         self._engine, self._file, self._recorder = engine, file, recorder
         self._sources: list[SourceRow] = []
         self._ranges: list[range] = []
@@ -155,9 +162,10 @@ class Intake:
         reason = "new jobs are joining the queue"
         if idle := not engine.core.unfinished:
             engine.suspend(reason)
-        for numbers in self._ranges:
-            engine.core.backlog.enqueue_new(numbers)
-            await self._slices.give_way()
+        async with self._joining:
+            for numbers in self._ranges:
+                engine.core.backlog.enqueue_new(numbers)
+                await self._slices.give_way()
         if idle:
             engine.unsuspend(reason)
         engine.pump_soon()

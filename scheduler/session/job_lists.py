@@ -64,6 +64,8 @@ class Finder:
             matches = ran if matches is None else np.intersect1d(matches, ran)
         if query.sort == "id":
             by_id = await self._ask("ids", "", partial(jobs_in_order_of_id, file))
+        async with self._run.joining:
+            pass  # Or the answer could have half of a file's jobs.
         core, facts = self._run.engine.core, self._run.recorder.facts
         table, size = core.jobs, len(core.jobs)
         facts.grow(size)

@@ -68,6 +68,7 @@ class Session:
         self.undo_log = UndoLog()
         self.awake = KeepAwake()
         self.adding = asyncio.Lock()  # held from the first look at a batch until it has joined
+        self.joining = asyncio.Lock()  # held while only a part of an import is in the queue
         self._owns_engine = borrowed is None
         self._is_new = False
         self._tried = file.meta(meta.TRIED)
@@ -223,7 +224,7 @@ class Session:
             batch = Batch(inputs, options, router.settings)
             digest = await asyncio.to_thread(fingerprint, batch)
             self.recorder.writer.set_meta(meta.FINGERPRINT, digest)
-        intake = Intake(engine, self.file, self.recorder, router)
+        intake = Intake(engine, self.file, self.recorder, router, self.joining)
         added = await intake.add(inputs, options, progress, before_commit)
         names = title_of(inputs)
         if added.skipped.count:

@@ -28,6 +28,7 @@ from scheduler.session.control import LocalControl
 from scheduler.session.job_lists import Finder
 from scheduler.session.offline import saved_choices, status_of_saved
 from scheduler.session.opening import open_run
+from scheduler.session.slices import Slices
 from scheduler.store.recent import recent_runs
 from tests.support.programs import eventually, job_file, lines_of
 from tests.support.server import RESET, Reply
@@ -139,6 +140,15 @@ async def test_a_raised_limit_acts_at_once_and_is_never_passed(run, serve):
     assert (await run.query(queries.Drained())).counts == Counts(waiting=8, succeeded=4)
     await run.finish()
     assert (server.most_open, len(server.log)) == (4, 12)
+
+
+async def test_a_list_of_jobs_has_all_of_a_files_or_none(run, monkeypatch):
+    monkeypatch.setattr(Slices, "give_way", lambda _: asyncio.sleep(0.01))
+    adding, sizes = asyncio.ensure_future(run.add(["http://127.0.0.1:1/"] * 3000)), set()
+    while not adding.done():
+        sizes.add(len(await run.query(queries.FindJobs(Filter()))))
+    await adding
+    assert sizes | {3000} == {0, 3000}
 
 
 @pytest.fixture

@@ -3,7 +3,8 @@
 from PySide6.QtCore import QPoint, Qt
 from PySide6.QtTest import QTest
 
-from scheduler.api.commands import AddJobs, Pause
+from scheduler.api.commands import AddJobs, Move, Pause
+from scheduler.api.selections import Ids
 from scheduler.model.inputs import Input
 from scheduler.model.wording import duration
 from tests.support.programs import job_file
@@ -73,17 +74,21 @@ def test_rows_are_dragged_marked_undone_and_redone(in_window, serve):
     assert server.paths == ["/3", "/2", "/4", "/0", "/1"]
 
 
-def test_under_the_pointer_rows_keep_their_places_and_new_jobs_still_come(in_window, serve):
+def test_under_the_pointer_rows_keep_their_places_until_the_operator_adds_jobs(in_window, serve):
     server = serve()
 
     async def scene(window):
         view = await load(window, numbered(server, 3))
         await point_at(view.table.view.viewport())
-        urgent = job_file([{"url": server.url, "priority": 1}], "urgent.jsonl")
-        await view.run.apply(AddJobs([Input.of(urgent)]))
-        await shows(view, [0, 1, 2, 3])
-        await point_at(view.banner)
+        urgent = [Input.of(job_file([{"url": server.url, "priority": 1}], "urgent.jsonl"))]
+        await window.workspace.add(AddJobs(urgent), window)
         await shows(view, [3, 0, 1, 2])
+        await view.run.apply(Move(Ids(["j2"]), to_front=True))  # as a terminal might
+        view.table._find_again_at = 0
+        view.table.catch_up()
+        assert view.table._finding is None and view.table.model.jobs.tolist() == [3, 0, 1, 2]
+        await point_at(view.banner)
+        await shows(view, [2, 3, 0, 1])
 
     in_window(scene)
 
