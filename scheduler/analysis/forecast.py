@@ -145,4 +145,6 @@ def _checked(simulated: Forecast, situation: Situation) -> Forecast:
         if can_judge and floor.seconds > _CLEARLY_SLOWER * seconds:
             watched_at = watched_at and watched_at * floor.seconds / max(seconds, 1e-6)
             seconds, doubt = floor.seconds, max(doubt, floor.pace.doubt)
+        elif floor.is_refused and not is_by_a_window:  # Its slow spells may come again.
+            doubt = max(doubt, floor.pace.doubt)
     return Forecast(seconds + situation.tail, cause, watched_at, doubt)
