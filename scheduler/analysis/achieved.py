@@ -8,7 +8,7 @@ from scheduler.model.arrays import GOOD, OTHER, THROTTLED, Attempts, Floats
 
 _FEWEST = 20
 _LATENCIES_USED = 400
-_BETTER_PARTS = 0.6
+_BETTER_PARTS = 0.6  # a quantile of the pace in each fifth of the time
 _LONG = 20.0  # seconds, over which one bad spell should not set the pace
 
 
