@@ -82,6 +82,7 @@ def foresee(sim, rows):
         (limited(lambda: Fixed(25, 1, 0.3), wait=1), 900),
         (limited(lambda: Open(3)), 900),
         (failing(overloaded, 0.1), 2500),
+        (failing(overloaded, 0.25), 2500),
         (failing(lambda: throttled(0.3), 0.1), 2500),
     ],
 )

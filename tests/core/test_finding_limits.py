@@ -162,7 +162,8 @@ def test_a_limit_is_kept_to_amid_random_failures(refusal, accident):
         return 30 / sim.run().now, log.count(False) / 600
 
     used, refused = zip(*map(one, range(3)), strict=True)
-    assert median(used) > 0.8 and median(refused) < 0.15
+    # Random 429s look just like the limit's own, so they cost more to tell apart.
+    assert median(used) > 0.8 and median(refused) < (0.15 if accident is throttled else 0.1)
 
 
 @pytest.mark.untraced
