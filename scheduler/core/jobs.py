@@ -14,7 +14,15 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from scheduler.core.states import TRANSITIONS, UNUSED, IllegalTransition, State
+from scheduler.core.states import (
+    BACKOFF,
+    QUEUED,
+    RUNNING,
+    TRANSITIONS,
+    UNUSED,
+    IllegalTransition,
+    State,
+)
 from scheduler.core.tokens import PLAIN, JobSize
 
 DEFAULT_PRIORITY = 10
@@ -161,6 +169,10 @@ class JobTable:
 
     def counts_of_lane(self, lane: int) -> Sequence[int]:
         return self.lane_counts[lane * _STATES : (lane + 1) * _STATES]
+
+    def unfinished_in(self, lane: int) -> int:
+        counts = self.counts_of_lane(lane)
+        return counts[QUEUED] + counts[BACKOFF] + counts[RUNNING]
 
     def job_size(self, job: int) -> JobSize:
         requests, tokens, text_bytes, output_cap, hidden = self._job_sizes

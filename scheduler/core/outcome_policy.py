@@ -24,7 +24,7 @@ from scheduler.core.lane import Lane, Refusals
 from scheduler.core.limit_finder import LimitFinder
 from scheduler.core.margins import Widening
 from scheduler.core.network_watch import NetworkWatch
-from scheduler.core.states import BACKOFF, CANCELLED, FAILED, QUEUED, RUNNING, SUCCEEDED, UNKNOWN
+from scheduler.core.states import BACKOFF, CANCELLED, FAILED, QUEUED, SUCCEEDED, UNKNOWN
 from scheduler.core.throttles import Answer
 
 _AUTH_REFUSALS_TO_HOLD = 3
@@ -129,7 +129,7 @@ class OutcomePolicy:
         """The finder hears how every attempt ends."""
         lane = attempt.lane
         if feedback.is_a_refusal(finding):
-            troubles, left = self._troubles_of(attempt.job), self._left_in(lane)
+            troubles, left = self._troubles_of(attempt.job), self._jobs.unfinished_in(lane.number)
             return throttles.answer_to(
                 attempt, finding, troubles.refusals, troubles.failures, left, now
             )
@@ -138,10 +138,6 @@ class OutcomePolicy:
         else:
             lane.finder.traffic.ends.append(now)
         return Answer.RETRY
-
-    def _left_in(self, lane: Lane) -> int:
-        counts = self._jobs.counts_of_lane(lane.number)
-        return counts[QUEUED] + counts[BACKOFF] + counts[RUNNING]
 
     def _is_alive(self, lane: Lane, finding: Finding, now: float) -> bool:
         """Whether 503s are coming and going with our load. If not, it may be an outage."""
@@ -186,7 +182,7 @@ class OutcomePolicy:
     ) -> Decision:
         lane, troubles = attempt.lane, self._troubles_of(attempt.job)
         answer = Answer.HOLD if finding.retry_after else answer
-        rank, left = self._jobs.rank(attempt.job), self._left_in(lane)
+        rank, left = self._jobs.rank(attempt.job), self._jobs.unfinished_in(lane.number)
         is_paced = answer is Answer.PACE
         is_own_fault = throttles.is_own_fault(attempt, troubles.refusals, rank, is_paced, left, now)
         if answer is not Answer.BACKOFF:

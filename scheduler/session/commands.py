@@ -209,7 +209,7 @@ class Commands:
             raise InputError(f"{lane} has found no limit")
         changes = as_settings(finder.limits, lane_settings(self._engine.settings, lane))
         receipt = await self._change(commands.ChangeSettings(changes, lane))
-        self._run.recorder.observed.up_to_date_tallies()
+        self._run.recorder.observed.up_to_date_tallies()  # so the diagnosis keeps what was found
         finder.forget()
         self._engine.core.reconsider(self._engine.core.lane_named[lane])
         return receipt

@@ -100,7 +100,7 @@ def standing(run: Session, troubles: Mapping[Lane, Trouble], limits: list[Wait])
     text = f"{worst.name} {describe_trouble(run, worst, troubles[worst], now)}"
     if others := len(troubles) - 1:
         text += f" {counted(others, 'other lane')} {'is' if others == 1 else 'are'} held up too."
-    elif state == "running" and core.unfinished > _unfinished_in(core, worst):
+    elif state == "running" and core.unfinished > core.jobs.unfinished_in(worst.number):
         text += " The other lanes go on."
     return Standing(STATUS_OF[troubles[worst]], text, waiting_for, state, worst, can_foresee)
 
@@ -211,10 +211,6 @@ def _if_slots_are_enough(run: Session, limits: list[Wait]) -> str:
     enough, lane = capacity_of(probe.steps).enough, run.engine.core.lane_named.get(probe.lane)
     has_them = enough and lane and lane.limiter.active >= enough - 1
     return f" {enough} are enough for {probe.lane}." if has_them else ""
-
-
-def _unfinished_in(core: Scheduler, lane: Lane) -> int:
-    return counts_from(core.jobs.counts_of_lane(lane.number)).unfinished
 
 
 def _listed(parts: list[str]) -> str:

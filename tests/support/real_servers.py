@@ -24,13 +24,13 @@ def app(environ, start_response):
 
 
 @contextlib.contextmanager
-def limited_nginx(folder, limit, latency=0.1, rate=20):
-    """`rate` a second or 4 at once. It gives its URL, and a function that reads its log."""
+def limited_nginx(folder, limit, latency=0.1):
+    """20 a second or 4 at once. It gives its URL, and a function that reads its log."""
     folder = Path(folder).absolute()
     folder.mkdir(exist_ok=True)
     backend = Server(lambda _: Reply(delay=latency))
     http = (
-        f"limit_req_zone $server_port zone=rate:1m rate={rate}r/s;"
+        "limit_req_zone $server_port zone=rate:1m rate=20r/s;"
         "limit_conn_zone $server_port zone=open:1m;"
         f"log_format s '$msec $request_time $status'; access_log {folder}/log s;"
     )
