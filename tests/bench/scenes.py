@@ -5,6 +5,8 @@ import json
 import resource
 import sys
 import time
+import timeit
+from functools import partial
 from pathlib import Path
 from random import Random
 
@@ -13,12 +15,17 @@ import psutil
 from PySide6.QtCore import Qt
 
 from gui.app import application
+from gui.common.text_view import Passage, TextView
 from scheduler.api import commands
 from scheduler.api.plan import Plan
 from scheduler.api.selections import Filter, Ranges
 from scheduler.core.states import SUCCEEDED
 from scheduler.model.inputs import Input
+from scheduler.model.masking import Masker
+from scheduler.session import details
 from tests.support.histories import plant_history
+from tests.support.outputs import COSTLY
+from tests.support.window import DIALOG_COMMANDS, dialog, select, until
 
 
 async def stalls_during(work):
@@ -180,6 +187,37 @@ async def long(window):
         await engine.until(lambda count=count: engine.core.jobs.counts[SUCCEEDED] >= count)
         sizes.append(psutil.Process().memory_info().rss)
     return sizes[1] / sizes[0]
+
+
+async def outputs(window):
+    """The seconds that each output takes to be cut and shown, beside plain lines."""
+    view, found = TextView("Output"), {}
+    view.resize(900, 600)
+    view.show()
+
+    def show(data):
+        view.show_passages([Passage(details._output(data, len(data), Masker()))], follow=True)
+
+    for name, output in ({"plain": "a plain line of text\n" * 20_000} | COSTLY).items():
+        found[name] = timeit.repeat(partial(show, output.encode()), number=1, repeat=9)
+    view.close()
+    return found
+
+
+async def dialogs(window):
+    """The worst stall while each dialog opens."""
+
+    async def open_and_close(command):
+        window.commands[command].trigger()
+        shown = await dialog(window)
+        await asyncio.sleep(0.2)
+        shown.reject()
+
+    run, _ = await with_jobs(window, rates=["20/s"])
+    await run.apply(commands.Resume())
+    await until(window.view.table.model.rowCount)
+    select(window.view, 4000)
+    return {each: (await stalls_during(open_and_close(each)))["worst"] for each in DIALOG_COMMANDS}
 
 
 async def play(launch):

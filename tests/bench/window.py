@@ -114,6 +114,20 @@ def timeline():
     show("drawing a timeline of 100,000 attempts", [s * 1000 for s in frames], "ms")
 
 
+def outputs():
+    found = {name: np.median(times) for name, times in in_child("scenes", "outputs").items()}
+    plain = found.pop("plain")
+    for name, took in found.items():
+        show(f"showing {name} / plain lines", took / plain, f"({took * 1000:.0f} ms)")
+
+
+def dialogs():
+    with fast_server() as url:
+        job_file([url] * 5000)
+        for name, worst in in_child("scenes", "dialogs").items():
+            show(f"loop stall while the dialog {name} opens, worst", worst, "ms")
+
+
 def start_up():
     def seconds(command):
         began = time.perf_counter()
@@ -135,4 +149,6 @@ def start_up():
 
 
 if __name__ == "__main__":
-    run_parts(stalls, lanes, zooming, million, attached, memory, timeline, start_up)
+    run_parts(
+        stalls, lanes, zooming, million, attached, memory, timeline, outputs, dialogs, start_up
+    )

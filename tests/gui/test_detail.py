@@ -1,7 +1,6 @@
 """The detail pane: what it says, and that it stays small and quick however large the job."""
 
 import sys
-import time
 from collections import deque
 from pathlib import Path
 
@@ -22,6 +21,7 @@ from scheduler.model.masking import Masker
 from scheduler.model.spec import JobSpec
 from scheduler.model.terminal_text import plain
 from scheduler.session import details
+from tests.support.outputs import COSTLY
 from tests.support.programs import job_file
 from tests.support.server import Reply
 from tests.support.window import (
@@ -271,26 +271,21 @@ def test_a_selection_and_the_scroll_position_outlast_changes_around_them(in_wind
     in_window(scene)
 
 
-@pytest.mark.untraced
-def test_no_output_holds_up_the_loop(in_window):
-    outputs = [
-        "".join(f"\x1b[38;5;{n % 256}mx" for n in range(50_000)),
-        "".join(f"\x1b[3{n % 8}m{n}\x1b[0m \x1b[1mok\x1b[0m\n" for n in range(20_000)),
-        "[\n" + "".join(f'  {{"n": {n}, "a": "b"}},\n' for n in range(20_000)),
-        *(piece * 100_000 for piece in ("\r", "a\b", "\x1b[Ax", "\x1b]", '{"\\', "\r\x1b[m")),
-    ]
+def test_the_work_of_showing_any_output_is_bounded(in_window, monkeypatch):
+    read, settled = [], details.settled
+    monkeypatch.setattr(details, "settled", lambda text: read.append(len(text)) or settled(text))
 
     async def scene(window):
         view = TextView("Output")
-        view.resize(900, 600)
-        view.show()
-        view.show_passages([Passage("\x1b[38;5;9mThe fonts are loaded.")])
-        view.repaint()
-        for output in outputs:
+        for name, output in COSTLY.items():
             for data in (output.encode(), output[999:].encode()):
-                began = time.thread_time()  # which a busy machine does not stretch
+                read.clear()
                 text = details._output(data, len(data), Masker())
-                view.show_passages([Passage(text)], output[:9], follow=True)
-                assert time.thread_time() - began < 0.05, repr(output[:20])
+                view.show_passages([Passage(text)], name, follow=True)
+                await until(lambda: not view._next_slice.isActive())
+                blocks = map(view.document().findBlockByNumber, range(view.blockCount()))
+                assert 0 < sum(read) <= 80_000 < len(data), name
+                assert len(text) < 20_100 and view.blockCount() <= 1001, name
+                assert max(len(block.layout().formats()) for block in blocks) <= 200, name
 
     in_window(scene)

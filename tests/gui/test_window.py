@@ -24,6 +24,7 @@ from tests.support.programs import ROOT, practice_server
 from tests.support.server import ARRIVAL_MARGIN, Reply, fullest
 from tests.support.window import (
     CTRL,
+    DIALOG_COMMANDS,
     carry_out,
     click,
     dialog,
@@ -145,26 +146,12 @@ def test_order_and_pause_survive_reopening(in_window, serve):
 @pytest.mark.repeat_after_stall(ARRIVAL_MARGIN)
 def test_work_flows_behind_every_dialog_and_menu(in_window, serve):
     server, seconds = serve(), float(os.environ.get("HOLD_DIALOGS", 0))
-    commands = [
-        "add",
-        "add_one",
-        "open_run",
-        "recent",
-        "export",
-        "preferences",
-        "run_settings",
-        "add_lane",
-        "schedule",
-        "pause_for",
-        "limit_for",
-        "rename",
-    ]
 
     async def scene(window):
         view = await load(window, [server.url] * 5000, rates=["20/s"], burst=1)
         press_pause(window)
         select(view, 4000)
-        for command in [*commands, "keys", "priority", "edit", "shortcuts", "about"]:
+        for command in DIALOG_COMMANDS:
             window.commands[command].trigger()
             shown = await dialog(window)
             await hold()
@@ -179,12 +166,10 @@ def test_work_flows_behind_every_dialog_and_menu(in_window, serve):
             await hold()
 
     async def hold():
-        began, cpu = time.time(), time.thread_time()
+        began = time.time()
         await asyncio.sleep(seconds)
         starts = await until(lambda: [t - began for t in server.times if t >= began])
         assert sum(t < seconds for t in starts) >= int(19.2 * seconds)
-        # By the loop's own time, which a busy machine does not stretch.
-        assert time.thread_time() - cpu < seconds + 0.25
 
     in_window(scene)
     assert fullest(server.times, 1) <= 20

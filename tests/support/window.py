@@ -12,6 +12,25 @@ from scheduler.model.inputs import Input
 from tests.support.programs import job_file
 
 CTRL = Qt.KeyboardModifier.ControlModifier
+DIALOG_COMMANDS = (
+    "add",
+    "add_one",
+    "open_run",
+    "recent",
+    "export",
+    "preferences",
+    "run_settings",
+    "add_lane",
+    "schedule",
+    "pause_for",
+    "limit_for",
+    "rename",
+    "keys",
+    "priority",
+    "edit",
+    "shortcuts",
+    "about",
+)
 
 
 async def until(condition):
