@@ -25,7 +25,7 @@ from scheduler.model.masking import Masker
 from scheduler.session import details
 from tests.support.histories import plant_history
 from tests.support.outputs import COSTLY
-from tests.support.window import DIALOG_COMMANDS, dialog, select, until
+from tests.support.window import DIALOG_COMMANDS, dialog, load, press_pause, select
 
 
 async def stalls_during(work):
@@ -204,7 +204,7 @@ async def outputs(window):
     return found
 
 
-async def dialogs(window):
+async def dialogs(window, url):
     """The worst stall while each dialog opens."""
 
     async def open_and_close(command):
@@ -213,10 +213,9 @@ async def dialogs(window):
         await asyncio.sleep(0.2)
         shown.reject()
 
-    run, _ = await with_jobs(window, rates=["20/s"])
-    await run.apply(commands.Resume())
-    await until(window.view.table.model.rowCount)
-    select(window.view, 4000)
+    view = await load(window, [url] * 5000, rates=["20/s"], burst=1)
+    press_pause(window)
+    select(view, 4000)
     return {each: (await stalls_during(open_and_close(each)))["worst"] for each in DIALOG_COMMANDS}
 
 

@@ -123,8 +123,7 @@ def outputs():
 
 def dialogs():
     with fast_server() as url:
-        job_file([url] * 5000)
-        for name, worst in in_child("scenes", "dialogs").items():
+        for name, worst in in_child("scenes", "dialogs", url).items():
             show(f"loop stall while the dialog {name} opens, worst", worst, "ms")
 
 
