@@ -19,7 +19,7 @@ VENV = ROOT / ".venv"
 PYTHON = VENV / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
 # The tests mostly wait, so two at once halve the time. More would disturb those that time things.
 PYTEST = ["-m", "pytest", "-q", "--numprocesses=2", "--dist=worksteal"]
-TEST_SERVERS = {"nginx": "nginx-light", "redis-server": "redis-server"}
+TEST_PROGRAMS = {"curl": "curl", "nginx": "nginx-light", "redis-server": "redis-server"}
 
 
 def lacking_packages(testing: bool) -> list[str]:
@@ -35,10 +35,10 @@ def lacking_packages(testing: bool) -> list[str]:
     if not any(Path("/usr/share/fonts").rglob("*.[ot]tf")):
         lacking.append("fonts-dejavu-core")
     path = f"{os.environ.get('PATH', '')}:/usr/sbin"
-    servers = [
-        package for name, package in TEST_SERVERS.items() if not shutil.which(name, path=path)
+    programs = [
+        package for name, package in TEST_PROGRAMS.items() if not shutil.which(name, path=path)
     ]
-    return lacking + servers * testing
+    return lacking + programs * testing
 
 
 def install_system_packages(packages: list[str]) -> None:

@@ -8,6 +8,7 @@ import msgspec
 from scheduler.config.job_ids import RepeatedId, UsedIds
 from scheduler.config.routing import Router
 from scheduler.core.tokens import JobSize
+from scheduler.formats.neighbours import find_uploads
 from scheduler.formats.source import BadRow, Source
 from scheduler.model.errors import PROBLEMS_SHOWN, BadRows, InputError, NeedsConsent
 from scheduler.model.inputs import Input, ReadOptions
@@ -80,6 +81,8 @@ class JobChecker:
                 spec = item.spec
                 if headers and spec.url:
                     spec.headers = headers | (spec.headers or {})
+                if spec.is_upload:
+                    find_uploads(origin, spec, self._options)
                 if recipe.lane and not spec.lane:
                     spec.lane = recipe.lane
                 lane, job_size = router.admit(spec)
@@ -89,6 +92,8 @@ class JobChecker:
                         id = ids.choose(spec.id, id)
                         ids.add(id, self._origins[-1], line)
                     spec.id = id
+            except NeedsConsent:
+                raise
             except RepeatedId as error:  # An id is shown whole, even if it is an email address.
                 self.problems.add(f"{origin.name}:{line}", masker.credentials(str(error)))
                 yield None

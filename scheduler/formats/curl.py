@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from urllib.parse import quote
 
 from scheduler.formats.captured import request_spec, split_header
+from scheduler.formats.neighbours import read_neighbour
 from scheduler.formats.shell_words import bash_commands, cmd_commands
-from scheduler.formats.source import BadRow, Item, ParsedJob, read_neighbour
+from scheduler.formats.source import BadRow, Item, ParsedJob
 from scheduler.formats.text import Text
 from scheduler.model.errors import NeedsConsent
 from scheduler.model.inputs import Input, ReadOptions

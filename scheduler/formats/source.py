@@ -2,15 +2,10 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import msgspec
 
-from scheduler.formats.text import MAX_LINE
-from scheduler.model.errors import NeedsConsent, describe_os_error
-from scheduler.model.inputs import Input, ReadOptions
 from scheduler.model.spec import JobSpec
-from scheduler.store.parts import refuse_if_owned
 
 
 class ParsedJob(msgspec.Struct, gc=False):
@@ -36,7 +31,8 @@ class Source:
     """An open input, in any format. Its `items` can be gone through once; then `close` it.
 
     A bad row is an item too, so that reading goes on and every problem can be reported.
-    `templated` says that its rows were plain data, which the recipe made into jobs.
+    `templated` says that its rows were plain data, which the recipe made into jobs. `notes` are
+    what the user should know of how it was read; a reader may add to them as it goes.
     """
 
     format: str
@@ -44,25 +40,6 @@ class Source:
     columns: list[str] = field(default_factory=list)
     sheets: list[str] = field(default_factory=list)
     templated: bool = False
+    notes: list[str] = field(default_factory=list)
     fraction_read: Callable[[], float] = lambda: 0.0
     close: Callable[[], None] = lambda: None
-
-
-def read_neighbour(origin: Input, name: str, options: ReadOptions) -> bytes:
-    """Another file that `origin` refers to."""
-    folder = (origin.path.parent if origin.path else Path.cwd()).resolve()
-    try:
-        path = (folder / name).resolve()
-        if not (origin.path and path.is_relative_to(folder)) and not options.allow_outside_files:
-            message = f"{origin.name} reads {name}, which is outside its own folder"
-            raise NeedsConsent(message, "--allow-outside-files", [str(path)])
-        if not path.is_file():
-            raise ValueError(f"{name}: no such file")
-        if path.stat().st_size > MAX_LINE:
-            raise ValueError(f"{name}: a body can be at most 32 MB")
-        refuse_if_owned(path)
-        return path.read_bytes()
-    except OSError as error:
-        raise ValueError(f"{name}: {describe_os_error(error)}") from None
-    except RuntimeError:
-        raise ValueError(f"{name}: its links form a loop") from None

@@ -34,11 +34,13 @@ class ReadOptions:
     encoding: str | None = None
     sheet: str | None = None
     recipe: Recipe = field(default_factory=Recipe)
-    variables: dict[str, str] = field(default_factory=dict)  # for .http files
+    variables: dict[str, str] = field(default_factory=dict)  # for .http files and collections
     base_url: str | None = None
     allow_commands: bool = False
     allow_outside_files: bool = False
     skip_bad_rows: bool = False
+    environment: Path | None = None  # Postman's file of variables
+    data: Path | None = None  # a table, for each row of which a collection is sent
 
 
 @dataclass(frozen=True, slots=True)

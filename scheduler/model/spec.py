@@ -36,6 +36,20 @@ _STRINGS_AND_BRACKETS = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[\[\]{}]')
 NO_JSON = Raw()  # Only this very object is left out when a job is encoded.
 
 
+class Part(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):
+    """One field of a multipart form: a `value`, or the content of a `file`.
+
+    A file is sent under its own name unless `filename` gives another; an empty one sends none.
+    """
+
+    name: str
+    value: str | None = None
+    file: str | None = None
+    filename: str | None = None
+    type: str | None = None  # by default, what a file's name suggests
+    headers: dict[str, str] | None = None
+
+
 class JobSpec(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):
     """One job: a request (`url`), a `command`, or the `input` of a Python handler.
 
@@ -61,11 +75,19 @@ class JobSpec(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True, gc
     timeout: float | str | None = None
     repeatable: bool | None = None
     meta: Raw = NO_JSON
+    body_file: str | None = None  # Files are read as the job is sent, and are not in the run file.
+    multipart: list[Part] | None = None
+    omit_headers: list[str] | None = None  # not sent, although they would be by default
 
     @property
     def http_method(self) -> str:
         has_body = self.json or self.body is not None or self.body_base64 is not None
-        return self.method or ("POST" if has_body else "GET")
+        return self.method or ("POST" if has_body or self.is_upload else "GET")
+
+    @property
+    def is_upload(self) -> bool:
+        """Whether its body is put together as it is sent, so that `content` is empty."""
+        return self.body_file is not None or self.multipart is not None
 
     def content(self) -> bytes:
         if self.json:

@@ -150,3 +150,8 @@ class Assembler:
         elif kind == "message_stop":
             self.complete = True
         return ""
+
+
+def assembler_for(headers: dict[str, str]) -> Assembler | None:
+    """None unless a reply with these headers is a stream."""
+    return Assembler() if headers.get("content-type", "").startswith("text/event-stream") else None

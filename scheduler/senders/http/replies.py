@@ -5,30 +5,23 @@ login page that the lane's `success` rule is there to catch.
 """
 
 import re
-import time
-from http import HTTPStatus
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import httpx
 import msgspec
 
 from scheduler.core.attempt import Health, Verdict
-from scheduler.model.reply_text import reply_text
 from scheduler.model.work import Outcome, failure
-from scheduler.providers.meanings import error_of, meaning_of, message_of
 from scheduler.providers.streams import Assembler
 from scheduler.providers.usage import flag_of, usage_of
+from scheduler.senders.http.error_replies import error_outcome, holds_error
 from scheduler.senders.http.redirects import redirected
 from scheduler.senders.judging.large_json import abridged
 from scheduler.senders.judging.success import has_good_status, unmet_condition
-from scheduler.senders.judging.text import as_utf8, contains, is_wide, shortened
+from scheduler.senders.judging.text import as_utf8, contains, is_wide
 from scheduler.senders.sender import Prepared, Progress
 
-_QUOTED = 16_000  # characters of an error, of which markup and masking may leave few
-_MOST_BYTES_OF_A_CHARACTER = 4
-_WORTH_PARSING = re.compile(rb'"(?:error|usage|usageMetadata|choices|candidates)"')
-_MARKUP = re.compile(r"<[^<>]{0,500}>")
-_PHRASES = {status.value: status.phrase for status in HTTPStatus}
+_WORTH_PARSING = re.compile(rb'"(?:errors?|usage|usageMetadata|choices|candidates)"')
 
 
 class Reply(NamedTuple):
@@ -58,8 +51,8 @@ def judge_reply(prepared: Prepared, progress: Progress, reply: Reply) -> Outcome
 
     trouble = (stream and stream.error) or document
     is_model_call = bool(config.provider or prepared.counts_tokens or stream)
-    if not good or (status < 300 and _holds_error(trouble, is_model_call, success is not None)):
-        outcome = _error(prepared, status, headers, trouble, body)
+    if not good or (status < 300 and holds_error(trouble, is_model_call, success is not None)):
+        outcome = error_outcome(prepared, status, headers, trouble, body)
     elif stream is not None and stream.recognised and not stream.complete:
         outcome = failure("cut_short", "the stream ended before its answer did", Verdict.CUT_OFF)
     elif problem := unmet_condition(success, body, headers):
@@ -74,30 +67,3 @@ def judge_reply(prepared: Prepared, progress: Progress, reply: Reply) -> Outcome
             outcome.usage = usage_of(document)
     outcome.body = body
     return outcome
-
-
-def _holds_error(document: Any, is_model_call: bool, has_own_rule: bool) -> bool:
-    """Elsewhere a field named `error` may be data, unless the reply holds little else."""
-    if has_own_rule or not error_of(document):
-        return False
-    envelope = {"error", "type", "id", "request_id", "user_id", "status", "code", "message"}
-    return is_model_call or (isinstance(document, dict) and document.keys() <= envelope)
-
-
-def _error(
-    prepared: Prepared, status: int, headers: dict[str, str], document: Any, body: bytes
-) -> Outcome:
-    provider = prepared.config.provider
-    safe_statuses = provider.retry_statuses if provider else []
-    meaning = meaning_of(status, headers, document, safe_statuses, time.time())
-    said = message_of(document)
-    if not said:
-        start = reply_text(body[: _QUOTED * _MOST_BYTES_OF_A_CHARACTER + 1], headers)
-        said = _MARKUP.sub(" ", shortened(start, _QUOTED))
-    heading = f"{status} {_PHRASES.get(status, '')}".strip()
-    if 200 <= status < 300:
-        heading += " with an error inside" if error_of(document) else " is not a success here"
-    said = " ".join(shortened(said, _QUOTED).split())
-    message = meaning.prefix + (f"{heading}: {said}" if said else heading)
-    verdict = meaning.verdict if status >= 300 or error_of(document) else Verdict.FAILED
-    return Outcome(verdict, meaning.health, message, meaning.retry_after, kind=meaning.kind)

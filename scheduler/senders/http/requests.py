@@ -4,6 +4,7 @@ import hashlib
 import uuid
 
 import httpx
+import msgspec
 
 from scheduler import __version__
 from scheduler.config.lanes import LaneConfig
@@ -12,6 +13,7 @@ from scheduler.model.spec import JobSpec
 from scheduler.model.work import Hop
 from scheduler.senders.credentials import Credentials
 from scheduler.senders.http.redirects import cookies_of
+from scheduler.senders.http.uploads import Upload
 from scheduler.senders.http.urls import parse_url
 
 _NO_AUTH = httpx.Auth()
@@ -37,6 +39,8 @@ def headers_for(
                 headers[name.lower()] = value.strip()
     for name in _SET_BY_TRANSPORT:
         headers.pop(name, None)
+    for name in spec.omit_headers or ():
+        headers.pop(name.lower(), None)
     if hop and not hop.keeps_body:
         headers.pop("content-type", None)
     return headers
@@ -45,6 +49,8 @@ def headers_for(
 def idempotency_key(run_id: str, job_id: str, spec: JobSpec) -> str:
     """The same across retries and restarts, and different once the job is edited."""
     digest = hashlib.sha256(f"{run_id}\0{job_id}\0{spec.url}\0".encode() + spec.content())
+    if spec.is_upload:
+        digest.update(msgspec.json.encode([spec.body_file, spec.multipart]))
     return str(uuid.UUID(bytes=digest.digest()[:16], version=4))
 
 
@@ -61,8 +67,10 @@ def request_for(
         url = url.copy_with(userinfo=b"")
         if "authorization" not in headers:  # httpx would let the URL win over the header.
             auth = httpx.BasicAuth(login.username, login.password)
-    # JSON goes as bytes, since httpx's `json` would write the user's numbers anew.
-    content = spec.content() if hop is None or hop.keeps_body else b""
+    content: bytes | Upload = b""
+    if hop is None or hop.keeps_body:
+        # JSON goes as bytes, since httpx's `json` would write the user's numbers anew.
+        content = Upload(spec, headers := dict(headers)) if spec.is_upload else spec.content()
     request = _with_content(hop.method if hop else spec.http_method, url, headers, content)
     if cookies := cookies_of(hop):
         _add_cookies(request, cookies)
@@ -70,11 +78,14 @@ def request_for(
 
 
 def _with_content(
-    method: str, url: httpx.URL, headers: dict[str, str], content: bytes
+    method: str, url: httpx.URL, headers: dict[str, str], content: bytes | Upload
 ) -> httpx.Request:
     """What `httpx.Request` makes of `content`. Given a stream, it spares most of its work."""
     pairs = [] if "host" in headers else [(b"Host", url.netloc)]
     pairs += [(name.encode(), value.encode()) for name, value in headers.items()]
+    if isinstance(content, Upload):
+        pairs.append((b"Content-Length", b"%d" % content.size))
+        return httpx.Request(method, url, headers=pairs, stream=content)
     if content or method.upper() in _ALWAYS_WITH_LENGTH:
         pairs.append((b"Content-Length", b"%d" % len(content)))
     return httpx.Request(method, url, headers=pairs, stream=httpx.ByteStream(content))

@@ -22,7 +22,7 @@ from scheduler.model.masking import Masker
 from scheduler.model.spec import Origin, origin_of
 from scheduler.model.work import Outcome, failure
 from scheduler.providers.advertised import advertised
-from scheduler.providers.streams import Assembler
+from scheduler.providers.streams import Assembler, assembler_for
 from scheduler.senders.http.bodies import TooLarge, read_body
 from scheduler.senders.http.connections import Connections, Lease, route_of
 from scheduler.senders.http.masking import mask_failure
@@ -131,7 +131,7 @@ class HttpSender:
         headers = dict(response.headers.items())
         self._note_reply(lease, response, headers)
         limits = advertised(headers, time.time())
-        stream = Assembler() if _is_event_stream(headers) else None
+        stream = assembler_for(headers)
         on_part = partial(_show_events, stream, progress) if stream else None
         try:
             parts = await read_body(response, headers, prepared.config.max_reply_bytes, on_part)
@@ -197,10 +197,6 @@ class HttpSender:
         """For a whole timeout, by when any request that the host did accept would have ended."""
         now = monotonic()
         return now - self._unanswered_since.setdefault(origin, now) > prepared.timeout
-
-
-def _is_event_stream(headers: dict[str, str]) -> bool:
-    return headers.get("content-type", "").startswith("text/event-stream")
 
 
 def _headers_of(prepared: Prepared) -> dict[str, str]:

@@ -1,0 +1,130 @@
+"""Bodies that hold files. They are read from disk as they are sent, so their size is no matter.
+
+httpx's own multipart encoder would read them on the loop, and puts every value ahead of every
+file, where servers such as S3 go by the order.
+"""
+
+import asyncio
+import mimetypes
+import re
+import secrets
+from collections.abc import AsyncIterator, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import httpx
+
+from scheduler.model.errors import describe_os_error
+from scheduler.model.spec import JobSpec, Part
+
+_STEP = 2**18
+_BOUNDARY = re.compile(r';\s*boundary=(?:"([^"]+)"|([^\s;]+))', re.IGNORECASE)
+_IN_QUOTES = str.maketrans({'"': "%22", "\r": "%0D", "\n": "%0A"})  # as browsers and curl do
+# Python's own table, so that a file has the same type on every machine.
+_TYPES = mimetypes.MimeTypes()
+
+
+class FileFault(httpx.RequestError):
+    """A file cannot be read. The body stays short of its stated length, so no server takes it."""
+
+
+class _File(NamedTuple):
+    path: Path
+    size: int
+
+
+class Upload(httpx.AsyncByteStream):
+    """The body of a job with `body_file` or `multipart`. Making one can raise FileFault.
+
+    `headers` are the request's, with lower-case names. It adds a content type that they lack.
+    """
+
+    def __init__(self, spec: JobSpec, headers: dict[str, str]) -> None:
+        self.fault: FileFault | None = None  # kept, since a transport may pass on another error
+        if spec.body_file is not None:
+            self._pieces: list[bytes | _File] = [_found(spec.body_file)]
+            if not any(name.lower() == "content-type" for name in spec.omit_headers or ()):
+                headers.setdefault("content-type", _type_of(spec.body_file))
+        else:
+            self._pieces = list(_form(spec.multipart or [], _boundary_for(headers)))
+        self.size = sum(
+            each.size if isinstance(each, _File) else len(each) for each in self._pieces
+        )
+
+    def whole(self) -> bytes:
+        """For a load test, which sends the same bytes again and again. It blocks."""
+        return b"".join(p.path.read_bytes() if isinstance(p, _File) else p for p in self._pieces)
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        for piece in self._pieces:
+            if isinstance(piece, bytes):
+                yield piece
+                continue
+            for start in range(0, piece.size, _STEP):
+                try:
+                    yield await asyncio.to_thread(_read, piece, start)
+                except FileFault as fault:
+                    self.fault = fault
+                    raise
+
+
+def _found(name: str) -> _File:
+    try:
+        if not (path := Path(name)).is_file():
+            raise FileFault(f"{name}: no such file")
+        return _File(path, path.stat().st_size)
+    except OSError as error:
+        raise FileFault(f"{name}: {describe_os_error(error)}") from None
+
+
+def _read(file: _File, start: int) -> bytes:
+    """It opens the file for each step, so that a cancelled upload leaves nothing open."""
+    wanted = min(_STEP, file.size - start)
+    try:
+        with file.path.open("rb") as opened:
+            opened.seek(start)
+            data = opened.read(wanted)
+            has_changed = opened.seek(0, 2) != file.size
+    except OSError as error:
+        raise FileFault(f"{file.path}: {describe_os_error(error)}") from None
+    if has_changed:
+        raise FileFault(f"{file.path}: it changed while it was being sent")
+    return data
+
+
+def _type_of(name: str) -> str:
+    kind, packed = _TYPES.guess_type(Path(name).name)
+    return kind if kind and not packed else "application/octet-stream"
+
+
+def _boundary_for(headers: dict[str, str]) -> bytes:
+    kind = headers.get("content-type", "multipart/form-data")
+    if stated := _BOUNDARY.search(kind):
+        return (stated[1] or stated[2]).encode()
+    boundary = secrets.token_hex(16)
+    headers["content-type"] = f"{kind}; boundary={boundary}"
+    return boundary.encode()
+
+
+def _form(parts: list[Part], boundary: bytes) -> Iterator[bytes | _File]:
+    for part in parts:
+        yield b"--%b\r\n%b\r\n" % (boundary, _head_of(part).encode())
+        if part.file is not None:
+            yield _found(part.file)
+        elif part.value:
+            yield part.value.encode()
+        yield b"\r\n"
+    yield b"--%b--\r\n" % boundary
+
+
+def _head_of(part: Part) -> str:
+    filename, kind = part.filename, part.type
+    if filename is None and part.file is not None:
+        filename = Path(part.file).name
+    if kind is None and filename:
+        kind = _type_of(filename)
+    disposition = f'form-data; name="{part.name.translate(_IN_QUOTES)}"'
+    if filename:
+        disposition += f'; filename="{filename.translate(_IN_QUOTES)}"'
+    headers = {"Content-Disposition": disposition, "Content-Type": kind, **(part.headers or {})}
+    return "".join(f"{name}: {value}\r\n" for name, value in headers.items() if value)
