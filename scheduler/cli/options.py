@@ -78,7 +78,11 @@ reading = together(
     value("--id-column", "NAME", "The column that holds ids, with a template."),
     value("--priority-column", "NAME", "The column that holds priorities, with a template."),
     value("--lane", "NAME", "For jobs that name none."),
-    value("--var variables", "NAME=VALUE", "For .http files. Repeatable.", multiple=True),
+    value(
+        "--var variables", "NAME=VALUE", "For .http files and Postman. Repeatable.", multiple=True
+    ),
+    value("--environment", "F.json", "A Postman environment.", type=PATH),
+    value("--data", "F", "A table; a Postman collection is sent for each row.", type=PATH),
     flag("--skip-bad-rows", "Go on without the rows that cannot be read."),
     flag("--allow-commands", "Let job files run commands."),
     flag("--allow-outside-files", "Let job files read files outside their folder."),

@@ -104,6 +104,8 @@ def _read_options(given: Given, headers: dict[str, str], settings: Given) -> Rea
         allow_commands=bool(given.get("allow_commands")),
         allow_outside_files=bool(given.get("allow_outside_files")),
         skip_bad_rows=bool(given.get("skip_bad_rows")),
+        environment=given.get("environment"),
+        data=given.get("data"),
     )
 
 

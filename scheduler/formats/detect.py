@@ -20,11 +20,13 @@ TITLES = {
     "bodies": "Request bodies",
     "curl": "cURL commands",
     "http": ".http file",
+    "postman": "Postman collection",
     "har": "HAR archive",
     "vegeta": "vegeta targets",
     "vegeta-json": "vegeta JSON targets",
 }
 ANTHROPIC_DOCUMENT = re.compile(r'\s*\{\s*"requests"\s*:\s*\[')
+_POSTMAN_MARK = re.compile(r'"_postman_\w+"\s*:|"schema"\s*:\s*"https://schema\.(get)?postman\.com')
 _REQUEST_LINE = re.compile(r"(GET|POST|PUT|PATCH|DELETE|HEAD|OPTIONS)\s+(https?://|/|\{\{)", re.I)
 _URL_LIKE = re.compile(r"\w{0,8}:?//|www\.")
 
@@ -44,9 +46,12 @@ def detect(head: str, suffix: str, recipe: Recipe) -> str:
         return "json"
     if re.match(r'\s*\{\s*"log"\s*:\s*\{', head):
         return "har"
+    objects = sum(line.startswith("{") for line in lines)
+    is_one_object = first.startswith("{") and (len(lines) == 1 or not first.endswith("}"))
+    if is_one_object and _POSTMAN_MARK.search(head):
+        return "postman"
     if ANTHROPIC_DOCUMENT.match(head):
         return "anthropic-batch"
-    objects = sum(line.startswith("{") for line in lines)
     if re.match(r"(\$ )?curl(\.exe)?\s", first):
         return "curl"
     if _REQUEST_LINE.match(first) or DEFINITION.match(first) or suffix in (".http", ".rest"):

@@ -126,6 +126,10 @@ def _read(file: BinaryIO, origin: Input, options: ReadOptions) -> Source:
     elif name in ("curl", "http", "vegeta"):
         reader = {"curl": read_curl, "http": read_http, "vegeta": read_targets}[name]
         source = Source(name, reader(text, origin, options))
+    elif name == "postman":
+        from scheduler.formats.postman.collection import read_collection
+
+        source = read_collection(text, origin, options)
     else:
         source = _records(name, text, recipe, template)
     if template and not source.templated and source.format != "bodies":

@@ -1,9 +1,7 @@
-import contextlib
 import io
 import json
 import tracemalloc
 import zipfile
-from pathlib import Path
 from urllib.parse import unquote
 
 import pytest
@@ -11,38 +9,15 @@ import xlsxwriter
 from hypothesis import given
 from hypothesis import strategies as st
 
-from scheduler.config.job_checks import JobChecker
-from scheduler.config.job_ids import UsedIds
-from scheduler.config.routing import Router
-from scheduler.config.secrets import Secrets
 from scheduler.formats.detect import TITLES
-from scheduler.formats.reading import named_errors, open_source
 from scheduler.formats.template import Template
 from scheduler.model.errors import InputError, NeedsConsent
-from scheduler.model.inputs import Input, ReadOptions, Recipe
-from scheduler.model.settings import settings_from
-from scheduler.model.spec import decode_spec, encode_spec
+from scheduler.model.inputs import Recipe
 from tests.support.programs import SAMPLES
+from tests.support.reading import URL, read
 
-URL = "http://localhost/"
-ROUTER = Router(settings_from({"base_url": URL}), Secrets(), {})
 TABLE = f'id,note,URL\n007,"café, ""x""\nnext",{URL}a\n008,plain,{URL}b\n'
 EXPECTED = [("007", f"{URL}a", {"note": 'café, "x"\nnext'}), ("008", f"{URL}b", {"note": "plain"})]
-
-
-def read(data, **options):
-    origin = (
-        Input.of(str(data))
-        if isinstance(data, Path)
-        else Input("f", data=data.encode() if isinstance(data, str) else data)
-    )
-    options = ReadOptions(base_url=URL, **options)
-    checker = JobChecker([origin], options, ROUTER, UsedIds())
-    with contextlib.closing(open_source(origin, options)) as source, named_errors(origin):
-        jobs = [job.spec for job in checker.jobs(source, 1, origin) if job]
-    if checker.problems.count:
-        raise InputError("\n".join(checker.problems.shown))
-    return [decode_spec(encode_spec(job)) for job in jobs]  # as the run file gives them back
 
 
 def summary(jobs):

@@ -47,9 +47,7 @@ class Upload(httpx.AsyncByteStream):
                 headers.setdefault("content-type", _type_of(spec.body_file))
         else:
             self._pieces = list(_form(spec.multipart or [], _boundary_for(headers)))
-        self.size = sum(
-            each.size if isinstance(each, _File) else len(each) for each in self._pieces
-        )
+        self.size = sum(p.size if isinstance(p, _File) else len(p) for p in self._pieces)
 
     def whole(self) -> bytes:
         """For a load test, which sends the same bytes again and again. It blocks."""
