@@ -79,7 +79,7 @@ reading = together(
     value("--priority-column", "NAME", "The column that holds priorities, with a template."),
     value("--lane", "NAME", "For jobs that name none."),
     value(
-        "--var variables", "NAME=VALUE", "For .http files and Postman. Repeatable.", multiple=True
+        "--var variables", "NAME=VALUE", "For .http and Postman. Repeatable.", multiple=True
     ),
     value("--environment", "F.json", "A Postman environment.", type=PATH),
     value("--data", "F", "A table; a Postman collection is sent for each row.", type=PATH),
