@@ -125,7 +125,8 @@ def _read(file: BinaryIO, origin: Input, options: ReadOptions) -> Source:
         source = Source(name, (read_urls if name == "urls" else read_har)(text))
     elif name in ("curl", "http", "vegeta"):
         reader = {"curl": read_curl, "http": read_http, "vegeta": read_targets}[name]
-        source = Source(name, reader(text, origin, options))
+        source = reader(text, origin, options)
+        source = source if isinstance(source, Source) else Source(name, source)
     elif name == "postman":
         from scheduler.formats.postman.collection import read_collection
 

@@ -20,6 +20,7 @@ class Recipe(msgspec.Struct, omit_defaults=True, kw_only=True):
     lane: str | None = None
     id_column: str | None = None
     priority_column: str | None = None
+    allow_empty_cells: bool = False  # in a URL's path
 
     @property
     def is_set(self) -> bool:
