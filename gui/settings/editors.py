@@ -23,6 +23,7 @@ _CHOICES = {
     "accounting": {
         "used": "The longest answer allowed, until the true length is known",
         "cap_stays": "The longest answer allowed, however short the answer is",
+        "larger": "The prompt or the longest answer allowed, whichever is larger",
         "produced": "Only the tokens that were really used",
     },
 }

@@ -6,6 +6,7 @@ tokens is believed. Otherwise its input is guessed from its bytes, and its outpu
 
 Providers count output differently, and a lane's `Accounting` says how. With "used", the cap is
 charged and what was not produced is given back. With "cap_stays", nothing is given back. With
+"larger", nothing is given back either, but only the larger of the input and the cap counts. With
 "produced", only real output counts, so the longest recent output stands in for the cap.
 """
 
@@ -15,7 +16,7 @@ from typing import Literal, NamedTuple
 
 from scheduler.core.limits import Cost
 
-Accounting = Literal["used", "cap_stays", "produced"]
+Accounting = Literal["used", "cap_stays", "larger", "produced"]
 NOT_STATED = -1
 
 # English takes about four bytes a token, and Chinese or code nearer three.
@@ -80,7 +81,7 @@ class Estimator:
             output_tokens = self._longest_output or _UNCAPPED_OUTPUT_GUESS
         elif self.accounting == "produced" and self._longest_output is not None:
             output_tokens = min(cap, self._longest_output)
-        return Cost(requests, input_tokens + output_tokens, input_tokens, output_tokens)
+        return self._together(requests, input_tokens, output_tokens)
 
     def least(self, job_size: JobSize) -> Cost:
         """The charge below which a job cannot be, for refusing one that would never fit."""
@@ -88,16 +89,21 @@ class Estimator:
             return self.cost(job_size)
         input_tokens = int(job_size.text_bytes * min(self._densest, _USUAL_TOKENS_PER_BYTE))
         output_tokens = 0 if self.accounting == "produced" else max(job_size.output_cap, 0)
-        return Cost(job_size.requests, input_tokens + output_tokens, input_tokens, output_tokens)
+        return self._together(job_size.requests, input_tokens, output_tokens)
 
     def actual_cost(self, job_size: JobSize, usage: Usage) -> Cost:
         """What stays charged once the usage is known. Later guesses learn from it."""
         if job_size.text_bytes:
             self._learn(job_size.text_bytes, usage)
         input_tokens, output_tokens = usage.input - usage.unmetered, usage.output
-        if self.accounting == "cap_stays":
+        if self.accounting in ("cap_stays", "larger"):
             output_tokens = max(output_tokens, job_size.output_cap)
-        return Cost(job_size.requests, input_tokens + output_tokens, input_tokens, output_tokens)
+        return self._together(job_size.requests, input_tokens, output_tokens)
+
+    def _together(self, requests: int, input_tokens: int, output_tokens: int) -> Cost:
+        if self.accounting == "larger":
+            return Cost(requests, max(input_tokens, output_tokens), input_tokens, output_tokens)
+        return Cost(requests, input_tokens + output_tokens, input_tokens, output_tokens)
 
     def _learn(self, size: int, usage: Usage) -> None:
         if self._recent is None:

@@ -74,16 +74,19 @@ def test_small_jobs_cannot_starve_a_large_one_of_higher_priority():
     assert sim.run().order.index(large) == 6
 
 
-@pytest.mark.parametrize("accounting", ["used", "cap_stays"])
+@pytest.mark.parametrize("accounting", ["used", "cap_stays", "larger"])
 def test_a_token_budget_is_filled_and_never_broken(accounting):
     random, counted = Random(3), []
 
     def answer(attempt, now):
         job_size = sim.core.jobs.job_size(attempt.job)
         usage = Usage(job_size.text_bytes // 4 - 15, random.randint(20, job_size.output_cap))
-        counted.append(
-            (now, usage.input + (usage.output if accounting == "used" else job_size.output_cap))
-        )
+        charges = {
+            "used": usage.input + usage.output,
+            "cap_stays": usage.input + job_size.output_cap,
+            "larger": max(usage.input, job_size.output_cap),
+        }
+        counted.append((now, charges[accounting]))
         return random.uniform(0.05, 0.15), ok(usage=usage)
 
     sim = Simulation(answer, slots=20, tokens=["30000/5s"], accounting=accounting)
