@@ -48,6 +48,7 @@ class Workbook:
         except Exception:  # openpyxl passes on whatever a damaged part provokes.
             raise Unreadable(_DAMAGED) from None
         self.sheets = [s.title for s in self._book.worksheets if s.sheet_state == "visible"]
+        self.notes: list[str] = []
 
     def choose(self, name: str, stated: str | None, wanted: Sequence[str]) -> str:
         listed = ", ".join(map(repr, self.sheets))
