@@ -1,0 +1,1 @@
+"""Postman collections, with their variables, an environment and a data table."""

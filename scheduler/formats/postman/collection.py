@@ -1,0 +1,123 @@
+"""Reading a Postman collection: a job for each request, and for each row of a data table."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from scheduler.formats.escapes import as_text
+from scheduler.formats.postman.notes import listed, notes_on
+from scheduler.formats.postman.outline import Outline, Saved
+from scheduler.formats.postman.requests import build
+from scheduler.formats.postman.scripts import Scripts
+from scheduler.formats.postman.secrets import is_secret, refuse_if_shown
+from scheduler.formats.postman.side_files import read_data, read_environment
+from scheduler.formats.postman.variables import CLOCKS, USE, Filler, Variables
+from scheduler.formats.source import BadRow, Item, ParsedJob, Source
+from scheduler.formats.template import column_key, whole_priority
+from scheduler.formats.text import Text
+from scheduler.model.inputs import Input, ReadOptions
+from scheduler.model.spec import JobSpec, normalize, origin_of, raw_json
+
+
+def read_collection(text: Text, origin: Input, options: ReadOptions) -> Source:
+    collection = _Collection(Outline(text.whole()), options)
+    return Source("postman", collection.items(), notes=collection.notes)
+
+
+class _Collection:
+    """A collection with its variables. Its `notes` are complete once its items are read."""
+
+    def __init__(self, outline: Outline, options: ReadOptions) -> None:
+        self._options = options
+        self._requests = [each for each in outline.requests if isinstance(each, Saved)]
+        self._unreadable = [each for each in outline.requests if isinstance(each, BadRow)]
+        scripts = Scripts(outline.events)
+        environment = read_environment(options.environment) if options.environment else []
+        saved = [*outline.variables, *environment]
+        self._variables = Variables(options.variables, saved, scripts.setters)
+        self._secrets = {n for n, entry in self._variables.saved.items() if is_secret(n, entry)}
+        self._used: set[str] = set()
+        self._without_key: dict[str, None] = {}
+        self.notes = list(notes_on(self._requests, scripts))
+
+    def items(self) -> Iterator[Item]:
+        yield from self._unreadable
+        data = self._options.data
+        if data is None or not self._requests:
+            yield from self._jobs({}, "")
+        else:
+            for line, row in read_data(data, self._names_in_use(), self._options):
+                if isinstance(row, str):
+                    yield BadRow(self._requests[0].line, f"{data}:{line}: {row}")
+                else:
+                    yield from self._jobs(row, f" with {data}:{line}")
+        self.notes += self._notes_on_values()
+
+    def _names_in_use(self) -> set[str]:
+        """Those that a column could fill."""
+        saved, given = self._variables.saved, self._variables.given
+        requests = [(each.request, each.auth) for each in self._requests]
+        values = [entry.value for entry in saved.values()]
+        everything = bytes(raw_json([requests, values, given, self._options.recipe.headers]))
+        return set(USE.findall(everything.decode())) - given.keys()
+
+    def _jobs(self, row: dict[str, Any], place: str) -> Iterator[Item]:
+        for number, saved in enumerate(self._requests, 1):
+            try:
+                spec = self._job(saved, row)
+                if row:
+                    self._apply_columns(spec, row, number)
+                yield ParsedJob(saved.line, spec)
+            except ValueError as error:
+                yield BadRow(saved.line, f"{saved.title}{place}: {error}")
+
+    def _job(self, saved: Saved, row: dict[str, Any]) -> JobSpec:
+        filler = Filler(self._variables, row)
+        spec, lacks_key = build(saved, filler, self._options.recipe)
+        secrets = sorted(filler.used & self._secrets)
+        refuse_if_shown(spec, ((name, self._variables.saved[name].text) for name in secrets))
+        # These are checked again later, but by then the request's name and its row are not known.
+        normalize(spec)
+        if spec.url and not spec.url.startswith("/"):
+            origin_of(spec.url)
+        *folders, name = saved.names
+        spec.meta = raw_json(row | {"postman_folder": "/".join(folders), "postman_request": name})
+        self._used |= filler.used
+        if lacks_key:
+            self._without_key[saved.title] = None
+        return spec
+
+    def _apply_columns(self, spec: JobSpec, row: dict[str, Any], number: int) -> None:
+        recipe = self._options.recipe
+        if recipe.id_column:
+            spec.id = _cell(row, recipe.id_column)
+            if spec.id and len(self._requests) > 1:
+                spec.id += f":{number}"
+        if recipe.priority_column and (text := _cell(row, recipe.priority_column)):
+            spec.priority = whole_priority(text)
+
+    def _notes_on_values(self) -> Iterator[str]:
+        if stale := self._used & self._variables.setters.keys():
+            yield f"A script would set {_shown(stale)}. The saved value is sent instead."
+        if clocks := self._used & CLOCKS.keys():
+            yield f"The time in {_shown(clocks)} is when the file was read, not when a job is sent."
+        if self._without_key:
+            yield (
+                f"The credential of {listed(self._without_key)} is empty, so it is left out. The "
+                "run's own key is used if it has one."
+            )
+        if secrets := self._used & self._secrets:
+            yield (
+                f"The run file will hold the value of {_shown(secrets)}, as a part of the jobs. To "
+                "keep a key out, give its variable an empty value and give the run its own header."
+            )
+
+
+def _shown(names: set[str]) -> str:
+    return listed(f"{{{{{name}}}}}" for name in sorted(names))
+
+
+def _cell(row: dict[str, Any], column: str) -> str:
+    for name, value in row.items():
+        if column_key(name) == column_key(column):
+            return as_text(value)
+    raise ValueError(f"the row has no {column!r}")
