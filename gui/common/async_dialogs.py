@@ -149,6 +149,13 @@ async def pick_files(
     return [Path(name) for name in dialog.selectedFiles()] if await shown(dialog) else []
 
 
+async def pick_folder(parent: QWidget, title: str, start: str) -> Path | None:
+    dialog = QFileDialog(parent, title, start)
+    dialog.setFileMode(dialog.FileMode.Directory)
+    dialog.setOption(dialog.Option.ShowDirsOnly)
+    return Path(dialog.selectedFiles()[0]) if await shown(dialog) else None
+
+
 class FormDialog(QDialog):
     """A form above its buttons. It fits the screen, and the form scrolls if it must.
 

@@ -6,6 +6,7 @@ Kind = Literal[
     "text",
     "proxy",
     "file",
+    "folder",
     "handler",
     "json",
     "words",
@@ -130,6 +131,9 @@ PAGES = {
               "httpx is slower, but hangs up at once when a request is cancelled.", "pyreqwest"),
         Field("max_reply_bytes", "Largest reply", "bytes", "A job whose reply is larger fails.",
               "64 MB"),
+        Field("save_to", "Save replies in", "folder",
+              "A folder. Each good reply goes there as a file, whatever its size.",
+              "only in the run"),
         Field("arrival_margin", "Time to arrive", "text",
               "How long a request may take to reach the server, as in 200ms. "
               "Left empty, it fits the rate's period, and widens if the server refuses.",

@@ -40,7 +40,10 @@ class ExportDialog(FormDialog):
         self.path = line("File")
         self.picks = line("Extra columns")
         where = row((self.path, 1), button("Browse…", lambda: spawn(self._browse())))
-        picks_help = "Optional. Fields of JSON replies, with commas between, as in data.id, total."
+        picks_help = (
+            "Optional. Fields of JSON replies, or headers, with commas between, "
+            "as in data.id, total, header:ETag."
+        )
         self.lay_out(
             entries(
                 ("&What", Entry(self.kind)),

@@ -7,7 +7,7 @@ from typing import Any
 
 from PySide6.QtWidgets import QCheckBox, QLineEdit, QPlainTextEdit, QSpinBox, QWidget
 
-from gui.common.async_dialogs import pick_files, spawn
+from gui.common.async_dialogs import pick_files, pick_folder, spawn
 from gui.common.entries import Entry, blamed_on
 from gui.common.settings_fields import parse_field, show_field
 from gui.common.settings_pages import Field
@@ -111,7 +111,7 @@ class _Text(Editor):
         self._references: dict[str, str] = {}  # by the note that stands for each
         self._edit: QLineEdit | QPlainTextEdit
         self._edit = text_area(field.title, lines=3) if field.kind == "pairs" else line(field.title)
-        if field.kind in ("file", "handler"):
+        if field.kind in ("file", "folder", "handler"):
             among = row((self._edit, 1), button("Browse…", lambda: spawn(self._browse())))
         self.widget, self.entry = self._edit, Entry(self._edit, help, among)
 
@@ -139,6 +139,8 @@ class _Text(Editor):
             if self._references and _HIDDEN.strip() in text:
                 raise ValueError("leave the note in brackets whole, or replace all of it")
             value = parse_field(self._field.name, text)
+            if value and self._field.kind == "folder":
+                return os.path.abspath(os.path.expanduser(value))
             return _existing_file(value) if value and self._field.kind == "file" else value
 
     def _text(self) -> str:
@@ -149,9 +151,17 @@ class _Text(Editor):
         if self._field.kind == "handler":
             await browse_for_handler(self._edit)
             return
+        if self._field.kind == "folder":
+            await browse_for_folder(self._edit, self._field.title)
+            return
         kinds = "Certificates and keys (*.pem *.crt *.cer *.key);;All files (*)"
         for path in (await pick_files(self._edit, self._field.title, self._text(), kinds))[:1]:
             self._edit.setText(str(path))
+
+
+async def browse_for_folder(edit: QLineEdit, title: str) -> None:
+    if folder := await pick_folder(edit, title, edit.text()):
+        edit.setText(str(folder))
 
 
 def _existing_file(text: str) -> str:

@@ -59,6 +59,7 @@ policy = together(
     value("--workers", "tcp://HOST:8786", "Run commands and handlers on Dask."),
     value("--metrics", "[HOST:]PORT", "Serve Prometheus metrics."),
     value("--transport", "NAME", "pyreqwest or httpx. [default: pyreqwest]"),
+    value("--save-to", "FOLDER", "Save each reply there as a file.", type=PATH),
     value("--handler", "F.py:name", "Call this for each row."),
 )
 connection = together(
@@ -78,9 +79,7 @@ reading = together(
     value("--id-column", "NAME", "The column that holds ids, with a template."),
     value("--priority-column", "NAME", "The column that holds priorities, with a template."),
     value("--lane", "NAME", "For jobs that name none."),
-    value(
-        "--var variables", "NAME=VALUE", "For .http and Postman. Repeatable.", multiple=True
-    ),
+    value("--var variables", "NAME=VALUE", "For .http and Postman. Repeatable.", multiple=True),
     value("--environment", "F.json", "A Postman environment.", type=PATH),
     value("--data", "F", "A table; a Postman collection is sent for each row.", type=PATH),
     flag("--skip-bad-rows", "Go on without the rows that cannot be read."),
@@ -90,7 +89,7 @@ reading = together(
 output = together(
     value("--out", "F", "Results: .jsonl, .csv, .tsv, .xlsx or .html.", type=PATH),
     value("--out-format", "NAME", "Also openai-batch, or failures to run again."),
-    value("--pick picks", "FIELD", "A field of JSON replies, as a column.", multiple=True),
+    value("--pick picks", "FIELD", "A JSON reply's field, or header:NAME.", multiple=True),
 )
 windowed = together(
     flag("--window", "Show it in the window."),

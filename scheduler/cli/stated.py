@@ -27,6 +27,7 @@ def stated_settings(given: Mapping[str, Any]) -> dict[str, Any]:
     stated |= {name: list(given.get(name, ())) or None for name in ("rates", "tokens")}
     prices = {field: given[name] for name, field in _PRICES.items() if given.get(name) is not None}
     stated["prices"] = prices or None
+    stated["save_to"] = str(folder.absolute()) if (folder := given.get("save_to")) else None
     stated["learn_limits"] = False if given.get("no_learn") else None
     if share := given.get("use_at_most"):
         stated["use_at_most"] = int(share) if (share := share.rstrip("% ")).isdecimal() else share

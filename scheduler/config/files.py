@@ -17,7 +17,7 @@ from scheduler.store.parts import refuse_if_owned
 
 MAX_SETTINGS_BYTES = 5_000_000
 _MAX_PROFILE_BYTES = 1_000_000
-_PATH_FIELDS = ("ca_file", "client_cert", "client_key", "handler")
+_PATH_FIELDS = ("ca_file", "client_cert", "client_key", "handler", "save_to")
 
 
 @cache

@@ -11,6 +11,8 @@ from scheduler.store.parts import refuse_if_owned
 
 def find_neighbour(origin: Input, name: str, options: ReadOptions) -> Path:
     """The full path of a file that `origin` refers to. Raises NeedsConsent or ValueError."""
+    if not name or "\0" in name:
+        raise ValueError(f"{name[:60]!r} is not the name of a file")
     folder = (origin.path.parent if origin.path else Path.cwd()).resolve()
     try:
         path = (folder / name).resolve()

@@ -13,8 +13,9 @@ from scheduler.model.reply_text import exact_text, reply_text
 from scheduler.model.spec import decode_spec, encode_spec
 from scheduler.providers.usage import answer_of
 from scheduler.store.results import Result
-from scheduler.store.schema import FINAL_URL, stored_headers
+from scheduler.store.schema import FINAL_URL, SAVED_AS, stored_headers
 
+_HEADER = "header:"
 _encode = msgspec.json.Encoder().encode
 _LINE_BREAKS = {
     "\u2028".encode(): rb"\u2028",
@@ -60,6 +61,9 @@ def result_fields(result: Result, picks: list[str]) -> dict[str, Any]:
     }
     if FINAL_URL in headers:
         fields["final_url"] = headers[FINAL_URL]
+    if SAVED_AS in headers:
+        fields["file"] = headers[SAVED_AS]
+        fields["body"] = text or None
     if text is None and result.body:
         fields["body_base64"] = base64.b64encode(result.body).decode()
     if result.stderr is not None:
@@ -83,8 +87,16 @@ def result_fields(result: Result, picks: list[str]) -> dict[str, Any]:
         if (answer := answer_of(document)) is not None:
             fields["answer"] = answer
         if picks:
-            fields["picked"] = {path: pick(document, path) for path in picks}
+            fields["picked"] = {path: _picked(path, document, headers) for path in picks}
     return fields
+
+
+def _picked(path: str, document: Any, headers: dict[str, str]) -> Any:
+    if not path.lower().startswith(_HEADER):
+        return pick(document, path)
+    name = path[len(_HEADER) :].strip().lower()
+    value = headers.get(name)
+    return MASK if value and is_credential(name, value) else value
 
 
 def rerunnable_line(result: Result, masker: Masker) -> tuple[bytes, bool]:

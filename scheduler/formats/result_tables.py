@@ -8,8 +8,8 @@ from typing import Any
 
 import msgspec
 
+from scheduler.formats.escapes import as_text
 from scheduler.formats.result_lines import result_fields
-from scheduler.formats.template import as_text
 from scheduler.model.credentials import is_credential_column
 from scheduler.model.json_fields import json_or_none
 from scheduler.model.masking import MASK, Masker
@@ -20,7 +20,7 @@ EXCEL_CELL = 32_767
 EXCEL_ROWS = 1_048_576
 _CUT = " [cut: too long for Excel; export as JSON Lines or CSV for the whole text]"
 _NUMBER = re.compile(r"[-+]?[0-9]+([.,][0-9]+)?([eE][-+]?[0-9]+)?")
-_WIDE = ("answer", "body", "error", "final_url", "prompt")
+_WIDE = ("answer", "body", "error", "file", "final_url", "prompt")
 
 Row = list[Any]
 
@@ -47,6 +47,7 @@ class Layout:
             "body",
             *(["cost_is_estimate"] if features.cost_is_estimate else []),
             *(["final_url"] if features.final_url else []),
+            *(["file"] if features.file else []),
         ]
         taken = {name.casefold() for name in inputs}
         self.header = [*inputs, *(f"result_{n}" if n in taken else n for n in self._results)]

@@ -93,6 +93,7 @@ class Rules(_Table):
     idempotency_key: bool | None = None
     follow_redirects: bool | None = None
     max_reply_bytes: Annotated[int, Meta(ge=1, le=900_000_000)] | None = None
+    save_to: str | None = None
     transport: Literal["pyreqwest", "httpx"] | None = None
     http2: bool | None = None
     proxy: str | None = None

@@ -2,6 +2,7 @@
 
 import base64
 import binascii
+import os
 import re
 from functools import lru_cache
 from typing import Annotated, Any, NamedTuple
@@ -17,6 +18,7 @@ from scheduler.model.credentials import (
     credential_fields,
     credential_words,
     is_credential,
+    is_credential_column,
     replace_credential_fields,
 )
 from scheduler.model.errors import InputError
@@ -113,6 +115,7 @@ class JobSpec(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True, gc
                 pairs["password"] = unquote(parts.password)
                 pairs["secret"] = unquote(f"{parts.username}:{parts.password}")
         found = credential_fields(self.body or bytes(self.json or self.input).decode())
+        found += [p.value or "" for p in self.multipart or () if is_credential_column(p.name)]
         found += [value for _, value in credential_words(self.command or []) if value]
         return pairs | {f"secret {number}": value for number, value in enumerate(found)}
 
@@ -124,6 +127,8 @@ class JobSpec(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True, gc
                 for pair in parse_qsl(urlsplit(self.url).query)
                 if pair[1] == MASK
             )
+        if self.multipart:
+            return any(p.value == MASK and is_credential_column(p.name) for p in self.multipart)
         if not (self.body or self.json):
             return False
         content = self.body.encode() if self.body else bytes(self.json)
@@ -144,8 +149,13 @@ class JobSpec(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True, gc
         def raw(value: Raw) -> Raw:
             return Raw(masker.credentials(bytes(value).decode())) if value else NO_JSON
 
+        def part(each: Part) -> Part:
+            value = MASK if each.value and is_credential_column(each.name) else text(each.value)
+            return msgspec.structs.replace(each, value=value)
+
         return msgspec.structs.replace(
             self,
+            multipart=self.multipart and list(map(part, self.multipart)),
             url=text(self.url),
             headers=self.headers and masker.pairs(self.headers),
             json=raw(self.json),
@@ -261,6 +271,8 @@ def normalize(spec: JobSpec) -> None:
             raise ValueError(f"timeout: {error}") from None
     if spec.url is not None:
         _normalize_request(spec, spec.url.strip())
+    elif spec.is_upload:
+        raise ValueError("only a job with a 'url' can have 'body_file' or 'multipart'")
     elif spec.command is not None:
         words = [*spec.command, spec.cwd or "", *(spec.env or {}), *(spec.env or {}).values()]
         if not spec.command or not spec.command[0]:
@@ -289,10 +301,21 @@ def _normalize_request(spec: JobSpec, url: str) -> None:
     if spec.headers:
         for name, value in spec.headers.items():
             check_header(name, value)
-    if spec.body is None and spec.body_base64 is None:
+    if spec.body is None and spec.body_base64 is None and not spec.is_upload:
         return
-    if bool(spec.json) + (spec.body is not None) + (spec.body_base64 is not None) > 1:
-        raise ValueError("give only one of 'json', 'body' and 'body_base64'")
+    bodies = (spec.json or None, spec.body, spec.body_base64, spec.body_file, spec.multipart)
+    if sum(body is not None for body in bodies) > 1:
+        raise ValueError(
+            "give only one of 'json', 'body', 'body_base64', 'body_file' and 'multipart'"
+        )
+    # A job file's have their full paths by now. A script's may be resumed from another folder.
+    spec.body_file = spec.body_file and os.path.abspath(spec.body_file)
+    for part in spec.multipart or ():
+        if (part.value is None) == (part.file is None):
+            raise ValueError(f"multipart: {part.name[:60]!r} needs either a 'value' or a 'file'")
+        part.file = part.file and os.path.abspath(part.file)
+        for pair in {"Content-Type": part.type or "", **(part.headers or {})}.items():
+            check_header(*pair)
     if spec.body_base64 is not None:
         try:
             base64.b64decode("".join(spec.body_base64.split()), validate=True)

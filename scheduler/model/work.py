@@ -52,6 +52,7 @@ class Outcome(Finding):
     flag: str | None = None  # what is doubtful about a model's answer
     hop: Hop | None = None  # where a redirect sends the job next
     url: str | None = None  # the address that finally answered, only after a redirect
+    file: str | None = None  # where the reply was saved
     value: Any = None
     exception: BaseException | None = None
 

@@ -20,7 +20,7 @@ from scheduler.model.work import correlation_id
 from scheduler.providers.usage import answer_of
 from scheduler.session.doubts import was_cancelled_in_doubt
 from scheduler.session.session import Session
-from scheduler.store.schema import FINAL_URL, AttemptRow, storable, stored_headers
+from scheduler.store.schema import FINAL_URL, SAVED_AS, AttemptRow, storable, stored_headers
 from scheduler.system.clock import monotonic
 
 _MOST_SHOWN = 20_000
@@ -64,6 +64,10 @@ def request_text(spec: JobSpec, masker: Masker) -> str:
     method = spec.url and spec.http_method
     head = msgspec.structs.replace(spec, method=method, json=NO_JSON, body=None).masked(masker)
     lines = [head.summary(), *(f"{k}: {v}" for k, v in (head.headers or head.env or {}).items())]
+    if head.body_file is not None:
+        lines.append(f"(the file {head.body_file})")
+    for part in head.multipart or ():
+        lines.append(f"{part.name} = {f'(the file {part.file})' if part.file else part.value}")
     return "\n".join([_shortened("\n".join(lines)), body]).strip()
 
 
@@ -102,7 +106,7 @@ def job_detail(run: Session, job: int) -> Detail:
 
 def _reply_sections(run: Session, last: AttemptRow, is_command: bool) -> list[Section]:
     headers, masker = stored_headers(last.headers or ""), run.engine.secrets.masker
-    final_url = headers.pop(FINAL_URL, "")
+    final_url, file = headers.pop(FINAL_URL, ""), headers.pop(SAVED_AS, "")
     body, size = run.file.start_of(last.serial, "body", _MOST_READ)
     answer = document = None
     if len(body) == size:
@@ -117,6 +121,7 @@ def _reply_sections(run: Session, last: AttemptRow, is_command: bool) -> list[Se
     lines = "\n".join(f"{name}: {value}" for name, value in masker.pairs(headers).items())
     return [
         Section("Answer", answer or "", "summary", is_prose=True),
+        Section("Saved as", printable(file), "summary", is_prose=True),
         Section("Redirected to", printable(_shortened(final_url)), "headers"),
         Section("Output" if is_command else "Reply", reply, "reply"),
         Section("Error output", errors, "reply"),

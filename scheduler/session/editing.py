@@ -22,7 +22,17 @@ from scheduler.session.slices import Slices
 from scheduler.store.schema import JobRow, SourceRow, as_json, job_size_text
 from scheduler.system.clock import monotonic
 
-_MAY_HOLD_CREDENTIALS = ("url", "json", "body", "command", "input", "headers", "env", "meta")
+_MAY_HOLD_CREDENTIALS = (
+    "url",
+    "json",
+    "body",
+    "command",
+    "input",
+    "headers",
+    "env",
+    "meta",
+    "multipart",
+)
 
 
 def job_text(run: Session, job: int) -> str:

@@ -10,7 +10,7 @@ from scheduler.model.masking import Masker
 from scheduler.model.reply_text import encoding_of
 from scheduler.model.spec import JobSpec
 from scheduler.model.work import Hop, Outcome
-from scheduler.store.schema import FINAL_URL
+from scheduler.store.schema import FINAL_URL, SAVED_AS, storable
 
 
 class StoredReply(NamedTuple):
@@ -35,6 +35,8 @@ def without_secrets(
     if hop is not None and spec is not None:
         url = masker.knowing(spec.typed_secrets()).credentials(hop.url)
         headers = {**(headers or {}), FINAL_URL: url}
+    if outcome.file:
+        headers = {**(headers or {}), SAVED_AS: storable(outcome.file)}
     return StoredReply(
         masker.known(outcome.message),
         hide(msgspec.json.encode(headers)).decode() if headers else "",

@@ -11,7 +11,7 @@ from scheduler.store import meta
 from scheduler.store.errors import DamagedRunFile
 from scheduler.store.failures import error_of_job
 from scheduler.store.file import RunFile
-from scheduler.store.schema import COMMITTED, FINAL_URL
+from scheduler.store.schema import COMMITTED, FINAL_URL, SAVED_AS
 
 # An attempt that never ended stays charged at what it had reserved.
 _ESTIMATE = "CASE WHEN a.ended IS NULL THEN a.spend ELSE e.dollars END"
@@ -78,6 +78,7 @@ class Features(NamedTuple):
     cost_is_estimate: bool
     stderr: bool
     final_url: bool
+    file: bool
 
 
 def result_of(file: RunFile, run_id: str, job: int) -> Result:
@@ -104,9 +105,10 @@ def results(file: RunFile, states: frozenset[State] | None = None) -> Iterator[R
 def features_of(file: RunFile) -> Features:
     select = f"""
         SELECT count(coalesce(input_tokens, first_token, nullif(flag, ''))), max(spend) > 0,
-               max({_ESTIMATE}) > 0, count(stderr), max(instr(headers, ?))
+               max({_ESTIMATE}) > 0, count(stderr), max(instr(headers, ?)),
+               max(instr(headers, ?))
         FROM attempts a LEFT JOIN estimates e USING (serial)"""
-    row = file.row(select, f'"{FINAL_URL}":')
+    row = file.row(select, f'"{FINAL_URL}":', f'"{SAVED_AS}":')
     return Features(*map(bool, row))
 
 

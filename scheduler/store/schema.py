@@ -51,6 +51,7 @@ COMMITTED = "(j.source = 0 OR j.source IN (SELECT number FROM sources))"
 # An attempt that a redirect led somewhere keeps that URL, masked, among its reply's headers. No
 # real header has such a name, and older versions take it for one more, so the format is the same.
 FINAL_URL = ":final-url"
+SAVED_AS = ":saved-as"  # likewise, the file that holds the reply
 
 
 def as_json(value: object) -> str:
@@ -154,6 +155,7 @@ class AttemptRow(NamedTuple):
     def reply_headers(self) -> dict[str, str]:
         headers = stored_headers(self.headers)
         headers.pop(FINAL_URL, None)
+        headers.pop(SAVED_AS, None)
         return headers
 
     @property

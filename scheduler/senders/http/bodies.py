@@ -12,7 +12,7 @@ in several, is kept as it came.
 
 import asyncio
 import zlib
-from collections.abc import AsyncIterable, AsyncIterator, Callable
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable
 from typing import Any
 
 import httpx
@@ -39,24 +39,36 @@ async def read_body(
     headers: dict[str, str],
     most_bytes: int,
     on_part: Callable[[bytes], None] | None = None,
+    *,
+    may_cut: bool = False,
+    save: Callable[[bytes], Awaitable[None]] | None = None,
 ) -> list[bytes]:
     """The body in parts, which are slow to join if it is large. It closes the reply.
 
     `headers` are the reply's. Those that describe the compressed form are taken out of them.
+    Of a body past `most_bytes` it gives the start if it `may_cut`, and nothing if it can `save` it.
     Raises `TooLarge`, `CutShort`, `httpx.DecodingError` or `httpx.TransportError`.
     """
     parts: list[bytes] = []
-    size = size_at_last_turn = 0
+    size = size_at_last_turn = count = 0
     try:
+        if not (may_cut or save):
+            _refuse_by_length(response, headers, most_bytes)
         async for chunk in _decompressed(response, headers):
             for start in range(0, len(chunk), _BYTES_PER_TURN):
                 parts.append(part := chunk[start : start + _BYTES_PER_TURN])
-                size += len(part)
+                size, count = size + len(part), count + 1
+                if save is not None:
+                    await save(part)
                 if size > most_bytes:
-                    raise TooLarge(f"the reply is larger than {most_bytes:,} bytes")
-                if on_part is not None:
+                    if may_cut:
+                        return parts
+                    if save is None:
+                        raise _too_large(most_bytes)
+                    parts.clear()
+                elif on_part is not None:
                     on_part(part)
-                if size - size_at_last_turn >= _BYTES_PER_TURN or not len(parts) % _CHUNKS_PER_TURN:
+                if size - size_at_last_turn >= _BYTES_PER_TURN or not count % _CHUNKS_PER_TURN:
                     size_at_last_turn = size
                     await asyncio.sleep(0)
     finally:
@@ -64,6 +76,20 @@ async def read_body(
         # httpx's reply and its stream hold each other, and would wait for the garbage collector.
         response.stream = _NO_STREAM
     return parts
+
+
+def _refuse_by_length(response: httpx.Response, headers: dict[str, str], most_bytes: int) -> None:
+    """A link to a huge file then costs no download."""
+    length = headers.get("content-length", "")
+    if length.isdecimal() and float(length) > most_bytes and "content-encoding" not in headers:
+        has_body = response.request.method != "HEAD" and response.status_code not in (204, 304)
+        if has_body and "transfer-encoding" not in headers:
+            raise _too_large(most_bytes)
+
+
+def _too_large(most_bytes: int) -> TooLarge:
+    advice = "save replies as files, raise that limit, or ask with HEAD"
+    return TooLarge(f"the reply is larger than {most_bytes:,} bytes: {advice}")
 
 
 def _decompressed(response: httpx.Response, headers: dict[str, str]) -> AsyncIterable[bytes]:

@@ -2,7 +2,8 @@
 
 Nothing is retried, no redirect is followed and no cookie is kept. Where only the status matters,
 the request is built once and copied inside pyreqwest, below the httpx client. A lane with a token
-command, a rule for the body or httpx's own transport goes through the client, as a batch does.
+command, a rule for the body or httpx's own transport goes through the client, as a batch does, and
+so does a request that uploads a file.
 """
 
 import contextlib
@@ -64,7 +65,7 @@ class Repeater:
             http2=self._http2, http2_without_tls=self._http2_without_tls, reuse=self._reuse
         )
         headers, command = headers_for(config, credentials, spec, None), credentials.token_command
-        if route.uses_httpx or command or config.options.success:
+        if route.uses_httpx or command or config.options.success or spec.is_upload:
             route = route._replace(connection_options=chosen)
             if route not in self._checked:
                 self._connections.check(route)

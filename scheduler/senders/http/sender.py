@@ -10,6 +10,7 @@ the server declined, is safe to send again. Any other may have taken effect, and
 import asyncio
 import time
 from collections.abc import Callable
+from contextlib import closing
 from functools import partial
 from typing import TypeVar
 
@@ -23,14 +24,17 @@ from scheduler.model.spec import Origin, origin_of
 from scheduler.model.work import Outcome, failure
 from scheduler.providers.advertised import advertised
 from scheduler.providers.streams import Assembler, assembler_for
-from scheduler.senders.http.bodies import TooLarge, read_body
+from scheduler.senders.http.bodies import TooLarge
 from scheduler.senders.http.connections import Connections, Lease, route_of
+from scheduler.senders.http.downloads import Download
 from scheduler.senders.http.masking import mask_failure
 from scheduler.senders.http.options import CutShort, Unprocessed
+from scheduler.senders.http.receiving import keep, receive
 from scheduler.senders.http.replies import Reply, judge_reply
 from scheduler.senders.http.requests import headers_for, idempotency_key, request_for
 from scheduler.senders.http.short_tokens import ShortTokens
 from scheduler.senders.http.timeouts import connecting, timeout_paused
+from scheduler.senders.http.uploads import FileFault, fault_of
 from scheduler.senders.sender import Prepared, Progress
 from scheduler.system.clock import monotonic
 from scheduler.system.open_files import is_out_of_files
@@ -64,7 +68,10 @@ class HttpSender:
 
     async def send(self, prepared: Prepared, progress: Progress) -> Outcome:
         spec = prepared.spec
-        outcome = await self._attempt(prepared, progress)
+        if folder := prepared.config.options.save_to:
+            outcome = await self._attempt_saving(prepared, progress, folder)
+        else:
+            outcome = await self._attempt(prepared, progress, None)
         progress.report_done()
         if outcome.verdict is not Verdict.SUCCEEDED:
             mask = partial(mask_failure, outcome, prepared, self._masker)
@@ -79,7 +86,24 @@ class HttpSender:
         self._tokens.close()
         await self._connections.close()
 
-    async def _attempt(self, prepared: Prepared, progress: Progress) -> Outcome:
+    async def _attempt_saving(self, prepared: Prepared, progress: Progress, folder: str) -> Outcome:
+        url = prepared.hop.url if prepared.hop else prepared.spec.url or ""
+        try:
+            download = Download(folder, prepared.correlation_id)
+        except OSError as error:
+            if is_out_of_files(error):
+                return self._outcome_of_error(prepared, progress, error, origin_of(url))
+            message = f"replies cannot be saved in {folder}: {describe_os_error(error)}"
+            return failure("setup", message, Verdict.BLOCKED)
+        with closing(download):
+            outcome = await self._attempt(prepared, progress, download)
+            if outcome.verdict is Verdict.SUCCEEDED and download.size:
+                await keep(download, prepared, url, outcome)
+        return outcome
+
+    async def _attempt(
+        self, prepared: Prepared, progress: Progress, download: Download | None
+    ) -> Outcome:
         spec, options, hop = prepared.spec, prepared.config.options, prepared.hop
         credentials, token = prepared.credentials, None
         origin = origin_of(hop.url if hop else spec.url or "")
@@ -95,12 +119,17 @@ class HttpSender:
                 return self._outcome_of_error(prepared, progress, error, origin)
             cause = describe_os_error(error) if isinstance(error, OSError) else str(error)
             return failure("setup", f"its TLS or proxy settings fail: {cause}", Verdict.BLOCKED)
+        request = None
         try:
             request, auth = request_for(spec, _headers_of(prepared), hop)
-            outcome = await self._exchange(prepared, progress, lease, request, token or auth)
+            outcome = await self._exchange(
+                prepared, progress, lease, request, token or auth, download
+            )
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             if isinstance(error, httpx.ConnectError):
                 lease.keeps = False
+            if fault := fault_of(request, error):
+                return failure("request", f"a file cannot be sent: {fault}")
             return self._outcome_of_error(prepared, progress, error, origin)
         finally:
             self._connections.give_back(lease)
@@ -118,6 +147,7 @@ class HttpSender:
         lease: Lease,
         request: httpx.Request,
         auth: httpx.Auth,
+        download: Download | None,
     ) -> Outcome:
         """Raises only if no reply began."""
         progress.report_sent(margins.WARM if lease.is_warm else margins.COLD)
@@ -134,7 +164,7 @@ class HttpSender:
         stream = assembler_for(headers)
         on_part = partial(_show_events, stream, progress) if stream else None
         try:
-            parts = await read_body(response, headers, prepared.config.max_reply_bytes, on_part)
+            parts = await receive(prepared.config, response, headers, download, on_part)
         except httpx.HTTPError as error:
             outcome = _outcome_of_bad_body(error)
         else:
@@ -216,6 +246,8 @@ def _show_events(stream: Assembler, progress: Progress, part: bytes) -> None:
 def _outcome_of_bad_body(error: httpx.HTTPError) -> Outcome:
     if isinstance(error, TooLarge):
         return failure("too_large", str(error))
+    if isinstance(error, FileFault):
+        return failure("not_saved", str(error), Verdict.CUT_OFF)
     if isinstance(error, CutShort):
         return failure("cut_short", "the compressed reply stops before its end", Verdict.CUT_OFF)
     if isinstance(error, httpx.DecodingError):

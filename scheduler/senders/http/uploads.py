@@ -21,11 +21,26 @@ _STEP = 2**18
 _BOUNDARY = re.compile(r';\s*boundary=(?:"([^"]+)"|([^\s;]+))', re.IGNORECASE)
 _IN_QUOTES = str.maketrans({'"': "%22", "\r": "%0D", "\n": "%0A"})  # as browsers and curl do
 # Python's own table, so that a file has the same type on every machine.
-_TYPES = mimetypes.MimeTypes()
+MEDIA_TYPES = mimetypes.MimeTypes()
+_OFFICE = "application/vnd.openxmlformats-officedocument"
+for _extension, _kind in {  # Python 3.11 lacks these, and APIs for sound and documents ask.
+    ".docx": f"{_OFFICE}.wordprocessingml.document",
+    ".flac": "audio/flac",
+    ".jsonl": "application/x-ndjson",
+    ".m4a": "audio/mp4",
+    ".md": "text/markdown",
+    ".ogg": "audio/ogg",
+    ".pptx": f"{_OFFICE}.presentationml.presentation",
+    ".wav": "audio/wav",
+    ".webp": "image/webp",
+    ".xlsx": f"{_OFFICE}.spreadsheetml.sheet",
+    ".xml": "application/xml",
+}.items():
+    MEDIA_TYPES.add_type(_kind, _extension)
 
 
 class FileFault(httpx.RequestError):
-    """A file cannot be read. The body stays short of its stated length, so no server takes it."""
+    """A file cannot be read or written. An upload then stops short, so no server takes it."""
 
 
 class _File(NamedTuple):
@@ -46,12 +61,8 @@ class Upload(httpx.AsyncByteStream):
             if not any(name.lower() == "content-type" for name in spec.omit_headers or ()):
                 headers.setdefault("content-type", _type_of(spec.body_file))
         else:
-            self._pieces = list(_form(spec.multipart or [], _boundary_for(headers)))
+            self._pieces = list(_form(parts := spec.multipart or [], _boundary_for(parts, headers)))
         self.size = sum(p.size if isinstance(p, _File) else len(p) for p in self._pieces)
-
-    def whole(self) -> bytes:
-        """For a load test, which sends the same bytes again and again. It blocks."""
-        return b"".join(p.path.read_bytes() if isinstance(p, _File) else p for p in self._pieces)
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         for piece in self._pieces:
@@ -64,6 +75,13 @@ class Upload(httpx.AsyncByteStream):
                 except FileFault as fault:
                     self.fault = fault
                     raise
+
+
+def fault_of(request: httpx.Request | None, error: Exception) -> FileFault | None:
+    """The file that is to blame for a failure to send, if one is."""
+    if isinstance(error, FileFault):
+        return error
+    return request.stream.fault if request and isinstance(request.stream, Upload) else None
 
 
 def _found(name: str) -> _File:
@@ -91,16 +109,19 @@ def _read(file: _File, start: int) -> bytes:
 
 
 def _type_of(name: str) -> str:
-    kind, packed = _TYPES.guess_type(Path(name).name)
+    kind, packed = MEDIA_TYPES.guess_type(Path(name).name)
     return kind if kind and not packed else "application/octet-stream"
 
 
-def _boundary_for(headers: dict[str, str]) -> bytes:
+def _boundary_for(parts: list[Part], headers: dict[str, str]) -> bytes:
+    """The one that `headers` state, if no part can hold it. Otherwise it states a new one."""
     kind = headers.get("content-type", "multipart/form-data")
-    if stated := _BOUNDARY.search(kind):
-        return (stated[1] or stated[2]).encode()
+    if found := _BOUNDARY.search(kind):
+        stated = found[1] or found[2]
+        if not any(part.file or f"--{stated}" in (part.value or "") for part in parts):
+            return stated.encode()
     boundary = secrets.token_hex(16)
-    headers["content-type"] = f"{kind}; boundary={boundary}"
+    headers["content-type"] = f"{_BOUNDARY.sub('', kind)}; boundary={boundary}"
     return boundary.encode()
 
 
