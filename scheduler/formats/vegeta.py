@@ -5,8 +5,7 @@ from collections.abc import Iterator
 
 import msgspec
 
-from scheduler.formats.captured import request_spec, split_header
-from scheduler.formats.neighbours import read_neighbour
+from scheduler.formats.captured import Reading, request_spec, split_header
 from scheduler.formats.source import BadRow, Item, ParsedJob
 from scheduler.formats.text import Text
 from scheduler.model.errors import NeedsConsent
@@ -31,25 +30,28 @@ def json_target(record: str) -> JobSpec:
 
 def read_targets(text: Text, origin: Input, options: ReadOptions) -> Iterator[Item]:
     block: list[tuple[int, str]] = []
+    reading = Reading(origin, options)
     for number, line in text.lines():
         line = line.strip()
         if block and (not line or TARGET.fullmatch(line)):
-            yield _target(block, origin, options)
+            yield _target(block, reading)
             block = []
         if line and not line.startswith("#"):
             block.append((number, line))
     if block:
-        yield _target(block, origin, options)
+        yield _target(block, reading)
 
 
-def _target(block: list[tuple[int, str]], origin: Input, options: ReadOptions) -> Item:
+def _target(block: list[tuple[int, str]], reading: Reading) -> Item:
     (first, line), pairs, body = block[0], [], None
     if not (match := TARGET.fullmatch(line)):
         return BadRow(first, f"{line[:60]!r} is not a target: write it as GET https://host/path")
     for number, line in block[1:]:
         try:
             if line.startswith("@"):
-                body = read_neighbour(origin, line[1:], options)
+                if body is not None:
+                    raise ValueError("a target can have only one @file as its body")
+                body = reading.body(line[1:])
             else:
                 pairs.append(split_header(line))
         except NeedsConsent:
