@@ -26,7 +26,7 @@ _STATES: dict[Show, str] = {
 _ONLY_IF_ANY = ("unknown", "cancelled", "flagged")
 _EXPLAINED = {
     "unknown": "Cut off in flight, so they may or may not have taken effect",
-    "flagged": "Answers that are empty or cut short",
+    "flagged": "Answers that are empty, cut short, filtered or refused",
 }
 _NO_FILTER: dict[str, dict[str, Any]] = {
     "lane": {"lane": None},

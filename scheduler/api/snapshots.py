@@ -156,7 +156,7 @@ class RunSnapshot(msgspec.Struct, frozen=True, kw_only=True):
     lanes: list[LaneSnapshot]  # the first few, with those that need attention first
     lane_count: int
     has_prices: bool
-    flagged: int  # answers that are empty or cut short
+    flagged: int  # answers that are empty, cut short, filtered or refused
     schedule: str  # what it does next; empty if there is none
     next_undo: str
     next_redo: str

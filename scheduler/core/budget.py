@@ -5,10 +5,10 @@ reserves the most that it can cost, and is allowed only if the charges, the rese
 own bound fit under the cap together. When it ends, the reservation becomes a charge: what the
 reply shows was used, plus an estimate for whatever else the server may have billed.
 
-That needs a bound for every job. Input is bounded by the bytes of the body and what the server
-adds, output by the request's own cap, and time by the lane's timeout. Under a cap, a job with no
-bound does not start. If a bill passes its bound all the same, the lane reserves that much more
-from then on. `spending` applies these rules to an attempt.
+That needs a bound for every job. Input is bounded by the bytes of its text and what attachments and
+the server add, output by the request's own cap, and time by the lane's timeout. Under a cap, a job
+with no bound does not start. If a bill passes its bound all the same, the lane reserves that much
+more from then on. `spending` applies these rules to an attempt.
 """
 
 from enum import Enum, auto

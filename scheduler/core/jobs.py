@@ -175,18 +175,20 @@ class JobTable:
         return counts[QUEUED] + counts[BACKOFF] + counts[RUNNING]
 
     def job_size(self, job: int) -> JobSize:
-        requests, tokens, text_bytes, output_cap, hidden = self._job_sizes
+        requests, tokens, text_bytes, cap, hidden, media = self._job_sizes
         if job >= len(requests) or (requests[job] == 1 and tokens[job] < 0 and not text_bytes[job]):
             return PLAIN
-        return JobSize(requests[job], tokens[job], text_bytes[job], output_cap[job], hidden[job])
+        return JobSize(
+            requests[job], tokens[job], text_bytes[job], cap[job], hidden[job], media[job]
+        )
 
     def set_job_size(self, job: int, job_size: JobSize) -> None:
-        requests, tokens, text_bytes, output_cap, hidden = self._job_sizes
+        requests, tokens, text_bytes, cap, hidden, media = self._job_sizes
         if job >= len(requests):
             if job_size == PLAIN:
                 return
             self._pad_job_sizes(job + 1)
-        requests[job], tokens[job], text_bytes[job], output_cap[job], hidden[job] = job_size
+        requests[job], tokens[job], text_bytes[job], cap[job], hidden[job], media[job] = job_size
 
     def _pad_job_sizes(self, length: int) -> None:
         for column, value in zip(self._job_sizes, PLAIN, strict=True):

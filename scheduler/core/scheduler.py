@@ -125,6 +125,9 @@ class Scheduler:
                     lowered.append(lane.limiter)
                 if rules.shares:
                     lowered += [each for each in lane.limiters if each not in limiters]
+            elif rules.policy.judged_over:  # The run's rates may have changed.
+                lane.limiter.set_slicing(rules.policy.judged_over, limits.rates)
+                self.reconsider(lane)
         if self.unfinished:
             for limiter in lowered:
                 limiter.lowered_at = now
@@ -259,6 +262,8 @@ class Scheduler:
             if not lane.overrun:
                 self.outcomes.notices.append((lane.name, _OVERRUN))
             spending.allow_for_overrun(self.budget, lane, excess, self.running.values())
+        if not attempt.pricing and finding.usage and finding.usage.dollars:
+            spending.charge_unpriced(self.budget, attempt, finding.usage.dollars)
         learn_from_reply(attempt, job_size, finding, now)
         decision = self.outcomes.decide(attempt, finding, now)
         if finding.verdict in (Verdict.REDIRECTED, Verdict.WITHDRAWN):
@@ -499,6 +504,7 @@ class Scheduler:
         lane.limiter.paused_by_schedule = rules.paused
         lane.limiter.set_limits(rules.limits, now)
         lane.limiter.set_learning(rules.policy.learned_share)
+        lane.limiter.set_slicing(rules.policy.judged_over, self.limiter.limits.rates)
         lane.finder.turn(on=rules.policy.learned_share is not None)
         lane.limiter.adaptive = (
             (lane.limiter.adaptive or Adaptive(now)) if rules.policy.adaptive else None

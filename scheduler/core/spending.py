@@ -39,6 +39,12 @@ def charge(
     return excess if budget.cap is not None and excess > ROUNDING else 0.0
 
 
+def charge_unpriced(budget: Budget, attempt: Attempt, dollars: float) -> None:
+    """A lane with no prices reserves nothing, but a bill that its reply states still counts."""
+    attempt.charge = Charge(dollars)
+    budget.settle(0.0, attempt.charge)
+
+
 def allow_for_overrun(
     budget: Budget, lane: Lane, excess: float, running: Iterable[Attempt]
 ) -> None:
@@ -64,9 +70,12 @@ def _billed(
     billing, usage = finding.billing, finding.usage
     if billing is Billing.UNSENT:
         return NO_CHARGE
+    for_time = min(now - attempt.started, pricing.longest) * pricing.per_second
+    if usage is not None and usage.dollars is not None:
+        return Charge(usage.dollars + for_time)
     for_request = job_size.requests * pricing.per_request
     for_tokens = pricing.of_tokens(usage) if usage else 0.0
-    confirmed = for_tokens + min(now - attempt.started, pricing.longest) * pricing.per_second
+    confirmed = for_tokens + for_time
     estimated = 0.0
     if billing is Billing.SERVED:
         confirmed += for_request

@@ -2,7 +2,8 @@
 
 A token limit must be charged before the request is sent, and the true count comes only with the
 reply. So a start is charged a guess, and the reply's usage then corrects it. A job that states its
-tokens is believed. Otherwise its input is guessed from its bytes, and its output from its cap.
+tokens is believed. Otherwise its input is guessed from its text and pictures, and its output from
+its cap.
 
 Providers count output differently, and a lane's `Accounting` says how. With "used", the cap is
 charged and what was not produced is given back. With "cap_stays", nothing is given back. With
@@ -31,9 +32,10 @@ class JobSize(NamedTuple):
 
     requests: int = 1
     tokens: int = NOT_STATED
-    text_bytes: int = 0  # of a request to a language model
+    text_bytes: int = 0  # of a request to a language model, less its attachments
     output_cap: int = NOT_STATED  # of all its choices together
     hidden_input: int = 0  # tokens that the server adds to the text; NOT_STATED if it is open-ended
+    media_tokens: int = 0  # a guess at what its pictures and other attachments count as
 
 
 PLAIN = JobSize()
@@ -45,8 +47,9 @@ class Usage(NamedTuple):
     input: int
     output: int
     unmetered: int = 0  # the part of the input that is billed but free of rate limits
-    surcharge: float = 0  # what cache writes cost beyond plain input, in input tokens
+    surcharge: float = 0  # what caching adds to the bill, in input tokens; reads make it negative
     is_partial: bool = False  # the reply left out its input or its output
+    dollars: float | None = None  # the exact bill, if the reply gives it
 
 
 class Estimator:
@@ -56,18 +59,19 @@ class Estimator:
     limit.
     """
 
-    __slots__ = ("_densest", "_largest", "_longest_output", "_recent", "accounting")
+    __slots__ = ("_densest", "_largest", "_longest_output", "_media_scale", "_recent", "accounting")
 
     def __init__(self) -> None:
         self.accounting: Accounting = "used"
-        self._recent: deque[tuple[int, Usage]] | None = None
+        self._recent: deque[tuple[JobSize, Usage]] | None = None
         self._densest = _CAUTIOUS_TOKENS_PER_BYTE
         self._largest = 0
+        self._media_scale = 1.0  # what this server counts for each of a job's `media_tokens`
         self._longest_output: int | None = None
 
     def cost(self, job_size: JobSize) -> Cost:
         """What to charge at the start."""
-        requests, tokens, size, cap, _ = job_size
+        requests, tokens, size, cap, _, media_tokens = job_size
         if tokens != NOT_STATED:
             output_tokens = min(max(cap, 0), tokens)
             return Cost(requests, tokens, tokens - output_tokens, output_tokens)
@@ -75,7 +79,7 @@ class Estimator:
             return Cost(requests)
         familiar = min(size, self._largest)
         beyond = (size - familiar) * max(self._densest, _CAUTIOUS_TOKENS_PER_BYTE)
-        input_tokens = ceil(familiar * self._densest + beyond)
+        input_tokens = ceil(familiar * self._densest + beyond + media_tokens * self._media_scale)
         output_tokens = cap
         if cap == NOT_STATED:
             output_tokens = self._longest_output or _UNCAPPED_OUTPUT_GUESS
@@ -94,7 +98,7 @@ class Estimator:
     def actual_cost(self, job_size: JobSize, usage: Usage) -> Cost:
         """What stays charged once the usage is known. Later guesses learn from it."""
         if job_size.text_bytes:
-            self._learn(job_size.text_bytes, usage)
+            self._learn(job_size, usage)
         input_tokens, output_tokens = usage.input - usage.unmetered, usage.output
         if self.accounting in ("cap_stays", "larger"):
             output_tokens = max(output_tokens, job_size.output_cap)
@@ -105,10 +109,21 @@ class Estimator:
             return Cost(requests, max(input_tokens, output_tokens), input_tokens, output_tokens)
         return Cost(requests, input_tokens + output_tokens, input_tokens, output_tokens)
 
-    def _learn(self, size: int, usage: Usage) -> None:
+    def _learn(self, job_size: JobSize, usage: Usage) -> None:
         if self._recent is None:
             self._recent = deque(maxlen=_REMEMBERED)
-        self._recent.append((size, usage))
-        self._densest = max(used.input / size for size, used in self._recent)
-        self._largest = max(size for size, _ in self._recent)
+        self._recent.append((job_size, usage))
         self._longest_output = max(used.output for _, used in self._recent)
+        # A reply does not say which tokens were a picture's, so only plain text teaches density.
+        if texts := [
+            (size.text_bytes, used) for size, used in self._recent if not size.media_tokens
+        ]:
+            self._densest = max(used.input / size for size, used in texts)
+            self._largest = max(size for size, _ in texts)
+        if job_size.media_tokens:
+            sparse = min(self._densest, _USUAL_TOKENS_PER_BYTE)
+            self._media_scale = max(
+                max(used.input - size.text_bytes * sparse, 0) / size.media_tokens
+                for size, used in self._recent
+                if size.media_tokens
+            )

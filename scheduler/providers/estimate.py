@@ -1,7 +1,7 @@
 """What the body of a request says about the tokens that it can use.
 
 A budget rests on these figures, so each is an upper bound, and whatever is in doubt is reported
-as not stated.
+as not stated. Only `media_tokens` is a guess, and it serves the token limit alone.
 """
 
 import re
@@ -12,14 +12,14 @@ from typing import Any, NamedTuple
 from scheduler.core.tokens import NOT_STATED, PLAIN, JobSize
 from scheduler.model.json_fields import json_or_none
 from scheduler.model.spec import JobSpec
+from scheduler.providers.attachments import Attachment, attachments_of, plain_name
 
 _MOST = 10**9
 # Tokens that servers add to what they are sent.
 _CHAT_TEMPLATE = 128
 _TOOL_PROMPT = 1_000
-_PICTURE = 50_000  # A small file can hold many pixels, and some models count them dearly.
 
-# Names are compared in lower case and without underscores, so that maxTokens is max_tokens.
+# Each is a `plain_name`.
 _OPTION_TABLES = (
     *("generationconfig", "inferenceconfig", "textgenerationconfig", "parameters", "options"),
     *("samplingparams", "extrabody", "google", "thinkingconfig"),
@@ -33,8 +33,7 @@ _BATCHES = ("prompt", "prompts", "inputs", "instances")
 _STORED_INPUT = ("previousresponseid", "conversation", "conversationid", "cachedcontent")
 _SEARCHES = ("websearchoptions", "searchparameters", "plugins", "mcpservers", "datasources")
 _OWN_TOOLS = (None, "function", "custom")
-_ATTACHMENTS = ("image", "imageurl", "inputimage", "document", "file", "inputfile", "videourl")
-_MAY_ATTACH = re.compile(rb'"(?:image|input_image|document|file|input_file|video_url|inline)')
+_MAY_ATTACH = re.compile(rb'"(?:image|document|file|input_|video_url|audio_url|inline)')
 _MAY_BE_A_MODEL_CALL = re.compile(
     rb'"(?:messages|contents|prompt|input|max\w{4,20}|n\w*_predict)"', re.IGNORECASE
 )
@@ -46,6 +45,7 @@ class _BodySize(NamedTuple):
     text_bytes: int
     output_cap: int
     hidden_input: int
+    media_tokens: int
 
 
 def job_size_of(spec: JobSpec) -> JobSize:
@@ -58,7 +58,8 @@ def job_size_of(spec: JobSpec) -> JobSize:
 
 def without_tokens_if_bodiless(spec: JobSpec, job_size: JobSize) -> JobSize:
     """A request with no body has no prompt. Saying so costs speed, so only priced lanes do."""
-    is_bodiless = spec.url is not None and not (spec.json or spec.body or spec.body_base64)
+    has_body = spec.json or spec.body or spec.body_base64 or spec.is_upload
+    is_bodiless = spec.url is not None and not has_body
     return job_size._replace(tokens=0) if is_bodiless and spec.tokens is None else job_size
 
 
@@ -76,16 +77,20 @@ def _size_of(spec: JobSpec) -> _BodySize | None:
     endpoint = (spec.url or "").partition("?")[0].rpartition("/")[2]
     embeds = not (is_chat or caps) and "embed" in f"{endpoint} {body.get('model')}".lower()
     cap = 0 if embeds else _output_cap(body, fields, caps)
-    return _BodySize(len(data), cap, _hidden_input(body, fields, data))
-
-
-def _plain(name: object) -> str:
-    return str(name).lower().replace("_", "")
+    attachments = list(attachments_of(body)) if _MAY_ATTACH.search(data) else []
+    text_bytes = len(data)
+    if encoded := sum(each.length for each in attachments):
+        text_bytes -= encoded + data.count(rb"\/")  # Some writers escape base64's slashes.
+    hidden = _hidden_input(body, fields, attachments)
+    if hidden != NOT_STATED and b'"cache_control"' in data:  # A cache write costs up to double.
+        hidden += text_bytes + hidden
+    media_tokens = sum(each.likely_tokens for each in attachments)
+    return _BodySize(text_bytes, cap, min(hidden, _MOST), min(media_tokens, _MOST))
 
 
 def _fields(table: dict[str, Any]) -> Iterator[tuple[str, Any]]:
     for key, value in table.items():
-        if (name := _plain(key)) in _OPTION_TABLES and isinstance(value, dict):
+        if (name := plain_name(key)) in _OPTION_TABLES and isinstance(value, dict):
             yield from _fields(value)
         elif value is not None:
             yield name, value
@@ -120,24 +125,21 @@ def _is_batch(value: Any) -> bool:
     return isinstance(value, list) and not all(isinstance(item, int) for item in value)
 
 
-def _hidden_input(body: dict[str, Any], fields: Fields, data: bytes) -> int:
-    """Input tokens that the body's bytes do not cover."""
+def _hidden_input(body: dict[str, Any], fields: Fields, attachments: list[Attachment]) -> int:
+    """Input tokens that the bytes of the body's text do not cover."""
     tools = body["tools"] if isinstance(body.get("tools"), list) else []
-    pictures = _pictures(body) if _MAY_ATTACH.search(data) else 0
     if (
-        pictures is None
+        any(each.most_tokens is None for each in attachments)
         or any(name in _SEARCHES or (name in _STORED_INPUT and value) for name, value in fields)
         or any(map(_runs_on_the_server, tools))
         or isinstance(body.get("prompt"), dict)
         or str(body.get("model")).endswith(":online")
     ):
         return NOT_STATED
-    hidden = _CHAT_TEMPLATE + pictures * _PICTURE
+    hidden = _CHAT_TEMPLATE + sum(each.most_tokens or 0 for each in attachments)
     if tools or any(name in ("functions", "toolconfig", "outputformat") for name, _ in fields):
         hidden += _TOOL_PROMPT
-    if b'"cache_control"' in data:  # Writing to the cache costs up to double.
-        hidden += len(data) + hidden
-    return min(hidden, _MOST)
+    return hidden
 
 
 def _runs_on_the_server(tool: Any) -> bool:
@@ -145,33 +147,4 @@ def _runs_on_the_server(tool: Any) -> bool:
         return False
     if "type" in tool or "name" in tool:
         return tool.get("type") not in _OWN_TOOLS
-    return any(_plain(key) not in ("functiondeclarations", "function") for key in tool)
-
-
-def _pictures(body: dict[str, Any]) -> int | None:
-    """How many are inline. None if the prompt has a document, or anything that it only names."""
-    count = 0
-    pending: list[Any] = [body.get(key) for key in ("messages", "contents", "input", "system")]
-    pending.append({"images": body.get("images")})
-    while pending:
-        if isinstance(part := pending.pop(), list):
-            pending += part
-        elif isinstance(part, dict):
-            keys = {_plain(key): value for key, value in part.items()}
-            if "filedata" in keys and "type" not in keys:
-                return None
-            if "inlinedata" in keys or _plain(part.get("type")) in _ATTACHMENTS:
-                if not _holds_a_picture(part):
-                    return None
-                count += 1
-            elif isinstance(images := part.get("images"), list):
-                count += len(images)
-            else:
-                pending += part.values()
-    return count
-
-
-def _holds_a_picture(part: dict[str, Any]) -> bool:
-    inner = [v for value in part.values() if isinstance(value, dict) for v in value.values()]
-    texts = [value for value in (*part.values(), *inner) if isinstance(value, str)]
-    return any(text.startswith(("data:image/", "image/")) for text in texts)
+    return any(plain_name(key) not in ("functiondeclarations", "function") for key in tool)

@@ -1,10 +1,12 @@
 """One job in words, with its credentials masked: its request, its attempts and its reply."""
 
+import contextlib
 import json
 import re
 import time
 from collections import deque
 from collections.abc import Mapping
+from typing import Any
 
 import msgspec
 
@@ -17,7 +19,15 @@ from scheduler.model.spec import NO_JSON, JobSpec, decode_spec
 from scheduler.model.terminal_text import COLOUR_CODE, plain, settled
 from scheduler.model.wording import duration, spending
 from scheduler.model.work import correlation_id
-from scheduler.providers.usage import answer_of
+from scheduler.providers.usage import (
+    EMPTY,
+    FILTERED,
+    REFUSED,
+    TRUNCATED,
+    answer_of,
+    refusal_of,
+    why_stopped,
+)
 from scheduler.session.doubts import was_cancelled_in_doubt
 from scheduler.session.session import Session
 from scheduler.store.schema import FINAL_URL, SAVED_AS, AttemptRow, storable, stored_headers
@@ -33,7 +43,12 @@ _MOST_MASKED = _MOST_SHOWN + _MASKED_BEYOND
 # Progress lines shrink when they are settled, so more is taken than is shown.
 _MOST_SETTLED = 2 * _MOST_SHOWN
 _END_OF_A_CODE = re.compile(r"^\[?[0-9;]*m")
-_FLAGS = {"empty": "The answer is empty.", "truncated": "The answer was stopped by max_tokens."}
+_FLAGS = {
+    EMPTY: "The answer is empty",
+    TRUNCATED: "The answer was stopped before its end",
+    FILTERED: "A content filter held back all or part of the answer",
+    REFUSED: "The model refused to answer",
+}
 
 
 def readable(body: bytes, size: int | None = None, headers: Mapping[str, str] | None = None) -> str:
@@ -44,7 +59,9 @@ def readable(body: bytes, size: int | None = None, headers: Mapping[str, str] | 
         return f"({size:,} bytes of binary data)"
     is_whole = size <= min(len(body), 10 * _MOST_SHOWN)
     if is_whole and json_or_none(text.encode()) is not None:
-        text = msgspec.json.format(text)
+        text = text.strip()
+        with contextlib.suppress(msgspec.DecodeError):  # With NaN and the like, it stays as it is.
+            text = msgspec.json.format(text)
     shown = _start_of(text)
     if is_whole and len(shown) == len(text):
         return text
@@ -108,11 +125,9 @@ def _reply_sections(run: Session, last: AttemptRow, is_command: bool) -> list[Se
     headers, masker = stored_headers(last.headers or ""), run.engine.secrets.masker
     final_url, file = headers.pop(FINAL_URL, ""), headers.pop(SAVED_AS, "")
     body, size = run.file.start_of(last.serial, "body", _MOST_READ)
-    answer = document = None
-    if len(body) == size:
-        answer = answer_of(document := json_or_none(reply_text(body, headers).encode()))
-    if answer is not None:
-        answer = f"{_FLAGS.get(last.flag, '')}\n{_as_shown(_shortened(answer), masker)}".strip()
+    document = json_or_none(reply_text(body, headers).encode()) if len(body) == size else None
+    said = _as_shown(_shortened(answer_of(document) or refusal_of(document)), masker)
+    answer = f"{_flag_in_words(last.flag, document)}\n{said}".strip()
     if is_command and document is None:
         reply = _output(body, size, masker)
     elif "\x1b" in (reply := readable(body, size, headers)):
@@ -120,13 +135,20 @@ def _reply_sections(run: Session, last: AttemptRow, is_command: bool) -> list[Se
     errors = _output(*run.file.start_of(last.serial, "stderr", _MOST_READ), masker)
     lines = "\n".join(f"{name}: {value}" for name, value in masker.pairs(headers).items())
     return [
-        Section("Answer", answer or "", "summary", is_prose=True),
+        Section("Answer", answer, "summary", is_prose=True),
         Section("Saved as", printable(file), "summary", is_prose=True),
         Section("Redirected to", printable(_shortened(final_url)), "headers"),
         Section("Output" if is_command else "Reply", reply, "reply"),
         Section("Error output", errors, "reply"),
         Section("Reply headers", printable(_shortened(lines)), "headers"),
     ]
+
+
+def _flag_in_words(flag: str, document: Any) -> str:
+    if flag not in _FLAGS:
+        return ""
+    reason = why_stopped(document, flag)
+    return f"{_FLAGS[flag]} ({reason})." if reason else f"{_FLAGS[flag]}."
 
 
 def _output(data: bytes, size: int, masker: Masker) -> str:

@@ -79,7 +79,7 @@ def run_summary(run: Session) -> answers.RunSummary:
         f"throttled {counted(tallies.throttled, 'time')}": tallies.throttled,
         f"{given:,} tokens in and {taken:,} out": given or taken,
         spending(core.budget.charged): core.budget.charged.total,
-        f"{flagged:,} answers empty or cut short": flagged,
+        f"{flagged:,} answers empty, cut short, filtered or refused": flagged,
         f"{engine.late_replies:,} late replies dropped": engine.late_replies,
     }
     reasons: dict[str, None] = {}

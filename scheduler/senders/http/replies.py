@@ -5,15 +5,15 @@ login page that the lane's `success` rule is there to catch.
 """
 
 import re
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import httpx
 import msgspec
 
 from scheduler.core.attempt import Health, Verdict
 from scheduler.model.work import Outcome, failure
-from scheduler.providers.streams import Assembler
-from scheduler.providers.usage import flag_of, usage_of
+from scheduler.providers.streams import Assembler, LineAssembler
+from scheduler.providers.usage import flag_of, is_from_ollama, usage_of
 from scheduler.senders.http.error_replies import error_outcome, holds_error
 from scheduler.senders.http.redirects import redirected
 from scheduler.senders.judging.large_json import abridged
@@ -21,7 +21,11 @@ from scheduler.senders.judging.success import has_good_status, unmet_condition
 from scheduler.senders.judging.text import as_utf8, contains, is_wide
 from scheduler.senders.sender import Prepared, Progress
 
-_WORTH_PARSING = re.compile(rb'"(?:errors?|usage|usageMetadata|choices|candidates)"')
+_WORTH_PARSING = re.compile(
+    rb'"(?:errors?|usage|usageMetadata|choices|candidates|promptFeedback|stop_reason'
+    rb'|incomplete_details|done|prompt_eval_count)"'
+)
+_OLLAMA_LINE = re.compile(rb'\{"model": ?"[^\n]{0,4096}"done": ?false[^\n]{0,4096}\n\{')
 
 
 class Reply(NamedTuple):
@@ -35,7 +39,7 @@ class Reply(NamedTuple):
 
 def judge_reply(prepared: Prepared, progress: Progress, reply: Reply) -> Outcome:
     """Any thread may call it. The message and body of a failure are not yet masked."""
-    response, headers, body, stream = reply
+    response, headers, body, _ = reply
     config, status, document = prepared.config, response.status_code, None
     success = config.options.success
     good = has_good_status(success, status)
@@ -43,17 +47,20 @@ def judge_reply(prepared: Prepared, progress: Progress, reply: Reply) -> Outcome
         if config.options.follow_redirects is not False:
             return redirected(prepared, response, progress.seconds_left())
         good = not (success and success.statuses)
-    if stream is not None and stream.recognised:
-        document = stream.document()
-        body = msgspec.json.encode(stream.error or document)
+    stream, stream_error = _streamed_answer(reply), None
+    if stream is not None:
+        document, stream_error = stream.document(), stream.error
+        body = msgspec.json.encode(stream_error or document)
     elif not good or contains(body, _WORTH_PARSING) or is_wide(body, headers):
         document = abridged(as_utf8(body, headers))
 
-    trouble = (stream and stream.error) or document
+    trouble = stream_error or document
+    is_whole = stream.complete if stream else not _is_unfinished(document)
     is_model_call = bool(config.provider or prepared.counts_tokens or stream)
-    if not good or (status < 300 and holds_error(trouble, is_model_call, success is not None)):
+    has_error = stream_error or holds_error(trouble, is_model_call, success is not None)
+    if not good or (status < 300 and has_error):
         outcome = error_outcome(prepared, status, headers, trouble, body)
-    elif stream is not None and stream.recognised and not stream.complete:
+    elif not is_whole:
         outcome = failure("cut_short", "the stream ended before its answer did", Verdict.CUT_OFF)
     elif problem := unmet_condition(success, body, headers):
         outcome = failure("not_success", f"{status}, but {problem}")
@@ -63,7 +70,25 @@ def judge_reply(prepared: Prepared, progress: Progress, reply: Reply) -> Outcome
     if document is not None:
         outcome.flag = flag_of(document) if outcome.verdict is Verdict.SUCCEEDED else None
         # A broken stream's usage is only what it had counted at its start.
-        if stream is None or stream.complete:
-            outcome.usage = usage_of(document)
+        if is_whole:
+            is_openrouter = config.provider is not None and config.provider.name == "openrouter"
+            outcome.usage = usage_of(document, is_openrouter=is_openrouter)
     outcome.body = body
     return outcome
+
+
+def _streamed_answer(reply: Reply) -> Assembler | None:
+    """The reply's events, if they are a model's."""
+    stream = reply.stream
+    if stream is None and _OLLAMA_LINE.match(reply.body):  # A proxy has called it plain JSON.
+        stream = LineAssembler()
+        stream.feed(reply.body)
+    if stream is None:
+        return None
+    stream.close()
+    return stream if stream.recognised else None
+
+
+def _is_unfinished(document: Any) -> bool:
+    """Ollama sends such a reply, even unstreamed, when its model stops in the middle."""
+    return document is not None and is_from_ollama(document) and not document["done"]

@@ -4,20 +4,19 @@ A parser holds the interpreter's lock until it is done, so a thread alone would 
 turning. Here a large object or array is cut at its commas into batches that parse quickly.
 """
 
+import codecs
 import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-import msgspec
-
-from scheduler.model.json_fields import json_or_none, parse_path, pick
+from scheduler.model.json_fields import json_or_none, json_value, parse_path, pick
 
 PARSED_WHOLE = 2**20
 _STEP = 2**17
 _KEPT_OF_A_STRING = 2**16
 _BATCHES_KEPT_OF_AN_OBJECT = 16
 _DEEPEST = 8  # Each level of large values is one more pass over them.
-_KEY = re.compile(rb'\s*("(?:[^"\\]|\\.){0,4096}")\s*:')
+_KEY = re.compile(rb'("(?:[^"\\]++|\\.)*+")\s*+:')
 _SPACE = b" \t\r\n"
 
 
@@ -36,8 +35,8 @@ def abridged(body: bytes) -> Any:
     if len(body) <= PARSED_WHOLE:
         return json_or_none(body)
     try:
-        document = _abridge(body, _trimmed(body, 0, len(body)), 0)
-    except (ValueError, msgspec.DecodeError, RecursionError):
+        document = _abridge(body, _whole(body), 0)
+    except (ValueError, RecursionError):
         return None
     return document if isinstance(document, dict | list) else None
 
@@ -47,11 +46,11 @@ def field_of(body: bytes, path: str) -> Any:
     if len(body) <= PARSED_WHOLE:
         return pick(json_or_none(body), path)
     try:
-        value: Any = _trimmed(body, 0, len(body))
+        value: Any = _whole(body)
         for step in parse_path(path):
             value = _member(body, value, step)
         return _abridge(body, value, 0)
-    except (ValueError, msgspec.DecodeError, RecursionError):
+    except (ValueError, RecursionError):
         return None
 
 
@@ -79,9 +78,11 @@ def _abridge(body: bytes, value: Any, depth: int) -> Any:
     if not isinstance(value, _Span):
         return value
     if value.end - value.start <= _STEP:
-        return msgspec.json.decode(body[value.start : value.end])
+        return json_value(body[value.start : value.end])
     if body[value.start] == ord('"'):
         return _start_of_string(body, value)
+    if body[value.start] in b"-0123456789":
+        return body[value.start : value.start + _KEPT_OF_A_STRING].decode()
     if depth == _DEEPEST:
         return None
     is_object = body[value.start] == ord("{")
@@ -99,10 +100,11 @@ def _abridge(body: bytes, value: Any, depth: int) -> Any:
 def _start_of_string(body: bytes, span: _Span) -> Any:
     if body[span.end - 1] != ord('"'):
         raise ValueError("the string is not closed")
-    end = span.start + _KEPT_OF_A_STRING
-    for cut in range(end, end - 12, -1):  # It may fall inside a character, or a pair of escapes.
+    end = min(span.start + _KEPT_OF_A_STRING, span.end - 1)
+    for cut in range(end, end - 6, -1):  # It may fall inside an escape.
         if text := json_or_none(b'[%b"]' % body[span.start : cut]):
-            return text[0]
+            # It may also leave half of a pair of escapes, and half of a character after that.
+            return text[0].rstrip("\ufffd") if cut < span.end - 1 else text[0]
     raise ValueError("the string is not valid")
 
 
@@ -112,13 +114,16 @@ def _batches(body: bytes, span: _Span) -> Iterator[Any]:
     if brackets not in (b"{}", b"[]"):
         raise ValueError("it is neither an object nor an array")
     start = span.start + 1
+    if _after_space(body, start, span.end - 1) == span.end - 1:
+        return
     for end in _cuts(body, start, span.end - 1):
+        members = _trimmed(body, start, end)
         if end - start <= _STEP:
-            yield msgspec.json.decode(brackets[:1] + body[start:end] + brackets[1:])
+            yield json_value(brackets[:1] + body[start:end] + brackets[1:])
         elif brackets == b"[]":
-            yield [_trimmed(body, start, end)]
-        elif key := _KEY.match(body, start, start + _STEP):
-            yield {msgspec.json.decode(key[1]): _trimmed(body, key.end(), end)}
+            yield [members]
+        elif key := _KEY.match(body, *members):
+            yield {json_value(key[1]): _trimmed(body, key.end(), end)}
         else:
             raise ValueError("a member has no name")
         start = end + 1
@@ -153,11 +158,23 @@ def _cuts(body: bytes, start: int, end: int) -> Iterator[int]:
     yield end
 
 
+def _whole(body: bytes) -> _Span:
+    start = len(codecs.BOM_UTF8) if body.startswith(codecs.BOM_UTF8) else 0
+    return _trimmed(body, start, len(body))
+
+
 def _trimmed(body: bytes, start: int, end: int) -> _Span:
-    while start < end and body[start] in _SPACE:
-        start += 1
-    while start < end and body[end - 1] in _SPACE:
-        end -= 1
+    start = _after_space(body, start, end)
     if start == end:
         raise ValueError("a value is missing")
+    while body[end - 1] in _SPACE:
+        at = max(end - _STEP, start)
+        end = at + len(body[at:end].rstrip(_SPACE))
     return _Span(start, end)
+
+
+def _after_space(body: bytes, start: int, end: int) -> int:
+    while start < end and body[start] in _SPACE:
+        at = min(start + _STEP, end)
+        start = at - len(body[start:at].lstrip(_SPACE))
+    return start
