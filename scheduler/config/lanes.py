@@ -30,7 +30,7 @@ from scheduler.model.settings import (
     Settings,
     overlay,
 )
-from scheduler.providers.presets import Provider, provider_presets
+from scheduler.providers.presets import Provider, provider_at, provider_presets
 
 DEFAULT_TIMEOUT = 60.0
 DEFAULT_COMMAND_TIMEOUT = 3600.0
@@ -50,7 +50,7 @@ class LaneConfig:
 
     options: LaneSettings
     rules: LaneRules
-    provider: Provider | None
+    preset: Provider | None  # the one that it names, or that its host suggests
     timeout: float | None
     arrival_margin: float | None
     max_reply_bytes: int
@@ -59,6 +59,11 @@ class LaneConfig:
     # The owner of a `token_command` is here even if it has no header.
     credentials: dict[str | None, dict[str, str]]
 
+    @property
+    def provider(self) -> Provider | None:
+        """Its preset, if that is for language models."""
+        return self.preset if self.preset and self.preset.style else None
+
 
 def lane_config(settings: Settings, name: str, guess: Provider | None = None) -> LaneConfig:
     """`guess` is the provider that the host suggests. It lends its rules, but never a key."""
@@ -66,6 +71,8 @@ def lane_config(settings: Settings, name: str, guess: Provider | None = None) ->
     own = settings.lanes.get(table, LaneSettings())
     fields: dict[str, Any] = overlay(inherited(settings), msgspec.to_builtins(own))
     provider = _provider(fields.get("provider"), table)
+    if own.base_url and table != EVERY_LANE:
+        guess = provider_at(own.base_url)
     if provider is not None:
         fields = provider.fill_in(fields)
     elif guess is not None:
@@ -86,11 +93,12 @@ def lane_config(settings: Settings, name: str, guess: Provider | None = None) ->
         pricing=_pricing(options, timeout),
         learned_share=None if options.learn_limits is False else (options.use_at_most or 100) / 100,
         adaptive=bool(options.adaptive),
+        judged_over=host.judged_over if (host := guess or provider) else (),
     )
     return LaneConfig(
         options=options,
         rules=LaneRules(own.limits(), policy, _all_shared(settings, name)),
-        provider=provider,
+        preset=provider,
         timeout=timeout,
         arrival_margin=parse_duration(options.arrival_margin) if options.arrival_margin else None,
         max_reply_bytes=options.max_reply_bytes or DEFAULT_MAX_REPLY_BYTES,

@@ -28,7 +28,8 @@ from scheduler.model.masking import MASK
 from scheduler.model.settings import EVERY_LANE, Settings
 from scheduler.model.spec import IDEMPOTENT_METHODS, JobSpec, Origin, normalize, origin_of
 from scheduler.providers.estimate import job_size_of, without_tokens_if_bodiless
-from scheduler.providers.presets import provider_presets
+from scheduler.providers.paths import full_url
+from scheduler.providers.presets import provider_at, provider_presets
 
 DEFAULT_LANE = "default"
 ANY_ORIGIN = "*"  # a pin, for runs stored before one of their headers counted as a credential
@@ -68,9 +69,10 @@ class Router:
                 config = alike[key] = alike.get(key) or lane_config(settings, name)
             self._configs[name] = config
         self._other_lanes = same.get(EVERY_LANE) or lane_config(settings, EVERY_LANE)
-        for provider in provider_presets().values():
-            if provider.base_url:
-                host = origin_of(provider.base_url).authority
+        known_urls = [provider.base_url for provider in provider_presets().values()]
+        for url in dict.fromkeys([*known_urls, self._other_lanes.options.base_url]):
+            if url and (provider := provider_at(url)):
+                host = origin_of(url).authority
                 self._configs[host] = lane_config(settings, host, provider)
         self._lane_of_origin: dict[Origin, str] = {}
         self._rival_lanes: dict[Origin, tuple[str, str]] = {}  # where two lanes each have a key
@@ -111,7 +113,7 @@ class Router:
             config = self.config(lane)
             for owner in config.credentials:
                 self._pin(owner, lane, origin)
-        job_size = job_size_of(spec)
+        job_size = self._with_write_cost(spec, config, job_size_of(spec))
         if config.options.prices:
             job_size = without_tokens_if_bodiless(spec, job_size)
         if self.settings.budget is not None:
@@ -130,7 +132,10 @@ class Router:
             return spec.repeatable
         if config.options.repeatable:
             return True
-        return spec.url is not None and spec.http_method in IDEMPOTENT_METHODS
+        if spec.url is None:
+            return False
+        preset = config.preset
+        return spec.http_method in IDEMPOTENT_METHODS or bool(preset and preset.only_reads(spec))
 
     def may_have_credentials(self, owner: str | None, lane: str, origin: Origin) -> bool:
         """Whether a request of `lane` to `origin` gets the owner's credentials."""
@@ -165,16 +170,23 @@ class Router:
         }
 
     def _absolute(self, path: str, lane: str | None) -> str:
-        base_url = self.config(lane or EVERY_LANE).options.base_url
-        if base_url is None and lane is None and len(self._lane_of_origin) == 1:
-            base_url = self.config(*self._lane_of_origin.values()).options.base_url
-        if base_url is None:
+        config = self.config(lane or EVERY_LANE)
+        if config.options.base_url is None and lane is None and len(self._lane_of_origin) == 1:
+            config = self.config(*self._lane_of_origin.values())
+        if config.options.base_url is None:
             raise ValueError(f"the URL {path[:100]!r} has no host: give one with --base-url")
-        base_url = base_url.rstrip("/")
-        # Providers publish their base with `/v1`, and batch files start their paths with it.
-        if base_url.endswith("/v1") and path.startswith("/v1/"):
-            base_url = base_url.removesuffix("/v1")
-        return base_url + path
+        return full_url(config.options.base_url, path, config.preset)
+
+    def _with_write_cost(self, spec: JobSpec, config: LaneConfig, job_size: JobSize) -> JobSize:
+        """Only for a preset that the user chose, since it changes what their rates count."""
+        preset = config.preset
+        if preset is None or preset.write_cost == 1 or not config.options.provider:
+            return job_size
+        if spec.url is None or spec.requests != 1 or preset.only_reads(spec):
+            return job_size
+        # Under a rate as small as 1/s, the full cost could never start.
+        rates = (*self.settings.limits().rates, *config.rules.limits.rates)
+        return job_size._replace(requests=min([preset.write_cost, *(r.amount for r in rates)]))
 
     def _pin(self, owner: str | None, lane: str, origin: Origin) -> bool:
         """As `may_have_credentials`, but raises ValueError where the job should be refused."""

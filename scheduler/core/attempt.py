@@ -14,6 +14,8 @@ from scheduler.core.margins import Margin
 from scheduler.core.states import State
 from scheduler.core.tokens import Usage
 
+NO_MODEL = "no_model"  # the kind of a failure that every job for the same model will share
+
 
 class Verdict(Enum):
     """How an attempt went, as far as that can be told from the attempt alone."""

@@ -36,8 +36,8 @@ class Lane:
 
     __slots__ = (
         "_widening",
-        "auth_refusals",
         "breaker",
+        "denials",
         "estimator",
         "finder",
         "has_bad_jobs",
@@ -84,7 +84,7 @@ class Lane:
         self.retry_budget = RetryBudget()
         self.worked = False  # whether the far side has ever shown a sign of life
         self.last_sign_of_life = -inf
-        self.auth_refusals = 0  # since the last success
+        self.denials = 0  # of its key or its model, since the last success
         self.key_from = 0  # the serial number of the first attempt with the present key
 
         self.last_success = -1  # the serial number of the latest attempt that succeeded

@@ -13,7 +13,8 @@ set later knows the past. When a reply tells the true number of tokens, `correct
 charge where it stands.
 
 An advertised limit is followed by what each reply says remains. To use only a share of it, that
-share is also kept as an ordinary sliding window.
+share is also kept as an ordinary sliding window. So is each slice of a rate that the server judges
+over a few seconds.
 """
 
 from math import inf
@@ -40,8 +41,10 @@ class Limiter:
 
     __slots__ = (
         "_awaits_first_reply",
+        "_judged_over",
         "_pacer",
         "_ramp_from",
+        "_run_rates",
         "_share",
         "_share_rates",
         "active",
@@ -79,6 +82,8 @@ class Limiter:
         self._awaits_first_reply = False  # which may advertise limits
         self._share: float | None = None
         self._share_rates: tuple[tuple[Unit, Rate], ...] = ()
+        self._judged_over: tuple[float, ...] = ()
+        self._run_rates: tuple[Rate, ...] = ()
         self._pacer: Pacer | None = None
         self._ramp_from: float | None = None
 
@@ -90,6 +95,7 @@ class Limiter:
         old, self.limits = self.limits, limits
         if limits is old or (limits.burst == old.burst and limits.windows() == old.windows()):
             return
+        self._share_rates = self._wanted_share_rates()
         self._set_windows()
         if limits.burst and limits.rates:
             shortest = min(limits.rates, key=lambda rate: rate.period)
@@ -103,6 +109,13 @@ class Limiter:
             self._share, self._awaits_first_reply = share, share is not None
             if share is None:
                 self.advertised_limits.clear()
+            self._share_rates = self._wanted_share_rates()
+            self._set_windows()
+
+    def set_slicing(self, spans: tuple[float, ...], run_rates: tuple[Rate, ...]) -> None:
+        """Spread its own rates, the run's and the advertised ones over spans of so many seconds."""
+        if spans or self._judged_over:
+            self._judged_over, self._run_rates = spans, run_rates
             self._share_rates = self._wanted_share_rates()
             self._set_windows()
 
@@ -233,7 +246,14 @@ class Limiter:
         )
 
     def _wanted_share_rates(self) -> tuple[tuple[Unit, Rate], ...]:
-        return () if self._share == 1 else self.learned_rates()
+        shares = () if self._share == 1 else self.learned_rates()
+        if not self._judged_over:
+            return shares
+        learned = (rate for unit, rate in self.learned_rates() if unit is Unit.REQUESTS)
+        rates = (*self.limits.rates, *self._run_rates, *learned)
+        slices = sorted((each for r in rates for each in r.slices(self._judged_over)), reverse=True)
+        tightest = {each.period: each for each in slices}
+        return (*shares, *((Unit.REQUESTS, each) for each in tightest.values()))
 
     def _set_windows(self) -> None:
         for unit, rates in zip(_UNITS, self.limits.windows(), strict=True):
@@ -244,7 +264,9 @@ class Limiter:
         windows = (window for each in self.sliding_by_unit.values() for window in each.windows)
         self.shortest_period = min((window.rate.period for window in windows), default=inf)
         self.metered = (
-            any(self.limits.windows()) or self._awaits_first_reply or bool(self.advertised_limits)
+            any(self.limits.windows())
+            or self._awaits_first_reply
+            or bool(self.advertised_limits or self._share_rates)
         )
 
     def _window_shortage(self, cost: Cost, now: float) -> Wait | None:

@@ -76,6 +76,21 @@ class Rate(NamedTuple):
                 return f"{self.amount}/{multiple if multiple > 1 else ''}{name}"
         return f"{self.amount}/{'' if self.period == 1 else format(self.period, '.10g')}s"
 
+    def slices(self, spans: tuple[float, ...]) -> list["Rate"]:
+        """Its share of each span, for a server that judges a minute's rate over a few seconds.
+
+        A rate over longer is a quota, and is not spread. A share is rounded down, unless that
+        would give away over a tenth of the rate and a longer span is there to keep the average.
+        """
+        longest = max(spans, default=math.inf)
+        if not longest < self.period <= 60:
+            return []
+        shares = {span: self.amount * span / self.period for span in spans}
+        return [
+            Rate(math.ceil(share) if share < 10 and span < longest else max(int(share), 1), span)
+            for span, share in shares.items()
+        ]
+
 
 @dataclass(frozen=True, slots=True)
 class Limits:

@@ -11,13 +11,18 @@ Outages. The breaker opens when three connects fail on a lane that has worked, o
 fail for the first time with no good answer since they started. The five count only if the server
 has worked and now looks down, or if many jobs are queued. The jobs that opened it get a retry
 back, and while it is open a failure spends none.
+
+Waits. No job is sent again before the time that its reply asks. If the server is overloaded or out,
+the whole lane waits that long.
+
+Denials. A 401 or a missing model may be one job's fault, so only the third in a row holds the lane.
 """
 
 from dataclasses import dataclass, field
 from random import Random
 
 from scheduler.core import feedback, throttles
-from scheduler.core.attempt import Attempt, Decision, Finding, Health, Verdict
+from scheduler.core.attempt import NO_MODEL, Attempt, Decision, Finding, Health, Verdict
 from scheduler.core.breaker import FAILED_CONNECTS_TO_OPEN, FAILED_JOBS_TO_OPEN
 from scheduler.core.jobs import JobTable
 from scheduler.core.lane import Lane, Refusals
@@ -27,7 +32,7 @@ from scheduler.core.network_watch import NetworkWatch
 from scheduler.core.states import BACKOFF, CANCELLED, FAILED, QUEUED, SUCCEEDED, UNKNOWN
 from scheduler.core.throttles import Answer
 
-_AUTH_REFUSALS_TO_HOLD = 3
+_DENIALS_TO_HOLD = 3
 _FAULTS_OF_A_KEY = ("auth", "billing", "quota")
 # Weak evidence of an outage only counts when this many jobs stand to be burned.
 _DEEP_QUEUE = 20
@@ -82,14 +87,21 @@ class OutcomePolicy:
             return _REQUEUE if attempt.repeatable else Decision(UNKNOWN)
         if verdict is Verdict.CUT_OFF and not attempt.repeatable:
             return Decision(UNKNOWN, note="it may have taken effect, so it was not sent again")
+        asked = finding.retry_after or 0.0
+        if asked and verdict is not Verdict.THROTTLED:
+            asked = self._share_wait(lane, finding, in_outage, asked, now)
         if verdict is Verdict.RETRY_IF_SAFE and not attempt.repeatable:
             return _FAIL
         if verdict is Verdict.RETRY and not finding.spends_retry:
             return Decision(BACKOFF, now + lane.policy.delay(0, self._random))
         if verdict in (Verdict.RETRY, Verdict.RETRY_IF_SAFE, Verdict.CUT_OFF):
-            return _REQUEUE if in_outage else self._retry(attempt, now)
+            return _REQUEUE if in_outage else self._retry(attempt, asked, now)
         if verdict is Verdict.FAILED:
-            return _FAIL
+            if finding.kind != NO_MODEL:
+                return _FAIL
+            lane.denials += 1
+            if lane.denials < _DENIALS_TO_HOLD:
+                return _FAIL
         if verdict is Verdict.THROTTLED:
             return self._throttled(attempt, finding, answer, now)
         is_for_key = verdict is Verdict.UNAUTHORIZED or finding.kind in _FAULTS_OF_A_KEY
@@ -97,9 +109,9 @@ class OutcomePolicy:
             return _REQUEUE
         reason = finding.message
         if verdict is Verdict.UNAUTHORIZED:
-            lane.auth_refusals += 1
+            lane.denials += 1
             key_never_worked = lane.policy.has_credentials and lane.last_success < lane.key_from
-            if lane.auth_refusals < _AUTH_REFUSALS_TO_HOLD and not key_never_worked:
+            if lane.denials < _DENIALS_TO_HOLD and not key_never_worked:
                 return _FAIL
             reason = f"the server refuses its credentials ({finding.message})"
         self.hold(lane, reason, is_for_key=is_for_key)
@@ -157,7 +169,7 @@ class OutcomePolicy:
             if change := adaptive.succeeded(attempt.started, now, may_rise=may_rise):
                 self.notices.append((lane.name, change))
         lane.retry_budget.earn()
-        lane.auth_refusals = 0
+        lane.denials = 0
         lane.last_success = max(lane.last_success, attempt.serial)
         lane.throttled_since = None
         if attempt.started >= lane.throttled_at:
@@ -167,15 +179,28 @@ class OutcomePolicy:
             if lane.worst_rank_served is None or rank > lane.worst_rank_served:
                 lane.worst_rank_served = rank
 
-    def _retry(self, attempt: Attempt, now: float) -> Decision:
+    def _share_wait(
+        self, lane: Lane, finding: Finding, in_outage: bool, asked: float, now: float
+    ) -> float:
+        """Stop the lane if the wait is about the server. Returns what is left for the job alone."""
+        if not (in_outage or feedback.is_a_refusal(finding)):
+            return asked
+        if lane.limiter.throttled_until <= now and asked >= _HOLD_WORTH_TELLING:
+            self.notices.append((lane.name, f"Throttled for {asked:.3g} s: {finding.message}"))
+        lane.limiter.throttled_until = max(lane.limiter.throttled_until, now + asked)
+        return 0.0
+
+    def _retry(self, attempt: Attempt, asked: float, now: float) -> Decision:
         lane, troubles = attempt.lane, self._troubles_of(attempt.job)
         if troubles.retries_spent >= lane.policy.retries:
             return _FAIL
+        if asked > lane.policy.give_up_after:
+            return Decision(FAILED, note=f"the server asks for {asked:,.0f} s before another try")
         if not lane.worked and lane.retry_budget.is_spent(now):
             return Decision(FAILED, note="the lane has never worked and its retry budget is spent")
         troubles.retries_spent += 1
         backoff = lane.policy.delay(troubles.retries_spent, self._random)
-        return Decision(BACKOFF, now + max(backoff, lane.retry_budget.spend(now)))
+        return Decision(BACKOFF, now + max(backoff, asked, lane.retry_budget.spend(now)))
 
     def _throttled(
         self, attempt: Attempt, finding: Finding, answer: Answer, now: float

@@ -23,6 +23,7 @@ class Policy:
     pricing: Pricing | None = None
     learned_share: float | None = None  # how much of a server's limit to use; None to learn nothing
     adaptive: bool = False
+    judged_over: tuple[float, ...] = ()  # the seconds over which the server judges a minute's rate
 
     def delay(self, failures: int, random: Random) -> float:
         """Jitter comes after the cap, so that retries which reach the cap still spread out."""

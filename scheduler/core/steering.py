@@ -99,14 +99,14 @@ def lift_holds(core: Scheduler, lane: Lane | None, *, keep_throttles: bool = Fal
             each.limiter.throttled_until = -inf
             each.finder.try_now()
         each.throttled_since = None
-        each.throttle_rounds = each.auth_refusals = 0
+        each.throttle_rounds = each.denials = 0
         each.breaker.close()
         core.reconsider(each)
 
 
 def change_key(core: Scheduler, lane: Lane) -> bool:
     """Forget what was held against the lane's old key. True if that lifts a hold."""
-    lane.key_from, lane.auth_refusals = core.next_serial, 0
+    lane.key_from, lane.denials = core.next_serial, 0
     if not lane.limiter.hold_is_for_key:
         return False
     lane.limiter.hold, lane.limiter.hold_is_for_key = None, False
@@ -118,5 +118,5 @@ def _has_had_trouble(lane: Lane) -> bool:
     limiter, breaker = lane.limiter, lane.breaker
     is_stopped = limiter.hold is not None or limiter.throttled_until > -inf
     is_suspect = breaker.opened_at is not None or breaker.failures or breaker.connects
-    is_refused = lane.throttled_since is not None or lane.throttle_rounds or lane.auth_refusals
+    is_refused = lane.throttled_since is not None or lane.throttle_rounds or lane.denials
     return bool(lane.finder.is_searching or is_stopped or is_suspect or is_refused)

@@ -7,7 +7,8 @@ what to do about it.
 
 A reset can be seconds, a duration such as `6m0s`, a date, or seconds or milliseconds since the
 epoch; numbers are told apart by their size. A moment is turned into a wait by the server's own
-clock if its `Date` shows that ours is off.
+clock if its `Date` shows that ours is off. Azure adds the length of its window, and may then leave
+the reset out, which is at most that far off.
 """
 
 import re
@@ -94,6 +95,8 @@ def _family(pattern: str, unit: Unit, headers: Mapping[str, str], wall: float) -
     if moment is not None:
         reset = moment - server_time(headers, wall)
     period = _period_of(limit, f"{policies},{headers.get('ratelimit-policy', '')}")
+    if renewal := decimal(headers.get(pattern.format("renewalperiod"))):
+        period, reset = renewal, renewal if reset is None else reset
     name = pattern.replace("-{}", "")
     return _build(name, unit, limit, remaining, reset, period, from_receipt=moment is not None)
 

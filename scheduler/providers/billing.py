@@ -7,7 +7,7 @@ from scheduler.model.work import Outcome, Work
 _NEVER_LEFT = ("connect", "tls", "request")
 _REFUSALS = (401, 402, 407, 429)
 # A 400 can follow generation, as when a model's JSON fails to validate, and so can a 303.
-_BEFORE_ANY_WORK = (307, 308, 403, 404, 405, 410, 413, 414, 415, 431, 503, 529)
+_BEFORE_ANY_WORK = (307, 308, 403, 404, 405, 410, 413, 414, 415, 431, 498, 503, 529)
 
 
 def billing_of(work: Work, outcome: Outcome, *, was_sent: bool) -> Billing:
@@ -32,6 +32,6 @@ def _of_request(outcome: Outcome) -> Billing:
         return Billing.SERVED
     if status < 300:
         return Billing.SERVED if outcome.kind == "not_success" else Billing.ANYTHING
-    if status in _REFUSALS or outcome.verdict is Verdict.THROTTLED:
+    if status in _REFUSALS or outcome.verdict in (Verdict.THROTTLED, Verdict.BLOCKED):
         return Billing.REFUSED
     return Billing.REQUEST if status in _BEFORE_ANY_WORK else Billing.ANYTHING

@@ -7,7 +7,7 @@ from email.utils import parsedate_to_datetime
 
 from scheduler.core.limits import MAX_SECONDS
 
-_DECIMAL = re.compile(r"[0-9]{1,16}(\.[0-9]{1,12})?")
+_DECIMAL = re.compile(r"\+?([0-9]{1,16}(\.[0-9]{0,32})?|\.[0-9]{1,32})([eE][-+]?[0-9]{1,2})?")
 _GO_PART = r"([0-9]{1,12}(?:\.[0-9]{1,12})?)(ms|us|h|m|s|d)"
 _GO_DURATION = re.compile(rf"(?:{_GO_PART})+")
 _UNIT_SECONDS = {"us": 1e-6, "ms": 1e-3, "s": 1.0, "m": 60.0, "h": 3600.0, "d": 86400.0}

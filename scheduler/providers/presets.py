@@ -1,30 +1,46 @@
 """Provider presets, which are data in `resources/providers.toml`."""
 
 import tomllib
+from fnmatch import fnmatchcase
 from functools import cache
 from importlib.resources import files
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
 from scheduler.core.tokens import Accounting
 from scheduler.model.credentials import is_credential
+from scheduler.model.spec import JobSpec, origin_of
+from scheduler.providers import graphql
+from scheduler.providers.error_rules import ErrorRule, Status
+
+_READING_METHODS = ("GET", "HEAD", "OPTIONS")
 
 
-class Provider(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class Provider(msgspec.Struct, frozen=True, eq=False, forbid_unknown_fields=True):
     """One API's address, way of passing a key, and habits. It names a key, and never holds one."""
 
     title: str
     name: str = ""
     base_url: str | None = None
+    hosts: list[str] = []
+    roots: Annotated[list[str], msgspec.Meta(min_length=1)] = msgspec.field(
+        default_factory=lambda: ["/v1"]
+    )
+    base_paths: list[str] = []
     auth_header: str = "Authorization"
     auth_prefix: str = "Bearer "
     key_name: str | None = None
     headers: dict[str, str] = {}
     timeout: str = "60s"
     accounting: Accounting = "used"
-    retry_statuses: list[int] = []
-    style: Literal["openai", "anthropic"] | None = None
+    judged_over: tuple[float, ...] = ()
+    write_cost: int = 1
+    states_cost: bool = False
+    graphql_path: str | None = None
+    retry_statuses: list[Status] = []
+    errors: list[ErrorRule] = []
+    style: Literal["openai", "anthropic", "ollama"] | None = None
     chat_path: str = "/v1/chat/completions"
     cap_field: str = "max_tokens"
     plan: dict[str, Any] = {}
@@ -33,6 +49,13 @@ class Provider(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     def settings(self) -> dict[str, Any]:
         """What `--preset` applies."""
         return {"provider": self.name, **self.plan}
+
+    def only_reads(self, spec: JobSpec) -> bool:
+        if spec.http_method in _READING_METHODS:
+            return True
+        path = (spec.url or "").partition("?")[0].rstrip("/")
+        is_graphql = self.graphql_path is not None and path.endswith(self.graphql_path)
+        return is_graphql and graphql.is_query(spec)
 
     def fill_in(self, fields: dict[str, Any]) -> dict[str, Any]:
         """A lane's settings, with this provider's wherever the user gave none."""
@@ -49,9 +72,35 @@ class Provider(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return {**defaults, **fields, "headers": headers | user_headers}
 
 
-@cache
+class CommonRules(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """What holds for every server, with a preset or without."""
+
+    endpoints: list[str]
+    errors: list[ErrorRule]
+
+
 def provider_presets() -> dict[str, Provider]:
+    return _read()[1]
+
+
+def common_rules() -> CommonRules:
+    return _read()[0]
+
+
+def provider_at(url: str) -> Provider | None:
+    """The provider whose own host the URL names."""
+    authority = origin_of(url).authority
+    for provider in provider_presets().values():
+        own = [origin_of(provider.base_url).authority] if provider.base_url else []
+        if any(fnmatchcase(authority, host) for host in (*own, *provider.hosts)):
+            return provider
+    return None
+
+
+@cache
+def _read() -> tuple[CommonRules, dict[str, Provider]]:
     tables = tomllib.loads(files("resources").joinpath("providers.toml").read_text("utf-8"))
-    return {
+    common = msgspec.convert(tables.pop("common"), CommonRules)
+    return common, {
         name: msgspec.convert({**table, "name": name}, Provider) for name, table in tables.items()
     }

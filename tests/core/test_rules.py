@@ -67,7 +67,7 @@ def test_cancelled_jobs_cost_nothing():
     ],
 )
 def test_retry_after_is_obeyed_or_else_backed_off(header, least, most):
-    meaning = meaning_of(429, {"retry-after": header}, None, [], wall=1000)
+    meaning = meaning_of(429, {"retry-after": header}, None, None, wall=1000)
     sim = Simulation(
         lambda attempt, now: (0, ok() if attempt.serial else throttled(meaning.retry_after)),
         retries=0,

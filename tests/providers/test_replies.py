@@ -156,7 +156,7 @@ def error(**fields):
     ],
 )
 def test_errors_by_meaning(status, headers, body, verdict, wait):
-    meaning = meaning_of(status, headers, body, [], NOW)
+    meaning = meaning_of(status, headers, body, None, NOW)
     assert (meaning.verdict, meaning.retry_after) == (Verdict[verdict], wait)
 
 
