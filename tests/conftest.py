@@ -47,3 +47,8 @@ def serve():
     yield make
     for server in servers:
         server.close()
+
+
+@pytest.fixture
+def server(serve):
+    return serve()

@@ -24,7 +24,13 @@ from scheduler.model.inputs import Input, ReadOptions
 from scheduler.model.settings import Settings
 from scheduler.providers.presets import provider_presets
 from scheduler.session.attaching import attach
-from scheduler.session.offline import Batch, find_unfinished, is_live, is_run_file
+from scheduler.session.offline import (
+    Batch,
+    find_unfinished,
+    is_live,
+    is_run_file,
+    needs_an_encoding,
+)
 from scheduler.session.opening import open_run
 
 _RECENT_KEPT = 30
@@ -102,6 +108,9 @@ class Workspace:
         def command(options: ReadOptions) -> commands.CarryOut:
             return commands.CarryOut(replace(plan, options=options))
 
+        if await asyncio.to_thread(_is_worth_a_look, plan):
+            await self._offer_instead(run, plan)
+            return
         try:
             if plan.quit_when_done:  # Nobody is there to be asked.
                 await run.apply(command(plan.options))
@@ -110,12 +119,15 @@ class Workspace:
         except InputError:
             if plan.start or not plan.inputs:
                 raise
-            # The dialog shows what is wrong, with the means to mend it.
-            await run.apply(commands.Pause())
-            await run.apply(commands.CarryOut(replace(plan, inputs=[])))
-            await self.offer(plan.inputs)
+            await self._offer_instead(run, plan)
         else:
             await run.apply(commands.Begin())
+
+    async def _offer_instead(self, run: OpenRun, plan: Plan) -> None:
+        """The dialog shows what is wrong or doubtful, with the means to mend it."""
+        await run.apply(commands.Pause())
+        await run.apply(commands.CarryOut(replace(plan, inputs=[])))
+        await self.offer(plan.inputs)
 
     async def start_demo(self) -> None:
         plan = Plan(demo=True, start=True, in_window=True)
@@ -238,3 +250,9 @@ class Workspace:
         )
         title, answers = "Part of the run is missing", ["Cancel", "Open it as it is"]
         return await ask(self._window, title, text, answers, escape=0) != "Cancel"
+
+
+def _is_worth_a_look(plan: Plan) -> bool:
+    """Whether files were opened with no word on how to read them, and one is not Unicode."""
+    is_bare = not plan.start and plan.options == ReadOptions()
+    return is_bare and any(map(needs_an_encoding, plan.inputs))

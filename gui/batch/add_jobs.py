@@ -2,10 +2,12 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from pathlib import Path
 
 from PySide6.QtWidgets import QCheckBox, QSpinBox, QWidget
 
 from gui.batch import recipe_forms as forms
+from gui.batch.reading_form import ReadingForm
 from gui.common.async_dialogs import FormDialog, pick_files, sentence, spawn
 from gui.common.colouring import Kind
 from gui.common.entries import Entry, EntryError, entries, line_up
@@ -26,10 +28,10 @@ from gui.common.widgets import (
     set_options,
     text_area,
 )
+from gui.settings.editors import browse_for_folder
 from gui.settings.keys import has_keyring
 from scheduler.api import commands
-from scheduler.formats.detect import TITLES
-from scheduler.model.inputs import Input, ReadOptions
+from scheduler.model.inputs import Input
 from scheduler.model.masking import printable
 from scheduler.model.settings import Settings
 from scheduler.model.terminal_text import settled
@@ -39,6 +41,7 @@ from scheduler.session.offline import Preview, preview
 _LANE_HELP = (
     "One name for all these rows, not a column. Its limits apply. Empty: one for each host."
 )
+_SAVE_HELP = "Optional. A folder, in which each good reply becomes a file."
 _TYPING_PAUSE = 0.25
 _FIRST_FEW = 5
 _NOTHING_YET = "Choose a file or paste some jobs, and the first of them are shown here."
@@ -67,8 +70,7 @@ class AddJobs(FormDialog):
         self._pasting = Entry(self.pasted, "Or paste URLs, cURL commands or a table here.")
         self.pasted.setPlainText("".join(o.data.decode() for o in inputs if o.data))
         self._source, self._columns = Elided(), label("", "faint", wrap=True)
-        self.format = choice("Format", [(None, "Recognised by content"), *TITLES.items()])
-        self.sheet = choice("Sheet", [])
+        self.reading = ReadingForm()
         self._prompt_form = forms.PromptForm(settings, keys_at_hand)
         self.forms: dict[str, forms.RecipeForm] = {
             "The request that it holds": forms.WholeRequests(),
@@ -82,7 +84,7 @@ class AddJobs(FormDialog):
             choice("Id column", []),
             choice("Priority column", []),
         )
-        self.lane = line("Lane")
+        self.lane, self.save_to = line("Lane"), line("Save replies in")
         self.summary, self.shown = label("", "strong", wrap=True), TextView("Preview")
         self.try_button = button("Send the first job", self._start_trying)
         self.skip, self.asks = QCheckBox("Skip bad rows"), QCheckBox("Stop and ask me after")
@@ -103,7 +105,11 @@ class AddJobs(FormDialog):
         if recipe.is_set:
             recipe.id_column = self.id_column.currentData()
             recipe.priority_column = self.priority_column.currentData()
-        options = self._reading()
+        if folder := self.save_to.text().strip():
+            filled.settings["save_to"] = str(Path(folder).expanduser().absolute())
+        options = self.reading.options()
+        options.skip_bad_rows = self.skip.isChecked()
+        options.encoding = options.encoding if self._files else None
         options.recipe, options.base_url = recipe, filled.settings.get("base_url")
         trial = self.trial.value() if self.asks.isChecked() else None
         return commands.AddJobs(inputs, options, filled.settings, filled.keys, trial)
@@ -116,26 +122,25 @@ class AddJobs(FormDialog):
             task.cancel()
         super().done(result)
 
-    def _reading(self) -> ReadOptions:
-        sheet, skip = self.sheet.currentData(), self.skip.isChecked()
-        return ReadOptions(self.format.currentData(), sheet=sheet, skip_bad_rows=skip)
-
     def _lay_out(self) -> None:
         self.trial.setRange(1, 10_000)
         self.trial.setValue(_FIRST_FEW)
         self.trial.setAccessibleName("Jobs to run before asking")
         browse = button("Choose a file…", lambda: spawn(self._browse()))
         source = row(label("1  Your data", "strong"), (self._source, 1), browse, spacing=14)
-        self._reading_rows = entries(("Format", Entry(self.format)), ("Sheet", Entry(self.sheet)))
+        folder = button(
+            "Browse…", lambda: spawn(browse_for_folder(self.save_to, "Save replies in"))
+        )
         self._option_rows = entries(
             ("Lane", Entry(self.lane, _LANE_HELP)),
             ("Id from", Entry(self.id_column)),
             ("Priority from", Entry(self.priority_column)),
+            ("Save replies in", Entry(self.save_to, _SAVE_HELP, row((self.save_to, 1), folder))),
         )
         asking = row(self.asks, self.trial, label("jobs"), None)
         trial = Entry(self.asks, "You see their results and the likely bill first.", asking)
         steps = column(
-            column(source, self._pasting, self._reading_rows),
+            column(source, self._pasting, self.reading),
             column(label("2  What each row becomes", "strong"), self.kind, self._columns),
             *self.forms.values(),
             column(label("3  Options", "strong"), self._option_rows, trial, self.skip),
@@ -151,15 +156,15 @@ class AddJobs(FormDialog):
         self.lay_out(row((left, 6), (right, 5), spacing=12))
         line_up(self)
         self._show_form()
-        self._reading_rows.setRowVisible(1, False)
         self.resize(1060, 640)
 
     def _connect(self) -> None:
+        self.reading.changed.connect(self._refresh)
         for each in self.forms.values():
             each.changed.connect(self._refresh)
         self.kind.currentIndexChanged.connect(self._show_form)
         self.kind.activated.connect(lambda: setattr(self, "_kind_was_chosen", True))
-        for box in (self.kind, self.format, self.sheet, self.id_column, self.priority_column):
+        for box in (self.kind, self.id_column, self.priority_column):
             box.currentIndexChanged.connect(self._refresh)
         self.pasted.textChanged.connect(self._refresh)
         self.lane.textChanged.connect(self._refresh)
@@ -195,7 +200,7 @@ class AddJobs(FormDialog):
             options = batch.options
             settings = self._settings.changed(batch.settings, options.recipe.lane)
         except ValueError as error:
-            problem, options, settings = sentence(error), self._reading(), self._settings
+            problem, options, settings = sentence(error), self.reading.basics(), self._settings
         found = await asyncio.to_thread(preview, first, options, settings)
         if problem:
             found.jobs, found.error = [], problem
@@ -205,13 +210,7 @@ class AddJobs(FormDialog):
         self._show(found)
 
     def _show(self, found: Preview) -> None:
-        self.format.setItemText(
-            0, f"Recognised: {TITLES[found.format]}" if found.format else "Recognised by content"
-        )
-        set_options(
-            self.sheet, [(None, "Choose a sheet"), *((name, name) for name in found.sheets)]
-        )
-        self._reading_rows.setRowVisible(1, len(found.sheets) > 1)
+        self.reading.show_found(found, is_a_file=bool(self._files))
         templated = self.kind.currentIndex() > 0
         for box in (self.id_column, self.priority_column):
             set_options(
@@ -239,7 +238,8 @@ class AddJobs(FormDialog):
             count += ". They look identical: is a {{column}} missing?"
         self.summary.setText("Preview" if found.error else f"Preview: {count}")
         problems = filter(None, [found.error, *found.problems.shown])
-        passages = [Passage(f"{text}\n", Kind.PROSE) for text in problems]
+        notes = [f"Note: {note}" for note in found.notes]
+        passages = [Passage(f"{text}\n", Kind.PROSE) for text in (*problems, *notes)]
         for job in found.jobs:
             heading = Passage(f"{job.spec.id}, in lane {job.lane}", Kind.HEADING)
             passages += [heading, Passage(f"{printable(job.text)}\n", Kind.HEADERS)]

@@ -1,5 +1,6 @@
 """The forms that say what each row of a file becomes."""
 
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from PySide6.QtCore import Signal
@@ -8,10 +9,10 @@ from PySide6.QtWidgets import QCheckBox, QComboBox, QLineEdit, QPlainTextEdit, Q
 from gui.common.async_dialogs import spawn
 from gui.common.entries import Entry, EntryError, blamed_on, entries
 from gui.common.settings_fields import parse_field
-from gui.common.widgets import button, choice, choose, label, line, row, text_area
+from gui.common.widgets import button, choice, choose, column, label, line, row, text_area
 from gui.settings.editors import browse_for_handler
 from gui.settings.keys import IN_MEMORY, where_a_key_goes
-from scheduler.formats.template import split_headers
+from scheduler.formats.template import content_type_in, split_headers
 from scheduler.model.inputs import Recipe, split_handler
 from scheduler.model.settings import Settings
 from scheduler.model.spec import origin_of
@@ -19,6 +20,7 @@ from scheduler.providers.presets import Provider, provider_presets
 from scheduler.providers.prompts import chat_template
 
 _METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE", "HEAD")
+_BODY_KINDS = {"body": "Text", "upload": "A file", "form": "A form with files"}
 _HEADERS_HELP = "One to a line, as in Authorization: Bearer abc123. A key is never stored."
 
 
@@ -92,28 +94,53 @@ class RequestForm(RecipeForm):
         self.headers, self.body = text_area("Headers", lines=3), text_area("Body")
         value = "{{column}}" if has_columns else "1"
         url_help = f"For example https://api.example.com/items/{value}"
+        self.body_kind = choice("Body is", list(_BODY_KINDS.items()))
+        self.allow_empty = QCheckBox("Allow empty cells in the path")
+        file = "{{column}}" if has_columns else str(Path.home() / "talk.mp3")
+        beside = ". It is looked for in the folder of your data." if has_columns else ""
+        self._body_help = {
+            "body": f'Optional. JSON, XML, a form or text. For example {{"item": "{value}"}}',
+            "upload": f"The name of the file to send, as in {file}{beside}",
+            "form": f"One field to a line, as in title=Hello or file=@{file}{beside}",
+        }
+        self._body_entry = Entry(self.body)
+        url = column(self.url, self.allow_empty) if has_columns else None
         self.lay_out(
-            ("URL", Entry(self.url, url_help)),
+            ("URL", Entry(self.url, url_help, url)),
             ("Method", Entry(self.method, "Automatic is GET, or POST if there is a body.")),
             ("Headers", Entry(self.headers, _HEADERS_HELP)),
-            ("Body", Entry(self.body, f'Optional. For example {{"item": "{value}"}}')),
+            ("Body is", Entry(self.body_kind)),
+            ("Body", self._body_entry),
         )
+        self.body_kind.currentIndexChanged.connect(self._explain_body)
+        self._explain_body()
 
     def show_recipe(self, recipe: Recipe) -> None:
         choose(self.method, recipe.method)
         self.url.setText(recipe.url or "")
+        self.allow_empty.setChecked(recipe.allow_empty_cells)
         self.headers.setPlainText("\n".join(f"{k}: {v}" for k, v in recipe.headers.items()))
-        self.body.setPlainText(recipe.body or "")
+        choose(self.body_kind, "upload" if recipe.upload else "form" if recipe.form else "body")
+        self.body.setPlainText(recipe.body or recipe.upload or "\n".join(recipe.form))
 
     def filled(self) -> FormResult:
         fixed, templated = _headers(self.headers)
         url, body = _needed(self.url, "a URL"), self.body.toPlainText()
         recipe = Recipe(url=url, method=self.method.currentData(), headers=templated)
-        recipe.body = body if body.strip() else None
+        recipe.allow_empty_cells = self.allow_empty.isChecked()
+        if self.body_kind.currentData() == "upload":
+            recipe.upload = _needed(self.body, "the name of a file")
+        elif self.body_kind.currentData() == "form":
+            recipe.form = list(filter(str.strip, _needed(self.body, "a field").splitlines()))
+        elif body.strip():
+            recipe.body, recipe.content_type = body, content_type_in(templated, fixed)
         if fixed and "://" in url and "{{" not in url.split("/")[2]:
             with blamed_on(self.url):
                 recipe.lane = origin_of(url).authority
         return FormResult(recipe, {"headers": fixed} if fixed else {})
+
+    def _explain_body(self) -> None:
+        self._body_entry.explain(self._body_help[self.body_kind.currentData()])
 
 
 class PromptForm(RecipeForm):

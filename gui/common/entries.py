@@ -92,12 +92,10 @@ def blamed_on(editor: QWidget) -> Iterator[None]:
         raise EntryError(editor, str(error)) from None
 
 
-def bound_in_words(cause: str, show: Callable[[int], str] = "{:,}".format) -> str:
-    """For a cause such as `expected 'int' >= 1`. Any other is given back as it is."""
-    if not (found := re.fullmatch(r"expected '\w+' ([<>]=?) (\S+)", cause)):
-        return cause
-    relation = {"<=": "at most", ">=": "at least", "<": "less than", ">": "more than"}[found[1]]
-    return f"it must be {relation} {show(int(float(found[2])))}"
+def bound_in_words(cause: str, show: Callable[[int], str]) -> str:
+    """A cause such as `it must be at least 1`, with its number as the field would `show` it."""
+    found = re.fullmatch(r"(it must be [a-z ]+) ([0-9,]+)", cause)
+    return f"{found[1]} {show(int(found[2].replace(',', '')))}" if found else cause
 
 
 def entries(*rows: tuple[str, QWidget]) -> QFormLayout:

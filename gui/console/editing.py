@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 
 from PySide6.QtWidgets import QSpinBox, QWidget
 
+from gui.batch.adding import add_asking
 from gui.batch.recipe_forms import CommandForm, RequestForm
 from gui.common.async_dialogs import FormDialog
 from gui.common.entries import Entry, entries
@@ -30,10 +31,11 @@ class OneRequest(FormDialog):
 
     async def apply(self) -> None:
         filled = self.request.filled()
-        spec = Template(filled.recipe).apply({})
+        options = ReadOptions(allow_outside_files=True)  # Any file is one that the user has typed.
+        spec = Template(filled.recipe, options=options).apply({})
         spec.meta = NO_JSON
         origin = Input("a request", data=encode_spec(spec))
-        options = ReadOptions(recipe=Recipe(lane=filled.recipe.lane))
+        options.recipe = Recipe(lane=filled.recipe.lane)
         await self._add(commands.AddJobs([origin], options, filled.settings), self)
 
 
@@ -73,7 +75,14 @@ class MendTemplate(FormDialog):
     async def apply(self) -> None:
         recipe, settings, _ = self.form.filled()
         recipe.lane = self._recipe.lane
-        await self._run.apply(commands.MendTemplate(self._source, recipe, settings))
+        recipe.content_type = recipe.content_type or self._recipe.content_type
+
+        def command(options: ReadOptions) -> commands.MendTemplate:
+            return commands.MendTemplate(
+                self._source, recipe, settings, options.allow_outside_files
+            )
+
+        await add_asking(self, self._run, ReadOptions(), command)
 
 
 class SetPriority(FormDialog):

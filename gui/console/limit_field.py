@@ -11,7 +11,6 @@ from PySide6.QtGui import QKeyEvent, QKeySequence
 from PySide6.QtWidgets import QLineEdit
 
 from gui.common.async_dialogs import sentence, spawn
-from gui.common.entries import bound_in_words
 from gui.common.open_run import Fetcher, OpenRun
 from gui.common.settings_fields import parse_field, show_field
 from gui.common.widgets import restyle
@@ -122,7 +121,7 @@ class LimitField(QLineEdit):
     def _judge(self, problem: ValueError | None, effect: str) -> None:
         restyle(self, "bad", problem is not None)
         if problem is not None:
-            cause = bound_in_words(problem.cause) if isinstance(problem, SettingError) else problem
+            cause = problem.cause if isinstance(problem, SettingError) else problem
             in_force = (
                 f"{self._in_force} is still in force" if self._in_force else "No limit is set"
             )

@@ -131,7 +131,7 @@ class LaneSettingsDialog(FormDialog):
         cause = _CAUSES.get(error.cause, error.cause)
         if FIELDS[name].kind in ("dollars", "percent", "bytes"):
             cause = bound_in_words(cause, partial(show_field, name))
-        return EntryError(self.editors[name].widget, bound_in_words(cause))
+        return EntryError(self.editors[name].widget, cause)
 
     def _lane_name(self) -> str:
         if not self.name.text().strip():

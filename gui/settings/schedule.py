@@ -8,7 +8,6 @@ import msgspec
 from PySide6.QtWidgets import QCheckBox, QFrame, QWidget
 
 from gui.common.async_dialogs import FormDialog
-from gui.common.entries import bound_in_words
 from gui.common.open_run import OpenRun
 from gui.common.settings_fields import parse_field, show_field
 from gui.common.widgets import button, chip, choice, choose, column, label, line, row
@@ -95,7 +94,7 @@ class ScheduleDialog(FormDialog):
         except SettingError as error:
             place = re.search(r"\[(\d+)]", error.path)
             which = f"entry {int(place[1]) + 1}: " if place else ""
-            raise InputError(which + bound_in_words(error.cause)) from None
+            raise InputError(which + error.cause) from None
 
     def _add(self, stated: dict[str, Any] | None = None) -> None:
         entry = Entry(stated or {"from": "19:00", "to": "07:00"}, self._lanes, self._remove)

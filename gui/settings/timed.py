@@ -7,7 +7,6 @@ from PySide6.QtCore import QTime
 from PySide6.QtWidgets import QRadioButton, QSpinBox, QTimeEdit, QWidget
 
 from gui.common.async_dialogs import FormDialog
-from gui.common.entries import bound_in_words
 from gui.common.open_run import OpenRun
 from gui.common.settings_fields import parse_field, show_field
 from gui.common.widgets import choice, choose, column, form, label, line, row
@@ -107,4 +106,4 @@ class LimitFor(FormDialog):
         try:
             await self._run.apply(SetLimits(changes, self._lane.name, until=self.when.until()))
         except SettingError as error:
-            raise InputError(bound_in_words(error.cause)) from None
+            raise InputError(error.cause) from None

@@ -175,6 +175,7 @@ class MendTemplate(Command, frozen=True):
     source: int
     recipe: Recipe
     settings: dict[str, Any] = {}  # for the recipe's lane
+    allow_outside_files: bool = False
 
 
 class AddJobs(Command, frozen=True):

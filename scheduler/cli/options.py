@@ -70,11 +70,14 @@ connection = together(
 )
 reading = together(
     value("--format", "NAME", "The input's format, if it is not recognised."),
-    value("--encoding", "NAME", "The input's encoding, if it is not recognised."),
+    value("--encoding", "NAME", "The input's encoding, as in cp1250."),
     value("--sheet", "NAME", "The workbook's sheet."),
     value("--url", "URL", "Where each row goes; {{column}} is filled in."),
     value("--method", "NAME", "For --url. [default: POST with a body, else GET]"),
     value("--template", "F", "A file with the request's body.", type=PATH),
+    value("--upload", "'{{col}}'", "Send the file of this name as the body."),
+    value("--form", "'name=@{{col}}'", "A multipart field or file. Repeatable.", multiple=True),
+    flag("--allow-empty-cells", "Let an empty cell into a URL's path."),
     value("--command", "'prog {{col}}'", "Run this for each row."),
     value("--id-column", "NAME", "The column that holds ids, with a template."),
     value("--priority-column", "NAME", "The column that holds priorities, with a template."),

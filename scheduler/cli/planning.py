@@ -8,7 +8,7 @@ from scheduler.api.plan import Plan
 from scheduler.cli.stated import naming_the_option, stated_settings
 from scheduler.config import files
 from scheduler.formats.reading import named_errors
-from scheduler.formats.template import Template, split_headers
+from scheduler.formats.template import Template, content_type_in, split_headers
 from scheduler.formats.text import MAX_LINE, decode_all
 from scheduler.model.errors import InputError, describe_os_error
 from scheduler.model.exporting import EXPORT_FORMATS, Export
@@ -68,7 +68,9 @@ def _settings(given: Given, headers: dict[str, str], saved: Given) -> dict[str, 
 
 def _read_options(given: Given, headers: dict[str, str], settings: Given) -> ReadOptions:
     lane = settings.get("lanes", {}).get(given.get("lane"), {})
-    has_other_work = any(given.get(name) for name in ("url", "template", "command"))
+    has_other_work = any(
+        given.get(name) for name in ("url", "template", "upload", "form", "command")
+    )
     recipe = Recipe(
         url=given.get("url"),
         method=given.get("method"),
@@ -79,7 +81,14 @@ def _read_options(given: Given, headers: dict[str, str], settings: Given) -> Rea
         lane=given.get("lane"),
         id_column=given.get("id_column"),
         priority_column=given.get("priority_column"),
+        allow_empty_cells=bool(given.get("allow_empty_cells")),
+        upload=given.get("upload"),
+        form=list(given.get("form", ())),
     )
+    if recipe.body is not None:
+        recipe.content_type = content_type_in(
+            headers, lane.get("headers", {}), settings.get("headers", {})
+        )
     if (
         not recipe.is_set
         and not given.get("target")
@@ -118,4 +127,4 @@ def _template_text(path: Path) -> str:
     if len(data) > MAX_LINE:
         raise InputError(f"{path}: a template can be at most 32 MB")
     with named_errors(Input(str(path))):
-        return decode_all(data)
+        return decode_all(data, str(path))

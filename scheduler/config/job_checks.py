@@ -55,6 +55,7 @@ class JobChecker:
         _refuse_repeated_files(inputs)
         self.problems = Problems()
         self.good = 0
+        self.notes: list[str] = []  # on each file that has been read to its end
         self._inputs, self._options, self._router, self._ids = inputs, options, router, ids
         self._origins: list[int] = []
 
@@ -109,6 +110,7 @@ class JobChecker:
             else:
                 self.good += 1
                 yield CheckedJob(line, spec, lane, job_size, item.cells)
+        self.notes += [masker.credentials(f"{origin.name}: {note}") for note in source.notes]
         if commands:
             message = f"{origin.name} holds commands, which would run on this machine"
             raise NeedsConsent(message, "--allow-commands", commands)

@@ -1,5 +1,7 @@
 """The cells of a table."""
 
+from typing import Any
+
 
 class SheetCell(str):
     """The text that a spreadsheet shows in a cell, where that is not all that the cell holds."""
@@ -8,3 +10,24 @@ class SheetCell(str):
     number: str | None = None  # as JSON writes it, where a number format shows it otherwise
     error: str | None = None  # why no job may use it, as a clause to follow "its 'name' cell"
     link_error: str | None = None  # likewise, why it is a link that gives no URL
+
+
+def shown(cell: Any, column: str) -> Any:
+    """For a cell that a job needs. Raises ValueError if it shows an error."""
+    if isinstance(cell, SheetCell) and cell.error:
+        raise ValueError(f"its {column!r} cell {cell.error}")
+    return cell
+
+
+def link_of(cell: Any, column: str) -> Any:
+    """For where a URL is wanted. Raises ValueError rather than give a link's label."""
+    if not isinstance(cell, SheetCell):
+        return cell
+    if cell.link_error:
+        raise ValueError(f"its {column!r} cell {cell.link_error}")
+    return cell.link or str(cell)
+
+
+def number_of(cell: Any) -> Any:
+    """Without the look that a number format gives it."""
+    return (cell.number or str(cell)) if isinstance(cell, SheetCell) else cell

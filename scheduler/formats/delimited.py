@@ -14,7 +14,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
 from scheduler.formats.tables import ROWS_SEARCHED, Rows, header_index, tidy
-from scheduler.formats.text import MAX_LINE, Text, Unreadable
+from scheduler.formats.text import MAX_LINE, Text, Unreadable, without_marks
 
 _SEPARATORS = ",\t;|"
 _MOST_LINES_IN_A_ROW = 1_000_000
@@ -40,7 +40,7 @@ def find_separator(text: Text, wanted: Sequence[str]) -> str:
 
 
 def delimited_rows(text: Text, separator: str) -> Rows:
-    return _rows(text.lines(), separator)
+    return _rows(text.lines_as_written(), separator)
 
 
 def _rows(lines: Iterable[tuple[int, str]], separator: str) -> Rows:
@@ -51,10 +51,10 @@ def _rows(lines: Iterable[tuple[int, str]], separator: str) -> Rows:
     def feed() -> Iterator[str]:
         nonlocal first_line, size
         for number, line in lines:
-            if number == 1 and re.fullmatch(r'"?sep=."?\n', line, re.IGNORECASE):
-                continue
             if not record:
-                first_line, size = number, 0
+                first_line, size, line = number, 0, without_marks(line)
+                if number == 1 and re.fullmatch(r'"?sep=."?\s+', line, re.IGNORECASE):
+                    continue
             record.append(line)
             size += len(line)
             if size > MAX_LINE or len(record) > _MOST_LINES_IN_A_ROW:
@@ -87,7 +87,7 @@ def _with_bare_quotes(line: str, separator: str) -> list[str]:
     """People leave quotes undoubled. Then only one before a separator can close the cell."""
     end = re.escape(separator)
     cell = re.compile(rf' *+(?:"(.*?)" *+|([^"{end}]*+))(?:({end})|$)')
-    cells, position, line = [], 0, line.rstrip("\n")
+    cells, position, line = [], 0, line.rstrip("\r\n")
     while match := cell.match(line, position):
         cells.append(match[2] if match[1] is None else match[1].replace('""', '"'))
         if not match[3]:
@@ -101,7 +101,7 @@ def _second_look(lines: list[str], separator: str, error: csv.Error) -> list[str
     if "end of data" in str(error):
         return "a quote is opened here and never closed"
     if separator == "\t" and len(lines) == 1:
-        return tidy(lines[0].rstrip("\n").split("\t"))  # Plain TSV has no quoting.
+        return tidy(lines[0].rstrip("\r\n").split("\t"))  # Plain TSV has no quoting.
     quoted = r'("(?:[^"]++|"")*+")[ \t\xa0]*' if separator != "\t" else r'("(?:[^"]++|"")*+") *'
     try:
         cleaned = re.sub(quoted, r"\1", "".join(lines))

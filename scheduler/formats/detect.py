@@ -2,9 +2,10 @@
 
 import re
 
+from scheduler.formats.command_list import looks_like_commands
 from scheduler.formats.http_file import DEFINITION
+from scheduler.formats.patterns import PLACEHOLDER
 from scheduler.formats.records import first_object
-from scheduler.formats.template import PLACEHOLDER
 from scheduler.formats.vegeta import TARGET
 from scheduler.model.inputs import Recipe
 
@@ -18,6 +19,7 @@ TITLES = {
     "openai-batch": "OpenAI batch",
     "anthropic-batch": "Anthropic batch",
     "bodies": "Request bodies",
+    "commands": "List of commands",
     "curl": "cURL commands",
     "http": ".http file",
     "postman": "Postman collection",
@@ -32,7 +34,7 @@ _URL_LIKE = re.compile(r"\w{0,8}:?//|www\.")
 
 
 def is_one_url_for_all(recipe: Recipe) -> bool:
-    return bool(recipe.url and recipe.body is None and not PLACEHOLDER.search(recipe.url))
+    return bool(recipe.url and not recipe.has_body and not PLACEHOLDER.search(recipe.url))
 
 
 def detect(head: str, suffix: str, recipe: Recipe) -> str:
@@ -62,9 +64,11 @@ def detect(head: str, suffix: str, recipe: Recipe) -> str:
         return "urls"
     mostly_urls = sum(bool(_URL_LIKE.match(line)) for line in lines) * 2 >= len(lines)
     has_header = any(re.search(r"\burl\b", line, re.I) for line in lines[:5])
-    if mostly_urls and not has_header and not recipe.is_set and suffix not in (".csv", ".tsv"):
-        return "urls"
-    return "csv"
+    if recipe.is_set or suffix in (".csv", ".tsv"):
+        return "csv"
+    if suffix == ".sh" or looks_like_commands(lines):
+        return "commands"
+    return "urls" if mostly_urls and not has_header else "csv"
 
 
 def kind_of_records(records: list[tuple[int, str]], recipe: Recipe) -> str:

@@ -22,6 +22,7 @@ import msgspec
 
 from scheduler.formats.anthropic_batch import anthropic_records, anthropic_request
 from scheduler.formats.bodies import bare_body
+from scheduler.formats.command_list import read_commands
 from scheduler.formats.curl import read_curl
 from scheduler.formats.delimited import delimited_rows, find_separator
 from scheduler.formats.detect import ANTHROPIC_DOCUMENT, TITLES, detect, kind_of_records
@@ -30,7 +31,7 @@ from scheduler.formats.http_file import read_http
 from scheduler.formats.job_lines import job_line
 from scheduler.formats.openai_batch import openai_request
 from scheduler.formats.records import Records, as_jobs, first_object, json_array, json_lines
-from scheduler.formats.source import Source
+from scheduler.formats.source import Item, Source
 from scheduler.formats.tables import Rows, Table
 from scheduler.formats.template import Template
 from scheduler.formats.text import Text, Unreadable
@@ -59,8 +60,6 @@ def named_errors(origin: Input) -> Iterator[None]:
         raise InputError(
             f"{origin.name}{f':{error.line}' if error.line else ''}: {error}"
         ) from None
-    except UnicodeError:
-        raise InputError(f"{origin.name}: its text changed while it was being read") from None
     except OSError as error:
         raise InputError(f"{origin.name}: {describe_os_error(error)}") from None
 
@@ -100,7 +99,7 @@ def _read(file: BinaryIO, origin: Input, options: ReadOptions) -> Source:
     for start, cause in _NOT_JOBS.items():
         if magic.startswith(start):
             raise Unreadable(cause)
-    template = Template(recipe) if recipe.is_set else None
+    template = Template(recipe, origin, options) if recipe.is_set else None
     wanted = template.columns if template else ["url"]
     if options.format == "xlsx" or magic.startswith(b"PK\x03\x04"):
         from scheduler.formats.workbook import Workbook
@@ -110,6 +109,7 @@ def _read(file: BinaryIO, origin: Input, options: ReadOptions) -> Source:
             "xlsx", book.rows(book.choose(origin.name, options.sheet, wanted)), template, wanted
         )
         source.sheets = book.sheets
+        source.items = _noting(source.items, book.notes, source.notes)
         return source
     text = Text(file, options.encoding)
     suffix = origin.path.suffix.lower() if origin.path else ""
@@ -123,6 +123,8 @@ def _read(file: BinaryIO, origin: Input, options: ReadOptions) -> Source:
         source = _table(name, rows, template, wanted)
     elif name in ("urls", "har"):
         source = Source(name, (read_urls if name == "urls" else read_har)(text))
+    elif name == "commands":
+        source = Source(name, read_commands(text))
     elif name in ("curl", "http", "vegeta"):
         reader = {"curl": read_curl, "http": read_http, "vegeta": read_targets}[name]
         source = reader(text, origin, options)
@@ -135,16 +137,25 @@ def _read(file: BinaryIO, origin: Input, options: ReadOptions) -> Source:
         source = _records(name, text, recipe, template)
     if template and not source.templated and source.format != "bodies":
         raise Unreadable(
-            f"it holds whole requests ({TITLES[source.format]}), so it takes no --url, template, "
-            "command or handler; --base-url supplies a missing host"
+            f"it holds whole jobs ({TITLES[source.format]}), so it takes no URL, template, "
+            "command or handler; a base URL supplies a missing host"
         )
+    source.notes[:0], source.encoding = text.notes, text.encoding
     source.fraction_read = text.fraction_read
     return source
 
 
 def _table(name: str, rows: Rows, template: Template | None, wanted: list[str]) -> Source:
     table = Table(rows, wanted)
-    return Source(name, table.jobs(template), table.columns, templated=template is not None)
+    return Source(
+        name, table.jobs(template), table.columns, templated=template is not None, notes=table.notes
+    )
+
+
+def _noting(items: Iterator[Item], found: list[str], notes: list[str]) -> Iterator[Item]:
+    """For a reader that has `found` all there is to note only once it has reached the end."""
+    yield from items
+    notes += found
 
 
 def _records(name: str, text: Text, recipe: Recipe, template: Template | None) -> Source:
@@ -166,7 +177,7 @@ def _records(name: str, text: Text, recipe: Recipe, template: Template | None) -
         "openai-batch": openai_request,
         "anthropic-batch": anthropic_request,
         "vegeta-json": json_target,
-        "bodies": partial(bare_body, recipe),
+        "bodies": partial(bare_body, recipe, template),
     }
     items = as_jobs(chain(first, records), converters[kind])
     templated = kind == "jsonl" and template is not None

@@ -1,6 +1,5 @@
 """JSON records and their lines, whether one to a line or in an array."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
@@ -8,11 +7,12 @@ import msgspec
 
 from scheduler.formats.source import BadRow, Item, ParsedJob
 from scheduler.formats.text import Text, Unreadable
-from scheduler.model.spec import MAX_NESTING, JobSpec, check_nesting, explain_decode_error
+from scheduler.model.decode_errors import explain_decode_error, line_of
+from scheduler.model.errors import NeedsConsent
+from scheduler.model.spec import MAX_NESTING, JobSpec, check_nesting
 
 T = TypeVar("T")
 Records = Iterable[tuple[int, str]]  # each one's line, and its JSON
-_BYTE = re.compile(r"\(byte (\d+)\)")
 
 
 def json_lines(text: Text) -> Records:
@@ -28,10 +28,8 @@ def decode_document(document: str, kind: type[T]) -> T:
     except RecursionError:
         raise Unreadable(f"the JSON is nested more than {MAX_NESTING} levels deep") from None
     except msgspec.DecodeError as error:
-        byte = _BYTE.search(str(error))
-        line = data.count(b"\n", 0, int(byte[1]) if byte else len(data.rstrip())) + 1
-        at_a_line = not isinstance(error, msgspec.ValidationError)
-        raise Unreadable(explain_decode_error(error), line if at_a_line else None) from None
+        line = None if isinstance(error, msgspec.ValidationError) else line_of(error, data)
+        raise Unreadable(explain_decode_error(error, data), line) from None
 
 
 def located(document: str, parts: Iterable[msgspec.Raw]) -> Records:
@@ -58,7 +56,9 @@ def as_jobs(records: Records, convert: Callable[[str], JobSpec]) -> Iterator[Ite
                 record = msgspec.json.format(record, indent=-1)
             yield ParsedJob(line, convert(record))
         except msgspec.DecodeError as error:
-            yield BadRow(line, explain_decode_error(error))
+            yield BadRow(line, explain_decode_error(error, record))
+        except NeedsConsent:
+            raise
         except ValueError as error:
             yield BadRow(line, str(error))
 

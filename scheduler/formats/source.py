@@ -41,5 +41,6 @@ class Source:
     sheets: list[str] = field(default_factory=list)
     templated: bool = False
     notes: list[str] = field(default_factory=list)
+    encoding: str | None = None  # if it is text
     fraction_read: Callable[[], float] = lambda: 0.0
     close: Callable[[], None] = lambda: None

@@ -4,11 +4,14 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 
+from scheduler.formats.cells import SheetCell, link_of, number_of, shown
 from scheduler.formats.source import BadRow, Item, ParsedJob
 from scheduler.formats.template import Template, column_key, whole_priority
 from scheduler.formats.text import Unreadable
+from scheduler.model.errors import NeedsConsent
 from scheduler.model.json_fields import json_or_none
 from scheduler.model.spec import JobSpec, raw_json
+from scheduler.model.wording import counted
 
 # A line, then its cells or what is wrong with it.
 Rows = Iterator[tuple[int, list[str] | str]]
@@ -19,7 +22,8 @@ _STRAY = " \t\xa0\u200b\ufeff"
 
 
 def tidy(cells: list[str]) -> list[str]:
-    return [cell.strip(_STRAY) for cell in cells]
+    """A sheet's richer cells are left as they are."""
+    return [cell.strip(_STRAY) if type(cell) is str else cell for cell in cells]
 
 
 def header_index(head: Sequence[list[str] | str], wanted: Sequence[str]) -> int | None:
@@ -45,8 +49,9 @@ class Table:
         index = header_index(cells, wanted)
         if index is None:
             raise _no_header(head, wanted)
-        line, header = head[index]
-        assert isinstance(header, list)
+        line, found = head[index]
+        assert isinstance(found, list)
+        header = list(map(str, found))
         while not header[-1]:
             header.pop()
         if len(header) > MAX_COLUMNS:
@@ -56,14 +61,25 @@ class Table:
         self._names = _unique_names(header, self._wanted, line)
         self.columns = [name for name, cell in zip(self._names, header, strict=True) if cell]
         self._rows = chain(head[index + 1 :], rows)
+        self.notes: list[str] = []  # It may add to them as the rows are read.
+        self._has_repeated_header = False
+        if titles := sum(any(row) for row in cells[:index]):
+            above = counted(titles, "row")
+            self.notes.append(f"the header is on line {line}, and {above} above it made no job.")
 
     def records(self) -> Iterator[tuple[int, dict[str, str] | str]]:
         width = len(self._header)
         for line, row in self._rows:
             if isinstance(row, str):
                 yield line, row
-            elif not any(row) or row[:width] == self._header:
+            elif not any(row):
                 continue
+            elif row[:width] == self._header:  # as in files that were joined
+                if not self._has_repeated_header:
+                    self._has_repeated_header = True
+                    self.notes.append(
+                        f"rows that repeat the header make no job, as on line {line}."
+                    )
             elif any(row[width:]):
                 cause = f"the row has {len(row)} cells, but the header has {width}"
                 yield line, f"{cause}: a cell that holds the separator needs quotes"
@@ -82,9 +98,24 @@ class Table:
                 elif template is not None:
                     yield ParsedJob(line, template.apply(row))
                 else:
+                    row = _plain(row, known)
                     yield ParsedJob(line, _request_of(row, known), bytes(raw_json(row)).decode())
+            except NeedsConsent:
+                raise
             except ValueError as error:
                 yield BadRow(line, str(error))
+
+
+def _plain(row: dict[str, str], known: dict[str, str]) -> dict[str, str]:
+    """With the target of a link for its URL, and nothing but text."""
+    if SheetCell not in map(type, row.values()):
+        return row
+    plain = {name: str(cell) for name, cell in row.items()}
+    for name, key in known.items():
+        cell = shown(row[name], name)
+        if key in ("url", "priority"):
+            plain[name] = link_of(cell, name) if key == "url" else number_of(cell)
+    return plain
 
 
 def _request_of(row: dict[str, str], known: dict[str, str]) -> JobSpec:
@@ -123,5 +154,7 @@ def _no_header(head: list[tuple[int, list[str] | str]], wanted: Sequence[str]) -
     line, header = head[index]
     absent = [name for name in wanted if column_key(name) not in map(column_key, header)]
     found = ", ".join(repr(cell[:30]) for cell in header[:12] if cell)
-    advice = ". To fill a request from its rows, give --url" if list(wanted) == ["url"] else ""
+    advice = ""
+    if list(wanted) == ["url"]:
+        advice = ". Give a URL or a command to fill from its rows, or choose another format"
     return Unreadable(f"no column is named {absent[0]!r}; the header has {found}{advice}", line)

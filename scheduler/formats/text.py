@@ -1,33 +1,43 @@
-"""Text as people save it: with or without a BOM, in UTF-8, UTF-16 or Windows-1252.
-
-The encoding is settled, and the whole file checked against it, before any line is read. A stated
-encoding or a BOM decides. Without one, NULs in every other byte mean UTF-16, and then UTF-8 is
-tried.
-
-Nearly any bytes are valid Windows-1252, so that proves nothing, and a wrong guess would send
-garbled text. It is accepted only if the bytes above ASCII look like Western accents: in short runs,
-and not like UTF-8 or Mac Roman. Otherwise the user is asked to name the encoding.
-"""
+"""Reading a file as text, in the encoding that the user states or that chardet finds."""
 
 import codecs
 import io
-import re
+import logging
 from collections.abc import Iterator
+from functools import partial
 from typing import BinaryIO
 
 MAX_LINE = 32 * 2**20
 MAX_DOCUMENT = 256 * 2**20
-_CHUNK = 2**20
-_BOMS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-_UTF8_LETTER = re.compile(rb"[\xc2-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}")
-_HIGH_BYTES = re.compile(rb"[\x80-\xff]+")
-# Mac Roman's lower-case accents are Windows-1252's rare signs, here in the middle of a word.
-_MAC_ACCENT = re.compile(rb"[a-z][\x83\x86-\x8f\x90\x98\x9b\x9d\x9f]|[a-z][\xd2-\xd5][a-z]")
+# Those that the window offers, by Python's names. Any other of Python's can be stated too.
+ENCODINGS = {
+    "utf-8": "Unicode (UTF-8)",
+    "utf-16": "Unicode (UTF-16)",
+    "cp1252": "Western European (Windows-1252)",
+    "iso8859-15": "Western European (ISO 8859-15)",
+    "mac-roman": "Western European (Mac)",
+    "cp850": "Western European (DOS)",
+    "cp1250": "Central European (Windows-1250)",
+    "iso8859-2": "Central European (ISO 8859-2)",
+    "cp1257": "Baltic (Windows-1257)",
+    "cp1251": "Cyrillic (Windows-1251)",
+    "koi8-r": "Cyrillic (KOI8-R)",
+    "cp1253": "Greek (Windows-1253)",
+    "cp1254": "Turkish (Windows-1254)",
+    "cp1255": "Hebrew (Windows-1255)",
+    "cp1256": "Arabic (Windows-1256)",
+    "cp874": "Thai (Windows-874)",
+    "cp1258": "Vietnamese (Windows-1258)",
+    "cp932": "Japanese (Shift JIS)",
+    "euc_jp": "Japanese (EUC-JP)",
+    "gb18030": "Chinese, simplified (GB18030)",
+    "cp950": "Chinese, traditional (Big5)",
+    "cp949": "Korean (Windows-949)",
+}
+# Given Windows-1251, Shift JIS or GB18030 too, chardet takes many a Western table for one of those.
+_RECOGNISED = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_BLOCK = 2**12
+_SAMPLE = 2**20
 
 
 class Unreadable(ValueError):
@@ -38,83 +48,52 @@ class Unreadable(ValueError):
         self.line = line
 
 
-def _first_fault(file: BinaryIO, encoding: str) -> int | None:
-    """The line on which the file stops being valid in `encoding`."""
-    file.seek(0)
-    decoder, line = codecs.getincrementaldecoder(encoding)(), 1
-    try:
-        while chunk := file.read(_CHUNK):
-            decoder.decode(chunk)
-            line += chunk.count(b"\n")
-        decoder.decode(b"", final=True)
-    except UnicodeDecodeError as error:
-        return line + error.object[: error.start].count(b"\n")
-    except UnicodeError:
-        return line
-    return None
-
-
-def find_encoding(file: BinaryIO, stated: str | None = None) -> str:
-    head = file.read(4096)
-    encoding = stated or next((name for bom, name in _BOMS if head.startswith(bom)), None)
-    if encoding is None and b"\0" in head:
-        even, odd = head[::2].count(0), head[1::2].count(0)
-        if max(even, odd) > len(head) // 5 and min(even, odd) <= max(even, odd) // 10:
-            encoding = "utf-16-be" if even > odd else "utf-16-le"
-        elif head.rstrip(b"\0").count(0):
-            raise Unreadable("it holds NUL bytes, so it is not a text file")
-    try:
-        "".encode(encoding or "utf-8")
-    except LookupError:
-        raise Unreadable(f"there is no encoding named {stated!r}") from None
-    fault = _first_fault(file, encoding or "utf-8")
-    if fault is None:
-        return encoding or "utf-8"
-    if encoding is not None:
-        raise Unreadable(f"the text is not valid {encoding}", fault)
-    _check_western(file, fault)
-    return "cp1252"
-
-
-def _check_western(file: BinaryIO, fault: int) -> None:
-    file.seek(0)
-    runs = long_runs = letters = mac_accents = 0
-    while chunk := file.read(_CHUNK):
-        if not chunk.isascii():
-            found = _HIGH_BYTES.findall(chunk)
-            runs += len(found)
-            long_runs += sum(len(run) > 3 for run in found)
-            letters += sum(not _UTF8_LETTER.sub(b"", run) for run in found)
-            mac_accents += len(_MAC_ACCENT.findall(chunk))
-    if letters * 20 > runs:
-        raise Unreadable("the file mixes UTF-8 with another encoding, or is cut short", fault)
-    if long_runs * 5 > runs or mac_accents * 5 > runs or _first_fault(file, "cp1252"):
-        raise Unreadable(
-            "the text is neither UTF-8 nor Windows-1252: save it as UTF-8, or name its "
-            "encoding with --encoding",
-            fault,
-        )
-
-
-def decode_all(data: bytes) -> str:
-    return Text(io.BytesIO(data)).whole()
+def decode_all(data: bytes, name: str | None = None) -> str:
+    """For a template or settings. With a `name`, it logs any encoding that it has to assume."""
+    text = Text(io.BytesIO(data))
+    if name and text.notes:
+        title = ENCODINGS[text.encoding]
+        note = "%s: it is not Unicode, so %s was assumed. If that is wrong, save it as UTF-8."
+        logging.getLogger("sluiceway").warning(note, name, title)
+    return text.whole()
 
 
 class Text:
-    """A seekable file as text, with every kind of line ending read as a line feed.
+    """A seekable file as text. Whatever reads it raises Unreadable at a byte that makes no sense.
 
-    Making one raises Unreadable unless all of the file is valid in one encoding.
+    If it is not Unicode and no encoding is `stated`, `notes` say which one it is taken for.
     """
 
-    def __init__(self, file: BinaryIO, encoding: str | None = None) -> None:
-        self._size = file.seek(0, io.SEEK_END)
-        file.seek(0)
-        self._file = file
-        self._text = io.TextIOWrapper(file, find_encoding(file, encoding))
+    def __init__(self, file: BinaryIO, stated: str | None = None) -> None:
+        self._file, self._size = file, file.seek(0, io.SEEK_END)
+        self.notes: list[str] = []
+        self.encoding = stated or "utf-8"
+        if not stated and (sample := _from_first_doubt(file)):
+            import chardet  # It takes a quarter of a second to start.
+
+            found = chardet.detect(sample, include_encodings=_RECOGNISED, compat_names=False)
+            self.encoding = found["encoding"] or "utf-8"
+            if not self.encoding.startswith("utf"):
+                title, example = ENCODINGS[self.encoding], _example(sample, self.encoding)
+                self.notes.append(
+                    f"it is not Unicode, so {title} was assumed, which gives {example!r}. "
+                    "If that is wrong, choose another encoding."
+                )
+        try:
+            self._text = io.TextIOWrapper(file, self.encoding)
+        except (LookupError, ValueError):
+            raise Unreadable(f"there is no encoding named {stated!r}") from None
 
     def head(self, size: int = 2**18) -> str:
-        self._text.seek(0)
-        return self._text.read(size).lstrip("\ufeff")
+        """Every kind of line ending is a line feed, here, in `whole` and in `lines`."""
+        self._rewind(None)
+        try:
+            text = self._text.read(size)
+        except UnicodeError:
+            raise self._misread() from None
+        if "\0" in text[:_BLOCK].rstrip("\0"):
+            raise Unreadable("it holds NUL bytes, so it is not a text file")
+        return text.lstrip("\ufeff")
 
     def whole(self) -> str:
         if self._size > MAX_DOCUMENT:
@@ -122,15 +101,62 @@ class Text:
         return self.head(-1).rstrip("\x1a\0")
 
     def lines(self) -> Iterator[tuple[int, str]]:
-        self._text.seek(0)
-        read, number = self._text.readline, 0
-        while line := read(MAX_LINE + 1):
-            number += 1
-            if len(line) > MAX_LINE:
-                raise Unreadable("a line can be at most 32 MB", number)
-            if line[0] in "\ufeff\x1a\0":  # Joined files have a BOM in the middle.
-                line = line.lstrip("\ufeff") if line.strip("\x1a\0\n") else "\n"
-            yield number, line
+        """Each with its number."""
+        return ((number, without_marks(line)) for number, line in self._lines(None))
+
+    def lines_as_written(self) -> Iterator[tuple[int, str]]:
+        """With their own endings, since those inside a cell are data."""
+        return self._lines("")
 
     def fraction_read(self) -> float:
         return self._file.tell() / max(self._size, 1)
+
+    def _lines(self, newline: str | None) -> Iterator[tuple[int, str]]:
+        self._rewind(newline)
+        read, number = self._text.readline, 0
+        try:
+            while line := read(MAX_LINE + 1):
+                number += 1
+                if len(line) > MAX_LINE:
+                    raise Unreadable("a line can be at most 32 MB", number)
+                yield number, line
+        except UnicodeError:
+            raise self._misread() from None
+
+    def _rewind(self, newline: str | None) -> None:
+        self._text.seek(0)
+        self._text.reconfigure(newline=newline)
+
+    def _misread(self) -> Unreadable:
+        """The text is decoded ahead of where it is read, so finding the line takes another pass."""
+        self._file.seek(0)
+        pieces, line = iter(partial(self._file.readline, _SAMPLE), b""), 1
+        try:
+            for text in codecs.iterdecode(pieces, self.encoding):
+                line += text.count("\n")
+        except UnicodeError:
+            pass
+        title = ENCODINGS.get(self.encoding.removesuffix("-sig"), self.encoding)
+        return Unreadable(
+            f"the text is not {title}: choose its encoding, or save it as UTF-8", line
+        )
+
+
+def without_marks(line: str) -> str:
+    """Joined files have a byte order mark in the middle, and old ones end in Ctrl+Z or NULs."""
+    if line[0] not in "\ufeff\x1a\0":
+        return line
+    return line.lstrip("\ufeff") if line.strip("\ufeff\x1a\0\r\n") else "\n"
+
+
+def _from_first_doubt(file: BinaryIO) -> bytes:
+    """chardet looks only at the start of what it gets, and plain ASCII tells it nothing."""
+    file.seek(0)
+    blocks = iter(partial(file.read, _BLOCK), b"")
+    block = next((block for block in blocks if not block.isascii() or b"\0" in block), b"")
+    return block + file.read(_SAMPLE)
+
+
+def _example(sample: bytes, encoding: str) -> str:
+    words = sample[: 2 * _BLOCK].replace(b",", b" ").replace(b";", b" ").split()
+    return next((w for w in words if not w.isascii()), b"").decode(encoding, "replace")[-30:]

@@ -2,7 +2,7 @@
 
 import contextlib
 import ipaddress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from math import isfinite
 from typing import NamedTuple
 
@@ -33,6 +33,7 @@ class Targets:
     title: str  # with credentials masked
     requests: list[Target]
     template: Template | None = None  # if its requests differ each time; a spec's `meta` is its row
+    notes: list[str] = field(default_factory=list)  # on how its file was read
 
     @property
     def lanes(self) -> list[str]:
@@ -55,7 +56,8 @@ def read_targets(url_or_file: str, options: ReadOptions, router: Router) -> Targ
     """May block. Raises InputError."""
     if "://" in url_or_file:
         options.recipe.url = url_or_file
-        template = Template(options.recipe)
+        # Any file is one that the user has named, as there are no rows.
+        template = Template(options.recipe, options=replace(options, allow_outside_files=True))
         try:
             spec = template.apply({})
             lane, _ = router.admit(spec)
@@ -71,9 +73,9 @@ def read_targets(url_or_file: str, options: ReadOptions, router: Router) -> Targ
 
 def _from_file(origin: Input, options: ReadOptions, router: Router) -> Targets:
     checker = JobChecker([origin], options, router, ids=None)
-    targets, problems = Targets(origin.name, []), checker.problems
+    targets, problems = Targets(origin.name, [], notes=checker.notes), checker.problems
     with contextlib.closing(open_source(origin, options)) as source, named_errors(origin):
-        if source.templated and (template := Template(options.recipe)).varies:
+        if source.templated and (template := Template(options.recipe, origin, options)).varies:
             targets.template = template
         for job in filter(None, checker.jobs(source, 1, origin)):
             line, spec, lane = job.line, job.spec, job.lane

@@ -21,10 +21,17 @@ class Recipe(msgspec.Struct, omit_defaults=True, kw_only=True):
     id_column: str | None = None
     priority_column: str | None = None
     allow_empty_cells: bool = False  # in a URL's path
+    upload: str | None = None  # the name of a file that is the whole body
+    form: list[str] = []  # multipart fields, as name=value or name=@file
+    content_type: str | None = None  # as the headers state it
 
     @property
     def is_set(self) -> bool:
-        return bool(self.url or self.body is not None or self.command or self.handler)
+        return bool(self.url or self.has_body or self.command or self.handler)
+
+    @property
+    def has_body(self) -> bool:
+        return bool(self.body is not None or self.upload or self.form)
 
 
 @dataclass(slots=True)

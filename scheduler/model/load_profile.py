@@ -8,8 +8,8 @@ import msgspec
 from msgspec import Meta
 
 from scheduler.core.limits import MAX_SECONDS, MAX_SLOTS, Unit, parse_duration, parse_rate
+from scheduler.model.decode_errors import explain_decode_error
 from scheduler.model.errors import InputError
-from scheduler.model.spec import explain_decode_error
 
 PROFILE_VERSION = 1
 MAX_RATE = 1_000_000

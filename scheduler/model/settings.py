@@ -18,9 +18,10 @@ from msgspec.structs import replace
 from scheduler.core.limits import MAX_SLOTS, Limits, Unit, parse_duration, parse_rate
 from scheduler.core.tokens import Accounting
 from scheduler.model.credentials import is_credential
+from scheduler.model.decode_errors import explain_decode_error
 from scheduler.model.json_fields import parse_path
 from scheduler.model.local_time import parse_day, parse_time_of_day
-from scheduler.model.spec import check_header, explain_decode_error, origin_of
+from scheduler.model.spec import check_header, origin_of
 
 SETTINGS_VERSION = 1
 DEFAULT_SLOTS = 10

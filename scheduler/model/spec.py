@@ -21,6 +21,7 @@ from scheduler.model.credentials import (
     is_credential_column,
     replace_credential_fields,
 )
+from scheduler.model.decode_errors import explain_decode_error
 from scheduler.model.errors import InputError
 from scheduler.model.masking import MASK, Masker
 
@@ -196,17 +197,6 @@ def check_nesting(data: bytes) -> None:
         depth += (first in b"[{") - (first in b"]}")
         if depth > MAX_NESTING:
             raise ValueError(f"the JSON is nested more than {MAX_NESTING} levels deep")
-
-
-def explain_decode_error(error: msgspec.DecodeError) -> str:
-    """Say in the user's terms what msgspec found."""
-    text = str(error)
-    if not isinstance(error, msgspec.ValidationError):
-        return "not valid JSON: " + text.removeprefix("JSON is malformed: ").lower()
-    cause, _, place = text.partition(" - at `$")
-    cause = cause.replace("Object contains unknown field", "unknown field").replace("`", "'")
-    cause = cause[:1].lower() + cause[1:]
-    return f"{place.strip('.`')}: {cause}" if place else cause
 
 
 def spec_from(fields: dict[str, Any]) -> JobSpec:

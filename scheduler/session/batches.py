@@ -41,7 +41,9 @@ class Batches:
         with contextlib.suppress(asyncio.CancelledError):  # The caller must hear of the jobs.
             await save_keys(run, batch.keys)
         text = f"Added {counted(added.jobs, 'job')}"
-        return Receipt(text, added.jobs, notes=skipped_rows(added.skipped))
+        for note in added.notes:
+            engine.note("system", note)
+        return Receipt(text, added.jobs, notes=[*added.notes, *skipped_rows(added.skipped)])
 
     async def _add(self, batch: AddJobs) -> Added:
         run = self._run

@@ -26,7 +26,7 @@ def check(plan: Plan) -> list[str]:
     router = Router(secrets.take_from(settings_from(plan.settings)), secrets, {})
     secrets.look_up(router.settings)
     checker = JobChecker(plan.inputs, plan.options, router, UsedIds())
-    lanes, formats, notes = set(), [], []
+    lanes, formats = set(), []
     with tempfile.SpooledTemporaryFile(2**24) as lines:
         for number, origin in enumerate(plan.inputs, 1):
             with (
@@ -43,12 +43,11 @@ def check(plan: Plan) -> list[str]:
                         msgspec.json.encode(shown), type=dict[str, msgspec.Raw]
                     )
                     lines.write(as_line({**fields, "priority": spec.priority}))
-                notes += [f"{origin.name}: {note}" for note in source.notes]
         checker.conclude()
         lines.seek(0)
         shutil.copyfileobj(lines, sys.stdout.buffer)
         sys.stdout.flush()
-    notes += skipped_rows(checker.problems)
+    notes = [*checker.notes, *skipped_rows(checker.problems)]
     try:
         router.require_secrets(list(lanes))
     except MissingSecrets as error:

@@ -1,6 +1,7 @@
 """Replacing the requests of jobs: one by its text, or all of an input's by a mended template."""
 
 import json
+from pathlib import Path
 
 import msgspec
 
@@ -9,10 +10,11 @@ from scheduler.api.commands import EditJob, MendTemplate
 from scheduler.api.control import Receipt
 from scheduler.core.states import FAILED, RUNNING, SUCCEEDED, WAITING
 from scheduler.formats.template import Template
-from scheduler.model.errors import InputError
-from scheduler.model.inputs import Recipe
+from scheduler.model.decode_errors import explain_decode_error
+from scheduler.model.errors import InputError, NeedsConsent
+from scheduler.model.inputs import Input, ReadOptions, Recipe
 from scheduler.model.masking import MASK
-from scheduler.model.spec import JobSpec, decode_spec, encode_spec, explain_decode_error
+from scheduler.model.spec import JobSpec, decode_spec, encode_spec
 from scheduler.model.wording import counted
 from scheduler.model.work import work_for
 from scheduler.session.actions import Operator
@@ -53,7 +55,7 @@ async def edit_job(run: Session, command: EditJob) -> Receipt:
     try:
         spec = decode_spec(msgspec.json.format(command.text, indent=-1))
     except msgspec.DecodeError as error:
-        raise InputError(explain_decode_error(error)) from None
+        raise InputError(explain_decode_error(error, command.text)) from None
     _unmask(spec, whole.masked(run.engine.secrets.masker), whole)
     with operator.holding_starts("a job is being edited"):  # It is read back from the file.
         _replace(run, run.row_of(job), spec)
@@ -67,7 +69,11 @@ async def edit_job(run: Session, command: EditJob) -> Receipt:
 
 async def mend_template(run: Session, command: MendTemplate) -> Receipt:
     source, operator = _source(run, command.source), Operator(run.engine)
-    template, lane, slices = Template(command.recipe), command.recipe.lane, Slices()
+    lane, slices = command.recipe.lane, Slices()
+    origin = Input(source.name, Path(source.path) if source.path else None)
+    template = Template(
+        command.recipe, origin, ReadOptions(allow_outside_files=command.allow_outside_files)
+    )
     router, changed = await router_with(run, command.settings, lane, {}), 0
     with operator.holding_starts("a template is being applied"):
         await run.recorder.writer.flush()
@@ -76,6 +82,8 @@ async def mend_template(run: Session, command: MendTemplate) -> Receipt:
             if run.engine.core.jobs.state[row.job] in (*WAITING, FAILED, RUNNING):
                 try:
                     router.admit(_made_anew(row, template))
+                except NeedsConsent:
+                    raise
                 except ValueError as error:
                     raise InputError(f"{source.name}:{row.line}: {error}") from None
             await slices.give_way()

@@ -34,10 +34,11 @@ Progress = Callable[[int, float], None]  # jobs so far, and the part of the curr
 
 
 class Added(NamedTuple):
-    """How many jobs joined the run, and the bad rows that were left out."""
+    """How many jobs joined the run, the bad rows that were left out, and notes on the reading."""
 
     jobs: int
     skipped: Problems
+    notes: list[str]
 
 
 class Intake:
@@ -90,7 +91,7 @@ class Intake:
             with contextlib.suppress(asyncio.CancelledError):  # The caller must hear of the jobs.
                 await asyncio.wait([commit])
         commit.result()
-        return Added(checker.good, checker.problems)
+        return Added(checker.good, checker.problems, checker.notes)
 
     async def _read(
         self,

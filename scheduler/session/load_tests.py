@@ -71,7 +71,7 @@ class LoadTests:
         self._task = asyncio.ensure_future(self._see_through(experiment))
         self._task.add_done_callback(lambda task: task.cancelled() or task.exception())
         self._run.engine.pump_soon()  # It wakes those who watch.
-        return Receipt(experiment.title, notes=[experiment.notice] if experiment.notice else [])
+        return Receipt(experiment.title, notes=[*filter(None, [experiment.notice]), *targets.notes])
 
     async def finished(self) -> LoadResult:
         if self._task is None:

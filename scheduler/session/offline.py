@@ -3,7 +3,7 @@
 from scheduler.config.secrets import keyring_backend
 from scheduler.session.checking import check
 from scheduler.session.exports import check_export
-from scheduler.session.preview import Preview, preview
+from scheduler.session.preview import Preview, needs_an_encoding, preview
 from scheduler.session.saved_runs import (
     ListedRun,
     compare,
@@ -30,6 +30,7 @@ __all__ = [
     "is_run_file",
     "keyring_backend",
     "list_runs",
+    "needs_an_encoding",
     "preview",
     "remove_run",
     "resuming",

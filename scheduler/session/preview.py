@@ -10,7 +10,8 @@ from scheduler.config.job_ids import UsedIds
 from scheduler.config.routing import Router
 from scheduler.config.secrets import Secrets
 from scheduler.formats.reading import named_errors, open_source
-from scheduler.model.errors import InputError, WhichSheet
+from scheduler.formats.source import Source
+from scheduler.model.errors import InputError, NeedsConsent, WhichSheet
 from scheduler.model.inputs import Input, ReadOptions, Recipe
 from scheduler.model.settings import Settings
 from scheduler.model.spec import JobSpec
@@ -40,6 +41,8 @@ class Preview:
     is_whole: bool = False
     problems: Problems = field(default_factory=Problems)
     error: str | None = None
+    encoding: str | None = None  # if it is text
+    notes: list[str] = field(default_factory=list)
 
 
 def preview(origin: Input, options: ReadOptions, settings: Settings) -> Preview:
@@ -51,7 +54,7 @@ def preview(origin: Input, options: ReadOptions, settings: Settings) -> Preview:
     found.problems = checker.problems
     try:
         with contextlib.closing(open_source(origin, options)) as source, named_errors(origin):
-            found.format, found.columns, found.sheets = source.format, source.columns, source.sheets
+            _describe(found, source)
             items = checker.jobs(source, 1, origin)
             for job in filter(None, islice(items, _ROWS_READ)):
                 found.good += 1
@@ -61,6 +64,8 @@ def preview(origin: Input, options: ReadOptions, settings: Settings) -> Preview:
             found.is_whole = found.good + found.problems.count < _ROWS_READ
     except WhichSheet as error:
         found.error, found.sheets = str(error), error.sheets
+    except NeedsConsent as error:
+        found.error = f"{error}. You will be asked whether to allow that."
     except InputError as error:
         found.error = str(error)
     if not found.columns and not found.good:
@@ -69,5 +74,20 @@ def preview(origin: Input, options: ReadOptions, settings: Settings) -> Preview:
             contextlib.suppress(InputError),
             contextlib.closing(open_source(origin, as_data)) as data,
         ):
-            found.format, found.columns, found.sheets = data.format, data.columns, data.sheets
+            _describe(found, data)
+    found.notes = list(map(secrets.masker.credentials, found.notes))
     return found
+
+
+def needs_an_encoding(origin: Input) -> bool:
+    """Whether it is a file for which one would have to be assumed. May block."""
+    with contextlib.suppress(InputError, OSError):
+        if origin.path and origin.path.is_file() and origin.path.suffix.lower() != ".xlsx":
+            with contextlib.closing(open_source(origin, ReadOptions())) as source:
+                return not (source.encoding or "utf").startswith("utf")
+    return False
+
+
+def _describe(found: Preview, source: Source) -> None:
+    found.format, found.columns, found.sheets = source.format, source.columns, source.sheets
+    found.encoding, found.notes = source.encoding, source.notes

@@ -15,7 +15,7 @@ import msgspec
 from scheduler.api.plan import Plan
 from scheduler.model.credentials import is_credential
 from scheduler.model.errors import InputError, RunInUse, describe_os_error
-from scheduler.model.inputs import Input, ReadOptions
+from scheduler.model.inputs import Input, ReadOptions, Recipe
 from scheduler.model.settings import Settings, settings_from
 from scheduler.store import meta
 from scheduler.store.file import RunFile
@@ -62,7 +62,8 @@ def fingerprint(batch: Batch) -> str | None:
     """None for a pipe, which can be read only once. May block."""
     inputs, options, settings = batch
     digests = []
-    for origin in inputs:
+    beside = [Input(str(path), path) for path in (options.environment, options.data) if path]
+    for origin in (*inputs, *beside):
         if origin.data is not None:
             digests.append(hashlib.sha256(origin.data).hexdigest())
             continue
@@ -73,7 +74,7 @@ def fingerprint(batch: Batch) -> str | None:
             digests.append(_digest(origin.path.resolve(), stat.st_size, stat.st_ctime_ns))
         except OSError:
             return None  # Reading it will say what is wrong.
-    recipe = msgspec.to_builtins(options.recipe)
+    recipe = msgspec.to_builtins(_as_typed(options.recipe))
     reading = (recipe, options.format, options.encoding, options.sheet, options.variables)
     folder = os.getcwd() if options.recipe.command else None
     return hashlib.sha256(
@@ -101,7 +102,7 @@ def earlier_run(path: Path, batch: Batch) -> EarlierRun | None:
         if saved := file.meta(meta.FINGERPRINT):
             is_same = saved == fingerprint(batch)
         else:  # Format 1 kept none.
-            recipe = msgspec.json.encode(options.recipe).decode()
+            recipe = msgspec.json.encode(_as_typed(options.recipe)).decode()
             then = settings_from(file.meta(meta.SETTINGS))
             is_same = (
                 has_same_paths
@@ -161,6 +162,11 @@ def _readable_twice(origin: Input) -> Input:
         return replace(origin, data=origin.path.read_bytes()) if origin.path.is_fifo() else origin
     except OSError as error:
         raise InputError(f"{origin.name}: {describe_os_error(error)}") from None
+
+
+def _as_typed(recipe: Recipe) -> Recipe:
+    """Its content type comes from the headers, and runs of earlier versions did not keep it."""
+    return msgspec.structs.replace(recipe, content_type=None)
 
 
 def _destinations(settings: Settings) -> list[object]:

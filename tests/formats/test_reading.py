@@ -59,7 +59,7 @@ def test_public_samples(name, count, recipe):
     "text",
     [
         TABLE,
-        TABLE.replace("\n", "\r\n"),
+        TABLE.replace("\n", "\r\n").replace("\r\nnext", "\nnext"),
         TABLE.replace(",", ";").replace("é;", "é,"),
         TABLE.replace(",", "\t").replace("é\t", "é,"),
         f"sep=,\nMy jobs\n\n{TABLE}\n,,\n",
@@ -142,7 +142,10 @@ def test_a_job_file_reads_only_its_own_folder(tmp_path):
         (f"url,URL\n{URL},{URL}\n", "f:1: two columns"),
         (f'curl {URL} -H "A: $HOME"', "expands nothing"),
         (f"GET {URL}{{{{$processEnv HOME}}}}", "cannot read the environment"),
-        (f"url,a\n{URL},Привет мир\n".encode("cp1251"), "--encoding"),
+        (
+            f"url,a\n{URL},x\n{URL},東京\x81\n".encode("utf-8-sig") + b"\xff\n",
+            "f:4: the text is not",
+        ),
         ('{"url": "x", "json": ' + "[" * 100_000, "nested"),
         ("[" * 100_000, "nested|JSON"),
     ],

@@ -29,13 +29,15 @@ def items(text, **options):
 @pytest.mark.parametrize("rest", [f"{URL},plain\n", f'{URL},""\n', 'a","b\n', "\n"], ids=repr)
 def test_reading_stops_where_an_open_quote_outgrows_a_row(separator, rest, monkeypatch):
     monkeypatch.setattr(delimited, "MAX_LINE", 10_000)
-    read, lines = [], Text.lines
-    monkeypatch.setattr(Text, "lines", lambda text: (read.append(n) or n for n in lines(text)))
+    read, lines = [], Text.lines_as_written
+    monkeypatch.setattr(
+        Text, "lines_as_written", lambda text: (read.append(n) or n for n in lines(text))
+    )
     monkeypatch.setattr("scheduler.formats.reading.find_separator", lambda *_: separator)
     text = f'url,note\n{URL},a\n{URL},"open\n' + rest * 30_000
     with pytest.raises(InputError, match=r"^f:3: a quote is opened here and is still not closed"):
         items(text.replace(",", separator))
-    assert len(read) <= 10_000
+    assert 0 < len(read) <= 10_000
 
 
 def test_a_row_that_swallows_others_says_how_far_it_runs():

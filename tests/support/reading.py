@@ -1,6 +1,7 @@
 """Reading an input as a run would, without running it."""
 
 import contextlib
+import json
 from pathlib import Path
 
 from scheduler.config.job_checks import JobChecker
@@ -18,6 +19,18 @@ ROUTER = Router(settings_from({"base_url": URL}), Secrets(), {})
 
 
 def read(data, **options):
+    return _checked(data, **options)[0]
+
+
+def notes_of(data, **options):
+    return _checked(data, **options)[1]
+
+
+def meta_of(job):
+    return json.loads(bytes(job.meta))
+
+
+def _checked(data, **options):
     origin = (
         Input.of(str(data))
         if isinstance(data, Path)
@@ -29,4 +42,5 @@ def read(data, **options):
         jobs = [job.spec for job in checker.jobs(source, 1, origin) if job]
     if checker.problems.count:
         raise InputError("\n".join(checker.problems.shown))
-    return [decode_spec(encode_spec(job)) for job in jobs]  # as the run file gives them back
+    # As the run file gives them back.
+    return [decode_spec(encode_spec(job)) for job in jobs], checker.notes

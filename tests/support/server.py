@@ -9,6 +9,8 @@ import threading
 import time
 from bisect import bisect_left
 from dataclasses import dataclass, field
+from email import message_from_bytes
+from email.policy import HTTP
 
 # The kernel's arrival time stays true even when this process is stalled.
 SO_TIMESTAMP = 29 if sys.platform == "linux" else None
@@ -141,6 +143,12 @@ class Server:
                 connection.sendall(b"%x\r\n%s\r\n" % (len(chunk), chunk))
             connection.sendall(b"0\r\n\r\n")
         return True
+
+
+def parts_of(request):
+    """Of a multipart body, as Python's mail parser reads them."""
+    head = f"content-type: {request.headers['content-type']}\r\n\r\n".encode()
+    return list(message_from_bytes(head + request.body, policy=HTTP).iter_parts())
 
 
 def fullest(times, period):

@@ -1,0 +1,108 @@
+"""The fields that say how a file is read. Each is shown only for the formats that use it."""
+
+from pathlib import Path
+
+from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QLineEdit, QWidget
+
+from gui.common.async_dialogs import pick_files, spawn
+from gui.common.entries import Entry, EntryError, entries
+from gui.common.widgets import button, choice, line, row, set_options, text_area
+from scheduler.formats.detect import TITLES
+from scheduler.formats.text import ENCODINGS
+from scheduler.model.inputs import ReadOptions
+from scheduler.session.offline import Preview
+
+_TABLES = "Tables (*.csv *.tsv *.xlsx *.json *.jsonl);;All files (*)"
+_ASSUMED = "This file is not Unicode. If letters look wrong in the preview, choose another."
+
+
+class ReadingForm(QWidget):
+    """A file's format, encoding and sheet, and what a collection of requests is filled from."""
+
+    changed = Signal()
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.format = choice("Format", [(None, "Recognised by content"), *TITLES.items()])
+        self.encoding = choice("Encoding", [(None, "Recognised by content"), *ENCODINGS.items()])
+        self.sheet = choice("Sheet", [])
+        self.environment, self.data = line("Environment"), line("Data table")
+        self.variables = text_area("Variables", lines=2)
+        self._encoding, self._sheet = Entry(self.encoding), Entry(self.sheet)
+        self._environment = _file_entry(
+            self.environment, "Optional. An environment exported from Postman.", "JSON (*.json)"
+        )
+        self._data = _file_entry(
+            self.data, "Optional. The collection is sent once for each of its rows.", _TABLES
+        )
+        self._variables = Entry(self.variables, "Optional. One to a line, as in host=example.com")
+        self._rows = entries(
+            ("Format", Entry(self.format)),
+            ("Encoding", self._encoding),
+            ("Sheet", self._sheet),
+            ("Environment", self._environment),
+            ("Data table", self._data),
+            ("Variables", self._variables),
+        )
+        self.setLayout(self._rows)
+        self._rows.setContentsMargins(0, 0, 0, 0)
+        self._format = ""
+        for box in (self.format, self.encoding, self.sheet):
+            box.currentIndexChanged.connect(self.changed)
+        for edit in (self.environment, self.data, self.variables):
+            edit.textChanged.connect(self.changed)
+        self.show_found(Preview(), is_a_file=False)
+
+    def basics(self) -> ReadOptions:
+        """Those that cannot be wrong."""
+        return ReadOptions(*(box.currentData() for box in (self.format, self.encoding, self.sheet)))
+
+    def options(self) -> ReadOptions:
+        """Raises EntryError."""
+        options = self.basics()
+        if self._format == "postman":
+            options.environment, options.data = _path_in(self.environment), _path_in(self.data)
+        for number, text in enumerate(self.variables.toPlainText().splitlines(), 1):
+            name, equals, value = text.partition("=")
+            if equals:
+                options.variables[name.strip()] = value.strip()
+            elif text.strip():
+                raise EntryError(self.variables, f"write line {number} as name=value")
+        return options
+
+    def show_found(self, found: Preview, *, is_a_file: bool) -> None:
+        self._format = found.format or self._format
+        recognised = f"Recognised: {TITLES[found.format]}" if found.format else None
+        self.format.setItemText(0, recognised or "Recognised by content")
+        if self.encoding.currentData() is None:
+            name = found.encoding or ""
+            is_assumed = bool(name) and not name.startswith("utf")
+            title = f"Assumed: {ENCODINGS[name]}" if is_assumed else "Recognised: Unicode"
+            self.encoding.setItemText(0, title if name else "Recognised by content")
+            self._encoding.explain(_ASSUMED if is_assumed else "")
+        set_options(self.sheet, [(None, "Choose a sheet"), *((n, n) for n in found.sheets)])
+        is_postman = self._format == "postman"
+        has_variables = is_postman or self._format == "http" or self.variables.toPlainText()
+        for entry, is_shown in (
+            (self._encoding, is_a_file and not found.sheets),
+            (self._sheet, len(found.sheets) > 1),
+            (self._environment, is_postman),
+            (self._data, is_postman),
+            (self._variables, bool(has_variables)),
+        ):
+            self._rows.setRowVisible(entry, is_shown)
+
+
+def _file_entry(edit: QLineEdit, help: str, kinds: str) -> Entry:
+    async def browse() -> None:
+        for path in (await pick_files(edit, edit.accessibleName(), edit.text(), kinds))[:1]:
+            edit.setText(str(path))
+
+    return Entry(edit, help, row((edit, 1), button("Browse…", lambda: spawn(browse()))))
+
+
+def _path_in(edit: QLineEdit) -> Path | None:
+    """In full, since the run may be another process's."""
+    text = edit.text().strip()
+    return Path(text).expanduser().absolute() if text else None
