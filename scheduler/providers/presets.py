@@ -2,7 +2,7 @@
 
 import tomllib
 from fnmatch import fnmatchcase
-from functools import cache
+from functools import cache, lru_cache
 from importlib.resources import files
 from typing import Annotated, Any, Literal
 
@@ -87,6 +87,7 @@ def common_rules() -> CommonRules:
     return _read()[0]
 
 
+@lru_cache(maxsize=256)
 def provider_at(url: str) -> Provider | None:
     """The provider whose own host the URL names."""
     authority = origin_of(url).authority

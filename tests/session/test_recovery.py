@@ -81,7 +81,8 @@ def test_no_credit_holds_the_lane(serve):
 
 def test_repeated_401s_hold_the_lane(serve):
     server = serve(lambda _: Reply(401))
-    sluiceway("run", job_file([server.url] * 100), "--slots", 2, status=3)
+    links = [f"{server.url}/?api_key=abcdefgh"] * 100
+    sluiceway("run", job_file(links), "--slots", 2, status=3)
     assert len(server.log) < 6
 
 
