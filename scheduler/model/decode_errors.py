@@ -76,8 +76,11 @@ def explain_toml_error(error: tomllib.TOMLDecodeError, text: str) -> tuple[int, 
     line = re.match(r"line (\d+)", place)
     cause = next((ours for theirs, ours in _TOML_CAUSES.items() if said.startswith(theirs)), None)
     number = int(line[1]) if line else text.rstrip().count("\n") + 1
-    if re.search(_CURLY_QUOTE, "".join(text.split("\n")[number - 1 : number])):
+    written = text.split("\n")[number - 1]
+    if re.search(_CURLY_QUOTE, written):
         cause = 'text goes in straight quotes ("), not curly ones'
+    elif "\xa0" in written:
+        cause = "it holds a no-break space, as text pasted from a page can: type it again"
     return number, cause or said[:1].lower() + said[1:]
 
 

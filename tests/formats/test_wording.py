@@ -49,6 +49,10 @@ def test_a_bad_job_line(rest, cause):
         ('transport = "curl"', "transport: 'curl' is not one of the choices"),
         ("rates = 50/min", 'more follows the value: text goes in double quotes, as in "50/min"'),
         ("transport = httpx", 'this is not a value: text goes in double quotes, as in "50/min"'),
+        (
+            "slots =\xa05",
+            "it holds a no-break space, as text pasted from a page can: type it again",
+        ),
         ("slots: 5", "write a setting as name = value"),
         ("retries = 2", "this is set twice"),
         ("timeout = “5s”", 'text goes in straight quotes ("), not curly ones'),
