@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 import msgspec
 
+from scheduler.formats.text import Unreadable, decode_all
 from scheduler.system.folders import user_folder
 
 PREFERENCES_VERSION = 1
@@ -32,10 +33,10 @@ class Preferences(msgspec.Struct):
     @classmethod
     def load(cls) -> "Preferences":
         try:
-            return msgspec.json.decode(_path().read_bytes().removeprefix(b"\xef\xbb\xbf"), type=cls)
+            return msgspec.json.decode(decode_all(_path().read_bytes()), type=cls)
         except FileNotFoundError:
             return cls()
-        except (OSError, msgspec.DecodeError) as error:
+        except (OSError, Unreadable, msgspec.DecodeError) as error:
             log.warning("%s cannot be read (%s); it is kept as .damaged", _path(), error)
             with contextlib.suppress(OSError):
                 _path().replace(_path().with_suffix(".damaged"))
