@@ -18,7 +18,7 @@ URL = "http://localhost/"
 ROUTER = Router(settings_from({"base_url": URL}), Secrets(), {})
 
 
-def read(data, **options):
+def read(data, /, **options):
     return _checked(data, **options)[0]
 
 
