@@ -4,7 +4,7 @@ import asyncio
 
 from scheduler.api.commands import AddJobs
 from scheduler.api.control import Receipt
-from scheduler.core.attempt import Attempt
+from scheduler.core.attempt import Attempt, Verdict
 from scheduler.core.budget import NO_CHARGE, Charge
 from scheduler.engine.attempt import LiveAttempt
 from scheduler.engine.engine import Engine
@@ -53,7 +53,7 @@ async def _attempt_once(run: Session, engine: Engine, spec: JobSpec) -> Outcome:
         run.record_tried(refund.plus(attempt.charge or NO_CHARGE))
 
     def settled(outcome: Outcome) -> None:
-        if outcome.hop is None:
+        if outcome.verdict is not Verdict.REDIRECTED:
             outcomes.append(outcome)
             engine.suspend("it has been tried")
 

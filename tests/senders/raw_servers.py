@@ -2,8 +2,10 @@
 
 import asyncio
 import contextlib
+import itertools
 import ssl
 from pathlib import Path
+from typing import NamedTuple
 
 import h2.config
 import h2.connection
@@ -50,13 +52,52 @@ async def replying(reply):
         yield f"http://127.0.0.1:{port}/"
 
 
+class Seen(NamedTuple):
+    """A request as it arrived, and the number of the connection that brought it."""
+
+    method: bytes
+    target: bytes
+    headers: dict[bytes, bytes]
+    body: bytes
+    connection: int
+
+
+async def read_head(reader):
+    line, *fields = (await reader.readuntil(b"\r\n\r\n")).split(b"\r\n")[:-2]
+    pairs = (field.partition(b":") for field in fields)
+    return *line.split(b" ")[:2], {name.lower(): value.strip() for name, _, value in pairs}
+
+
+@contextlib.asynccontextmanager
+async def playing(replies, closes=True):
+    """Answers each request with the next of `replies`, and the rest with the last.
+
+    Yields its port, which also replaces `PORT` in a reply, and a list of what it has `Seen`.
+    """
+    log, connections = [], itertools.count()
+
+    async def handle(reader, writer):
+        connection = next(connections)
+        while True:
+            method, target, headers = await read_head(reader)
+            body = await reader.readexactly(int(headers.get(b"content-length", 0)))
+            reply = replies[min(len(log), len(replies) - 1)]
+            log.append(Seen(method, target, headers, body, connection))
+            writer.write(reply.replace(b"PORT", b"%d" % port))
+            if closes:
+                return
+
+    async with listening(handle) as port:
+        yield port, log
+
+
 def goaway(last_stream, code=0):
     """Made here, because h2 would send nothing after its own."""
     return b"\0\0\x08\x07\0\0\0\0\0" + last_stream.to_bytes(4) + code.to_bytes(4)
 
 
 @contextlib.asynccontextmanager
-async def http2_server(answer):
+async def http2_server(answer, on_event=lambda _: None):
     """Calls `answer(connection, stream, writer)` for each whole request. Needs `certificates`."""
     tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     tls.load_cert_chain("site.pem")
@@ -69,6 +110,10 @@ async def http2_server(answer):
             events = connection.receive_data(data)
             writer.write(connection.data_to_send())
             for event in events:
+                on_event(event)
+                if isinstance(event, h2.events.DataReceived) and event.flow_controlled_length:
+                    connection.acknowledge_received_data(len(event.data), event.stream_id)
+                    writer.write(connection.data_to_send())
                 if isinstance(event, h2.events.StreamEnded):
                     answer(connection, event.stream_id, writer)
                     writer.write(connection.data_to_send())

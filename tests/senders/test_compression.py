@@ -5,13 +5,15 @@ import random
 import tracemalloc
 import zlib
 
+import brotli
 import httpx
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from scheduler.senders.http.bodies import read_body
-from sluiceway import Dispatcher, JobFailed
+from scheduler.senders.http.decompression import decompressed, zstd
+from sluiceway import JobFailed
 from tests.senders.raw_servers import certificates, http2_server, replying
 
 TEXT = random.Random(1).randbytes(20_000).hex().encode()
@@ -66,8 +68,8 @@ async def test_a_compressed_reply_cut_short_is_not_a_success(dispatcher, framing
 
 @pytest.mark.parametrize("framing", FRAMINGS)
 @pytest.mark.parametrize(("encoding", "body"), [("br", BROTLI), ("zstd", ZSTD)], ids=["br", "zstd"])
-async def test_brotli_and_zstd_must_be_whole_too(encoding, body, framing):
-    async with Dispatcher() as made:
+async def test_brotli_and_zstd_must_be_whole_too(dispatcher, encoding, body, framing):
+    async with dispatcher() as made:
         assert (await ended(made, framed(body, encoding, framing))).result().content == TEXT
         for cut in (body[:-1], body[:1000], body[:2]):
             job = await ended(made, framed(cut, encoding, framing))
@@ -155,10 +157,24 @@ async def test_a_bomb_is_inflated_no_further_than_the_cap(dispatcher):
     assert peak < 10 * 2**20
 
 
-async def test_a_body_that_was_compressed_twice_is_kept_as_it_came(dispatcher):
-    twice = gzip.compress(GZIP)
+@pytest.mark.parametrize("encoding", ["br", "zstd", "gzip, gzip"])
+async def test_no_encoding_grows_by_much_at_a_time(encoding):
+    zeros = bytes(2**24)
+    packed = {
+        "br": lambda: brotli.compress(zeros, quality=1),
+        "zstd": lambda: zstd.compress(zeros),
+        "gzip, gzip": lambda: gzip.compress(gzip.compress(zeros, 1)),
+    }[encoding]()
+    response = httpx.Response(200, stream=httpx.ByteStream(packed))
+    response.request = httpx.Request("GET", "http://localhost/")
+    sizes = [len(part) async for part in decompressed(response, {"content-encoding": encoding})]
+    assert sum(sizes) == len(zeros) and max(sizes) <= 2**17
+
+
+async def test_a_body_in_an_unknown_encoding_is_kept_as_it_came(dispatcher):
     async with dispatcher() as made:
-        assert (await ended(made, framed(twice, "gzip, gzip", "length"))).result().content == twice
+        for encoding in ("utf-8", "gzip, odd", "gzip," * 6):
+            assert (await ended(made, framed(GZIP, encoding, "length"))).result().content == GZIP
 
 
 async def test_deflate_is_read_with_any_header_or_none(dispatcher):

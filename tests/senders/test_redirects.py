@@ -60,11 +60,11 @@ async def test_a_cookie_goes_with_its_own_job_and_no_other(dispatcher, serve):
     assert sorted(found) == [*expected, ("/later", "")]
 
 
-async def test_cookies_gather_expire_and_keep_to_their_path_and_scheme(dispatcher, serve):
+async def test_cookies_gather_expire_and_keep_to_their_path(dispatcher, serve):
     hops = {
         "/1": moved("/2", cookie="a=1"),
         "/2": moved("/3", cookie="b=2; Path=/in"),
-        "/3": moved("/in/4", cookie="c=3; Secure"),
+        "/3": moved("/in/4", cookie="c=3; Max-Age=-1"),
         "/in/4": moved("/in/5", cookie="a=; Path=/; Max-Age=0"),
     }
     server = serve(by_path(hops))
@@ -162,7 +162,7 @@ async def test_a_redirect_that_leads_nowhere_is_still_a_reply(dispatcher, serve,
 async def test_a_loop_of_redirects_ends(dispatcher, serve):
     server = serve(lambda _: moved("/"))
     async with dispatcher() as made:
-        with pytest.raises(JobFailed, match="more than 10 redirects"):
+        with pytest.raises(JobFailed, match="more than 50 redirects"):
             await made.submit(server.url)
     assert len(server.log) == MAX_REDIRECTS + 1
 

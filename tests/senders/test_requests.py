@@ -1,6 +1,7 @@
 """The short cuts in building a request, held to what httpx builds the long way."""
 
 import itertools
+import re
 import string
 
 import httpx
@@ -24,6 +25,8 @@ PIECES = st.sampled_from([*"/?.%#a:@&=,+~-_é ", "/.", "/..", "%2F", "%zz"])
 
 
 def parts(parse, text):
+    if parse is httpx.URL:  # It drops the slash that a last dot segment stands for.
+        text = re.sub(r"^[^?#]*/\.\.?(?=[?#]|\Z)", r"\g<0>/", text)
     try:
         url = parse(text)
     except httpx.InvalidURL as error:

@@ -1,7 +1,7 @@
 """The httpx client, set up for jobs that share connections and nothing else.
 
-httpx sends each request, applies its auth and works out where a redirect leads. It never follows
-one here, since every request must be an attempt that the limits count. An httpx client is made
+httpx sends each request and applies its auth. It never follows a redirect
+here, since every request must be an attempt that the limits count. An httpx client is made
 for one user's conversation with a server, so three of its habits are guarded against: it shares
 cookies between requests, logs each URL, and loses a reply whose `Location` it cannot parse.
 """
@@ -35,15 +35,21 @@ def _is_not_about_a_job(record: logging.LogRecord) -> bool:
 logging.getLogger("httpx").addFilter(_is_not_about_a_job)
 
 
+class _Redirect(httpx.Response):
+    """Any 3xx that names an address, as in curl. httpx knows only five of them."""
+
+    has_redirect_location = True
+
+
 class Client(httpx.AsyncClient):
     """Sends the requests of any jobs through one transport, and remembers nothing between them.
 
-    It adds no header of its own but `Accept-Encoding`, and limits only the time to connect.
+    It adds no header of its own, and limits only the time to connect.
     """
 
     cookies: Any = _ClosedJar()  # In place of httpx's property, whose setter would copy it.
 
-    def __init__(self, transport: httpx.AsyncBaseTransport, accept_encoding: str) -> None:
+    def __init__(self, transport: httpx.AsyncBaseTransport, accept_encoding: str = "") -> None:
         super().__init__(
             transport=transport,
             timeout=httpx.Timeout(None, connect=CONNECT_TIMEOUT),
@@ -52,31 +58,26 @@ class Client(httpx.AsyncClient):
         )
         self.headers.clear()
         self.transport = transport
-        self._accept_encoding = accept_encoding
         self._redirects: dict[httpx.Request, httpx.Response] = {}
 
     async def start(self, request: httpx.Request, auth: httpx.Auth) -> httpx.Response:
-        """Send one request. The reply stays open until `read_body` has had it.
-
-        A redirect has no `next_request` if its `Location` is not a URL.
-        """
+        """Send one request. The reply stays open until `read_body` has had it."""
         request.url = _UnloggedUrl(request.url)
-        request.headers["accept-encoding"] = self._accept_encoding
         try:
             response = await self.send(request, auth=auth, stream=True)
         except Exception:
             if request not in self._redirects:
                 raise
             return self._redirects.pop(request)
-        if redirect := self._redirects.pop(request, None):
-            redirect.next_request = response.next_request
-            return redirect
-        return response
+        return self._redirects.pop(request, response)
 
     async def _set_redirect_aside(self, response: httpx.Response) -> None:
         """At a bad `Location` httpx closes the reply and raises, as if nothing had answered."""
-        if response.has_redirect_location:
-            self._redirects[response.request] = httpx.Response(
+        if not 300 <= response.status_code < 400 or response.status_code == 304:
+            return
+        hidden = response.extensions.get("hidden_headers", ())
+        if "location" in response.headers or "location" in hidden:
+            self._redirects[response.request] = _Redirect(
                 response.status_code,
                 headers=response.headers,
                 stream=response.stream,

@@ -14,16 +14,17 @@ import contextlib
 from collections import Counter, OrderedDict, deque
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from math import inf
 
 import httpx
 
-from scheduler.model.settings import LaneSettings
-from scheduler.model.spec import Origin
 from scheduler.senders.http.client import Client
 from scheduler.senders.http.httpx_transport import HttpxTransport
-from scheduler.senders.http.options import IDLE_TIMEOUT, ConnectionOptions, system_proxy
+from scheduler.senders.http.options import IDLE_TIMEOUT, ConnectionOptions
 from scheduler.senders.http.pyreqwest_transport import PyreqwestTransport
+from scheduler.senders.http.routes import KeepAlive, Routes, keep_alive_of
+from scheduler.senders.http.routes import Route as Route
+from scheduler.senders.http.routes import route_of as route_of
 from scheduler.system.clock import monotonic
 from scheduler.system.open_files import room_for_connections
 
@@ -33,26 +34,6 @@ _SURELY_OPEN_FOR = 1.8
 _SURELY_CLOSED_AFTER = 2 * IDLE_TIMEOUT + 1
 _MOST_IDLE = 1024
 _LOOK_FOR_ROOM_EVERY = 0.5
-
-
-class Route(NamedTuple):
-    """What two requests must have in common to share a connection."""
-
-    connection_options: ConnectionOptions
-    origin: Origin
-    uses_httpx: bool
-
-
-def route_of(options: LaneSettings, proxy: str | None, origin: Origin) -> Route:
-    """A `proxy` of None means the system's, and an empty one means none."""
-    connection_options = ConnectionOptions(
-        system_proxy(origin) if proxy is None else proxy or None,
-        options.ca_file,
-        options.client_cert,
-        options.client_key,
-        options.http2 is not False,
-    )
-    return Route(connection_options, origin, options.transport == "httpx")
 
 
 @dataclass(slots=True, eq=False)
@@ -67,11 +48,20 @@ class Lease:
     is_counted: bool = False  # among those that will be idle next
     answered: bool = False  # a whole reply came
     is_http2: bool = False
+    uses_left: float = inf  # of the connection, after this one, by the server's word
+    is_reused: bool = False
+    keep_alive: KeepAlive | None = None
 
     def note_reply(self, http_version: str, headers: dict[str, str]) -> None:
         self.is_http2 = http_version == "HTTP/2"
         connection = headers.get("connection", "").lower()
-        if connection == "close" or (http_version == "HTTP/1.0" and connection != "keep-alive"):
+        if "close" in connection or (http_version == "HTTP/1.0" and "keep-alive" not in connection):
+            self.keeps = False
+        elif "keep-alive" in headers and not self.is_http2:
+            self.keep_alive = keep_alive_of(headers["keep-alive"])
+            # Servers differ on whether `max` counts the request that was just answered.
+            self.uses_left = min(self.uses_left, self.keep_alive.most_requests - 1)
+        if self.uses_left <= 0 and self.route.uses_httpx:
             self.keeps = False
 
 
@@ -84,12 +74,14 @@ class _Idle:
     since: float
     is_sure: bool  # it was open then
     is_multiplexed: bool
+    uses_left: float
 
 
 class Connections:
     """Lends connections, and keeps their number within the limit on open files."""
 
     def __init__(self) -> None:
+        self.routes = Routes()
         self._pools: dict[ConnectionOptions, Client] = {}
         self._idle: OrderedDict[_Idle, None] = OrderedDict()  # oldest first
         self._idle_on: dict[Route, deque[_Idle]] = {}
@@ -103,6 +95,7 @@ class Connections:
         self, route: Route, waiting: Callable[[], contextlib.AbstractContextManager[None]]
     ) -> Lease:
         """Waits, inside `waiting()`, only if the limit on open files leaves no room."""
+        route = self.routes.adjusted(route)
         if self._first_in_line.locked() or not self._has_room(route):
             with waiting():
                 await self._wait_for_room(route)
@@ -124,6 +117,8 @@ class Connections:
             self._busy -= 1
         self._returned.set()
         route = lease.route
+        if lease.keep_alive:
+            self.routes.note_keep_alive(route, lease.keep_alive, is_first=not lease.is_reused)
         if lease.is_counted:
             self._idle_next[route] -= 1
             if not self._idle_next[route]:
@@ -169,8 +164,15 @@ class Connections:
         if isinstance(transport, HttpxTransport) and transport.is_closing:
             self._discard(transport)
             return None
-        is_warm = idle.is_sure and monotonic() - idle.since < _SURELY_OPEN_FOR
-        return Lease(route, idle.client, is_warm=is_warm, is_shared=idle.is_multiplexed)
+        open_for = min(_SURELY_OPEN_FOR, route.connection_options.idle_timeout)
+        return Lease(
+            route,
+            idle.client,
+            is_warm=idle.is_sure and monotonic() - idle.since < open_for,
+            is_shared=idle.is_multiplexed,
+            uses_left=idle.uses_left - 1,
+            is_reused=True,
+        )
 
     def _open(self, route: Route) -> Lease:
         room = room_for_connections()
@@ -184,17 +186,18 @@ class Connections:
 
     def _client_for(self, route: Route, keeps: bool) -> Client:
         if route.uses_httpx:
-            return Client(HttpxTransport(route.connection_options), "gzip, deflate")
+            return Client(HttpxTransport(route.connection_options))
         options = route.connection_options._replace(reuse=keeps)
         if options not in self._pools:
-            transport = PyreqwestTransport(options, decompress=("br", "zstd"))
-            self._pools[options] = Client(transport, "gzip, deflate, br, zstd")
+            self._pools[options] = Client(PyreqwestTransport(options))
         return self._pools[options]
 
     def _keep(self, lease: Lease) -> None:
         route = lease.route
         is_multiplexed = lease.is_http2 and not route.uses_httpx
-        idle = _Idle(route, lease.client, monotonic(), lease.answered, is_multiplexed)
+        idle = _Idle(
+            route, lease.client, monotonic(), lease.answered, is_multiplexed, lease.uses_left
+        )
         while idle.is_multiplexed and route in self._idle_on:
             self._take_newest(route)
         self._idle[idle] = None

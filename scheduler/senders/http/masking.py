@@ -16,8 +16,8 @@ def mask_failure(outcome: Outcome, prepared: Prepared, masker: Masker) -> None:
     secrets = prepared.spec.typed_secrets()
     for hop in (prepared.hop, outcome.hop):
         if cookies := cookies_of(hop):
-            for cookie in cookies.jar:
-                secrets[f"cookie {len(secrets)}"] = cookie.value or ""
+            for value in cookies.values():
+                secrets[f"cookie {len(secrets)}"] = value.decode(errors="ignore")
     masker = masker.knowing(secrets)
     outcome.message = masker.everything(outcome.message)[:_KEPT_OF_A_MESSAGE]
     outcome.body = _masked_body(outcome.body, outcome.headers, masker)

@@ -8,16 +8,14 @@ declined it. After any other error it may have taken effect.
 import ssl
 from functools import lru_cache
 from typing import NamedTuple
-from urllib.request import getproxies, proxy_bypass
 
 import httpx
 import truststore
 
-from scheduler.model.spec import Origin
-
 CONNECT_TIMEOUT = 10.0
 # Shorter than the 5 s after which common servers close a connection, perhaps under a request.
 IDLE_TIMEOUT = 4.0
+MOST_HEAD_BYTES = 300 * 1024  # of a reply, as in curl
 
 
 class ConnectTimedOut(httpx.ConnectTimeout, httpx.ConnectError):
@@ -26,6 +24,21 @@ class ConnectTimedOut(httpx.ConnectTimeout, httpx.ConnectError):
 
 class Unprocessed(httpx.RemoteProtocolError):
     """An HTTP/2 server's word that it did nothing with a request (RFC 9113, section 8.7)."""
+
+
+class Unreadable(httpx.RemoteProtocolError):
+    """A reply that pyreqwest cannot read. httpx's own transport may be able to."""
+
+
+class Malformed(httpx.RemoteProtocolError):
+    """A reply that no transport can read. It takes the reason, in plain words."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(f"the reply cannot be read, since {reason}")
+
+
+class ProxyRefused(httpx.ConnectError):
+    """A proxy wants a user name and password, or other ones than it was given."""
 
 
 class CutShort(httpx.DecodingError):
@@ -42,18 +55,7 @@ class ConnectionOptions(NamedTuple):
     http2: bool = True
     http2_without_tls: bool = False
     reuse: bool = True  # a connection stays open for the next request
-
-
-@lru_cache(maxsize=32_768)
-def system_proxy(origin: Origin) -> str | None:
-    proxies = _system_proxies()
-    proxy = proxies.get(origin.scheme) or proxies.get("all")
-    if not proxy or proxy_bypass(origin.authority):
-        return None
-    return proxy if "://" in proxy else f"http://{proxy}"
-
-
-_system_proxies = lru_cache(maxsize=1)(getproxies)
+    idle_timeout: float = IDLE_TIMEOUT  # after which it is no longer used
 
 
 @lru_cache(maxsize=32)

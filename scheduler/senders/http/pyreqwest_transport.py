@@ -20,13 +20,16 @@ from pyreqwest.request import RequestBuilder, StreamRequest
 from pyreqwest.response import Response
 
 from scheduler.senders.http.extensions import SendTimer, Timeouts, read_within, traced
+from scheduler.senders.http.hidden_headers import read_headers
 from scheduler.senders.http.options import (
     CONNECT_TIMEOUT,
-    IDLE_TIMEOUT,
+    MOST_HEAD_BYTES,
     ConnectionOptions,
     ConnectTimedOut,
     CutShort,
+    ProxyRefused,
     Unprocessed,
+    Unreadable,
 )
 from scheduler.system.open_files import require_spare_files
 
@@ -37,6 +40,20 @@ _WITHOUT_BODY = ("GET", "HEAD", "OPTIONS")
 _NEVER_WRITTEN = ("client error (Connect)", "client error (Canceled)")
 # Only a stream above a GOAWAY's last stream is given that GOAWAY as its error.
 _DECLINED = ("connection error received: ", "stream error received: refused stream")
+_WANTS_A_LOGIN = (
+    "proxy authorization required",
+    "server does not support user/pass authentication",
+    "server implements authentication incorrectly",
+    "credentials not accepted",
+)
+_UNREADABLE = {
+    "message head is too large": "it has too many headers, or too large ones",
+    "invalid HTTP version": "its status line is not that of HTTP/1",
+    "invalid HTTP status": "its status line is malformed",
+    "invalid HTTP header": "one of its headers is malformed",
+    "invalid content-length": "its Content-Length is not one plain number",
+    "transfer-encoding parsed": "its Transfer-Encoding is out of place",
+}
 _ENDED_EARLY = ("reached unexpected EOF", "zstd stream did not finish")
 
 
@@ -45,8 +62,9 @@ class PyreqwestTransport(httpx.AsyncBaseTransport):
 
     Like httpx's own, it follows no redirect, keeps no cookie and passes bodies on as they came,
     except for the encodings named in `decompress`. It differs where pyreqwest hides something:
-    `reason_phrase` is the standard one for the status, a reply's header that is not ASCII is left
-    out, and `trace` sees connecting and writing as one step. The pool has no bound to wait for.
+    `reason_phrase` is the standard one for the status, a reply's header that is not UTF-8 is left
+    out and named in the `hidden_headers` extension, and `trace` sees connecting and writing as one
+    step. The pool has no bound to wait for.
 
     Raises OSError or ValueError for a bad proxy or certificate file.
     """
@@ -103,16 +121,22 @@ class PyreqwestTransport(httpx.AsyncBaseTransport):
         except exceptions.PyreqwestError as error:
             raise _send_error(error) from None
         status, version = response.status, response.version
+        extensions: dict[str, object]
         if version == "HTTP/2.0":
             extensions = {"http_version": b"HTTP/2"}
         else:
             phrase = _PHRASES.get(status, b"")
             extensions = {"http_version": version.encode(), "reason_phrase": phrase}
+        headers, hidden = read_headers(response.headers)
+        if "transfer-encoding" in response.headers and _misses_chunks(headers):
+            await exchange.__aexit__(None, None, None)
+            raise Unreadable(_UNREADABLE["transfer-encoding parsed"])
+        if hidden:
+            extensions["hidden_headers"] = hidden
         body = _Body(exchange, response, read_timeout)
-        reply = httpx.Response(
-            status, headers=_headers(response), stream=body, extensions=extensions
-        )
-        # They are ASCII, and httpx's guess would take a pass over them.
+        pairs = [(name.encode(), value.encode()) for name, value in headers]
+        reply = httpx.Response(status, headers=pairs, stream=body, extensions=extensions)
+        # httpx's guess would take a pass over them.
         reply.headers.encoding = "utf-8"
         return reply
 
@@ -162,7 +186,9 @@ class _Body(httpx.AsyncByteStream):
         self._exchange = exchange
         read = response.body_reader.read_chunk
         self._read = read if timeout is None else partial(read_within, timeout, read)
-        length = response.headers.get("content-length") or ""  # absent if it decompresses
+        headers = response.headers
+        # It is absent if pyreqwest decompresses, and does not count beside chunks.
+        length = "" if "transfer-encoding" in headers else headers.get("content-length") or ""
         self._left = int(length) if length.isdecimal() else inf
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
@@ -184,7 +210,11 @@ def _new_pool(
     builder = ClientBuilder().no_proxy().follow_redirects(False).referer(False)
     builder = builder.gzip("gzip" in decompress).deflate("deflate" in decompress)
     builder = builder.brotli("br" in decompress).zstd("zstd" in decompress)
-    builder = builder.pool_idle_timeout(timedelta(seconds=IDLE_TIMEOUT))
+    builder = builder.pool_idle_timeout(timedelta(seconds=options.idle_timeout))
+    builder = builder.http2_max_header_list_size(MOST_HEAD_BYTES)
+    builder = builder.http1_allow_obsolete_multiline_headers_in_responses(True)
+    builder = builder.http1_allow_spaces_after_header_name_in_responses(True)
+    builder = builder.http1_ignore_invalid_headers_in_responses(True)
     builder = builder.http2(True) if options.http2 else builder.http1_only()
     if connect_timeout is not None:
         builder = builder.connect_timeout(timedelta(seconds=connect_timeout))
@@ -210,17 +240,10 @@ def _certificates(pem: bytes) -> list[bytes]:
     return [begin + part for part in pem.split(begin)[1:]]
 
 
-def _headers(response: Response) -> list[tuple[str, str]]:
-    try:
-        return list(response.headers.items())
-    except ValueError:  # It refuses values that are not ASCII, so only those are left out.
-        pairs = []
-        for name in set(response.headers):
-            try:
-                pairs += [(name, value) for value in response.headers.getall(name)]
-            except ValueError:
-                continue
-        return pairs
+def _misses_chunks(headers: list[tuple[str, str]]) -> bool:
+    """Unless `chunked` is named last, pyreqwest passes the chunks' sizes on as content."""
+    codings = ",".join(value for name, value in headers if name == "transfer-encoding").lower()
+    return "chunked" in codings and not codings.endswith("chunked")
 
 
 def _causes(error: Exception) -> list[str]:
@@ -235,7 +258,11 @@ def _send_error(error: Exception) -> httpx.TransportError:
     if any(cause in _NEVER_WRITTEN for cause in causes):
         if isinstance(error, exceptions.ConnectTimeoutError):
             return ConnectTimedOut(causes[-1])
+        if causes[-1].endswith(_WANTS_A_LOGIN):
+            return ProxyRefused(causes[-1])
         return httpx.ConnectError(causes[-1])
+    if reason := next((why for sign, why in _UNREADABLE.items() if sign in causes[-1]), None):
+        return Unreadable(reason)
     if "client error (SendRequest)" in causes and causes[-1].startswith(_DECLINED):
         return Unprocessed(causes[-1])
     if isinstance(error, exceptions.BuilderError):
@@ -247,6 +274,8 @@ def _body_error(error: Exception) -> httpx.RequestError:
     causes = _causes(error)
     if causes[-1] in _ENDED_EARLY:
         return CutShort(causes[-1])
+    if causes[-1].lower().startswith(("invalid chunk", "invalid trailer")):
+        return Unreadable("its chunks are malformed")
     if not isinstance(error, exceptions.DecodeError) or "connection" in " ".join(causes):
         return _broken(causes[-1])
     return httpx.DecodingError(causes[-1])

@@ -12,21 +12,23 @@ from scheduler.model.credentials import is_credential
 from scheduler.model.spec import JobSpec
 from scheduler.model.work import Hop
 from scheduler.senders.credentials import Credentials
+from scheduler.senders.http.cookies import Cookies
 from scheduler.senders.http.redirects import cookies_of
 from scheduler.senders.http.uploads import Upload
 from scheduler.senders.http.urls import parse_url
 
 _NO_AUTH = httpx.Auth()
 _USER_AGENT = f"sluiceway/{__version__}"
+_ENCODINGS = "gzip, deflate, br, zstd"
 _ALWAYS_WITH_LENGTH = ("POST", "PUT", "PATCH")
-_SET_BY_TRANSPORT = ("content-length", "transfer-encoding", "accept-encoding")
+_SET_BY_TRANSPORT = ("content-length", "transfer-encoding")
 
 
 def headers_for(
     config: LaneConfig, credentials: Credentials, spec: JobSpec, hop: Hop | None
 ) -> dict[str, str]:
     """With lower-case names. The job's own win over the lane's."""
-    headers = {"user-agent": _USER_AGENT, "accept": "*/*"}
+    headers = {"user-agent": _USER_AGENT, "accept": "*/*", "accept-encoding": _ENCODINGS}
     if spec.json:
         headers["content-type"] = "application/json"
     for name, value in config.plain_headers.items():
@@ -91,13 +93,7 @@ def _with_content(
     return httpx.Request(method, url, headers=pairs, stream=httpx.ByteStream(content))
 
 
-def _add_cookies(request: httpx.Request, cookies: httpx.Cookies) -> None:
-    """httpx's jar adds nothing to a request that has a `Cookie` header, so the two are joined."""
-    own = request.headers.pop("cookie", "")
-    cookies.set_cookie_header(request)
-    if own:
-        given = [pair for pair in request.headers.get("cookie", "").split("; ") if pair]
-        renewed = {pair.partition("=")[0] for pair in given}
-        pairs = (pair.strip() for pair in own.split(";"))
-        kept = [pair for pair in pairs if pair and pair.partition("=")[0] not in renewed]
-        request.headers["cookie"] = "; ".join(kept + given)
+def _add_cookies(request: httpx.Request, cookies: Cookies) -> None:
+    own = request.headers.pop("cookie", "").encode()
+    if header := cookies.header_for(request, own):
+        request.headers = httpx.Headers([*request.headers.raw, (b"cookie", header)])

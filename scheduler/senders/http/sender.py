@@ -24,17 +24,27 @@ from scheduler.model.spec import Origin, origin_of
 from scheduler.model.work import Outcome, failure
 from scheduler.providers.advertised import advertised
 from scheduler.providers.streams import Assembler, assembler_for
-from scheduler.senders.http.bodies import TooLarge
-from scheduler.senders.http.connections import Connections, Lease, route_of
+from scheduler.senders.http.connections import Connections, Lease
 from scheduler.senders.http.downloads import Download
+from scheduler.senders.http.faults import (
+    bad_body,
+    broken,
+    hides_its_redirect,
+    may_ask_again,
+    proxy_of,
+    refused_by_proxy,
+    unreadable,
+)
 from scheduler.senders.http.masking import mask_failure
-from scheduler.senders.http.options import CutShort, Unprocessed
+from scheduler.senders.http.options import ProxyRefused, Unprocessed, Unreadable
 from scheduler.senders.http.receiving import keep, receive
 from scheduler.senders.http.replies import Reply, judge_reply
 from scheduler.senders.http.requests import headers_for, idempotency_key, request_for
+from scheduler.senders.http.routes import Route, beyond_pyreqwest, route_of
 from scheduler.senders.http.short_tokens import ShortTokens
 from scheduler.senders.http.timeouts import connecting, timeout_paused
-from scheduler.senders.http.uploads import FileFault, fault_of
+from scheduler.senders.http.uploads import fault_of
+from scheduler.senders.judging.success import has_good_status
 from scheduler.senders.sender import Prepared, Progress
 from scheduler.system.clock import monotonic
 from scheduler.system.open_files import is_out_of_files
@@ -111,6 +121,10 @@ class HttpSender:
             if credentials.token_command:
                 token = await self._tokens.get(credentials.token_command)
             route = route_of(options, credentials.proxy, origin)
+            if not route.uses_httpx and (unusual := beyond_pyreqwest(spec, hop)):
+                if not route.may_change_to_httpx:
+                    return failure("request", f"{unusual} cannot be sent through a SOCKS proxy")
+                route = route._replace(uses_httpx=True)
             lease = await self._connections.borrow(route, partial(timeout_paused, progress))
         except InputError as error:
             return failure("auth", str(error), Verdict.BLOCKED)
@@ -125,14 +139,20 @@ class HttpSender:
             outcome = await self._exchange(
                 prepared, progress, lease, request, token or auth, download
             )
+        except Unreadable as error:
+            return self._hand_over(prepared, route, error)
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             if isinstance(error, httpx.ConnectError):
                 lease.keeps = False
             if fault := fault_of(request, error):
                 return failure("request", f"a file cannot be sent: {fault}")
-            return self._outcome_of_error(prepared, progress, error, origin)
+            if isinstance(error, ProxyRefused):
+                return refused_by_proxy(route)
+            return self._outcome_of_error(prepared, progress, error, origin, proxy_of(route))
         finally:
             self._connections.give_back(lease)
+        if outcome.status == 407 and origin.scheme == "http" and proxy_of(route):
+            return refused_by_proxy(route)
         if token and outcome.status == 401 and token.is_worth_replacing:
             # It goes again with a new one, and spends no retry.
             outcome.verdict = Verdict.WITHDRAWN
@@ -149,7 +169,7 @@ class HttpSender:
         auth: httpx.Auth,
         download: Download | None,
     ) -> Outcome:
-        """Raises only if no reply began."""
+        """Raises only if no reply began, or it cannot be read."""
         progress.report_sent(margins.WARM if lease.is_warm else margins.COLD)
         if lease.route.uses_httpx:
             async with connecting(progress) as trace:
@@ -160,13 +180,23 @@ class HttpSender:
         progress.report_first_byte()
         headers = dict(response.headers.items())
         self._note_reply(lease, response, headers)
+        if hides_its_redirect(response) and _is_followed(prepared, response):
+            self._connections.routes.change_to_httpx(lease.route)
+            if may_ask_again(prepared, lease.route):
+                await response.aclose()
+                raise Unreadable("its redirect has an address or a cookie that is not ASCII")
         limits = advertised(headers, time.time())
         stream = assembler_for(headers)
         on_part = partial(_show_events, stream, progress) if stream else None
         try:
             parts = await receive(prepared.config, response, headers, download, on_part)
         except httpx.HTTPError as error:
-            outcome = _outcome_of_bad_body(error)
+            if _is_followed(prepared, response):  # Its body is of no account.
+                outcome = judge_reply(prepared, progress, Reply(response, headers, b"", None))
+            elif isinstance(error, Unreadable):
+                outcome = self._hand_over(prepared, lease.route, error)
+            else:
+                outcome = bad_body(error)
         else:
             progress.report_done()  # The reply is whole, so a stop now waits for it.
             lease.answered = True
@@ -182,13 +212,17 @@ class HttpSender:
         outcome.status, outcome.headers, outcome.advertised = response.status_code, headers, limits
         return outcome
 
+    def _hand_over(self, prepared: Prepared, route: Route, error: Unreadable) -> Outcome:
+        self._connections.routes.change_to_httpx(route)
+        return unreadable(prepared, route, str(error))
+
     def _note_reply(self, lease: Lease, response: httpx.Response, headers: dict[str, str]) -> None:
         lease.note_reply(response.http_version, headers)
-        origin, proxy = lease.route.origin, lease.route.connection_options.proxy
+        origin = lease.route.origin
         if self._unanswered_since:
             self._unanswered_since.pop(origin, None)
         if not lease.is_warm:
-            nearest = origin_of("http://" + proxy.split("://")[-1]) if proxy else origin
+            nearest = proxy_of(lease.route) or origin
             self._on_host_answered(nearest.host, nearest.port)
 
     async def _in_thread(self, work: Callable[[], T]) -> T:
@@ -201,7 +235,12 @@ class HttpSender:
             return await asyncio.wrap_future(future)
 
     def _outcome_of_error(
-        self, prepared: Prepared, progress: Progress, error: Exception, origin: Origin
+        self,
+        prepared: Prepared,
+        progress: Progress,
+        error: Exception,
+        origin: Origin,
+        proxy: Origin | None = None,
     ) -> Outcome:
         """For a request to which no reply began."""
         cause = str(error) or type(error).__name__
@@ -213,14 +252,15 @@ class HttpSender:
         if isinstance(error, httpx.LocalProtocolError | httpx.InvalidURL):
             return failure("request", f"the request cannot be sent: {cause}")
         if not isinstance(error, httpx.ConnectError) and progress.sent is not None:
-            return _broken(cause)
+            return broken(error)
         if is_out_of_files(error):
             message = "this program has too many open files to connect: raise ulimit -n"
             silent = self._has_been_silent(prepared, origin)
             return Outcome(Verdict.RETRY, message=message, kind="connect", spends_retry=silent)
         if "certificate" in cause.lower():
             return failure("tls", f"TLS with {origin.authority} failed: {cause}")
-        message = f"cannot connect to {origin.authority}: {cause}"
+        way = f" through the proxy {proxy.authority}" if proxy else ""
+        message = f"cannot connect to {origin.authority}{way}: {cause}"
         return Outcome(Verdict.RETRY, Health.UNREACHABLE, message, kind="connect")
 
     def _has_been_silent(self, prepared: Prepared, origin: Origin) -> bool:
@@ -229,31 +269,23 @@ class HttpSender:
         return now - self._unanswered_since.setdefault(origin, now) > prepared.timeout
 
 
+def _is_followed(prepared: Prepared, response: httpx.Response) -> bool:
+    options = prepared.config.options
+    may_follow = response.has_redirect_location and options.follow_redirects is not False
+    return may_follow and not has_good_status(options.success, response.status_code)
+
+
 def _headers_of(prepared: Prepared) -> dict[str, str]:
     headers = headers_for(prepared.config, prepared.credentials, prepared.spec, prepared.hop)
     headers.setdefault("x-request-id", prepared.correlation_id)
     if prepared.config.options.idempotency_key:
         key = idempotency_key(prepared.run_id, prepared.work.id, prepared.spec)
         headers.setdefault("idempotency-key", key)
+    for name in prepared.spec.omit_headers or ():
+        headers.pop(name.lower(), None)
     return headers
 
 
 def _show_events(stream: Assembler, progress: Progress, part: bytes) -> None:
     if text := stream.feed(part):
         progress.report_chunk(text, is_token=True)
-
-
-def _outcome_of_bad_body(error: httpx.HTTPError) -> Outcome:
-    if isinstance(error, TooLarge):
-        return failure("too_large", str(error))
-    if isinstance(error, FileFault):
-        return failure("not_saved", str(error), Verdict.CUT_OFF)
-    if isinstance(error, CutShort):
-        return failure("cut_short", "the compressed reply stops before its end", Verdict.CUT_OFF)
-    if isinstance(error, httpx.DecodingError):
-        return failure("decode", f"the reply cannot be decompressed: {error}")
-    return _broken(str(error) or type(error).__name__)
-
-
-def _broken(cause: str) -> Outcome:
-    return Outcome(Verdict.CUT_OFF, Health.DOWN, f"the connection broke: {cause}", kind="reset")
