@@ -23,8 +23,9 @@ NOT_EXPANDED = (
 NEVER_CLOSED = "a quote is never closed"
 _MOST_WORDS = 100_000  # that one word's braces can stand for
 
+# Spaces after the backslash that continues a line are forgiven, since pasting adds them.
 _BASH = re.compile(
-    r"""(?P<joined>\\\n)|(?P<gap>(?:[ \t]|\\[ \t]++\n)++)"""
+    r"""(?P<joined>\\\n)|(?P<gap>(?:[ \t]|(?<=[ \t])\\[ \t]++\n|\\[ \t]++\n(?=[ \t-]))++)"""
     r"""|(?P<redirect><<<|<<-?|<(?!\()|&>>?|>[>&|]?(?!\())|(?P<end>[\n;]|&&?|\|[|&]?)"""
     r"""|'(?P<single>[^']*+)'|\$'(?P<ansi>(?:[^'\\]++|\\.)*+)'"""
     r"""|\$?"(?P<double>(?:[^"\\]++|\\.)*+)"|\\(?P<escaped>.)"""
@@ -147,7 +148,7 @@ class _Bash:
             last, lines = "".join(text for text, _ in pieces), []
             while True:
                 if (end := self._text.find("\n", self._position)) < 0:
-                    raise Unreadable(f"no line of {last[:40]} ends its text", command.line)
+                    raise Unreadable(f"no line of {last[:40]!r} ends its text", command.line)
                 line = self._text[self._position : end]
                 line = line.lstrip("\t") if operator == "<<-" else line
                 self._position, self._line = end + 1, self._line + 1

@@ -3,7 +3,6 @@
 `http.cookiejar` reads only files with a heading, and orders and matches cookies in its own way.
 """
 
-import contextlib
 import ipaddress
 import time
 from typing import NamedTuple
@@ -22,7 +21,7 @@ _SAFE_HOSTS = ("localhost", "127.0.0.1", "::1")  # They get secure cookies witho
 class _Cookie(NamedTuple):
     name: str
     value: str
-    domain: str  # empty for any host
+    domain: str  # One without a domain goes only to a host that is given by its address.
     for_subdomains: bool
     path: str
     is_secure: bool
@@ -47,8 +46,11 @@ class Jar:
     def pairs_for(self, url: str, host_header: str | None) -> list[str]:
         if not self._cookies:
             return []
-        parts = urlsplit(url)
-        host = (urlsplit(f"//{host_header}") if host_header else parts).hostname or ""
+        try:
+            parts = urlsplit(url)
+            host = (urlsplit(f"//{host_header}") if host_header else parts).hostname or ""
+        except ValueError:  # The job's own checks say what is wrong with it.
+            return []
         is_safe = parts.scheme == "https" or host in _SAFE_HOSTS
         return [
             f"{cookie.name}={cookie.value}"
@@ -72,12 +74,13 @@ def _lines(name: str, files: Files) -> list[str]:
 
 
 def _is_for_host(cookie: _Cookie, host: str) -> bool:
-    if cookie.domain in ("", host):
-        return True
-    with contextlib.suppress(ValueError):
+    try:
         ipaddress.ip_address(host)
-        return False
-    return cookie.for_subdomains and host.endswith(f".{cookie.domain}")
+    except ValueError:
+        return host == cookie.domain or (
+            cookie.for_subdomains and host.endswith(f".{cookie.domain}")
+        )
+    return cookie.domain in ("", host)
 
 
 def _parsed(line: str) -> _Cookie | None:

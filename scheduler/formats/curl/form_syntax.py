@@ -77,19 +77,12 @@ class _Scanner:
         return self._position <= len(self._text)
 
     def field(self) -> Field:
-        found, type_start = Field(text=self._word()), None
+        found = Field(text=self._word())
         while setting := _SETTING.match(self._text, self._position):
             self._position, name = setting.end(), (setting[1] or "").lower()
-            if name == "type" and type_start is None:
-                type_start = self._position
-                if not _TYPE.match(self._text, type_start):
-                    raise ValueError("a form's ;type= is written as in ;type=text/plain")
-            if type_start is not None and name in ("", "type"):  # such as its charset
-                self._up_to_stop()
-                found.type = self._text[type_start : self._position].rstrip(_SPACE)
-                continue
-            type_start = None
-            if name == "filename":
+            if name == "type":
+                found.type = self._type()
+            elif name == "filename":
                 found.filename = self._word()
             elif name == "encoder":
                 found.encoder = self._word().lower()
@@ -100,6 +93,19 @@ class _Scanner:
                     "As in curl, a value of -F ends at a semicolon. --form-string keeps it whole."
                 )
         return found
+
+    def _type(self) -> str:
+        """It runs on through further semicolons, as before a charset, up to another setting."""
+        start = self._position
+        if not _TYPE.match(self._text, start):
+            raise ValueError("a form's ;type= is written as in ;type=text/plain")
+        self._up_to_stop()
+        while setting := _SETTING.match(self._text, self._position):
+            if (setting[1] or "type").lower() != "type":
+                break
+            self._position = setting.end()
+            self._up_to_stop()
+        return self._text[start : self._position].rstrip(_SPACE)
 
     def _headers(self) -> list[str]:
         if not self._text.startswith(("@", "<"), self._position):

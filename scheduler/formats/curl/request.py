@@ -59,7 +59,7 @@ class _Requests:
         self._options, self._files = options, files
         self._headers = Headers(options, files)
         self._jar = Jar(options, files)
-        self._query = url_query(options, files)
+        self._query = url_query(options, files) if "url-query" in options.last else None
         self._cookies = ";".join(each for each in options.values("cookie") if "=" in each)
         self._body = self._shared_body()
         method = options.last.get("request", "")
@@ -118,7 +118,8 @@ class _Requests:
         if self._cookies and not headers.is_settled("Cookie"):
             cookies.append(self._cookies)
         pairs = [*(("Cookie", each) for each in cookies), *headers.pairs, *self._range(body)]
-        for name, value in [("URL", url), ("method", last.get("request", "")), *pairs]:
+        file = str(body.content) if isinstance(body.content, Path) else ""
+        for name, value in [("URL", url), ("file name", file), *pairs]:
             _check_text(name, value)
         spec = request_spec(last.get("request") or body.method, url, pairs, body.content)
         spec.multipart = copy.deepcopy(body.parts)
@@ -131,7 +132,7 @@ class _Requests:
     def _range(self, body: _Body) -> list[tuple[str, str]]:
         last = self._options.last
         span, offset = last.get("range", ""), last.get("continue-at", "0")
-        if not offset.isdecimal() or (int(offset) and body.method == "POST"):
+        if not re.fullmatch("[0-9]{1,18}", offset) or (int(offset) and body.method == "POST"):
             raise ValueError("curl's -C is supported only for a download, with a number of bytes")
         if int(offset):
             span = f"{int(offset)}-"

@@ -8,7 +8,7 @@ from scheduler.formats.curl.files import Files
 from scheduler.formats.curl.options import option_groups
 from scheduler.formats.curl.request import requests_of
 from scheduler.formats.curl.windows import cmd_commands, powershell_commands
-from scheduler.formats.shell_words import Command, bash_commands
+from scheduler.formats.shell_words import Command, bash_commands, to_bytes
 from scheduler.formats.source import BadRow, Item, ParsedJob, Source
 from scheduler.formats.text import Text
 from scheduler.model.errors import NeedsConsent
@@ -40,7 +40,7 @@ def curl_items(script: str, reading: Reading) -> Iterator[Item]:
             except NeedsConsent:
                 raise
             except ValueError as error:
-                yield BadRow(command.line, str(error))
+                yield BadRow(command.line, to_bytes(str(error)).decode(errors="replace"))
 
 
 def _commands(script: str, reading: Reading) -> Iterator[Command]:

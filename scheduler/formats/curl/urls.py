@@ -10,9 +10,8 @@ _PARTS = re.compile(r"([^/?#]*//[^/?#]*)([^?#]*)(\?[^#]*)?(.*)", re.DOTALL)
 _SCHEME = re.compile(r"[A-Za-z][\w+.-]*://")
 _HOST_LIKE = re.compile(r"(?:[^/@]*@)?(?:localhost|\[|[\w-]+[.:][\w-])")
 _ESCAPE = re.compile(r"%[0-9A-Fa-f]{2}")
-_DOTS = re.compile(r"/(?:\.|%2e){1,2}(?=/|$)", re.IGNORECASE)
-# A backslash is escaped too, since a transport would take it for a slash.
-_ESCAPED_IN_PATH = re.compile(r"[^\0-\x5b\x5d-\x7f]+")
+_DOTS = re.compile(r"/\.\.?(?=/|$)")
+_NOT_ASCII = re.compile(r"[^\0-\x7f]+")
 _NOT_TEXT = re.compile("[\udc80-\udcff]+")
 
 
@@ -33,7 +32,7 @@ def without_login(url: str) -> str:
     return re.sub(r"^([^/]*//)[^/?#]*@", r"\1", url)
 
 
-def final_url(url: str, options: Options, added_query: str, uploaded: str | None) -> str:
+def final_url(url: str, options: Options, added_query: str | None, uploaded: str | None) -> str:
     """`url` has its scheme."""
     if (parts := _PARTS.fullmatch(url)) is None:
         return url
@@ -47,17 +46,25 @@ def final_url(url: str, options: Options, added_query: str, uploaded: str | None
     if uploaded is not None and path[-1:] in ("", "/"):
         name = re.split(r"[/\\]", uploaded)[-1]
         path = _lower_escapes((path or "/") + quote(to_bytes(name), safe=""))
-    if added_query:
-        joint = "?" if not query else "" if query == "?" or query.endswith("&") else "&"
-        query += joint + _lower_escapes(added_query.partition("#")[0])
+        query = _joined(query, None)
+    if added_query is not None:
+        query = _joined(query, _lower_escapes(added_query)).partition("#")[0]
     if (target := options.last.get("request-target")) is not None:
         if not target.startswith("/") or "#" in target:
             raise ValueError("curl's --request-target is supported only for a path and a query")
         path, mark, query = target.partition("?")
         query = mark + query
         _refuse_dots(path, "--request-target")
-    path = _ESCAPED_IN_PATH.sub(_escaped, path)
+    path = _NOT_ASCII.sub(_escaped, path)
     return origin + path + _NOT_TEXT.sub(_escaped, query + fragment)
+
+
+def _joined(query: str, more: str | None) -> str:
+    """Where curl rewrites a URL, an empty query loses its question mark."""
+    query = query.removeprefix("?")
+    if more is not None:
+        query += f"&{more}" if query and not query.endswith("&") else more
+    return query and f"?{query}"
 
 
 def _refuse_dots(path: str, option: str) -> None:
