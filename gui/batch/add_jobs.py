@@ -105,7 +105,7 @@ class AddJobs(FormDialog):
         if recipe.is_set:
             recipe.id_column = self.id_column.currentData()
             recipe.priority_column = self.priority_column.currentData()
-        if folder := self.save_to.text().strip():
+        if (folder := self.save_to.text().strip()) and self._sends_requests():
             filled.settings["save_to"] = str(Path(folder).expanduser().absolute())
         options = self.reading.options()
         options.skip_bad_rows = self.skip.isChecked()
@@ -175,6 +175,11 @@ class AddJobs(FormDialog):
             each.setVisible(name == self.kind.currentData())
         for column_row in (1, 2):
             self._option_rows.setRowVisible(column_row, self.kind.currentIndex() > 0)
+        self._option_rows.setRowVisible(3, self._sends_requests())
+
+    def _sends_requests(self) -> bool:
+        form = self.forms[self.kind.currentData()]
+        return not isinstance(form, forms.CommandForm | forms.HandlerForm)
 
     async def _find_keyring(self) -> None:
         self._prompt_form.show_keyring(await has_keyring())

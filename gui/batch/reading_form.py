@@ -11,10 +11,10 @@ from gui.common.widgets import button, choice, line, row, set_options, text_area
 from scheduler.formats.detect import TITLES
 from scheduler.formats.text import ENCODINGS
 from scheduler.model.inputs import ReadOptions
+from scheduler.model.masking import printable
 from scheduler.session.offline import Preview
 
 _TABLES = "Tables (*.csv *.tsv *.xlsx *.json *.jsonl);;All files (*)"
-_ASSUMED = "This file is not Unicode. If letters look wrong in the preview, choose another."
 
 
 class ReadingForm(QWidget):
@@ -75,12 +75,7 @@ class ReadingForm(QWidget):
         self._format = found.format or self._format
         recognised = f"Recognised: {TITLES[found.format]}" if found.format else None
         self.format.setItemText(0, recognised or "Recognised by content")
-        if self.encoding.currentData() is None:
-            name = found.encoding or ""
-            is_assumed = bool(name) and not name.startswith("utf")
-            title = f"Assumed: {ENCODINGS[name]}" if is_assumed else "Recognised: Unicode"
-            self.encoding.setItemText(0, title if name else "Recognised by content")
-            self._encoding.explain(_ASSUMED if is_assumed else "")
+        self._show_encoding(found)
         set_options(self.sheet, [(None, "Choose a sheet"), *((n, n) for n in found.sheets)])
         is_postman = self._format == "postman"
         has_variables = is_postman or self._format == "http" or self.variables.toPlainText()
@@ -92,6 +87,17 @@ class ReadingForm(QWidget):
             (self._variables, bool(has_variables)),
         ):
             self._rows.setRowVisible(entry, is_shown)
+
+    def _show_encoding(self, found: Preview) -> None:
+        name = found.encoding or ""
+        is_doubtful = bool(name) and not name.startswith("utf")
+        if self.encoding.currentData() is None:
+            title = f"Assumed: {ENCODINGS[name]}" if is_doubtful else "Recognised: Unicode"
+            self.encoding.setItemText(0, title if name else "Recognised by content")
+        word = printable(found.example) if is_doubtful else ""
+        self._encoding.explain(
+            word and f"With it, a word reads {word}. If that is wrong, change it."
+        )
 
 
 def _file_entry(edit: QLineEdit, help: str, kinds: str) -> Entry:

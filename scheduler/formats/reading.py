@@ -121,14 +121,12 @@ def _read(file: BinaryIO, origin: Input, options: ReadOptions) -> Source:
     elif name == "urls" and template:
         rows: Rows = chain([(0, ["url"])], ((line, [url]) for line, url in url_lines(text)))
         source = _table(name, rows, template, wanted)
-    elif name in ("urls", "har"):
-        source = Source(name, (read_urls if name == "urls" else read_har)(text))
-    elif name == "commands":
-        source = Source(name, read_commands(text))
-    elif name in ("curl", "http", "vegeta"):
-        reader = {"curl": read_curl, "http": read_http, "vegeta": read_targets}[name]
-        source = reader(text, origin, options)
-        source = source if isinstance(source, Source) else Source(name, source)
+    elif reader := {"urls": read_urls, "har": read_har, "commands": read_commands}.get(name):
+        source = Source(name, reader(text))
+    elif name == "vegeta":
+        source = Source(name, read_targets(text, origin, options))
+    elif name in ("curl", "http"):
+        source = (read_curl if name == "curl" else read_http)(text, origin, options)
     elif name == "postman":
         from scheduler.formats.postman.collection import read_collection
 
@@ -140,7 +138,7 @@ def _read(file: BinaryIO, origin: Input, options: ReadOptions) -> Source:
             f"it holds whole jobs ({TITLES[source.format]}), so it takes no URL, template, "
             "command or handler; a base URL supplies a missing host"
         )
-    source.notes[:0], source.encoding = text.notes, text.encoding
+    source.notes[:0], source.encoding, source.example = text.notes, text.encoding, text.example
     source.fraction_read = text.fraction_read
     return source
 

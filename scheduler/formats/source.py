@@ -42,5 +42,6 @@ class Source:
     templated: bool = False
     notes: list[str] = field(default_factory=list)
     encoding: str | None = None  # if it is text
+    example: str = ""  # a word that shows whether the encoding is right
     fraction_read: Callable[[], float] = lambda: 0.0
     close: Callable[[], None] = lambda: None

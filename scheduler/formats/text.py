@@ -3,6 +3,7 @@
 import codecs
 import io
 import logging
+import re
 from collections.abc import Iterator
 from functools import partial
 from typing import BinaryIO
@@ -62,27 +63,28 @@ class Text:
     """A seekable file as text. Whatever reads it raises Unreadable at a byte that makes no sense.
 
     If it is not Unicode and no encoding is `stated`, `notes` say which one it is taken for.
+    `example` is its first word that is not ASCII, by which a user can judge the `encoding`.
     """
 
     def __init__(self, file: BinaryIO, stated: str | None = None) -> None:
         self._file, self._size = file, file.seek(0, io.SEEK_END)
-        self.notes: list[str] = []
-        self.encoding = stated or "utf-8"
-        if not stated and (sample := _from_first_doubt(file)):
+        self.encoding, sample = stated or "utf-8", _from_first_doubt(file)
+        if sample and not stated:
             import chardet  # It takes a quarter of a second to start.
 
             found = chardet.detect(sample, include_encodings=_RECOGNISED, compat_names=False)
             self.encoding = found["encoding"] or "utf-8"
-            if not self.encoding.startswith("utf"):
-                title, example = ENCODINGS[self.encoding], _example(sample, self.encoding)
-                self.notes.append(
-                    f"it is not Unicode, so {title} was assumed, which gives {example!r}. "
-                    "If that is wrong, choose another encoding."
-                )
         try:
             self._text = io.TextIOWrapper(file, self.encoding)
+            self.example = _example(sample, self.encoding)
         except (LookupError, ValueError):
             raise Unreadable(f"there is no encoding named {stated!r}") from None
+        self.notes: list[str] = []
+        if not stated and not self.encoding.startswith("utf"):
+            self.notes.append(
+                f"it is not Unicode, so {ENCODINGS[self.encoding]} was assumed, which gives "
+                f"{self.example!r}. If that is wrong, choose another encoding."
+            )
 
     def head(self, size: int = 2**18) -> str:
         """Every kind of line ending is a line feed, here, in `whole` and in `lines`."""
@@ -158,5 +160,7 @@ def _from_first_doubt(file: BinaryIO) -> bytes:
 
 
 def _example(sample: bytes, encoding: str) -> str:
-    words = sample[: 2 * _BLOCK].replace(b",", b" ").replace(b";", b" ").split()
-    return next((w for w in words if not w.isascii()), b"").decode(encoding, "replace")[-30:]
+    words = re.split(r'[ \t\r\n,;"/]', sample[: 2 * _BLOCK].decode(encoding, "replace"))
+    word = next((word for word in words if not word.isascii()), "")
+    first = next((n for n, letter in enumerate(word) if not letter.isascii()), 0)
+    return word[max(first - 15, 0) : first + 15]

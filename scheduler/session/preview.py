@@ -42,6 +42,7 @@ class Preview:
     problems: Problems = field(default_factory=Problems)
     error: str | None = None
     encoding: str | None = None  # if it is text
+    example: str = ""  # a word that shows whether the encoding is right
     notes: list[str] = field(default_factory=list)
 
 
@@ -90,4 +91,4 @@ def needs_an_encoding(origin: Input) -> bool:
 
 def _describe(found: Preview, source: Source) -> None:
     found.format, found.columns, found.sheets = source.format, source.columns, source.sheets
-    found.encoding, found.notes = source.encoding, source.notes
+    found.encoding, found.example, found.notes = source.encoding, source.example, source.notes

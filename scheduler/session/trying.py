@@ -33,7 +33,8 @@ async def try_first(run: Session, batch: AddJobs) -> Receipt:
         raise InputError("commands from a file run only once you have added and allowed them")
     outcome = await _attempt_once(run, Engine(settings, secrets), spec)
     reply = readable(outcome.body, headers=outcome.headers)
-    texts = (outcome.message, reply, readable(outcome.stderr or b""))
+    saved = outcome.file and f"It is saved as {outcome.file}"
+    texts = (outcome.message, saved, reply, readable(outcome.stderr or b""))
     notes = [secrets.masker.known(text) for text in texts if text]
     return Receipt(f"The first job {'failed' if outcome.kind else 'succeeded'}", notes=notes)
 

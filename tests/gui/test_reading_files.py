@@ -38,6 +38,7 @@ def test_a_file_that_is_not_unicode_opens_where_its_encoding_can_be_chosen(in_wi
         assert "Dvoøák" in adding.found.notes[0]
         pick(adding.reading.encoding, "Central European (Windows-1250)")
         await until(lambda: not adding.found.notes)
+        assert "Dvořák" in adding.reading.encoding.accessibleDescription()
         click(adding.ok)
         await run_through(window, opening)
 

@@ -139,10 +139,10 @@ def test_nothing_is_sent_while_its_reply_could_not_be_saved(server):
 
 
 async def test_a_reply_that_was_saved_before_a_crash_is_not_saved_twice():
-    for is_a_repeat in (False, True):
+    for _ in range(2):
         download = downloads.Download("out", "a-1")
         await download.write(b"same")
-        assert (await download.keep("a.txt", is_a_repeat=is_a_repeat)).name == "a.txt"
+        assert (await download.keep("a.txt")).name == "a.txt"
         download.close()
     assert os.listdir("out") == ["a.txt"]
 

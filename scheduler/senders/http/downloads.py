@@ -63,10 +63,10 @@ class Download:
             except OSError as error:
                 raise self._fault(error) from None
 
-    async def keep(self, name: str, *, is_a_repeat: bool) -> Path:
+    async def keep(self, name: str) -> Path:
         """Where it now is. Raises FileFault."""
         try:
-            return await asyncio.to_thread(self._keep, name, is_a_repeat)
+            return await asyncio.to_thread(self._keep, name)
         except OSError as error:
             raise self._fault(error) from None
 
@@ -76,7 +76,7 @@ class Download:
         with suppress(OSError):
             self._draft.unlink()
 
-    def _keep(self, name: str, is_a_repeat: bool) -> Path:
+    def _keep(self, name: str) -> Path:
         with self._file:
             self._file.write(self._unwritten)
             self._file.flush()
@@ -88,8 +88,8 @@ class Download:
                 path.touch(exist_ok=False)  # It claims the name, also against other jobs.
                 break
             except FileExistsError:
-                # A crash can come between saving a reply and recording that.
-                if is_a_repeat and path.is_file() and filecmp.cmp(path, self._draft, False):
+                # The job may have been tried before, or saved just before a crash.
+                if path.is_file() and filecmp.cmp(path, self._draft, False):
                     return path
                 path = self._folder / f"{stem} ({number}){extension}"
         return self._draft.replace(path)

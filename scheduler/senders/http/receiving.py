@@ -46,7 +46,7 @@ async def keep(download: Download, prepared: Prepared, url: str, outcome: Outcom
     headers = outcome.headers or {}
     name = file_name(prepared.work.id, httpx.URL(url), headers)
     try:
-        outcome.file = str(await download.keep(name, is_a_repeat=prepared.tries > 1))
+        outcome.file = str(await download.keep(name))
     except FileFault as fault:
         outcome.verdict, outcome.kind, outcome.message = Verdict.CUT_OFF, "not_saved", str(fault)
         return
