@@ -61,7 +61,9 @@ def _is_json(text: Any) -> bool:
 
 def merge(target: dict[str, Any], delta: dict[str, Any]) -> None:
     for key, value in delta.items():
-        if value is None:
+        if value and key == "content" and type(value) is str and type(target.get(key)) is Pieces:
+            target[key].append(value)  # Nearly every event is only this.
+        elif value is None:
             target.setdefault(key, None)
         elif key in _LABELS:
             target[key] = target.get(key) or value

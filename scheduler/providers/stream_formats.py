@@ -71,7 +71,9 @@ class OpenAiChat(StreamFormat):
             text = text_of(delta.get("content"))
         else:
             text = text_of(choice.get("text"))
-        merge(part, {k: choice.pop(k) for k in ("text", "logprobs", "token_ids") if k in choice})
+        for key in ("text", "logprobs", "token_ids"):
+            if choice.get(key) is not None:
+                merge(part, {key: choice.pop(key)})
         if part["finish_reason"] == "error":
             choice.pop("finish_reason", None)
         _update(part, choice)
@@ -134,9 +136,8 @@ class AnthropicMessage(StreamFormat):
         elif kind == "message_delta":
             event.pop("type", None)
             # These are running totals, so they replace the earlier ones.
-            totals = {k: v for k, v in (event.pop("usage", None) or {}).items() if v is not None}
-            self._top["usage"] = (self._top.get("usage") or {}) | totals
-            _update(self._top, (event.pop("delta", None) or {}) | event)
+            self._top["usage"] = _replaced(self._top.get("usage"), event.pop("usage", None))
+            self._top = _replaced(self._top, (event.pop("delta", None) or {}) | event)
         elif kind == "message_stop":
             self._ended = True
         return ""
@@ -158,6 +159,10 @@ class AnthropicMessage(StreamFormat):
 
     def document(self) -> Event:
         return self._top | {"type": "message", "content": list(map(_with_input, self._in_order()))}
+
+
+def _replaced(earlier: Event | None, news: Event | None) -> Event:
+    return (earlier or {}) | {k: v for k, v in (news or {}).items() if v is not None}
 
 
 def _with_input(block: Event) -> Event:

@@ -69,6 +69,7 @@ def test_input_that_the_server_adds_is_allowed_for(body, at_least):
     [
         {"command": ["ask-a-model"]},
         {"body": "Tell me a story"},
+        {"body_file": __file__},
         {"json": {"model": "m", "message": "Hi"}},
         {"json": CHAT},
         {"json": CHAT, "tokens": 10},

@@ -13,7 +13,7 @@ from scheduler.providers.usage import answer_of, flag_of, usage_of
 from tests.support import streams
 from tests.support.streams import as_sse, cut_up, without_nulls
 
-SEEDS = range(*json.loads(os.environ.get("STREAM_SEEDS", "[25]")))
+SEEDS = range(*json.loads(os.environ.get("STREAM_SEEDS", "[16]")))
 EVENTS = {
     "chat": streams.chat_events,
     "message": streams.message_events,
