@@ -22,7 +22,7 @@ def read(data, /, **options):
     return _checked(data, **options)[0]
 
 
-def notes_of(data, **options):
+def notes_of(data, /, **options):
     return _checked(data, **options)[1]
 
 
@@ -30,7 +30,7 @@ def meta_of(job):
     return json.loads(bytes(job.meta))
 
 
-def _checked(data, **options):
+def _checked(data, /, **options):
     origin = (
         Input.of(str(data))
         if isinstance(data, Path)
