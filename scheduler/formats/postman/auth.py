@@ -27,6 +27,7 @@ class Credential(NamedTuple):
     prefix: str
     key: str
     in_query: bool = False
+    is_oauth: bool = False  # Its token replaces one in either place.
 
 
 def credential_of(auth: dict[str, Any], filler: Filler) -> Credential | None:
@@ -53,9 +54,9 @@ def credential_of(auth: dict[str, Any], filler: Filler) -> Credential | None:
                 raise ValueError("OAuth 2.0 with a MAC token is not supported")
             token = _token(as_text(settings.get("accessToken")), filler)
             if setting("addTokenTo") == "queryParams":
-                return Credential("access_token", "", token, in_query=True)
+                return Credential("access_token", "", token, in_query=True, is_oauth=True)
             prefix = setting("headerPrefix", "Bearer").strip()
-            return Credential("Authorization", prefix and f"{prefix} ", token)
+            return Credential("Authorization", prefix and f"{prefix} ", token, is_oauth=True)
     raise ValueError(
         f"its auth is {_REFUSED.get(kind) or repr(kind[:30])}, which is not supported: only "
         "Basic, Bearer, an API key and an OAuth 2.0 token are"

@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from typing import Any
 
+from scheduler.formats.cells import SheetCell
 from scheduler.formats.escapes import as_text
 from scheduler.formats.postman.notes import listed, notes_on
 from scheduler.formats.postman.outline import Outline, Saved
 from scheduler.formats.postman.requests import build
 from scheduler.formats.postman.scripts import Scripts
-from scheduler.formats.postman.secrets import is_secret, refuse_if_shown
+from scheduler.formats.postman.secrets import is_secret, refuse_if_shown, without_secrets
 from scheduler.formats.postman.side_files import read_data, read_environment
 from scheduler.formats.postman.variables import CLOCKS, USE, Filler, Variables
 from scheduler.formats.source import BadRow, Item, ParsedJob, Source
@@ -45,7 +46,7 @@ class _Collection:
         if data is None or not self._requests:
             yield from self._jobs({}, "")
         else:
-            for line, row in read_data(data, self._names_in_use(), self._options):
+            for line, row in read_data(data, self._names_in_use(), self._options, self.notes):
                 if isinstance(row, str):
                     yield BadRow(self._requests[0].line, f"{data}:{line}: {row}")
                 else:
@@ -57,34 +58,42 @@ class _Collection:
         saved, given = self._variables.saved, self._variables.given
         requests = [(each.request, each.auth) for each in self._requests]
         values = [entry.value for entry in saved.values()]
-        everything = bytes(raw_json([requests, values, given, self._options.recipe.headers]))
-        return set(USE.findall(everything.decode())) - given.keys()
+        stored = bytes(raw_json([requests, values])).decode()
+        texts = [stored, *given.values(), *self._options.recipe.headers.values()]
+        return set(USE.findall("\n".join(texts))) - given.keys()
 
     def _jobs(self, row: dict[str, Any], place: str) -> Iterator[Item]:
         for number, saved in enumerate(self._requests, 1):
+            filler = Filler(self._variables, row)
             try:
-                spec = self._job(saved, row)
+                spec = self._job(saved, filler, row)
                 if row:
                     self._apply_columns(spec, row, number)
                 yield ParsedJob(saved.line, spec)
             except ValueError as error:
-                yield BadRow(saved.line, f"{saved.title}{place}: {error}")
+                cause = without_secrets(str(error), self._secrets_in(filler))
+                yield BadRow(saved.line, f"{saved.title}{place}: {cause}")
 
-    def _job(self, saved: Saved, row: dict[str, Any]) -> JobSpec:
-        filler = Filler(self._variables, row)
+    def _job(self, saved: Saved, filler: Filler, row: dict[str, Any]) -> JobSpec:
         spec, lacks_key = build(saved, filler, self._options.recipe)
-        secrets = sorted(filler.used & self._secrets)
-        refuse_if_shown(spec, ((name, self._variables.saved[name].text) for name in secrets))
+        refuse_if_shown(spec, self._secrets_in(filler))
         # These are checked again later, but by then the request's name and its row are not known.
-        normalize(spec)
+        normalize(JobSpec(url=spec.url, method=spec.method, headers=spec.headers))
         if spec.url and not spec.url.startswith("/"):
             origin_of(spec.url)
         *folders, name = saved.names
-        spec.meta = raw_json(row | {"postman_folder": "/".join(folders), "postman_request": name})
+        cells = {
+            key: str(cell) if isinstance(cell, SheetCell) else cell for key, cell in row.items()
+        }
+        spec.meta = raw_json(cells | {"postman_folder": "/".join(folders), "postman_request": name})
         self._used |= filler.used
         if lacks_key:
             self._without_key[saved.title] = None
         return spec
+
+    def _secrets_in(self, filler: Filler) -> dict[str, str]:
+        names = sorted(filler.used & self._secrets)
+        return {name: self._variables.saved[name].text for name in names}
 
     def _apply_columns(self, spec: JobSpec, row: dict[str, Any], number: int) -> None:
         recipe = self._options.recipe

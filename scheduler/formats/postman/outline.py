@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import msgspec
 
 from scheduler.formats.escapes import as_text
-from scheduler.formats.postman.schema import Document, Event, Node, Request
-from scheduler.formats.records import decode_document, located
+from scheduler.formats.postman.schema import Document, Event, Node, Request, read_document
+from scheduler.formats.records import located
 from scheduler.formats.source import BadRow
 from scheduler.formats.text import Unreadable
-from scheduler.model.spec import explain_decode_error
+from scheduler.model.decode_errors import explain_decode_error
 
 MAX_FOLDER_DEPTH = 50
 
@@ -33,10 +33,10 @@ class Outline:
     """What a collection holds. Making one raises Unreadable if the text is something else."""
 
     def __init__(self, text: str) -> None:
-        line, top = 1, decode_document(text, Document)
+        line, top = 1, read_document(text)
         if top.collection:
             line, text = next(iter(located(text, [top.collection])))
-            top = decode_document(text, Document)
+            top = read_document(text)
         _refuse_other_files(top)
         self.variables = top.variable or []
         self.events: list[tuple[str, Event]] = []  # each with its owner's title

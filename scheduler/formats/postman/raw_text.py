@@ -21,7 +21,7 @@ from scheduler.model.spec import check_nesting
 # Each of these may be left open, so that a search cannot fail at the end and start over.
 _STRING = r'"(?:[^"\\]++|\\.)*+"?'
 _JSON_STRING = re.compile(f"({_STRING})", re.DOTALL)
-_STRING_OR_COMMENT = re.compile(rf"({_STRING})|//[^\r\n]*+|/\*.*?(?:\*/|\Z)", re.DOTALL)
+_STRING_OR_COMMENT = re.compile(rf"({_STRING})|//[^\n]*+|/\*.*?(?:\*/|\Z)", re.DOTALL)
 _XML_MARKUP = re.compile(
     r"""(<!\[CDATA\[.*?(?:]]>|\Z)|<!--.*?(?:-->|\Z)|<(?:[^>"']++|"[^"]*+"?|'[^']*+'?)*+>?)""",
     re.DOTALL,

@@ -29,11 +29,14 @@ class Built(NamedTuple):
 def build(saved: Saved, filler: Filler, recipe: Recipe) -> Built:
     """Raises ValueError."""
     request, behavior = saved.request, saved.behavior
-    method = filler.text(request.method or "GET").upper()
+    method = (request.method or "GET").upper()
     address = Address(request.url, filler, recipe.allow_empty_cells)
     headers, lacks_key = _headers(request, filler, recipe)
     if credential := credential_of(saved.auth, filler):
         name, key = filler.finish(credential.name), filler.finish(credential.key)
+        if key and credential.is_oauth:
+            headers = _without(headers, "authorization")
+            address.remove_parameter("access_token")
         if not key:
             lacks_key = True
         elif not name:

@@ -9,6 +9,9 @@ from typing import Any
 import msgspec
 
 from scheduler.formats.escapes import as_text
+from scheduler.formats.records import decode_document
+from scheduler.formats.text import Unreadable
+from scheduler.model.spec import check_nesting
 
 
 class Entry(msgspec.Struct, rename="camel"):
@@ -132,3 +135,12 @@ class Document(Node):
     # Postman's API wraps what it gives.
     collection: msgspec.Raw = msgspec.Raw()
     environment: msgspec.Raw = msgspec.Raw()
+
+
+def read_document(text: str) -> Document:
+    """Raises Unreadable."""
+    try:
+        check_nesting(text.encode())
+    except ValueError as error:
+        raise Unreadable(str(error)) from None
+    return decode_document(text, Document)

@@ -4,7 +4,7 @@ A job is masked by what it holds, such as a header's name or a value's shape. Th
 secret in Postman is lost once it is in a job, so a job that would show one is refused.
 """
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 from urllib.parse import unquote
 
 import msgspec
@@ -25,10 +25,10 @@ def is_secret(name: str, entry: Entry) -> bool:
     return bool(entry.text) and (entry.type == "secret" or bool(credential_fields(labelled)))
 
 
-def refuse_if_shown(spec: JobSpec, secrets: Iterable[tuple[str, str]]) -> None:
-    """Each secret is a name and a value. Raises ValueError."""
+def refuse_if_shown(spec: JobSpec, secrets: Mapping[str, str]) -> None:
+    """`secrets` are the values by their names. Raises ValueError."""
     shown = None
-    for name, value in secrets:
+    for name, value in secrets.items():
         if len(value) < (_SHORTEST_WORD if value.isalpha() else _SHORTEST):
             continue  # It may stand elsewhere in the job by chance.
         shown = shown or encode_spec(spec.masked(Masker())).decode()
@@ -38,3 +38,11 @@ def refuse_if_shown(spec: JobSpec, secrets: Iterable[tuple[str, str]]) -> None:
                 f"{{{{{name}}}}} is a secret, and where this request puts it, it would not be "
                 "masked: to send it even so, give its value as a variable"
             )
+
+
+def without_secrets(message: str, secrets: Mapping[str, str]) -> str:
+    """The run's masker has not been told of them."""
+    masker = Masker()
+    for value in secrets.values():
+        masker.learn(value)
+    return masker.known(message)

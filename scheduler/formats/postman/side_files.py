@@ -9,13 +9,15 @@ from typing import Any, BinaryIO
 import msgspec
 
 from scheduler.formats.delimited import delimited_rows, find_separator
-from scheduler.formats.postman.schema import Document, Entry
-from scheduler.formats.records import Records, decode_document, json_array, json_lines
+from scheduler.formats.postman.schema import Entry, read_document
+from scheduler.formats.records import Records, json_array, json_lines
 from scheduler.formats.tables import ROWS_SEARCHED, Rows, Table
+from scheduler.formats.template import column_key
 from scheduler.formats.text import Text, Unreadable
+from scheduler.model.decode_errors import explain_decode_error
 from scheduler.model.errors import InputError, describe_os_error
 from scheduler.model.inputs import ReadOptions
-from scheduler.model.spec import check_nesting, explain_decode_error
+from scheduler.model.spec import check_nesting
 from scheduler.store.parts import refuse_if_owned
 
 # A line, then its cells by name or what is wrong with it.
@@ -31,8 +33,6 @@ def _opened(path: Path) -> Iterator[BinaryIO]:
             yield file
     except Unreadable as error:
         raise InputError(f"{path}{f':{error.line}' if error.line else ''}: {error}") from None
-    except UnicodeError:
-        raise InputError(f"{path}: its text changed while it was being read") from None
     except OSError as error:
         raise InputError(f"{path}: {describe_os_error(error)}") from None
 
@@ -40,51 +40,67 @@ def _opened(path: Path) -> Iterator[BinaryIO]:
 def read_environment(path: Path) -> list[Entry]:
     """A file of globals has the same form. Raises InputError."""
     with _opened(path) as file:
-        top = decode_document(Text(file).whole(), Document)
+        top = read_document(Text(file).whole())
         if top.environment:
-            top = decode_document(bytes(top.environment).decode(), Document)
+            top = read_document(bytes(top.environment).decode())
         if top.values is None:
             raise Unreadable("it is not a Postman environment, since it has no list of values")
         return top.values
 
 
-def read_data(path: Path, names: Set[str], options: ReadOptions) -> DataRows:
-    """`names` are the variables that the collection uses. Raises InputError as it goes."""
+def read_data(path: Path, names: Set[str], options: ReadOptions, notes: list[str]) -> DataRows:
+    """`names` are the variables that the collection uses. It adds to `notes` at its end.
+
+    Raises InputError as it goes.
+    """
     with _opened(path) as file:
-        is_empty = True
-        for row in _rows(file, path, names, options):
+        is_empty, found = True, list[str]()
+        for row in _rows(file, path, names, options, found):
             is_empty = False
             yield row
         if is_empty:
             raise Unreadable("the data table has no rows")
+    notes += [f"{path}: {note}" for note in found]
 
 
-def _rows(file: BinaryIO, path: Path, names: Set[str], options: ReadOptions) -> DataRows:
+def _rows(
+    file: BinaryIO, path: Path, names: Set[str], options: ReadOptions, notes: list[str]
+) -> DataRows:
     if file.read(4) == b"PK\x03\x04":
         from scheduler.formats.workbook import Workbook
 
         book = Workbook(file)
-        return _table(book.rows(book.choose(str(path), options.sheet, ())), names)
+        yield from _table(book.rows(book.choose(str(path), options.sheet, ())), names, notes)
+        notes += book.notes
+        return
     text = Text(file, options.encoding)
+    notes += text.notes
     start = text.head().lstrip()
     if start.startswith("{"):
-        return _objects(json_lines(text), names)
-    if start.startswith("[") and path.suffix.lower() not in (".csv", ".tsv"):
-        return _objects(json_array(text), names)
-    return _table(delimited_rows(text, find_separator(text, ())), names)
+        yield from _objects(json_lines(text), names)
+    elif start.startswith("[") and path.suffix.lower() not in (".csv", ".tsv"):
+        yield from _objects(json_array(text), names)
+    else:
+        yield from _table(delimited_rows(text, find_separator(text, ())), names, notes)
 
 
-def _table(rows: Rows, names: Set[str]) -> DataRows:
+def _table(rows: Rows, names: Set[str], notes: list[str]) -> DataRows:
     """The header is the row near the top that names the most variables."""
-    head = list(islice(rows, ROWS_SEARCHED))
+    if not (head := list(islice(rows, ROWS_SEARCHED))):
+        return
     named = ([cell for cell in row if cell in names] for _, row in head if isinstance(row, list))
     wanted = max(named, key=lambda cells: len(set(cells)), default=[])
-    if not head:
-        return
     table = Table(chain(head, rows), wanted)
     if not wanted:
         raise Unreadable(_unused(table.columns, names))
+    by_key = {column_key(name): name for name in names - set(table.columns)}
+    for column in table.columns:
+        if column not in names and (name := by_key.get(column_key(column))):
+            notes.append(
+                f"the column {column!r} does not fill {{{{{name}}}}}, which is spelt otherwise."
+            )
     yield from table.records()
+    notes += table.notes
 
 
 def _objects(records: Records, names: Set[str]) -> DataRows:
@@ -95,7 +111,7 @@ def _objects(records: Records, names: Set[str]) -> DataRows:
         except msgspec.ValidationError:
             yield line, "a row must be an object, with a field for each variable"
         except msgspec.DecodeError as error:
-            yield line, explain_decode_error(error)
+            yield line, explain_decode_error(error, record)
         except ValueError as error:
             yield line, str(error)
         else:

@@ -5,6 +5,7 @@ import string
 from typing import Any
 from urllib.parse import quote
 
+from scheduler.formats.cells import link_of
 from scheduler.formats.escapes import as_text, in_url
 from scheduler.formats.postman.schema import Url, active
 from scheduler.formats.postman.variables import MARK, USE, Filler
@@ -14,7 +15,6 @@ _PATH_VARIABLE = re.compile(r"(?<=/):([^/.]+)")
 _IN_HOST = re.compile(r"[\w.:-]+")
 _SAFE_IN_PATH = "".join(set(string.punctuation) - set('"<>`#?{}'))
 _SAFE_IN_QUERY = "".join(set(string.punctuation) - set("\"#'<>"))
-_CANNOT_GO_RAW = re.compile(r'[^!-~]|["<>]')
 
 
 class Address:
@@ -26,8 +26,9 @@ class Address:
     def __init__(self, url: Url | str | None, filler: Filler, allow_empty: bool) -> None:
         self._filler = filler
         text = filler.fill(_written(url)).lstrip()
-        while first := MARK.match(text):  # It begins with a cell, which is itself a URL.
-            if not (start := filler.put(first, as_text).strip()):
+        if first := MARK.match(text):  # It begins with a cell, which is itself a URL.
+            name, value = filler.cell(first)
+            if not (start := as_text(link_of(value, name)).strip()):
                 raise ValueError(f"its URL begins with {self._named(first)}, which is empty")
             text = start + text[first.end() :]
         if not text:
@@ -46,18 +47,23 @@ class Address:
 
     def set_parameter(self, name: str, value: str) -> None:
         """Both are filled, and may hold marks."""
+        self.remove_parameter(name)
+        self._query.append(f"{_parameter(name, '&#=')}={_parameter(value, '&#')}")
+
+    def remove_parameter(self, name: str) -> None:
         key = _parameter(name, "&#=")
         self._query = [pair for pair in self._query if pair.partition("=")[0] != key]
-        self._query.append(f"{key}={_parameter(value, '&#')}")
 
     def text(self, *, encode: bool) -> str:
         path = self._filler.finish(self._path, in_url) or "/"
         query = self._filler.finish("&".join(self._query), in_url)
-        if encode:
-            path, query = quote(path, _SAFE_IN_PATH), quote(query, _SAFE_IN_QUERY)
-        elif found := _CANNOT_GO_RAW.search(path + query) or re.search("[`{}]", path):
-            raise ValueError(f"its URL is not to be encoded, but {found[0]!r} cannot go unencoded")
-        return self._origin + path + (f"?{query}" if self._query else "")
+        encoded = quote(path, _SAFE_IN_PATH), quote(query, _SAFE_IN_QUERY)
+        if not encode and encoded != (path, query):
+            raise ValueError(
+                "its settings say not to encode the URL, which holds a space, a quote or another "
+                "sign that cannot be sent unencoded"
+            )
+        return self._origin + encoded[0] + (f"?{encoded[1]}" if self._query else "")
 
     def _check(self, segment: str, allow_empty: bool) -> None:
         """A path with a step missing names something else, such as all users in place of one."""
@@ -66,11 +72,12 @@ class Address:
                 f"the path variable {self._filler.finish(segment)[:60]} has no value: give it one "
                 "in the request's parameters, such as a {{variable}}"
             )
+        finished = self._filler.finish(segment)
         for mark in MARK.finditer(segment):
-            is_a_gap = self._filler.is_cell(mark) or not self._filler.finish(segment)
+            is_a_gap = self._filler.is_cell(mark) or not finished
             if is_a_gap and not allow_empty and not self._filler.put(mark, as_text).strip():
                 raise ValueError(f"{self._named(mark)} is empty, which would change the URL's path")
-        if MARK.search(segment) and self._filler.finish(segment) in (".", ".."):
+        if MARK.search(segment) and finished in (".", ".."):
             raise ValueError("a cell of '.' or '..' would change the URL's path")
 
     def _named(self, mark: re.Match[str]) -> str:

@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterable, Mapping
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
+from scheduler.formats.cells import shown
 from scheduler.formats.escapes import as_text
 from scheduler.formats.postman.schema import Entry, active
 from scheduler.formats.text import MAX_LINE
@@ -106,7 +107,7 @@ class Filler:
     def _replacement(self, use: re.Match[str]) -> str:
         name = self.finish(use[1])  # A name can be made of other variables.
         if name in self._row and name not in self.variables.given:
-            return self._mark(name, self._row[name])
+            return self._mark(name, shown(self._row[name], name))
         value = self._value(name)
         if value in ("", use[0]):  # To give a variable itself as its value keeps the braces.
             return self._mark(name, _Verbatim(value))
@@ -127,30 +128,30 @@ class Filler:
             )
 
     def _value(self, name: str) -> str:
-        variables, shown = self.variables, f"{{{{{name}}}}}"
+        variables, use = self.variables, f"{{{{{name}}}}}"
         if name in variables.given:
             return variables.given[name]
         self.used.add(name)
         entry = variables.saved.get(name)
         if name in variables.setters and not (entry and entry.text):
             raise ValueError(
-                f"{shown} is set by a script of {variables.setters[name]}, and scripts are not "
+                f"{use} is set by a script of {variables.setters[name]}, and scripts are not "
                 "run: give the variable a value"
             )
-        if entry and entry.text != shown:
+        if entry and entry.text != use:
             return entry.text
         if name in _DYNAMIC:
             return _DYNAMIC[name]()
         if name.startswith("$"):
             raise ValueError(
-                f"{shown} is not among the dynamic variables that can be made here "
+                f"{use} is not among the dynamic variables that can be made here "
                 f"({', '.join(_DYNAMIC)}): give it a value, or a column of that name"
             )
         if name.startswith("vault:"):
-            raise ValueError(f"{shown} is kept in Postman's vault: give the variable a value")
+            raise ValueError(f"{use} is kept in Postman's vault: give the variable a value")
         columns = f"; the row has {', '.join(map(repr, self._row))[:200]}" if self._row else ""
         raise ValueError(
-            f"{shown} is not defined: give it as a variable, in an environment or in a data "
+            f"{use} is not defined: give it as a variable, in an environment or in a data "
             f"table{columns}"
         )
 
