@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from scheduler.model.json_fields import json_or_none
-from scheduler.model.reply_text import exact_text, reply_text
+from scheduler.model.reply_text import reply_text
 from scheduler.model.spec import JobSpec
 from scheduler.store.results import Result
 from scheduler.store.schema import stored_headers
@@ -30,12 +30,12 @@ def openai_output(result: Result) -> dict[str, Any]:
     response = error = None
     if result.status is not None:
         headers = stored_headers(result.headers)
-        text = exact_text(result.body, headers)
-        body = json_or_none(text.encode()) if text else None
+        text = reply_text(result.body, headers)
+        body = json_or_none(text.encode())
         response = {
             "status_code": result.status,
             "request_id": result.correlation_id,
-            "body": reply_text(result.body, headers) if body is None else body,
+            "body": text if body is None else body,
         }
     if problem := result.error:
         error = {"code": problem.kind, "message": problem.message}

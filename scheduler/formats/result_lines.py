@@ -82,8 +82,8 @@ def result_fields(result: Result, picks: list[str]) -> dict[str, Any]:
         fields["cost"] = round(result.spend, 8)
     if result.estimate:
         fields["cost_is_estimate"] = True
-    if picks or result.input_tokens is not None or result.first_token is not None:
-        document = json_or_none(text.encode()) if text else None
+    if picks or result.flag or result.input_tokens is not None or result.first_token is not None:
+        document = json_or_none((text or reply_text(result.body or b"", headers)).encode())
         if (answer := answer_of(document)) is not None:
             fields["answer"] = answer
         if picks:

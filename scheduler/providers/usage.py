@@ -45,7 +45,7 @@ def _count(table: dict[str, Any], *names: str) -> int | None:
     return next((value for value in values if type(value) is int and 0 <= value < 2**31), None)
 
 
-def usage_of(document: Any, *, is_openrouter: bool = False) -> Usage | None:
+def usage_of(document: Any, *, states_cost: bool = False) -> Usage | None:
     """The tokens that a reply says it used, in any provider's words. None if it does not say."""
     usage = (
         pick(document, "usage") or pick(document, "usageMetadata") or pick(document, "x_groq.usage")
@@ -60,7 +60,7 @@ def usage_of(document: Any, *, is_openrouter: bool = False) -> Usage | None:
     input_tokens = _count(usage, "prompt_tokens", "input_tokens", "promptTokenCount")
     output_tokens = _count(usage, "completion_tokens", "output_tokens", "candidatesTokenCount")
     total = _count(usage, "total_tokens", "totalTokenCount")
-    dollars = _dollars(document, usage, is_openrouter)
+    dollars = _dollars(document, usage, states_cost)
     if input_tokens is None:
         if output_tokens is None:
             return Usage(total, 0, is_partial=True, dollars=dollars) if total else None
@@ -86,10 +86,10 @@ def usage_of(document: Any, *, is_openrouter: bool = False) -> Usage | None:
     return Usage(all_input, output, cache_reads, surcharge, is_partial, dollars)
 
 
-def _dollars(document: Any, usage: dict[str, Any], is_openrouter: bool) -> float | None:
+def _dollars(document: Any, usage: dict[str, Any], states_cost: bool) -> float | None:
     """OpenRouter's exact bill. Others have a `cost` too, in units that only they know."""
     is_marked = "is_byok" in usage or str(pick(document, "id")).startswith("gen-")
-    if not (is_openrouter or is_marked or "cost_details" in usage):
+    if not (states_cost or is_marked or "cost_details" in usage):
         return None
     cost = _amount(usage.get("cost"))
     upstream = _amount(pick(usage, "cost_details.upstream_inference_cost"))

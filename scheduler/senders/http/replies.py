@@ -71,8 +71,8 @@ def judge_reply(prepared: Prepared, progress: Progress, reply: Reply) -> Outcome
         outcome.flag = flag_of(document) if outcome.verdict is Verdict.SUCCEEDED else None
         # A broken stream's usage is only what it had counted at its start.
         if is_whole:
-            is_openrouter = config.provider is not None and config.provider.name == "openrouter"
-            outcome.usage = usage_of(document, is_openrouter=is_openrouter)
+            states_cost = config.provider is not None and config.provider.states_cost
+            outcome.usage = usage_of(document, states_cost=states_cost)
     outcome.body = body
     return outcome
 
