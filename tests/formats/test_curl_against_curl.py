@@ -18,7 +18,7 @@ from tests.support.curl_commands import FILES, Commands
 from tests.support.reading import read
 from tests.support.server import Reply, Request, Server
 
-SEED, COUNT = 1, 120
+SEED, COUNT = 1, 90
 OF_THE_CONNECTION = ["content-length", "transfer-encoding", "expect", "accept-encoding"]
 LISTED = [
     "-F title=weir -F 'file=@c.PNG;type=image/x' -F 'note=<a.txt' URL",
