@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 from decimal import Decimal
+from urllib.parse import unquote
 
 from openpyxl.utils.cell import get_column_letter
 
@@ -124,7 +125,7 @@ class ShownSheet:
 
     def _linked(self, text: str, target: str) -> str:
         target = target.strip(_STRAY)
-        if _WHOLE_URL.fullmatch(text) and not target.lower().startswith(text.lower().rstrip("/")):
+        if _WHOLE_URL.fullmatch(text) and _loosely(text) != _loosely(target):
             self._note_once("link", "shows one URL but links to another, and the link is used")
         return _marked(text, link=target, link_error=None)
 
@@ -147,6 +148,11 @@ def _cell_for(value: Value, style: int) -> Cell:
         return Cell("s", "", style)
     kind = "b" if isinstance(value, bool) else "n" if isinstance(value, Decimal) else "s"
     return Cell(kind, as_text(value), style)
+
+
+def _loosely(url: str) -> str:
+    """Without what a spreadsheet changes when it makes a link of a typed URL."""
+    return unquote(url).lower().rstrip("/")
 
 
 def _marked(text: str, **marks: str | None) -> SheetCell:

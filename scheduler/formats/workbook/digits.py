@@ -181,7 +181,8 @@ class _Fraction:
         if self._fixed:
             above, below = int(_rounded(_WIDE.multiply(value, self._fixed), 0)), self._fixed
         else:
-            above, below = _convergent(Fraction(value), 10 ** len(self._denominator) - 1)
+            # From the binary value, whose error decides a case such as 63.7.
+            above, below = _convergent(Fraction(float(value)), 10 ** len(self._denominator) - 1)
         is_mixed = bool(_places(self._whole))
         whole, rest = divmod(above, below) if is_mixed else (0, above)
         text = _fill_leftwards(self._whole, str(whole) if whole or not rest else "", self._grouped)
