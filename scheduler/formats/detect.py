@@ -29,6 +29,7 @@ TITLES = {
 }
 ANTHROPIC_DOCUMENT = re.compile(r'\s*\{\s*"requests"\s*:\s*\[')
 _POSTMAN_MARK = re.compile(r'"_postman_\w+"\s*:|"schema"\s*:\s*"https://schema\.(get)?postman\.com')
+_CURL = re.compile(r"(\$ )?((\S*/)?curl(\.exe)?\s|(echo|cat)\s[^|]*\|\s*curl\s)")
 _REQUEST_LINE = re.compile(r"(GET|POST|PUT|PATCH|DELETE|HEAD|OPTIONS)\s+(https?://|/|\{\{)", re.I)
 _URL_LIKE = re.compile(r"\w{0,8}:?//|www\.")
 
@@ -54,7 +55,7 @@ def detect(head: str, suffix: str, recipe: Recipe) -> str:
         return "postman"
     if ANTHROPIC_DOCUMENT.match(head):
         return "anthropic-batch"
-    if re.match(r"(\$ )?curl(\.exe)?\s", first):
+    if _CURL.match(first):
         return "curl"
     if _REQUEST_LINE.match(first) or DEFINITION.match(first) or suffix in (".http", ".rest"):
         return "http" if suffix in (".http", ".rest") or not _only_targets(every) else "vegeta"

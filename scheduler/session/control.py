@@ -76,6 +76,8 @@ class LocalControl:
         try:
             return await task
         except asyncio.CancelledError:
+            if not task.cancelled():  # The caller was, just as its answer came.
+                raise
             return self._result_of(task)
 
     async def watch(self) -> AsyncGenerator[RunSnapshot, None]:

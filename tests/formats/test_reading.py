@@ -142,10 +142,7 @@ def test_a_job_file_reads_only_its_own_folder(tmp_path):
         (f"url,URL\n{URL},{URL}\n", "f:1: two columns"),
         (f'curl {URL} -H "A: $HOME"', "expands nothing"),
         (f"GET {URL}{{{{$processEnv HOME}}}}", "cannot read the environment"),
-        (
-            f"url,a\n{URL},x\n{URL},東京\x81\n".encode("utf-8-sig") + b"\xff\n",
-            "f:4: the text is not",
-        ),
+        (f"url,a\n{URL},x\n{URL},東京。\n".encode("cp932"), "f:3: .* choose its encoding"),
         ('{"url": "x", "json": ' + "[" * 100_000, "nested"),
         ("[" * 100_000, "nested|JSON"),
     ],

@@ -14,12 +14,12 @@ from typing import NamedTuple
 
 import httpx
 
+from scheduler.formats.captured import IN_FORM_QUOTES
 from scheduler.model.errors import describe_os_error
 from scheduler.model.spec import JobSpec, Part
 
 _STEP = 2**18
 _BOUNDARY = re.compile(r';\s*boundary=(?:"([^"]+)"|([^\s;]+))', re.IGNORECASE)
-_IN_QUOTES = str.maketrans({'"': "%22", "\r": "%0D", "\n": "%0A"})  # as browsers and curl do
 # Python's own table, so that a file has the same type on every machine.
 MEDIA_TYPES = mimetypes.MimeTypes()
 _OFFICE = "application/vnd.openxmlformats-officedocument"
@@ -142,8 +142,8 @@ def _head_of(part: Part) -> str:
         filename = Path(part.file).name
     if kind is None and filename:
         kind = _type_of(filename)
-    disposition = f'form-data; name="{part.name.translate(_IN_QUOTES)}"'
+    disposition = f'form-data; name="{part.name.translate(IN_FORM_QUOTES)}"'
     if filename:
-        disposition += f'; filename="{filename.translate(_IN_QUOTES)}"'
+        disposition += f'; filename="{filename.translate(IN_FORM_QUOTES)}"'
     headers = {"Content-Disposition": disposition, "Content-Type": kind, **(part.headers or {})}
     return "".join(f"{name}: {value}\r\n" for name, value in headers.items() if value)
