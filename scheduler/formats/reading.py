@@ -1,9 +1,9 @@
 """Opening any input as a source of jobs.
 
-The first bytes tell a workbook, or something that holds no jobs, from text. Text has its encoding
-settled, `detect` names its format, and that format's reader yields its items one by one. A reader
-only parses: whether a job can run is for `config.job_checks`. A problem with one row is an item,
-and a problem that ends the reading is Unreadable.
+The first bytes tell a workbook, or something that holds no jobs, from text. `detect` names a
+text's format, and that format's reader yields its items one by one. A reader only parses: whether
+a job can run is for `config.job_checks`. A problem with one row is an item, and a problem that ends
+the reading is Unreadable.
 
 To add a format, write its reader, name it in `detect.TITLES`, and choose it in `_read`.
 """
@@ -31,8 +31,8 @@ from scheduler.formats.http_file import read_http
 from scheduler.formats.job_lines import job_line
 from scheduler.formats.openai_batch import openai_request
 from scheduler.formats.records import Records, as_jobs, first_object, json_array, json_lines
-from scheduler.formats.source import Item, Source
-from scheduler.formats.tables import Rows, Table
+from scheduler.formats.source import Source
+from scheduler.formats.tables import Table
 from scheduler.formats.template import Template
 from scheduler.formats.text import Text, Unreadable
 from scheduler.formats.url_list import read_urls, url_lines
@@ -105,11 +105,9 @@ def _read(file: BinaryIO, origin: Input, options: ReadOptions) -> Source:
         from scheduler.formats.workbook import Workbook
 
         book = Workbook(file)
-        source = _table(
-            "xlsx", book.rows(book.choose(origin.name, options.sheet, wanted)), template, wanted
-        )
+        rows = book.rows(book.choose(origin.name, options.sheet, wanted))
+        source = _table("xlsx", Table(rows, wanted, book.notes), template)
         source.sheets = book.sheets
-        source.items = _noting(source.items, book.notes, source.notes)
         return source
     text = Text(file, options.encoding)
     suffix = origin.path.suffix.lower() if origin.path else ""
@@ -117,10 +115,10 @@ def _read(file: BinaryIO, origin: Input, options: ReadOptions) -> Source:
     if name in ("csv", "tsv"):
         separator = "\t" if options.format == "tsv" else find_separator(text, wanted)
         name = "tsv" if separator == "\t" else "csv"
-        source = _table(name, delimited_rows(text, separator), template, wanted)
+        source = _table(name, Table(delimited_rows(text, separator), wanted), template)
     elif name == "urls" and template:
-        rows: Rows = chain([(0, ["url"])], ((line, [url]) for line, url in url_lines(text)))
-        source = _table(name, rows, template, wanted)
+        rows = chain([(0, ["url"])], ((line, [url]) for line, url in url_lines(text)))
+        source = _table(name, Table(rows, wanted), template)
     elif reader := {"urls": read_urls, "har": read_har, "commands": read_commands}.get(name):
         source = Source(name, reader(text))
     elif name == "vegeta":
@@ -143,17 +141,9 @@ def _read(file: BinaryIO, origin: Input, options: ReadOptions) -> Source:
     return source
 
 
-def _table(name: str, rows: Rows, template: Template | None, wanted: list[str]) -> Source:
-    table = Table(rows, wanted)
-    return Source(
-        name, table.jobs(template), table.columns, templated=template is not None, notes=table.notes
-    )
-
-
-def _noting(items: Iterator[Item], found: list[str], notes: list[str]) -> Iterator[Item]:
-    """For a reader that has `found` all there is to note only once it has reached the end."""
-    yield from items
-    notes += found
+def _table(name: str, table: Table, template: Template | None) -> Source:
+    templated = template is not None
+    return Source(name, table.jobs(template), table.columns, templated=templated, notes=table.notes)
 
 
 def _records(name: str, text: Text, recipe: Recipe, template: Template | None) -> Source:

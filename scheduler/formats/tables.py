@@ -43,7 +43,7 @@ class Table:
     Making one raises Unreadable if no row near the top names the `wanted` columns.
     """
 
-    def __init__(self, rows: Rows, wanted: Sequence[str]) -> None:
+    def __init__(self, rows: Rows, wanted: Sequence[str], notes: list[str] | None = None) -> None:
         head = list(islice(rows, ROWS_SEARCHED))
         cells = [row for _, row in head]
         index = header_index(cells, wanted)
@@ -61,7 +61,7 @@ class Table:
         self._names = _unique_names(header, self._wanted, line)
         self.columns = [name for name, cell in zip(self._names, header, strict=True) if cell]
         self._rows = chain(head[index + 1 :], rows)
-        self.notes: list[str] = []  # It may add to them as the rows are read.
+        self.notes = [] if notes is None else notes  # It adds to them as the rows are read.
         self._has_repeated_header = False
         if titles := sum(any(row) for row in cells[:index]):
             above = counted(titles, "row")
