@@ -21,8 +21,7 @@ def test_load_obeys_the_token_command_transport_and_success_of_a_settings_file(s
     result = json.loads(sluiceway("load", server.url, *options, status=1).out)
     assert result["statuses"] == {"200 not_success": len(server.log)}
     assert {request.headers["authorization"] for request in server.log} == {"Bearer fresh-token"}
-    # Only pyreqwest offers zstd.
-    assert not any("zstd" in request.headers["accept-encoding"] for request in server.log)
+    assert all(next(iter(request.headers)) == "host" for request in server.log)  # as httpx has it
 
 
 def test_rows_that_are_sent_again_get_new_uuids_and_numbers(serve):

@@ -135,12 +135,11 @@ def test_a_lanes_token_and_key_go_to_its_own_origin_only(serve):
 
 
 def test_the_transport_is_the_one_that_a_batch_would_use(serve):
-    # Only pyreqwest offers zstd, so that tells the server which one is calling.
     for transport in ("pyreqwest", "httpx"):
         server = serve()
         load(server.url, {"transport": transport})
-        offers_zstd = {"zstd" in value for value in header_values(server, "accept-encoding")}
-        assert offers_zstd == {transport == "pyreqwest"}
+        host_is_first = {next(iter(request.headers)) == "host" for request in server.log}
+        assert host_is_first == {transport == "httpx"}  # pyreqwest puts it last.
 
 
 @pytest.mark.parametrize(

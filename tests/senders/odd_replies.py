@@ -138,6 +138,7 @@ COOKIES = [
     b"a=1; Max-Age=60; Expires=Thu, 01 Jan 1970 00:00:01 GMT",
     *(b"a=1; Secure", b"a=1; HttpOnly; SameSite=None; Partitioned", b"a=1;;", b"a=1; Port=1"),
     *(b'a=b/c; Version=1; Path="/"', b"a=1; Version=2", b"a=1; Domain=", b"$a=1", b"path=1"),
+    b"a=1\r\nSet-Cookie: a=2; Domain=127.0.0.1",
     *(b"a=1\r\nSet-Cookie: a=2", b"a=\xc3\xa9\r\nSet-Cookie: b=2\r\nSet-Cookie: a=\xc3\xa8"),
 ]
 PATHS = [

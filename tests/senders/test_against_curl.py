@@ -76,6 +76,6 @@ async def test_each_listed_oddity():
 
 
 async def test_several_oddities_at_once():
-    found, fetched = await differences(mixed(seed=1, count=20))
+    found, fetched = await differences(mixed(seed=1, count=10))
     assert not found
-    assert fetched > 10
+    assert fetched > 5

@@ -52,4 +52,4 @@ async def test_each_request_stands_alone(serve, transport):
     assert (server.paths, server.accepted) == (["/"] * 3, 3)
     headers = server.log[-1].headers
     assert (headers["authorization"], headers.get("cookie")) == ("Basic bWU6cHc=", None)
-    assert ("zstd" in headers["accept-encoding"]) == (transport == "pyreqwest")
+    assert (next(iter(headers)) == "host") == (transport == "httpx")  # pyreqwest puts it last.

@@ -32,7 +32,9 @@ class Cookies:
         lines = Message()
         for name, value in response.headers.raw:
             if name.lower() == b"set-cookie":
-                lines.set_raw("Set-Cookie", _tidied(value.decode(_BYTES)))
+                lines.set_raw(
+                    "Set-Cookie", _tidied(value.decode(_BYTES), response.request.url.host)
+                )
         reply: Any = SimpleNamespace(info=lambda: lines)
         self._jar.extract_cookies(reply, _as_urllibs(response.request))
 
@@ -53,7 +55,7 @@ class Cookies:
         return b"; ".join(kept + given)
 
 
-def _tidied(line: str) -> str:
+def _tidied(line: str, host: str) -> str:
     """Without the attributes that browsers pass over. For some the jar would refuse the cookie."""
     pair, *attributes = line.replace("\t", " ").split(";")
     kept = [pair]
@@ -63,6 +65,8 @@ def _tidied(line: str) -> str:
         if name == "expires":
             with contextlib.suppress(ValueError, OverflowError):  # The jar reads fewer forms.
                 kept.append(f"expires={format_datetime(parsedate_to_datetime(value))}")
+        elif name == "domain" and value == host and host.replace(".", "").isdigit():
+            continue  # Nothing is below an address, so it is the same cookie as one with no domain.
         elif name == "path" and value.startswith("/"):
             kept.append(f"path={value.rstrip('/') or '/'}")
         elif (
