@@ -19,7 +19,7 @@ QT_PLUGINS = r"platforms/(lib)?q(xcb|offscreen|windows|cocoa|wayland)|imageforma
 # Python's own needs. The desktop's libraries must be the system's, to match its drivers and fonts.
 SYSTEM_LIBRARIES_KEPT = r"lib(python|ssl|crypto|sqlite3|ffi|bz2|lzma|expat|uuid|mpdec)"
 UNUSED = ["tkinter", "turtle", "turtledemo", "idlelib", "test", "lib2to3", "ensurepip", "venv", "curses", "readline", "dbm", "nis", "crypt", "antigravity", "this", "pydoc_data", "distutils"]
-NOT_BUNDLED = ["dask", "distributed", "zstandard", "brotli", "scheduler.senders.dask", "pandas", "scipy", "matplotlib", "PIL", "lxml", "yaml", "mypy", "pytest", "hypothesis", "setuptools", "jinja2", "IPython", "PySide6.QtQml", "PySide6.QtQuick", "PySide6.QtUiTools"]
+NOT_BUNDLED = ["dask", "distributed", "zstandard", "scheduler.senders.dask", "pandas", "scipy", "matplotlib", "PIL", "lxml", "yaml", "mypy", "pytest", "hypothesis", "setuptools", "jinja2", "IPython", "PySide6.QtQml", "PySide6.QtQuick", "PySide6.QtUiTools"]
 # Handlers may import any of the standard library.
 STANDARD = [n for n in sys.stdlib_module_names if not n.startswith("_") and n not in UNUSED and find_spec(n)]
 MANUAL = [(str(source), str(place.parent)) for source, place in runpy.run_path(str(ROOT / "setup.py"))["manual_files"]()]

@@ -15,9 +15,7 @@ from scheduler.model.spec import JobSpec
 IN_FORM_QUOTES = str.maketrans({'"': "%22", "\r": "%0D", "\n": "%0A"})
 
 # These describe the original connection, and would be wrong on ours.
-_NOT_REPLAYED = frozenset(
-    {"content-length", "accept-encoding", "connection", "transfer-encoding", "te", "keep-alive"}
-)
+_NOT_REPLAYED = frozenset({"content-length", "connection", "transfer-encoding", "te", "keep-alive"})
 _LONGEST_ORIGIN = 300
 _BOUNDARY = re.compile(r'; *boundary="?([^";]+)', re.IGNORECASE)
 
@@ -57,6 +55,8 @@ def request_spec(
         lower = name.lower()
         if lower in _NOT_REPLAYED or name.startswith(":"):
             continue
+        if lower == "accept-encoding" and "," in value:
+            continue  # A browser's list can name codings that only it can undo.
         if lower == "host" and f"://{value}/" in url_start:
             continue
         given.setdefault(lower, (name, []))[1].append(value)

@@ -204,3 +204,9 @@ def test_a_cell_arrives_as_exactly_its_text(cell):
     assert list(map(unquote, request.url.removeprefix(URL).split("?q="))) == [cell, cell]
     assert json.loads(request.content()) == {"a": f"<{cell}>"}
     assert Template(Recipe(command="echo {{ c }}")).apply({"c": cell}).command == ["echo", cell]
+
+
+@pytest.mark.parametrize(("value", "is_kept"), [("identity", True), ("gzip, br, dcb", False)])
+def test_a_coding_that_was_asked_for_is_kept_but_not_a_browsers_list(value, is_kept):
+    [job] = read(f"curl {URL} -H 'Accept-Encoding: {value}'")
+    assert job.headers == ({"Accept-Encoding": value} if is_kept else None)

@@ -47,7 +47,7 @@ def test_the_variables_mean_what_they_do_to_curl(choose, serve):
     urls = [f"http://{host}:{server.port}/" for host in ("127.0.0.1", "localhost")]
     settings = [
         *({"http_proxy": proxy.url, "no_proxy": value} for value in NO_PROXY),
-        *({name: proxy.url} for name in ("HTTP_PROXY", "https_proxy", "all_proxy", "ALL_PROXY")),
+        *({name: proxy.url} for name in ("https_proxy", "all_proxy", "ALL_PROXY")),
         {"http_proxy": "", "all_proxy": proxy.url.removeprefix("http://")},
         {"http_proxy": proxy.url, "NO_PROXY": "localhost"},
         {"http_proxy": proxy.url, "NO_PROXY": "localhost", "no_proxy": "127.0.0.1"},
@@ -57,6 +57,10 @@ def test_the_variables_mean_what_they_do_to_curl(choose, serve):
         proxy.log.clear()
         subprocess.run(["curl", "-q", "-s4", *urls], capture_output=True, check=True)
         assert ours == proxy.paths, variables
+
+
+def test_http_proxy_in_capitals_counts_although_curl_ignores_it(choose):
+    assert choose("http://a.test/", HTTP_PROXY=PROXY) == PROXY
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,9 @@
 """The httpx client, set up for jobs that share connections and nothing else.
 
-httpx sends each request and applies its auth. It never follows a redirect
-here, since every request must be an attempt that the limits count. An httpx client is made
-for one user's conversation with a server, so three of its habits are guarded against: it shares
-cookies between requests, logs each URL, and loses a reply whose `Location` it cannot parse.
+httpx sends each request and applies its auth. It never follows a redirect here, since every request
+must be an attempt that the limits count. An httpx client is made for one user's conversation with
+a server, so three of its habits are guarded against: it shares cookies between requests, logs each
+URL, and loses a reply whose `Location` it cannot parse.
 """
 
 import logging
@@ -49,7 +49,7 @@ class Client(httpx.AsyncClient):
 
     cookies: Any = _ClosedJar()  # In place of httpx's property, whose setter would copy it.
 
-    def __init__(self, transport: httpx.AsyncBaseTransport, accept_encoding: str = "") -> None:
+    def __init__(self, transport: httpx.AsyncBaseTransport) -> None:
         super().__init__(
             transport=transport,
             timeout=httpx.Timeout(None, connect=CONNECT_TIMEOUT),

@@ -22,9 +22,7 @@ from scheduler.senders.http.client import Client
 from scheduler.senders.http.httpx_transport import HttpxTransport
 from scheduler.senders.http.options import IDLE_TIMEOUT, ConnectionOptions
 from scheduler.senders.http.pyreqwest_transport import PyreqwestTransport
-from scheduler.senders.http.routes import KeepAlive, Routes, keep_alive_of
-from scheduler.senders.http.routes import Route as Route
-from scheduler.senders.http.routes import route_of as route_of
+from scheduler.senders.http.routes import KeepAlive, Route, Routes, keep_alive_of
 from scheduler.system.clock import monotonic
 from scheduler.system.open_files import room_for_connections
 

@@ -11,9 +11,9 @@ from urllib.request import getproxies, getproxies_environment, proxy_bypass
 
 from scheduler.model.spec import Origin, origin_of
 
-# Not HTTP_PROXY, which a web server sets from the `Proxy` header of a stranger's request.
+# curl leaves out HTTP_PROXY, but many a machine sets only that, and Python's programs obey it.
 _VARIABLES = {
-    "http": ("http_proxy", "all_proxy", "ALL_PROXY"),
+    "http": ("http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"),
     "https": ("https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY"),
 }
 

@@ -17,10 +17,11 @@ from scheduler.model.spec import JobSpec, origin_of
 from scheduler.senders.credentials import credentials_for
 from scheduler.senders.http.bodies import read_body
 from scheduler.senders.http.client import Client
-from scheduler.senders.http.connections import Connections, Route, route_of
+from scheduler.senders.http.connections import Connections
 from scheduler.senders.http.options import ConnectionOptions
 from scheduler.senders.http.pyreqwest_transport import PyreqwestTransport
 from scheduler.senders.http.requests import headers_for, request_for
+from scheduler.senders.http.routes import Route, beyond_pyreqwest, route_of
 from scheduler.senders.http.short_tokens import ShortTokens
 from scheduler.senders.judging.success import has_good_status, unmet_condition
 
@@ -61,6 +62,8 @@ class Repeater:
         config = self._router.config(lane)
         credentials = credentials_for(self._router, lane, config, spec, None)
         route = route_of(config.options, credentials.proxy, origin_of(spec.url or ""))
+        if route.may_change_to_httpx and beyond_pyreqwest(spec, None):
+            route = route._replace(uses_httpx=True)
         chosen = route.connection_options._replace(
             http2=self._http2, http2_without_tls=self._http2_without_tls, reuse=self._reuse
         )
@@ -87,7 +90,7 @@ class Repeater:
     def _copied(self, spec: JobSpec, options: ConnectionOptions, headers: dict[str, str]) -> Send:
         if options not in self._copiers:
             transport = PyreqwestTransport(options, decompress=("gzip", "deflate", "br", "zstd"))
-            self._copiers[options] = Client(transport, accept_encoding="")  # pyreqwest sets it.
+            self._copiers[options] = Client(transport)
         client = self._copiers[options]
         assert isinstance(client.transport, PyreqwestTransport)
         request, auth = request_for(spec, headers, None)
