@@ -7,9 +7,8 @@ from typing import Any
 from scheduler.api.plan import Plan
 from scheduler.cli.stated import naming_the_option, stated_settings
 from scheduler.config import files
-from scheduler.formats.reading import named_errors
 from scheduler.formats.template import Template, content_type_in, split_headers
-from scheduler.formats.text import MAX_LINE, decode_all
+from scheduler.formats.text import MAX_LINE, decode_all, named_errors
 from scheduler.model.errors import InputError, describe_os_error
 from scheduler.model.exporting import EXPORT_FORMATS, Export
 from scheduler.model.inputs import Input, ReadOptions, Recipe, split_handler

@@ -8,8 +8,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from scheduler.formats.reading import named_errors
-from scheduler.formats.text import Unreadable, decode_all
+from scheduler.formats.text import Unreadable, decode_all, named_errors
 from scheduler.model.decode_errors import explain_toml_error
 from scheduler.model.errors import InputError, describe_os_error
 from scheduler.model.inputs import Input

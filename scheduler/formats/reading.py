@@ -12,8 +12,7 @@ import io
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial
 from itertools import chain, islice
 from typing import Any, BinaryIO
@@ -34,10 +33,10 @@ from scheduler.formats.records import Records, as_jobs, first_object, json_array
 from scheduler.formats.source import Source
 from scheduler.formats.tables import Table
 from scheduler.formats.template import Template
-from scheduler.formats.text import Text, Unreadable
+from scheduler.formats.text import Text, Unreadable, named_errors
 from scheduler.formats.url_list import read_urls, url_lines
 from scheduler.formats.vegeta import json_target, read_targets
-from scheduler.model.errors import InputError, describe_os_error
+from scheduler.model.errors import InputError
 from scheduler.model.inputs import Input, ReadOptions, Recipe
 from scheduler.model.spec import JobSpec
 from scheduler.store.parts import refuse_if_owned
@@ -49,19 +48,6 @@ _NOT_JOBS = {
     b"%PDF": "it is a PDF",
 }
 _decode_row = msgspec.json.Decoder(dict[str, Any]).decode
-
-
-@contextmanager
-def named_errors(origin: Input) -> Iterator[None]:
-    """Turn what goes wrong in reading into an InputError that names the file and the line."""
-    try:
-        yield
-    except Unreadable as error:
-        raise InputError(
-            f"{origin.name}{f':{error.line}' if error.line else ''}: {error}"
-        ) from None
-    except OSError as error:
-        raise InputError(f"{origin.name}: {describe_os_error(error)}") from None
 
 
 def open_source(origin: Input, options: ReadOptions) -> Source:
@@ -109,7 +95,8 @@ def _read(file: BinaryIO, origin: Input, options: ReadOptions) -> Source:
         source = _table("xlsx", Table(rows, wanted, book.notes), template)
         source.sheets = book.sheets
         return source
-    text = Text(file, options.encoding)
+    # Postman saves a collection as UTF-8, so a stated encoding is meant for its table.
+    text = Text(file, None if options.data else options.encoding)
     suffix = origin.path.suffix.lower() if origin.path else ""
     name = options.format or detect(text.head(), suffix, recipe)
     if name in ("csv", "tsv"):
@@ -131,6 +118,8 @@ def _read(file: BinaryIO, origin: Input, options: ReadOptions) -> Source:
         source = read_collection(text, origin, options)
     else:
         source = _records(name, text, recipe, template)
+    if name != "postman" and (options.environment or options.data):
+        raise Unreadable("an environment or a data table goes only with a Postman collection")
     if template and not source.templated and source.format != "bodies":
         raise Unreadable(
             f"it holds whole jobs ({TITLES[source.format]}), so it takes no URL, template, "

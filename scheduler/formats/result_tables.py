@@ -62,7 +62,8 @@ class Layout:
                 fields["body"] = f"base64:{fields['body_base64']}"
             spec = decode_spec(result.spec)
             cells = json_or_none(result.cells.encode() or bytes(spec.meta))
-            request = " ".join(masker.words(spec.command)) if spec.command else spec.summary()
+            words = spec.command and spec.with_secrets(masker).words(spec.command)
+            request = " ".join(words) if words else spec.summary()
             cells = {"request": request, **(cells if isinstance(cells, dict) else {})}
             given = [as_text(cells.get(name)) for name in self._inputs]
             safe = [

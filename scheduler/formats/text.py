@@ -5,8 +5,12 @@ import io
 import logging
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import BinaryIO
+
+from scheduler.model.errors import InputError, describe_os_error
+from scheduler.model.inputs import Input
 
 MAX_LINE = 32 * 2**20
 MAX_DOCUMENT = 256 * 2**20
@@ -47,6 +51,19 @@ class Unreadable(ValueError):
     def __init__(self, cause: str, line: int | None = None) -> None:
         super().__init__(cause)
         self.line = line
+
+
+@contextmanager
+def named_errors(origin: Input) -> Iterator[None]:
+    """Turn what goes wrong in reading into an InputError that names the file and the line."""
+    try:
+        yield
+    except Unreadable as error:
+        raise InputError(
+            f"{origin.name}{f':{error.line}' if error.line else ''}: {error}"
+        ) from None
+    except OSError as error:
+        raise InputError(f"{origin.name}: {describe_os_error(error)}") from None
 
 
 def decode_all(data: bytes, name: str | None = None) -> str:

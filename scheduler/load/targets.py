@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from scheduler.config.job_checks import JobChecker
 from scheduler.config.routing import Router
-from scheduler.formats.reading import named_errors, open_source
+from scheduler.formats.reading import open_source
 from scheduler.formats.template import Template, column_key
+from scheduler.formats.text import named_errors
 from scheduler.model.errors import BadRows, InputError
 from scheduler.model.inputs import Input, ReadOptions
 from scheduler.model.json_fields import json_or_none

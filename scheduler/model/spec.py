@@ -81,6 +81,7 @@ class JobSpec(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True, gc
     body_file: str | None = None  # Files are read as the job is sent, and are not in the run file.
     multipart: list[Part] | None = None
     omit_headers: list[str] | None = None  # not sent, although they would be by default
+    secrets: list[str] | None = None  # values in it that are masked, whatever they look like
 
     @property
     def http_method(self) -> str:
@@ -100,11 +101,18 @@ class JobSpec(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True, gc
         return (self.body or "").encode()
 
     def summary(self) -> str:
+        """Without its stated `secrets`. Other credentials are for the caller to mask."""
         if self.url is not None:
-            return f"{self.http_method} {self.url}"
-        if self.command is not None:
-            return " ".join(self.command)
-        return bytes(self.input)[:500].decode(errors="replace")
+            text = f"{self.http_method} {self.url}"
+        elif self.command is not None:
+            text = " ".join(self.command)
+        else:
+            text = bytes(self.input)[:500].decode(errors="replace")
+        return self.with_secrets(Masker()).known(text) if self.secrets else text
+
+    def with_secrets(self, masker: Masker) -> Masker:
+        """A masker that also knows the job's stated `secrets`."""
+        return masker.knowing({f"secret {n}": each for n, each in enumerate(self.secrets or ())})
 
     def typed_secrets(self) -> dict[str, str]:
         """Named values that may be credentials, for a masker to learn."""
@@ -118,10 +126,13 @@ class JobSpec(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True, gc
         found = credential_fields(self.body or bytes(self.json or self.input).decode())
         found += [p.value or "" for p in self.multipart or () if is_credential_column(p.name)]
         found += [value for _, value in credential_words(self.command or []) if value]
+        found += self.secrets or ()
         return pairs | {f"secret {number}": value for number, value in enumerate(found)}
 
     def holds_a_mask(self) -> bool:
         """As a job from an export does, where its credential was."""
+        if self.secrets and MASK in self.secrets:
+            return True
         if self.url and f"={MASK}" in self.url:
             return any(
                 is_credential(*pair)
@@ -143,6 +154,8 @@ class JobSpec(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True, gc
 
     def masked(self, masker: Masker) -> "JobSpec":
         """A copy that is safe to show or export."""
+        if self.secrets:
+            masker = self.with_secrets(masker)
 
         def text(value: str | None) -> str | None:
             return value and masker.credentials(value)
@@ -165,6 +178,7 @@ class JobSpec(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True, gc
             env=self.env and masker.pairs(self.env),
             input=raw(self.input),
             meta=self.masked_meta(),
+            secrets=self.secrets and [MASK] * len(self.secrets),
         )
 
 

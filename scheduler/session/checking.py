@@ -13,8 +13,9 @@ from scheduler.config.job_ids import UsedIds
 from scheduler.config.routing import Router
 from scheduler.config.secrets import Secrets
 from scheduler.formats.detect import TITLES
-from scheduler.formats.reading import named_errors, open_source
+from scheduler.formats.reading import open_source
 from scheduler.formats.result_lines import as_line
+from scheduler.formats.text import named_errors
 from scheduler.model.errors import BadRows, MissingSecrets
 from scheduler.model.settings import settings_from
 from scheduler.model.wording import counted

@@ -71,6 +71,7 @@ def readable(body: bytes, size: int | None = None, headers: Mapping[str, str] | 
 def request_text(spec: JobSpec, masker: Masker) -> str:
     content = bytes(spec.input) or spec.content()
     if len(content) > _MOST_MASKED:
+        masker = spec.with_secrets(masker)
         start = masker.credentials(content[:_MOST_MASKED].decode(errors="replace"))
         body = readable(start[:-_MASKED_BEYOND].encode(), len(content))
     else:

@@ -25,6 +25,7 @@ from scheduler.store.schema import JobRow, SourceRow, as_json, job_size_text
 from scheduler.system.clock import monotonic
 
 _MAY_HOLD_CREDENTIALS = (
+    "secrets",
     "url",
     "json",
     "body",

@@ -15,7 +15,8 @@ from typing import NamedTuple
 from scheduler.config.job_checks import CheckedJob, JobChecker, Problems
 from scheduler.config.routing import Router
 from scheduler.engine.engine import Engine
-from scheduler.formats.reading import named_errors, open_source
+from scheduler.formats.reading import open_source
+from scheduler.formats.text import named_errors
 from scheduler.model.errors import InputError
 from scheduler.model.inputs import Input, ReadOptions
 from scheduler.model.spec import encode_spec

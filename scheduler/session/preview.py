@@ -9,8 +9,9 @@ from scheduler.config.job_checks import JobChecker, Problems
 from scheduler.config.job_ids import UsedIds
 from scheduler.config.routing import Router
 from scheduler.config.secrets import Secrets
-from scheduler.formats.reading import named_errors, open_source
+from scheduler.formats.reading import open_source
 from scheduler.formats.source import Source
+from scheduler.formats.text import named_errors
 from scheduler.model.errors import InputError, NeedsConsent, WhichSheet
 from scheduler.model.inputs import Input, ReadOptions, Recipe
 from scheduler.model.settings import Settings

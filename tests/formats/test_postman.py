@@ -340,7 +340,7 @@ def test_a_secret_is_sent_and_masked(item):
 
 @pytest.mark.parametrize("value", [{"key": "k", "type": "secret"}, {"key": "api_key"}])
 @pytest.mark.parametrize("place", ["path", "header", "body"])
-def test_a_secret_that_would_show_is_refused(value, place):
+def test_a_secret_is_masked_wherever_it_lands(value, place):
     use = f"{{{{{value['key']}}}}}"
     items = {
         "path": request(f"{{{{base}}}}/bot{use}"),
@@ -348,10 +348,16 @@ def test_a_secret_that_would_show_is_refused(value, place):
         "body": post(raw(f'{{"door": "{use}"}}')),
     }
     file, values = saved(items[place]), environment(value | {"value": KEY})
-    problem = refusal(file, environment=values)
-    assert f"{use} is a secret" in problem
-    assert KEY not in problem
-    assert len(read(file, environment=values, variables={value["key"]: KEY})) == 1
+    [job] = read(file, environment=values)
+    assert KEY.encode() not in encode_spec(job.masked(Masker()))
+    assert job.masked(Masker()).holds_a_mask()
+
+
+def test_a_secret_is_masked_as_a_url_spells_it():
+    values = environment({"key": "k", "value": "open/sesame 4711", "type": "secret"})
+    [job] = read(saved(request("{{base}}/{{k}}?q={{k}}")), environment=values)
+    assert job.masked(Masker()).url == "http://h/***?q=***"
+    assert job.summary() == "GET http://h/***?q=***"
 
 
 def test_an_error_does_not_quote_a_secret():

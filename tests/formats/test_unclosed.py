@@ -8,10 +8,10 @@ import contextlib
 import pytest
 
 from scheduler.formats import delimited
-from scheduler.formats.reading import named_errors, open_source
+from scheduler.formats.reading import open_source
 from scheduler.formats.source import BadRow
 from scheduler.formats.template import Template
-from scheduler.formats.text import Text
+from scheduler.formats.text import Text, named_errors
 from scheduler.model.errors import InputError
 from scheduler.model.inputs import Input, ReadOptions, Recipe
 

@@ -8,7 +8,8 @@ from scheduler.config.job_checks import JobChecker
 from scheduler.config.job_ids import UsedIds
 from scheduler.config.routing import Router
 from scheduler.config.secrets import Secrets
-from scheduler.formats.reading import named_errors, open_source
+from scheduler.formats.reading import open_source
+from scheduler.formats.text import named_errors
 from scheduler.model.errors import InputError
 from scheduler.model.inputs import Input, ReadOptions
 from scheduler.model.settings import settings_from

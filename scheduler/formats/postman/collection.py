@@ -9,8 +9,9 @@ from scheduler.formats.postman.notes import listed, notes_on
 from scheduler.formats.postman.outline import Outline, Saved
 from scheduler.formats.postman.requests import build
 from scheduler.formats.postman.scripts import Scripts
-from scheduler.formats.postman.secrets import is_secret, refuse_if_shown, without_secrets
+from scheduler.formats.postman.secrets import is_secret, without_secrets
 from scheduler.formats.postman.side_files import read_data, read_environment
+from scheduler.formats.postman.urls import spellings
 from scheduler.formats.postman.variables import CLOCKS, USE, Filler, Variables
 from scheduler.formats.source import BadRow, Item, ParsedJob, Source
 from scheduler.formats.template import column_key, whole_priority
@@ -20,12 +21,11 @@ from scheduler.model.spec import JobSpec, normalize, origin_of, raw_json
 
 
 def read_collection(text: Text, origin: Input, options: ReadOptions) -> Source:
-    collection = _Collection(Outline(text.whole()), options)
-    return Source("postman", collection.items(), notes=collection.notes)
+    return _Collection(Outline(text.whole()), options).source
 
 
 class _Collection:
-    """A collection with its variables. Its `notes` are complete once its items are read."""
+    """A collection with its variables. The notes of its `source` grow as the items are read."""
 
     def __init__(self, outline: Outline, options: ReadOptions) -> None:
         self._options = options
@@ -38,20 +38,20 @@ class _Collection:
         self._secrets = {n for n, entry in self._variables.saved.items() if is_secret(n, entry)}
         self._used: set[str] = set()
         self._without_key: dict[str, None] = {}
-        self.notes = list(notes_on(self._requests, scripts))
+        self.source = Source("postman", self._items(), notes=[*notes_on(self._requests, scripts)])
 
-    def items(self) -> Iterator[Item]:
+    def _items(self) -> Iterator[Item]:
         yield from self._unreadable
         data = self._options.data
         if data is None or not self._requests:
             yield from self._jobs({}, "")
         else:
-            for line, row in read_data(data, self._names_in_use(), self._options, self.notes):
+            for line, row in read_data(data, self._names_in_use(), self._options, self.source):
                 if isinstance(row, str):
                     yield BadRow(self._requests[0].line, f"{data}:{line}: {row}")
                 else:
                     yield from self._jobs(row, f" with {data}:{line}")
-        self.notes += self._notes_on_values()
+        self.source.notes += self._notes_on_values()
 
     def _names_in_use(self) -> set[str]:
         """Those that a column could fill."""
@@ -76,7 +76,8 @@ class _Collection:
 
     def _job(self, saved: Saved, filler: Filler, row: dict[str, Any]) -> JobSpec:
         spec, lacks_key = build(saved, filler, self._options.recipe)
-        refuse_if_shown(spec, self._secrets_in(filler))
+        secrets = self._secrets_in(filler).values()
+        spec.secrets = [each for value in secrets for each in spellings(value)] or None
         # These are checked again later, but by then the request's name and its row are not known.
         normalize(JobSpec(url=spec.url, method=spec.method, headers=spec.headers))
         if spec.url and not spec.url.startswith("/"):

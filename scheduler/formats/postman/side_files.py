@@ -11,12 +11,12 @@ import msgspec
 from scheduler.formats.delimited import delimited_rows, find_separator
 from scheduler.formats.postman.schema import Entry, read_document
 from scheduler.formats.records import Records, json_array, json_lines
+from scheduler.formats.source import Source
 from scheduler.formats.tables import ROWS_SEARCHED, Rows, Table
 from scheduler.formats.template import column_key
-from scheduler.formats.text import Text, Unreadable
+from scheduler.formats.text import Text, Unreadable, named_errors
 from scheduler.model.decode_errors import explain_decode_error
-from scheduler.model.errors import InputError, describe_os_error
-from scheduler.model.inputs import ReadOptions
+from scheduler.model.inputs import Input, ReadOptions
 from scheduler.model.spec import check_nesting
 from scheduler.store.parts import refuse_if_owned
 
@@ -27,14 +27,10 @@ DataRows = Iterator[tuple[int, dict[str, Any] | str]]
 @contextmanager
 def _opened(path: Path) -> Iterator[BinaryIO]:
     """What goes wrong here is reported under this file's name, and not the collection's."""
-    try:
+    with named_errors(Input(str(path))):
         refuse_if_owned(path)
         with path.open("rb") as file:
             yield file
-    except Unreadable as error:
-        raise InputError(f"{path}{f':{error.line}' if error.line else ''}: {error}") from None
-    except OSError as error:
-        raise InputError(f"{path}: {describe_os_error(error)}") from None
 
 
 def read_environment(path: Path) -> list[Entry]:
@@ -48,19 +44,22 @@ def read_environment(path: Path) -> list[Entry]:
         return top.values
 
 
-def read_data(path: Path, names: Set[str], options: ReadOptions, notes: list[str]) -> DataRows:
-    """`names` are the variables that the collection uses. It adds to `notes` at its end.
+def read_data(path: Path, names: Set[str], options: ReadOptions, source: Source) -> DataRows:
+    """`names` are the variables that the collection uses. `source` gets its notes and progress.
 
     Raises InputError as it goes.
     """
     with _opened(path) as file:
-        is_empty, found = True, list[str]()
+        is_empty, found, size = True, list[str](), max(path.stat().st_size, 1)
+        source.fraction_read = lambda: 1.0 if file.closed else file.tell() / size
         for row in _rows(file, path, names, options, found):
+            while found:
+                source.notes.append(f"{path}: {found.pop(0)}")
             is_empty = False
             yield row
         if is_empty:
             raise Unreadable("the data table has no rows")
-    notes += [f"{path}: {note}" for note in found]
+    source.notes += [f"{path}: {note}" for note in found]
 
 
 def _rows(

@@ -85,6 +85,12 @@ class Address:
         return f"the {name!r} cell" if self._filler.is_cell(mark) else f"{{{{{name}}}}}"
 
 
+def spellings(value: str) -> list[str]:
+    """A variable's value, and what it becomes in a path and in a query."""
+    in_query = (quote(text, _SAFE_IN_QUERY) for text in (value, _parameter(value, "&#")))
+    return list(dict.fromkeys([value, quote(value, _SAFE_IN_PATH), *in_query]))
+
+
 def _in_host(value: Any) -> str:
     if not _IN_HOST.fullmatch(text := as_text(value)):
         raise ValueError(f"{text[:60]!r} cannot be a part of the URL's host")
