@@ -45,7 +45,7 @@ class _Commands(click.Group):
         return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> None:
-        from scheduler.cli.console import say
+        from scheduler.cli.console import say, with_options
         from scheduler.model.masking import Masker
 
         before_imports()
@@ -53,7 +53,8 @@ class _Commands(click.Group):
             status = super().invoke(ctx)
             sys.stdout.flush()
         except InputError as error:
-            say(Masker().credentials(_explained(error)))  # A slip can put a key anywhere.
+            # A slip can put a key anywhere.
+            say(with_options(Masker().credentials(_explained(error))))
             status = 2
         except KeyboardInterrupt:
             status = 130
@@ -190,13 +191,13 @@ def run(open_window: OpenWindow, /, files: tuple[str, ...], **given: Any) -> int
 @options.together(options.output, options.run_file, options.windowed, _job_options, options.reading)
 def check(files: tuple[str, ...], **given: Any) -> None:
     """Validate FILES and print their jobs as JSON Lines. Nothing is sent."""
-    from scheduler.cli.console import say
+    from scheduler.cli.console import say, with_options
     from scheduler.cli.planning import plan_of
     from scheduler.session.offline import check as check_plan
 
     _start()
     for note in check_plan(plan_of(files, given)):
-        say(note)
+        say(with_options(note))
 
 
 @cli.command()

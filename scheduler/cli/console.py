@@ -8,6 +8,7 @@ import asyncio
 import contextlib
 import getpass
 import logging
+import re
 import shlex
 import signal
 import subprocess
@@ -22,10 +23,27 @@ from scheduler.system.clock import monotonic
 
 _PLAIN_PROGRESS_EVERY = 10.0
 _stderr = ThreadPoolExecutor(1, "stderr")
+_OPTION_FOR = {
+    "give a URL": "--url",
+    "give a base URL": "--base-url",
+    "give a command": "--command",
+    "choose a sheet": "--sheet",
+    "choose another format": "--format",
+    "choose another encoding": "--encoding",
+    "choose its encoding": "--encoding",
+    "allow empty cells": "--allow-empty-cells",
+    "as a variable": "--var NAME=VALUE",
+}
+_ADVICE = re.compile(rf"\b({'|'.join(_OPTION_FOR)})\b")
 
 
 def say(text: str) -> None:
     _write(lambda: print(printable(text), file=sys.stderr, flush=True))
+
+
+def with_options(text: str) -> str:
+    """Advice is worded for the window too. Here it also names the option that follows it."""
+    return _ADVICE.sub(lambda advice: f"{advice[0]} with {_OPTION_FOR[advice[0]]}", text)
 
 
 def command_line(*words: object) -> str:

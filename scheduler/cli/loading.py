@@ -9,7 +9,7 @@ from scheduler.api.commands import StartLoadTest, StopLoadTest
 from scheduler.api.control import Control
 from scheduler.api.plan import INTERRUPTED, Plan
 from scheduler.api.queries import FinishedLoadTest, Snapshot
-from scheduler.cli.console import ProgressLine, catch_up, interrupts, say
+from scheduler.cli.console import ProgressLine, catch_up, interrupts, say, with_options
 from scheduler.config.files import read_profile, save_profile
 from scheduler.model.load_profile import PARSERS, Profile, parse_fields, profile_from
 from scheduler.model.load_result import LatencySummary, LoadResult
@@ -59,7 +59,7 @@ async def load_in_terminal(plan: Plan, as_json: bool) -> int:
         with interrupts(stop), contextlib.closing(ProgressLine()) as line:
             say(f"Loading {begun.text}. The run file is {(await control.query(Snapshot())).path}")
             for note in begun.notes:
-                say(note)
+                say(with_options(note))
             showing = asyncio.ensure_future(_show_progress(control, line))
             try:
                 result = await control.query(FinishedLoadTest())

@@ -9,7 +9,14 @@ from scheduler.api import commands, queries
 from scheduler.api.control import Command, Control, Receipt
 from scheduler.api.plan import INTERRUPTED, Plan
 from scheduler.api.snapshots import RunSnapshot, Status
-from scheduler.cli.console import ProgressLine, ask_secret, command_line, interrupts, say
+from scheduler.cli.console import (
+    ProgressLine,
+    ask_secret,
+    command_line,
+    interrupts,
+    say,
+    with_options,
+)
 from scheduler.model import wording
 from scheduler.model.errors import InputError, MissingSecrets
 from scheduler.model.exporting import STDOUT
@@ -73,7 +80,7 @@ class TerminalRun:
             raise asyncio.CancelledError
         self._told_until = now.events[-1].time if now.events else 0.0
         for note in receipt.notes:
-            say(note)
+            say(with_options(note))
         say(f"{counted(now.counts.unfinished, 'job')} to do. The run file is {now.path}")
 
     async def _showing_reading(self, command: Command) -> Receipt:

@@ -174,7 +174,7 @@ class Router:
         if config.options.base_url is None and lane is None and len(self._lane_of_origin) == 1:
             config = self.config(*self._lane_of_origin.values())
         if config.options.base_url is None:
-            raise ValueError(f"the URL {path[:100]!r} has no host: give one with --base-url")
+            raise ValueError(f"the URL {path[:100]!r} has no host: give a base URL")
         return full_url(config.options.base_url, path, config.preset)
 
     def _with_write_cost(self, spec: JobSpec, config: LaneConfig, job_size: JobSize) -> JobSize:

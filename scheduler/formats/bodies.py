@@ -11,7 +11,7 @@ _decode = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 def bare_body(recipe: Recipe, template: Template | None, record: str) -> JobSpec:
     if recipe.url is None:
-        raise ValueError("request bodies need --url")
+        raise ValueError("these are request bodies, so give a URL")
     fields = _decode(record)
     meta = fields.pop("metadata", NO_JSON)
     body = raw_json(fields) if meta else msgspec.Raw(record)

@@ -20,5 +20,5 @@ def job_line(record: str) -> JobSpec:
             name = str(error).split("`")[1]
             raise ValueError(f"unknown field {name!r}: data of your own goes in 'meta'") from None
         raise ValueError(
-            "the line has no 'url' or 'command': for plain data or request bodies, give --url"
+            "the line has no 'url' or 'command': for plain data or request bodies, give a URL"
         ) from None

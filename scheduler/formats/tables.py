@@ -156,5 +156,7 @@ def _no_header(head: list[tuple[int, list[str] | str]], wanted: Sequence[str]) -
     found = ", ".join(repr(cell[:30]) for cell in header[:12] if cell)
     advice = ""
     if list(wanted) == ["url"]:
-        advice = ". Give a URL or a command to fill from its rows, or choose another format"
+        advice = (
+            ". To make jobs of its rows, give a URL or give a command; or choose another format"
+        )
     return Unreadable(f"no column is named {absent[0]!r}; the header has {found}{advice}", line)

@@ -18,6 +18,7 @@ def test_an_assumed_encoding_is_stated_and_another_can_be_chosen(server):
     Path("czech.csv").write_bytes(CZECH.replace(URL, f"{server.url}/").encode("cp1250"))
     done = sluiceway("run", "czech.csv")
     assert "czech.csv: it is not Unicode, so Western European (Windows-1252) was" in done.said
+    assert "choose another encoding with --encoding." in done.said
     assert "'Dvoøákova'" in done.said and len(lines_of(done.out)) == 2
     data = CZECH.encode("cp1250")
     assert meta_of(read(data, encoding="cp1250")[0]) == {"street": "Dvořákova"}

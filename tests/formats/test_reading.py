@@ -78,7 +78,7 @@ def test_workbooks():
         *([int(i), m["note"], u] for i, u, m in EXPECTED),
     ]
     assert summary(read(workbook(Notes=[["hello"]], Jobs=rows))) == EXPECTED
-    with pytest.raises(InputError, match="--sheet"):
+    with pytest.raises(InputError, match="choose a sheet"):
         read(workbook(A=rows, B=rows))
     assert len(read(workbook(A=rows, B=rows[:4]), sheet="b")) == 1
 

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from scheduler.cli.console import with_options
 from scheduler.config.files import read_profile, read_settings
 from scheduler.model.errors import InputError
 from tests.support.reading import URL, read
@@ -74,3 +75,19 @@ def test_a_bad_profile():
     Path("p.toml").write_text('rate = 5\nslots = "5"\n')
     with pytest.raises(InputError, match=r"^p\.toml:2: slots: it must be a whole number, without"):
         read_profile(Path("p.toml"))
+
+
+@pytest.mark.parametrize(
+    ("text", "option"),
+    [
+        ('{"prompt": "a"}', "--url"),
+        ("name,age\nAnn,3\n", "--command"),
+        ("GET {{host}}/a", "--var"),
+        ("# @prompt host\nGET {{host}}/a", "--var"),
+        (f"GET {URL}{{{{$dotenv A}}}}", "--var"),
+    ],
+)
+def test_only_the_terminal_names_an_option(text, option):
+    with pytest.raises(InputError) as caught:
+        read(text)
+    assert "--" not in str(caught.value) and option in with_options(str(caught.value))

@@ -98,7 +98,7 @@ def _jobs(block: _Block, variables: Variables, reading: Reading) -> Iterator[Ite
     lines = block.lines
     for name in block.prompts:
         if name not in reading.options.variables:
-            raise ValueError(f"it would ask for {name}: give it with --var {name}=VALUE")
+            raise ValueError(f"it would ask for {name}: give it as a variable")
     if lines[0].lstrip().startswith("< "):
         raise ValueError("a script comes before this request, and scripts are not run")
     if script := next((n for n, line in enumerate(lines) if _SCRIPT.match(line)), None):

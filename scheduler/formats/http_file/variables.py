@@ -59,7 +59,7 @@ class Variables:
                 f"{{{{{name}}}}} comes from another request, and jobs do not wait for one another: "
                 "put a variable of your own in its place"
             )
-        raise ValueError(f"{{{{{name}}}}} is not defined: give it with --var {name}=VALUE")
+        raise ValueError(f"{{{{{name}}}}} is not defined: give it as a variable")
 
     def _system_value(self, name: str) -> str:
         kind, shown = name.split()[0], f"{{{{{name}}}}}"
@@ -77,7 +77,7 @@ class Variables:
             if wanted[1] in self._reading.options.variables:
                 return self._reading.options.variables[wanted[1]]
             raise ValueError(
-                f"{shown}: a job file cannot read the environment; use --var {wanted[1]}=VALUE"
+                f"{shown}: a job file cannot read the environment; give {wanted[1]} as a variable"
             )
         if kind.startswith(("$aad", "$oidc")):
             raise ValueError(f"{shown} would sign in through a browser: put a token in its place")

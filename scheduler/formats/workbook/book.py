@@ -41,7 +41,7 @@ class Workbook:
         fitting = [s for s, head in heads.items() if header_index(head, wanted) is not None]
         if len(fitting) > 1:
             listed = ", ".join(map(repr, fitting))
-            message = f"{name}: several sheets could be meant ({listed}): choose one with --sheet"
+            message = f"{name}: several sheets could be meant ({listed}): choose a sheet"
             raise WhichSheet(message, self.sheets)
         filled = [s for s, head in heads.items() if header_index(head, ()) is not None]
         if not filled:
