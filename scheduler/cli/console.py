@@ -34,7 +34,7 @@ _OPTION_FOR = {
     "allow empty cells": "--allow-empty-cells",
     "as a variable": "--var NAME=VALUE",
 }
-_ADVICE = re.compile(rf"\b({'|'.join(_OPTION_FOR)})\b")
+_ADVICE = re.compile(rf"\b({'|'.join(_OPTION_FOR)})(?=[.,;]?$|[.,;] | or )", re.MULTILINE)
 
 
 def say(text: str) -> None:

@@ -28,7 +28,7 @@ from scheduler.model.spec import JobSpec, Part, check_nesting
 
 _FORM_TYPE = "application/x-www-form-urlencoded"
 _FORM = re.compile(r"[\w.%\[\]-]++=[^\s&]*+(&\S++)?")
-_FIRST_PART = re.compile(r"(--\S+)\n(?:.+\n){0,20}?content-disposition:", re.IGNORECASE)
+_FIRST_PART = re.compile(r"(--\S+)\n(?:.+\n){0,20}?content-disposition: *form-data", re.IGNORECASE)
 _FILE_OPTION = re.compile(r";\s*(type|filename)=")
 
 

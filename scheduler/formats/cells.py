@@ -1,5 +1,6 @@
 """The cells of a table."""
 
+import re
 from typing import Any
 
 
@@ -8,6 +9,7 @@ class SheetCell(str):
 
     link: str | None = None  # where a click on it leads
     number: str | None = None  # as JSON writes it, where a number format shows it otherwise
+    iso: str | None = None  # a date or a time in ISO form, where its format shows it otherwise
     error: str | None = None  # why no job may use it, as a clause to follow "its 'name' cell"
     link_error: str | None = None  # likewise, why it is a link that gives no URL
 
@@ -28,6 +30,14 @@ def link_of(cell: Any, column: str) -> Any:
     return cell.link or str(cell)
 
 
-def number_of(cell: Any) -> Any:
+def value_of(cell: Any) -> Any:
     """Without the look that a number format gives it."""
-    return (cell.number or str(cell)) if isinstance(cell, SheetCell) else cell
+    return (cell.number or cell.iso or str(cell)) if isinstance(cell, SheetCell) else cell
+
+
+def is_rounded(cell: Any) -> bool:
+    """Whether it shows fewer digits than it holds."""
+    if not isinstance(cell, SheetCell) or cell.number is None:
+        return False
+    held, shown = (re.sub(r"\D", "", text.partition("E")[0]) for text in (cell.number, cell))
+    return held.strip("0") not in shown

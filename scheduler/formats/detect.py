@@ -6,6 +6,7 @@ from scheduler.formats.command_list import looks_like_commands
 from scheduler.formats.http_file import DEFINITION
 from scheduler.formats.patterns import PLACEHOLDER
 from scheduler.formats.records import first_object
+from scheduler.formats.tables import ROWS_SEARCHED
 from scheduler.formats.vegeta import TARGET
 from scheduler.model.inputs import Recipe
 
@@ -31,6 +32,7 @@ ANTHROPIC_DOCUMENT = re.compile(r'\s*\{\s*"requests"\s*:\s*\[')
 _POSTMAN_MARK = re.compile(r'"_postman_\w+"\s*:|"schema"\s*:\s*"https://schema\.(get)?postman\.com')
 _CURL = re.compile(r"(\$ )?((\S*/)?curl(\.exe)?\s|(echo|cat)\s[^|]*\|\s*curl\s)")
 _REQUEST_LINE = re.compile(r"(GET|POST|PUT|PATCH|DELETE|HEAD|OPTIONS)\s+(https?://|/|\{\{)", re.I)
+_URL_COLUMN = re.compile(r'(^|[,;\t|])[ "]*+url[ "]*+([,;\t|]|$)', re.IGNORECASE)
 _URL_LIKE = re.compile(r"\w{0,8}:?//|www\.")
 
 
@@ -67,7 +69,8 @@ def detect(head: str, suffix: str, recipe: Recipe) -> str:
     has_header = any(re.search(r"\burl\b", line, re.I) for line in lines[:5])
     if recipe.is_set or suffix in (".csv", ".tsv"):
         return "csv"
-    if suffix == ".sh" or looks_like_commands(lines):
+    is_a_table = any(map(_URL_COLUMN.search, lines[:ROWS_SEARCHED]))
+    if not is_a_table and (suffix == ".sh" or looks_like_commands(lines)):
         return "commands"
     return "urls" if mostly_urls and not has_header else "csv"
 

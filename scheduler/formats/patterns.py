@@ -10,13 +10,13 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from scheduler.formats import escapes
-from scheduler.formats.cells import link_of, number_of, shown
+from scheduler.formats.cells import link_of, shown, value_of
 from scheduler.formats.escapes import as_text
-from scheduler.formats.text import decode_all
+from scheduler.formats.text import decode_exactly
 from scheduler.model.errors import NeedsConsent
 
 PLACEHOLDER = re.compile(r'\{\{\s*+([^{}"\n]{0,199}?[^{}"\s])\s*+\}\}')
-_MODIFIED = re.compile(r"\$(raw|link|number|file|base64)\s+(.+)")
+_MODIFIED = re.compile(r"\$(raw|link|value|file|base64)\s+(.+)")
 _XML_MARKS = re.compile(r"<!\[CDATA\[|]]>|<!--|-->|[<>\"']")
 _XML_CLOSERS = {"<![CDATA[": "]]>", "<!--": "-->", "<": ">", '"': '"', "'": "'"}
 _AUTHORITY = re.compile(r"https?://[^/?#]*", re.IGNORECASE)
@@ -118,7 +118,7 @@ class Filler(NamedTuple):
 
     def fill_url(self, pattern: Pattern, allow_empty: bool) -> str:
         """A cell cannot add, drop or climb a step of the path."""
-        start, rest = "", ""
+        start = rest = unfilled = ""
         if leader := _leader(pattern):
             if not (start := self._value(leader)):
                 raise ValueError(f"its {leader.column!r} cell is empty")
@@ -126,18 +126,20 @@ class Filler(NamedTuple):
                 return start
             start, pattern = start.partition("#")[0], pattern[2:]
         for part in pattern:
-            if isinstance(part, str):
-                rest += part
-            elif value := self._value(part):
-                rest += value
-            elif not allow_empty and _ends_in_a_path(start + rest):
+            value = part if isinstance(part, str) else self._value(part)
+            if (
+                isinstance(part, Blank)
+                and not (value or allow_empty)
+                and _ends_in_a_path(start + rest)
+            ):
                 raise ValueError(
                     f"its {part.column!r} cell is empty, which would send it to another path. "
                     "If that is meant, allow empty cells"
                 )
+            rest, unfilled = rest + value, unfilled + (value if isinstance(part, str) else "x")
         if "?" in start:
             return start + ("&" + rest[1:] if rest.startswith("?") else rest)
-        if _DOT_SEGMENT.search(rest.partition("?")[0]):
+        if _dot_segments(start + rest) > _dot_segments(start + unfilled):
             raise ValueError("a cell of '.' or '..' would change the URL's path")
         return start + rest
 
@@ -146,11 +148,11 @@ class Filler(NamedTuple):
         cell = shown(self.cells[column], column)
         if modifier == "link":
             cell = link_of(cell, column)
-        elif modifier == "number":
-            cell = number_of(cell)
+        elif modifier == "value":
+            cell = value_of(cell)
         try:
             if modifier == "file":
-                cell = decode_all(self.read_file(as_text(cell)))
+                cell = decode_exactly(self.read_file(as_text(cell)))
             elif modifier == "base64":
                 cell = base64.b64encode(self.read_file(as_text(cell))).decode()
             return escape(cell)
@@ -158,6 +160,10 @@ class Filler(NamedTuple):
             raise
         except ValueError as error:
             raise ValueError(f"its {column!r} cell: {error}") from None
+
+
+def _dot_segments(url: str) -> int:
+    return len(_DOT_SEGMENT.findall(url.partition("?")[0])) if "/." in url else 0
 
 
 def _ends_in_a_path(url: str) -> bool:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 
-from scheduler.formats.cells import SheetCell, link_of, number_of, shown
+from scheduler.formats.cells import SheetCell, is_rounded, link_of, shown, value_of
 from scheduler.formats.source import BadRow, Item, ParsedJob
 from scheduler.formats.template import Template, column_key, whole_priority
 from scheduler.formats.text import Unreadable
@@ -62,7 +62,7 @@ class Table:
         self.columns = [name for name, cell in zip(self._names, header, strict=True) if cell]
         self._rows = chain(head[index + 1 :], rows)
         self.notes = [] if notes is None else notes  # It adds to them as the rows are read.
-        self._has_repeated_header = False
+        self._has_repeated_header = self._has_rounded = False
         if titles := sum(any(row) for row in cells[:index]):
             above = counted(titles, "row")
             self.notes.append(f"the header is on line {line}, and {above} above it made no job.")
@@ -96,6 +96,7 @@ class Table:
                 if isinstance(row, str):
                     yield BadRow(line, row)
                 elif template is not None:
+                    self._note_rounding(line, row, template)
                     yield ParsedJob(line, template.apply(row))
                 else:
                     row = _plain(row, known)
@@ -104,6 +105,18 @@ class Table:
                 raise
             except ValueError as error:
                 yield BadRow(line, str(error))
+
+    def _note_rounding(self, line: int, row: dict[str, str], template: Template) -> None:
+        if self._has_rounded or SheetCell not in map(type, row.values()):
+            return
+        for name, cell in row.items():
+            if is_rounded(cell) and column_key(name) in template.as_shown:
+                self._has_rounded = True
+                self.notes.append(
+                    f"a number is sent as the sheet shows it: on line {line}, {value_of(cell)} is "
+                    f"{cell}. For all its digits, write {{{{$value {name}}}}}."
+                )
+                return
 
 
 def _plain(row: dict[str, str], known: dict[str, str]) -> dict[str, str]:
@@ -114,7 +127,7 @@ def _plain(row: dict[str, str], known: dict[str, str]) -> dict[str, str]:
     for name, key in known.items():
         cell = shown(row[name], name)
         if key in ("url", "priority"):
-            plain[name] = link_of(cell, name) if key == "url" else number_of(cell)
+            plain[name] = link_of(cell, name) if key == "url" else value_of(cell)
     return plain
 
 
@@ -156,7 +169,5 @@ def _no_header(head: list[tuple[int, list[str] | str]], wanted: Sequence[str]) -
     found = ", ".join(repr(cell[:30]) for cell in header[:12] if cell)
     advice = ""
     if list(wanted) == ["url"]:
-        advice = (
-            ". To make jobs of its rows, give a URL or give a command; or choose another format"
-        )
+        advice = ". For its rows, give a URL or give a command; or choose another format"
     return Unreadable(f"no column is named {absent[0]!r}; the header has {found}{advice}", line)

@@ -11,7 +11,7 @@ from typing import Any
 
 from scheduler.core.jobs import MAX_PRIORITY
 from scheduler.formats.body_templates import BodyTemplate
-from scheduler.formats.cells import SheetCell, number_of, shown
+from scheduler.formats.cells import SheetCell, shown, value_of
 from scheduler.formats.escapes import as_json_value, as_text
 from scheduler.formats.neighbours import find_uploads, read_neighbour
 from scheduler.formats.patterns import PLACEHOLDER, Blank, Filler, pattern_of, url_pattern
@@ -90,12 +90,12 @@ class Template:
         self._needs_uuid = "$uuid" in used
         mapped = filter(None, (recipe.id_column, recipe.priority_column))
         self.columns = [name for name in dict.fromkeys([*used, *mapped]) if name not in _BUILT_IN]
-        self._links = {column_key(each.column) for each in blanks if each.modifier == "link"}
-        self._numbers = {
-            column_key(each.column)
-            for each in blanks
-            if each.modifier == "number" or each.escape is as_json_value
-        }
+        self._links = _columns(each for each in blanks if each.modifier == "link")
+        self._values = _columns(each for each in blanks if each.modifier == "value")
+        self._bare = _columns(each for each in blanks if each.escape is as_json_value)
+        self.as_shown = _columns(
+            each for each in blanks if not each.modifier and each.escape is not as_json_value
+        )
 
     def apply(self, row: Mapping[str, Any]) -> JobSpec:
         """Raises ValueError for a bad row, and NeedsConsent."""
@@ -117,7 +117,7 @@ class Template:
                 find_uploads(self._origin, spec, self._options)
         if column := recipe.id_column:
             spec.id = as_text(shown(cells[column], column))
-        if (column := recipe.priority_column) and (text := as_text(number_of(cells[column]))):
+        if (column := recipe.priority_column) and (text := as_text(value_of(cells[column]))):
             spec.priority = whole_priority(text)
         return spec
 
@@ -128,10 +128,15 @@ class Template:
         kept = dict(row)
         for name, cell in row.items():
             if isinstance(cell, SheetCell):
-                link = cell.link if column_key(name) in self._links else None
-                number = cell.number if column_key(name) in self._numbers else None
-                kept[name] = link or number or str(cell)
+                key = column_key(name)
+                link = cell.link if key in self._links else None
+                number = cell.number if key in self._bare else None
+                kept[name] = link or number or (value_of if key in self._values else str)(cell)
         return kept
+
+
+def _columns(blanks: Iterable[Blank]) -> set[str]:
+    return {column_key(blank.column) for blank in blanks}
 
 
 def whole_priority(text: str) -> int:

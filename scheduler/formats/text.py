@@ -42,7 +42,6 @@ ENCODINGS = {
 # Given Windows-1251, Shift JIS or GB18030 too, chardet takes many a Western table for one of those.
 _RECOGNISED = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 _BLOCK = 2**12
-_SAMPLE = 2**20
 
 
 class Unreadable(ValueError):
@@ -76,6 +75,14 @@ def decode_all(data: bytes, name: str | None = None) -> str:
     return text.whole()
 
 
+def decode_exactly(data: bytes) -> str:
+    """For a file that is sent as text. It keeps its line endings, and nothing is assumed."""
+    text = Text(io.BytesIO(data))
+    if text.notes:
+        raise Unreadable("the file is not Unicode: save it as UTF-8")
+    return "".join(line for _, line in text.lines_as_written()).removeprefix("\ufeff")
+
+
 class Text:
     """A seekable file as text. Whatever reads it raises Unreadable at a byte that makes no sense.
 
@@ -89,15 +96,17 @@ class Text:
         if sample and not stated:
             import chardet  # It takes a quarter of a second to start.
 
-            found = chardet.detect(sample, include_encodings=_RECOGNISED, compat_names=False)
-            self.encoding = found["encoding"] or "utf-8"
+            found = chardet.detect(
+                sample, max_bytes=2 * _BLOCK, include_encodings=_RECOGNISED, compat_names=False
+            )
+            self.encoding = found["encoding"] or "cp1252"  # It takes control codes for binary.
         try:
             self._text = io.TextIOWrapper(file, self.encoding)
             self.example = _example(sample, self.encoding)
         except (LookupError, ValueError):
             raise Unreadable(f"there is no encoding named {stated!r}") from None
         self.notes: list[str] = []
-        if not stated and not self.encoding.startswith("utf"):
+        if self.example and not stated and not self.encoding.startswith("utf"):
             self.notes.append(
                 f"it is not Unicode, so {ENCODINGS[self.encoding]} was assumed, which gives "
                 f"{self.example!r}. If that is wrong, choose another encoding."
@@ -149,7 +158,7 @@ class Text:
     def _misread(self) -> Unreadable:
         """The text is decoded ahead of where it is read, so finding the line takes another pass."""
         self._file.seek(0)
-        pieces, line = iter(partial(self._file.readline, _SAMPLE), b""), 1
+        pieces, line = iter(partial(self._file.readline, MAX_LINE), b""), 1
         try:
             for text in codecs.iterdecode(pieces, self.encoding):
                 line += text.count("\n")
@@ -169,11 +178,15 @@ def without_marks(line: str) -> str:
 
 
 def _from_first_doubt(file: BinaryIO) -> bytes:
-    """chardet looks only at the start of what it gets, and plain ASCII tells it nothing."""
+    """What chardet is shown. Plain ASCII would tell it nothing, and after a long stretch of UTF-8
+    one stray byte would make it misread all the rest, where decoding names that byte's line.
+    """
     file.seek(0)
-    blocks = iter(partial(file.read, _BLOCK), b"")
-    block = next((block for block in blocks if not block.isascii() or b"\0" in block), b"")
-    return block + file.read(_SAMPLE)
+    block = file.read(_BLOCK)
+    if b"\0" not in block:  # as UTF-16 has from its start
+        while block and block.isascii():
+            block = file.read(_BLOCK)
+    return block + file.read(2 * _BLOCK)
 
 
 def _example(sample: bytes, encoding: str) -> str:

@@ -127,6 +127,8 @@ class JobSpec(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True, gc
         found += [p.value or "" for p in self.multipart or () if is_credential_column(p.name)]
         found += [value for _, value in credential_words(self.command or []) if value]
         found += self.secrets or ()
+        for part in self.multipart or ():
+            pairs |= part.headers or {}
         return pairs | {f"secret {number}": value for number, value in enumerate(found)}
 
     def holds_a_mask(self) -> bool:
@@ -165,7 +167,10 @@ class JobSpec(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True, gc
 
         def part(each: Part) -> Part:
             value = MASK if each.value and is_credential_column(each.name) else text(each.value)
-            return msgspec.structs.replace(each, value=value)
+            headers = each.headers and masker.pairs(each.headers)
+            return msgspec.structs.replace(
+                each, value=value, filename=text(each.filename), headers=headers
+            )
 
         return msgspec.structs.replace(
             self,

@@ -48,3 +48,12 @@ def test_a_line_that_cannot_run_by_itself_is_a_bad_row(line, cause):
 def test_a_table_whose_header_is_a_programs_name_is_not_a_list_of_commands():
     with pytest.raises(InputError, match="no column is named 'url'; the header has 'id'"):
         read("id\n7\n8\n")
+
+
+@pytest.mark.parametrize("separator", ",\t")
+def test_a_table_whose_rows_begin_like_commands_is_a_table(separator):
+    text = "name,url\ntest one,http://localhost/1\ntest two,http://localhost/2\n"
+    assert [job.url for job in read(text.replace(",", separator), allow_commands=True)] == [
+        "http://localhost/1",
+        "http://localhost/2",
+    ]

@@ -75,3 +75,15 @@ def test_settings_that_are_not_unicode_say_so(caplog):
     Path("s.toml").write_bytes('[lanes."café"]\nslots = 2\n'.encode("cp1252"))
     assert read_settings(Path("s.toml")) == {"lanes": {"café": {"slots": 2}}}
     assert "s.toml: it is not Unicode" in caplog.text
+
+
+@pytest.mark.parametrize(("cell", "end"), [("José Müller", "\x1a"), ("01\x1d10 Käse", "")])
+def test_western_text_with_control_codes(cell, end):
+    text = "url,a\r\n" + f"{URL},{cell}\r\n" * 3 + end
+    assert [meta_of(job)["a"] for job in read(text.encode("cp1252"))] == [cell] * 3
+
+
+def test_a_stray_byte_far_into_utf_8_is_named_and_spoils_no_other_row():
+    data = ("url,a\n" + f"{URL},Müller\n" * 500).encode() + URL.encode() + b",it\x92s\n"
+    with pytest.raises(InputError, match=r"^f:502: the text is not Unicode"):
+        read(data)

@@ -374,3 +374,19 @@ def test_a_sheets_cells_go_as_shown_and_its_links_as_urls():
     file = saved(post(raw('["{{price}}", {{price}}]'), url="{{url}}"))
     [job] = read(file, data=Path("r.xlsx"))
     assert (job.url, job.body) == ("http://shop/", '["1,234.50", 1234.5]')
+
+
+@pytest.mark.parametrize("way", ["nested", "given", "header", "query"])
+def test_a_secret_is_masked_however_it_gets_into_a_request(way):
+    item, given = request("{{base}}/a"), {}
+    values = [{"key": "k", "type": "secret", "value": "{{inner}}"}, {"key": "inner", "value": KEY}]
+    if way in ("header", "query"):
+        settings = {"key": "shop", "value": "open-sesame", "in": way}
+        item["request"]["auth"] = {"type": "apikey", "apikey": settings}
+    else:
+        item = request("{{base}}/{{k}}")
+    if way == "given":
+        values[0]["value"], given = "", {"k": KEY}
+    [job] = read(saved(item), environment=environment(*values), variables=given)
+    secret = ("open-sesame" if way in ("header", "query") else KEY).encode()
+    assert secret in encode_spec(job) and secret not in encode_spec(job.masked(Masker()))

@@ -14,7 +14,7 @@ from scheduler.formats.template import Template
 from scheduler.model.errors import InputError, NeedsConsent
 from scheduler.model.inputs import Recipe
 from tests.support.programs import SAMPLES
-from tests.support.reading import URL, read
+from tests.support.reading import URL, notes_of, read
 
 TABLE = f'id,note,URL\n007,"café, ""x""\nnext",{URL}a\n008,plain,{URL}b\n'
 EXPECTED = [("007", f"{URL}a", {"note": 'café, "x"\nnext'}), ("008", f"{URL}b", {"note": "plain"})]
@@ -210,3 +210,19 @@ def test_a_cell_arrives_as_exactly_its_text(cell):
 def test_a_coding_that_was_asked_for_is_kept_but_not_a_browsers_list(value, is_kept):
     [job] = read(f"curl {URL} -H 'Accept-Encoding: {value}'")
     assert job.headers == ({"Accept-Encoding": value} if is_kept else None)
+
+
+@pytest.mark.parametrize(
+    ("text", "note"),
+    [
+        (f"""curl -X DELETE '{URL}?where={{"a":1,"b":2}}'""", "makes a request for each"),
+        (f"@p = C:\\temp\nPOST {URL}\n\n{{{{p}}}}", "a backslash is an escape"),
+        (f"POST {URL} HTTP/1.1\n\n#ff0000", "is a comment, and is not sent"),
+    ],
+)
+def test_what_another_tool_does_unexpectedly_is_noted(text, note):
+    assert note in notes_of(text)[0]
+
+
+def test_blank_lines_before_a_body_are_not_a_part_of_it():
+    assert read(f"POST {URL} HTTP/1.1\n\n\n<?xml ?>")[0].body == "<?xml ?>"

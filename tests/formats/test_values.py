@@ -9,6 +9,7 @@ from urllib.parse import parse_qs, unquote, urlsplit
 from xml.etree import ElementTree
 
 import pytest
+import xlsxwriter
 
 from scheduler.formats.cells import SheetCell
 from scheduler.formats.template import Template
@@ -16,7 +17,7 @@ from scheduler.model.errors import InputError, NeedsConsent
 from scheduler.model.inputs import Recipe
 from scheduler.model.spec import encode_spec
 from sluiceway import Dispatcher
-from tests.support.reading import URL, meta_of, read
+from tests.support.reading import URL, meta_of, notes_of, read
 from tests.support.server import parts_of
 
 CELLS = "team,active\nR&D <west>,FALSE\nSales,True\n"
@@ -140,6 +141,7 @@ def test_an_empty_cell_in_a_path_is_a_bad_row_unless_allowed(url, cell):
         ("{{a}}{{b}}", ("http://h/?p=", ""), "http://h/?p="),
         ("http://{{a}}/{{b}}", ("h.example:81", "a:b"), "http://h.example:81/a%3Ab"),
         ("http://u:{{a}}@{{b}}/", ("p:@", "[::1]:81"), "http://u:p%3A%40@[::1]:81/"),
+        ("{{a}}/../{{b}}", ("http://h/p", "q"), "http://h/p/../q"),
         ("http://h/{{$raw a}}", ("docs/a.txt", ""), "http://h/docs/a.txt"),
     ],
 )
@@ -151,6 +153,7 @@ def test_each_part_of_a_url(url, cells, made):
     ("fields", "cell", "cause"),
     [
         ({"url": "{{site}}/users/{{c}}"}, "..", "would change the URL's path"),
+        ({"url": "{{site}}{{c}}"}, "..", "would change the URL's path"),
         ({"url": "http://{{c}}.example/"}, "other.test/", "bad URL"),
         (
             {"url": URL, "body": "<a>{{c}}</a>"},
@@ -170,7 +173,7 @@ def test_a_cell_that_cannot_arrive_is_a_bad_row(fields, cell, cause):
 def test_a_sheets_cell_gives_what_its_place_needs():
     price, page = SheetCell("$1,234.50"), SheetCell("Home")
     price.number, page.link = "1234.5", f"{URL}home"
-    body = '[{{price}}, "{{price}}", "{{$number price}}", "{{page}}", "{{$link page}}"]'
+    body = '[{{price}}, "{{price}}", "{{$value price}}", "{{page}}", "{{$link page}}"]'
     job = Template(Recipe(url="{{page}}", body=body)).apply({"price": price, "page": page})
     assert json.loads(job.content()) == [1234.5, "$1,234.50", "1234.5", "Home", page.link]
     assert job.url == page.link and meta_of(job) == {"price": "1234.5", "page": page.link}
@@ -180,7 +183,7 @@ def test_a_sheets_cell_gives_what_its_place_needs():
 def table():
     Path("data").mkdir()
     Path("data/a.png").write_bytes(b"\x89PNG\0")
-    Path("data/a.txt").write_text('say "12"', "utf-16")
+    Path("data/a.txt").write_bytes('say\r\n"12"'.encode("utf-16"))
     Path("outside.txt").write_text("private")
     Path("data/t.csv").write_text("photo,notes,other\na.png,a.txt,../outside.txt\n")
     return Path("data/t.csv")
@@ -190,7 +193,10 @@ def test_a_file_that_a_cell_names_can_go_inside_json(table):
     body = '{"a": "data:image/png;base64,{{$base64 photo}}", "b": {{$file notes}}}'
     [job] = read(table, recipe=Recipe(url=URL, body=body))
     picture = f"data:image/png;base64,{base64.b64encode(b'%cPNG%c' % (0x89, 0)).decode()}"
-    assert json.loads(job.content()) == {"a": picture, "b": 'say "12"'}
+    assert json.loads(job.content()) == {"a": picture, "b": 'say\r\n"12"'}
+    Path("data/a.txt").write_bytes("Dvořák".encode("cp1250"))
+    with pytest.raises(InputError, match="its 'notes' cell: the file is not Unicode"):
+        read(table, recipe=Recipe(url=URL, body=body))
 
 
 @pytest.mark.parametrize(
@@ -212,3 +218,25 @@ def test_a_cell_names_no_file_outside_the_folder_unless_allowed(table, fields):
 def test_a_cell_that_begins_with_an_at_sign_is_text():
     job = Template(Recipe(url=URL, form=["a={{c}}"])).apply({"c": "@outside.txt"})
     assert (job.multipart[0].value, job.multipart[0].file) == ("@outside.txt", None)
+
+
+def test_a_number_that_is_sent_rounded_is_noted_and_its_value_can_be_had():
+    with xlsxwriter.Workbook("t.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, ["price", "lat", "day"])
+        for column, (value, code) in enumerate(
+            [(1500, "$#,##0.00"), (51.50735, "0.00"), (45355, "d-mmm")]
+        ):
+            sheet.write(1, column, value, book.add_format({"num_format": code}))
+    [note] = notes_of(Path("t.xlsx"), recipe=Recipe(url=URL, body="{{price}} {{lat}}"))
+    assert "on line 2, 51.50735 is 51.51" in note and "{{$value lat}}" in note
+    recipe = Recipe(url=URL, body="{{price}} {{$value lat}} {{day}} {{$value day}}")
+    assert read(Path("t.xlsx"), recipe=recipe)[0].body == "$1,500.00 51.50735 4-Mar 2024-03-04"
+    assert not notes_of(Path("t.xlsx"), recipe=recipe)
+
+
+def test_a_multipart_body_that_is_not_a_form_stays_as_it_is_written():
+    body = '--b\nContent-Disposition: attachment; filename="x"\n\n{{team}}\n--b--\n'
+    assert read(CELLS, recipe=Recipe(url=URL, body=body))[1].body == body.replace(
+        "{{team}}", "Sales"
+    )

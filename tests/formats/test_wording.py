@@ -91,3 +91,7 @@ def test_only_the_terminal_names_an_option(text, option):
     with pytest.raises(InputError) as caught:
         read(text)
     assert "--" not in str(caught.value) and option in with_options(str(caught.value))
+
+
+def test_the_users_own_words_get_no_option():
+    assert with_options("bad URL 'give a URL': it must") == "bad URL 'give a URL': it must"

@@ -7,6 +7,7 @@ from scheduler.formats.curl.files import Files
 from scheduler.formats.curl.options import Options
 from scheduler.formats.shell_words import to_bytes, to_word
 from scheduler.formats.text import MAX_LINE
+from scheduler.model.spec import MAX_URL_LENGTH
 
 DATA = ("data", "data-ascii", "data-binary", "data-raw", "data-urlencode", "json")
 _UNCHANGED = ("data-binary", "json")
@@ -33,10 +34,13 @@ def posted(options: Options, files: Files) -> bytes:
 
 
 def url_query(options: Options, files: Files) -> str:
-    return "&".join(
-        value[1:] if value.startswith("+") else to_word(_urlencoded(value, files))
-        for value in options.values("url-query")
-    )
+    pieces: list[str] = []
+    size = 0
+    for value in options.values("url-query"):
+        pieces.append(value[1:] if value.startswith("+") else to_word(_urlencoded(value, files)))
+        if (size := size + len(pieces[-1])) > MAX_URL_LENGTH:
+            raise ValueError(f"the URL is longer than {MAX_URL_LENGTH:,} characters")
+    return "&".join(pieces)
 
 
 def _piece(option: str, value: str, files: Files) -> bytes:

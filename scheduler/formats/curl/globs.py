@@ -31,6 +31,8 @@ def expanded(pattern: str, note: Callable[[str], None]) -> Iterator[str]:
             position, count = piece.end(), count * len(choices[-1])
             if piece["list"] and len(choices[-1]) == 1:
                 note("As in curl, the braces of a {list} in a URL are not sent. -g keeps them.")
+            elif piece["list"]:
+                note("As in curl, {a,b} in a URL makes a request for each. -g sends it as it is.")
     except _NoPattern:
         note("Brackets in a URL that form no list or range are sent as they are, as with -g.")
         return iter([re.sub(r"\\([\[\]{}])", r"\1", pattern)])

@@ -20,6 +20,7 @@ _SCRIPT = re.compile(r"> \{%|> \S+\.js$|>>!? \S|<> \S+$")
 _REPLY = re.compile(r"\s*+HTTP/[\d.]+")
 _CURL = re.compile(r"\s*+curl\s", re.IGNORECASE)
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
+_COMMENT_IN_BODY = "A body's line that begins with # or // is a comment, and is not sent."
 _SETTINGS = {
     "no-redirect": "@no-redirect is left out: the lane's follow_redirects setting decides.",
     "note": "A request that is marked with @note is sent like any other, without a question.",
@@ -75,6 +76,9 @@ def _parted(document: str, reading: Reading) -> tuple[list[_Block], list[_Defini
             comment_in_body = in_body = False
         elif comment := _COMMENT.match(line):
             comment_in_body = in_body
+            # One that touches the body, or has no space after its mark, may well be a part of it.
+            if in_body and (block.lines[-1].strip() or re.match(r"\s*#\w", line)):
+                reading.note(_COMMENT_IN_BODY)
             if comment[1] == "prompt" and comment[2]:
                 block.prompts.append(comment[2])
             elif comment[1] in _SETTINGS:
@@ -83,11 +87,11 @@ def _parted(document: str, reading: Reading) -> tuple[list[_Block], list[_Defini
             block.lines.append(line)
             in_body = in_body or not line.strip()
             if comment_in_body and line.strip():
-                reading.note(
-                    "A body's line that begins with # or // is a comment, and is not sent."
-                )
+                reading.note(_COMMENT_IN_BODY)
         elif definition := DEFINITION.match(line.strip()):
             value = re.sub(r"\\(.?)", lambda m: _ESCAPES.get(m[1], m[1]), definition[2].strip())
+            if "\\" in definition[2]:
+                reading.note("In a variable, a backslash is an escape: write it twice to send it.")
             definitions.append(_Definition(number, definition[1], value))
         elif line.strip():
             block.first, block.lines = number, [line]

@@ -1,7 +1,7 @@
 """One request's text, with its variables filled in, as a job."""
 
 import re
-from itertools import takewhile
+from itertools import dropwhile, takewhile
 
 from scheduler.formats.captured import Reading, basic_login, request_spec, split_header
 from scheduler.formats.http_file.bodies import Bodies, url_escaped
@@ -29,11 +29,12 @@ def request_of(text: str, variables: Variables, reading: Reading) -> JobSpec:
     headers = _headers(head[len(query) :])
     values = {lower: value for lower, (_, value) in headers.items()}
     bodies = Bodies(values.get("content-type", ""), variables, reading)
+    below = list(dropwhile(lambda line: not line.strip(), lines[blank + 1 :]))
     if values.get("x-request-type", "").lower() == "graphql":
         del headers["x-request-type"]
-        body = bodies.graphql(lines[blank + 1 :])
+        body = bodies.graphql(below)
     else:
-        body = bodies.plain(lines[blank + 1 :])
+        body = bodies.plain(below)
     url = _url(url, values.get("host"), reading.options.base_url)
     return request_spec(method, url, headers.values(), body)
 

@@ -3,11 +3,14 @@
 from collections.abc import Iterator
 from typing import Any
 
+from msgspec.structs import replace
+
 from scheduler.formats.cells import SheetCell
 from scheduler.formats.escapes import as_text
 from scheduler.formats.postman.notes import listed, notes_on
 from scheduler.formats.postman.outline import Outline, Saved
 from scheduler.formats.postman.requests import build
+from scheduler.formats.postman.schema import Entry
 from scheduler.formats.postman.scripts import Scripts
 from scheduler.formats.postman.secrets import is_secret, without_secrets
 from scheduler.formats.postman.side_files import read_data, read_environment
@@ -17,6 +20,7 @@ from scheduler.formats.source import BadRow, Item, ParsedJob, Source
 from scheduler.formats.template import column_key, whole_priority
 from scheduler.formats.text import Text
 from scheduler.model.inputs import Input, ReadOptions
+from scheduler.model.masking import Masker
 from scheduler.model.spec import JobSpec, normalize, origin_of, raw_json
 
 
@@ -35,7 +39,11 @@ class _Collection:
         environment = read_environment(options.environment) if options.environment else []
         saved = [*outline.variables, *environment]
         self._variables = Variables(options.variables, saved, scripts.setters)
-        self._secrets = {n for n, entry in self._variables.saved.items() if is_secret(n, entry)}
+        entries = self._variables.saved | {
+            name: replace(self._variables.saved.get(name, Entry(name)), value=value)
+            for name, value in options.variables.items()
+        }
+        self._secrets = {n: entry.text for n, entry in entries.items() if is_secret(n, entry)}
         self._used: set[str] = set()
         self._without_key: dict[str, None] = {}
         self.source = Source("postman", self._items(), notes=[*notes_on(self._requests, scripts)])
@@ -75,9 +83,11 @@ class _Collection:
                 yield BadRow(saved.line, f"{saved.title}{place}: {cause}")
 
     def _job(self, saved: Saved, filler: Filler, row: dict[str, Any]) -> JobSpec:
-        spec, lacks_key = build(saved, filler, self._options.recipe)
-        secrets = self._secrets_in(filler).values()
-        spec.secrets = [each for value in secrets for each in spellings(value)] or None
+        spec, lacks_key, key = build(saved, filler, self._options.recipe)
+        secrets = [filler.text(value) for value in self._secrets_in(filler).values()]
+        if key and key in spec.masked(Masker()).summary() + str(Masker().pairs(spec.headers or {})):
+            secrets.append(key)  # It is under a name that does not look like a key's.
+        spec.secrets = [each for value in secrets if value for each in spellings(value)] or None
         # These are checked again later, but by then the request's name and its row are not known.
         normalize(JobSpec(url=spec.url, method=spec.method, headers=spec.headers))
         if spec.url and not spec.url.startswith("/"):
@@ -93,8 +103,7 @@ class _Collection:
         return spec
 
     def _secrets_in(self, filler: Filler) -> dict[str, str]:
-        names = sorted(filler.used & self._secrets)
-        return {name: self._variables.saved[name].text for name in names}
+        return {name: text for name, text in self._secrets.items() if name in filler.used}
 
     def _apply_columns(self, spec: JobSpec, row: dict[str, Any], number: int) -> None:
         recipe = self._options.recipe
@@ -106,16 +115,17 @@ class _Collection:
             spec.priority = whole_priority(text)
 
     def _notes_on_values(self) -> Iterator[str]:
-        if stale := self._used & self._variables.setters.keys():
+        saved = self._used - self._variables.given.keys()
+        if stale := saved & self._variables.setters.keys():
             yield f"A script would set {_shown(stale)}. The saved value is sent instead."
-        if clocks := self._used & CLOCKS.keys():
+        if clocks := saved & CLOCKS.keys():
             yield f"The time in {_shown(clocks)} is when the file was read, not when a job is sent."
         if self._without_key:
             yield (
                 f"The credential of {listed(self._without_key)} is empty, so it is left out. The "
                 "run's own key is used if it has one."
             )
-        if secrets := self._used & self._secrets:
+        if secrets := self._used & self._secrets.keys():
             yield (
                 f"The run file will hold the value of {_shown(secrets)}, as a part of the jobs. To "
                 "keep a key out, give its variable an empty value and give the run its own header."

@@ -24,6 +24,7 @@ class Built(NamedTuple):
 
     spec: JobSpec
     lacks_key: bool  # A credential was left out, since it was empty.
+    key: str  # of its auth, or empty
 
 
 def build(saved: Saved, filler: Filler, recipe: Recipe) -> Built:
@@ -32,6 +33,7 @@ def build(saved: Saved, filler: Filler, recipe: Recipe) -> Built:
     method = (request.method or "GET").upper()
     address = Address(request.url, filler, recipe.allow_empty_cells)
     headers, lacks_key = _headers(request, filler, recipe)
+    key = ""
     if credential := credential_of(saved.auth, filler):
         name, key = filler.finish(credential.name), filler.finish(credential.key)
         if key and credential.is_oauth:
@@ -63,7 +65,7 @@ def build(saved: Saved, filler: Filler, recipe: Recipe) -> Built:
     spec = request_spec(method, url, headers, content.text)
     spec.body_base64, spec.body_file, spec.multipart = content.base64, content.file, content.parts
     spec.omit_headers = omitted or None
-    return Built(spec, lacks_key)
+    return Built(spec, lacks_key, key)
 
 
 def _body(request: Request) -> Body:

@@ -65,7 +65,7 @@ class Filler:
 
     def __init__(self, variables: Variables, row: Mapping[str, Any]) -> None:
         self.variables, self._row = variables, row
-        self.used: set[str] = set()  # saved and dynamic variables
+        self.used: set[str] = set()  # every variable that is not a column
         self._cells: list[Cell] = []
         self._uses = self._size = 0
 
@@ -129,9 +129,9 @@ class Filler:
 
     def _value(self, name: str) -> str:
         variables, use = self.variables, f"{{{{{name}}}}}"
+        self.used.add(name)
         if name in variables.given:
             return variables.given[name]
-        self.used.add(name)
         entry = variables.saved.get(name)
         if name in variables.setters and not (entry and entry.text):
             raise ValueError(

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from decimal import Decimal
 from urllib.parse import unquote
 
@@ -78,6 +79,9 @@ class ShownSheet:
             form = "dates are read in ISO form" if shape.is_date else "numbers are read plainly"
             self._note_once("format", f"has the format {shape.code[:40]}, whose {form}")
         if shape.is_date:
+            with suppress(ValueError, OverflowError):  # A duration can be longer than any date.
+                if text and text != (iso := iso_date(value, self._archive.from_1904)):
+                    return _marked(text, iso=iso)
             return text
         plain = general(value)
         if value.adjusted() >= 15 and plain.endswith("0") and plain.isdecimal():
@@ -85,7 +89,7 @@ class ShownSheet:
                 "digits", f"holds {plain}, but Excel keeps only 15 digits: store long ids as text"
             )
         # Zeros in front make it a code, such as a ZIP code, which a JSON number would spoil.
-        if text == plain or _PADDED_ID.fullmatch(text):
+        if text == plain or (_PADDED_ID.fullmatch(text) and plain.isdecimal()):
             return text
         return _marked(text, number=plain)
 
