@@ -15,6 +15,7 @@ from scheduler.core.states import State
 from scheduler.core.tokens import Usage
 
 NO_MODEL = "no_model"  # the kind of a failure that every job for the same model will share
+NOT_SAVED = "not_saved"  # likewise, of a reply that the disk did not take
 
 
 class Verdict(Enum):

@@ -22,7 +22,7 @@ from dataclasses import dataclass, field
 from random import Random
 
 from scheduler.core import feedback, throttles
-from scheduler.core.attempt import NO_MODEL, Attempt, Decision, Finding, Health, Verdict
+from scheduler.core.attempt import NO_MODEL, NOT_SAVED, Attempt, Decision, Finding, Health, Verdict
 from scheduler.core.breaker import FAILED_CONNECTS_TO_OPEN, FAILED_JOBS_TO_OPEN
 from scheduler.core.jobs import JobTable
 from scheduler.core.lane import Lane, Refusals
@@ -85,6 +85,10 @@ class OutcomePolicy:
             return Decision(CANCELLED)
         if verdict is Verdict.ABORTED:
             return _REQUEUE if attempt.repeatable else Decision(UNKNOWN)
+        if finding.kind == NOT_SAVED:
+            self.hold(lane, finding.message)
+            if attempt.repeatable:
+                return _REQUEUE
         if verdict is Verdict.CUT_OFF and not attempt.repeatable:
             return Decision(UNKNOWN, note="it may have taken effect, so it was not sent again")
         asked = finding.retry_after or 0.0

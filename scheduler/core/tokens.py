@@ -114,16 +114,15 @@ class Estimator:
             self._recent = deque(maxlen=_REMEMBERED)
         self._recent.append((job_size, usage))
         self._longest_output = max(used.output for _, used in self._recent)
-        # A reply does not say which tokens were a picture's, so only plain text teaches density.
-        if texts := [
-            (size.text_bytes, used) for size, used in self._recent if not size.media_tokens
-        ]:
-            self._densest = max(used.input / size for size, used in texts)
+        # A reply does not say which tokens were a picture's, so a job teaches of its larger part.
+        texts, scales = [], [1.0]  # A document that was cheap says nothing of the next picture.
+        sparse = min(self._densest, _USUAL_TOKENS_PER_BYTE)
+        for size, used in self._recent:
+            if size.media_tokens > size.text_bytes * _USUAL_TOKENS_PER_BYTE:
+                scales.append((used.input - size.text_bytes * sparse) / size.media_tokens)
+            else:
+                texts.append((size.text_bytes, max(used.input - size.media_tokens, 0)))
+        self._media_scale = max(scales)
+        if texts:
+            self._densest = max(tokens / size for size, tokens in texts)
             self._largest = max(size for size, _ in texts)
-        if job_size.media_tokens:
-            sparse = min(self._densest, _USUAL_TOKENS_PER_BYTE)
-            self._media_scale = max(
-                max(used.input - size.text_bytes * sparse, 0) / size.media_tokens
-                for size, used in self._recent
-                if size.media_tokens
-            )

@@ -6,6 +6,7 @@ as not stated. Only `media_tokens` is a guess, and it serves the token limit alo
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from math import ceil
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from scheduler.model.spec import JobSpec
 from scheduler.providers.attachments import Attachment, attachments_of, plain_name
 
 _MOST = 10**9
+_LARGEST_PROMPT = 64 * 2**20
 # Tokens that servers add to what they are sent.
 _CHAT_TEMPLATE = 128
 _TOOL_PROMPT = 1_000
@@ -49,7 +51,9 @@ class _BodySize(NamedTuple):
 
 
 def job_size_of(spec: JobSpec) -> JobSize:
-    has_body = spec.url is not None and (spec.json or spec.body or spec.body_base64)
+    has_body = spec.url is not None and (
+        spec.json or spec.body or spec.body_base64 or spec.body_file
+    )
     size = _size_of(spec) if has_body else None
     if size is None and spec.tokens is None and spec.requests == 1:
         return PLAIN
@@ -65,7 +69,7 @@ def without_tokens_if_bodiless(spec: JobSpec, job_size: JobSize) -> JobSize:
 
 def _size_of(spec: JobSpec) -> _BodySize | None:
     """None unless it looks like a request to a language model."""
-    data = spec.content()
+    data = _json_in(spec.body_file) if spec.body_file else spec.content()
     body = json_or_none(data) if _MAY_BE_A_MODEL_CALL.search(data) else None
     if not isinstance(body, dict):
         return None
@@ -86,6 +90,14 @@ def _size_of(spec: JobSpec) -> _BodySize | None:
         hidden += text_bytes + hidden
     media_tokens = sum(each.likely_tokens for each in attachments)
     return _BodySize(text_bytes, cap, min(hidden, _MOST), min(media_tokens, _MOST))
+
+
+def _json_in(path: str) -> bytes:
+    """Nothing, if the file is not a JSON object of a size that a model's API takes."""
+    with suppress(OSError, ValueError), open(path, "rb") as file:
+        if file.peek(64).lstrip().startswith(b"{"):
+            return file.read(_LARGEST_PROMPT)
+    return b""
 
 
 def _fields(table: dict[str, Any]) -> Iterator[tuple[str, Any]]:

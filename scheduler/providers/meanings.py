@@ -61,9 +61,18 @@ _FOR_A_PERSON: dict[Means, Meaning] = {
 
 
 def meaning_of(
-    status: int, headers: Mapping[str, str], document: Any, provider: Provider | None, wall: float
+    status: int,
+    headers: Mapping[str, str],
+    document: Any,
+    provider: Provider | None,
+    wall: float,
+    *,
+    after_output: bool = False,
 ) -> Meaning:
-    """For a reply that is not a success. A 2xx here is one with an error inside it."""
+    """For a reply that is not a success. A 2xx here is one with an error inside it.
+
+    `after_output` marks an error that came in a stream after a part of its answer.
+    """
     was_answering = status < 300 and bool(error_of_a_choice(document))
     code = error_of(document).get("code")
     if status < 300 and type(code) is int and 400 <= code < 600:
@@ -92,6 +101,7 @@ def meaning_of(
     verdict = Verdict.RETRY_IF_SAFE if means == "retry_if_safe" else Verdict.FAILED
     if means in ("overloaded", "retry") or should_retry == "true":
         # An answer that broke off is billed, so sending it again would pay twice.
+        was_answering = was_answering or (after_output and means != "overloaded")
         verdict = Verdict.RETRY_IF_SAFE if was_answering else Verdict.RETRY
     kind = "status" if status >= 300 else "error_reply"
     return Meaning(verdict, kind, health, asked or rule.wait)

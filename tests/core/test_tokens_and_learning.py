@@ -7,7 +7,7 @@ from scheduler.core.advertised_limit import Advertised
 from scheduler.core.attempt import Finding, Health, Verdict
 from scheduler.core.limits import Unit
 from scheduler.core.states import SUCCEEDED
-from scheduler.core.tokens import JobSize, Usage
+from scheduler.core.tokens import NOT_STATED, Estimator, JobSize, Usage
 from scheduler.engine.reasons import describe_run
 from tests.support.server import fullest
 from tests.support.simulation import Simulation, ok, throttled
@@ -178,3 +178,17 @@ def test_a_bill_above_its_bound_raises_what_the_lane_reserves():
     )
     sim.add(200, job_size=JobSize(text_bytes=60, output_cap=10))
     assert len(sim.run().starts) == int(0.1 / 0.00903)
+
+
+@pytest.mark.parametrize(
+    ("earlier", "used"),
+    [
+        (JobSize(1, NOT_STATED, 200, 10, 0, 45_000), 1_500),
+        (JobSize(1, NOT_STATED, 6_000, 10, 0, 85), 5_000),
+    ],
+    ids=["a cheap document", "dense text with an icon"],
+)
+def test_a_pictures_guess_is_not_misled_by_another_kind_of_job(earlier, used):
+    estimator = Estimator()
+    estimator.actual_cost(earlier, Usage(used, 1))
+    assert 1_334 < estimator.cost(JobSize(1, NOT_STATED, 200, 10, 0, 1_334)).input_tokens < 1_600

@@ -20,7 +20,7 @@ from scheduler.model.spec import spec_from
 from scheduler.providers.estimate import job_size_of
 from scheduler.providers.usage import flag_of, usage_of
 from scheduler.session.exports import write_export
-from sluiceway import Dispatcher
+from sluiceway import Dispatcher, JobFailed
 from tests.support.server import Reply
 
 CHAT = {"model": "m", "messages": [{"role": "user", "content": "Hi"}], "max_tokens": 100}
@@ -268,3 +268,14 @@ async def test_a_large_attachment_is_sent_under_a_small_token_limit(serve):
         async with Dispatcher(tokens=["10000/min"]) as dispatcher:
             await dispatcher.submit({"url": server.url, "json": body})
     assert len(server.log) == 4
+
+
+@pytest.mark.parametrize(("text", "sent"), [("", 2), ("Half an ans", 1)])
+async def test_a_stream_that_fails_is_sent_again_only_before_any_output(server, text, sent):
+    events = [{"choices": [{"delta": {"content": text}}]}, {"error": {"code": 500, "message": "x"}}]
+    body = "".join(f"data: {json.dumps(event)}\n\n" for event in events).encode()
+    server.answer = lambda _: Reply(body=body, headers={"content-type": "text/event-stream"})
+    async with Dispatcher(provider="openai-compatible", base_url=server.url, retries=1) as made:
+        with pytest.raises(JobFailed):
+            await made.submit({"url": "/v1/chat/completions", "json": {"messages": []}})
+    assert len(server.log) == sent

@@ -1,11 +1,15 @@
 """What a budget reserves for a body, and what it makes of a reply's usage."""
 
+import json
+from pathlib import Path
+
 import pytest
 
 from scheduler.config.routing import Router
 from scheduler.config.secrets import Secrets
 from scheduler.model.settings import settings_from
-from scheduler.model.spec import spec_from
+from scheduler.model.spec import JobSpec, spec_from
+from scheduler.providers.estimate import job_size_of
 from scheduler.providers.usage import usage_of
 
 CHAT = {"model": "m", "messages": [{"role": "user", "content": "Hi"}]}
@@ -118,3 +122,12 @@ def test_usage_counts_all_that_is_billed(usage, billed):
 def test_usage_that_leaves_a_side_out_confirms_no_cost(usage):
     found = usage_of({"usage": usage})
     assert found is None or found.is_partial
+
+
+def test_a_prompt_that_is_uploaded_is_sized_like_any_other():
+    body = json.dumps({"model": "m", "max_tokens": 300, "messages": [{"content": "a" * 500}]})
+    Path("chat.json").write_text(body)
+    size = job_size_of(JobSpec(url="http://localhost/", body_file="chat.json"))
+    assert (
+        size == job_size_of(JobSpec(url="http://localhost/", body=body)) and size.output_cap == 300
+    )

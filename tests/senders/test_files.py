@@ -3,6 +3,8 @@
 import json
 import os
 import random
+import shutil
+import sys
 import tracemalloc
 from pathlib import Path
 
@@ -160,6 +162,8 @@ async def test_a_reply_that_was_saved_before_a_crash_is_not_saved_twice():
             "1-7_é.csv",
         ),
         ("1:7", "/get", {"content-disposition": r'attachment; filename="../..\\x.sh"'}, "1-7_x.sh"),
+        ("1:7", "/a.pdf", {"content-disposition": "a; filename*=undefined''b.c"}, "1-7_a.pdf"),
+        ("1:7", "/a.pdf", {"content-disposition": "a; filename*=b; filename*0=c"}, "1-7_a.pdf"),
         ("cat", "/image.php", {"content-type": "image/png"}, "cat.png"),
         ("cat.jpeg", "/", {"content-type": "image/jpeg"}, "cat.jpeg"),
         ("../../.bashrc", "/", {}, "_.._.bashrc"),
@@ -169,7 +173,7 @@ async def test_a_reply_that_was_saved_before_a_crash_is_not_saved_twice():
         ("-rf", "/", {}, "_-rf"),
         ("東" * 300, "/a.txt", {}, "東" * 60 + ".txt"),
     ],
-    ids=range(13),
+    ids=range(15),
 )
 def test_a_files_name(id, path, headers, name):
     assert file_name(id, httpx.URL(f"http://h{path}"), headers) == name
@@ -190,3 +194,25 @@ async def test_a_huge_reply_keeps_its_status(dispatcher, server):
             with pytest.raises(JobFailed) as caught:
                 await jobs.submit(f"{server.url}/{path}")
             assert (caught.value.status, caught.value.kind) == (status, kind)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it has no limit on a file's size")
+def test_a_reply_that_the_disk_does_not_take_holds_the_lane(server):
+    import resource
+
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (2 * 2**20, 2 * 2**20))
+
+    server.answer = lambda _: Reply(body=MEGABYTE * 3)
+    jobs = job_file([{"url": server.url, "body": "a"}] * 4)
+    done = sluiceway("run", jobs, "--save-to", "out", "--slots", 1, status=3, preexec_fn=limit)
+    assert "the reply cannot be saved" in done.said and len(server.log) == 1
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it cannot remove an open file")
+async def test_a_reply_outlives_its_folder():
+    download = downloads.Download("out", "a-1")
+    await download.write(MEGABYTE)
+    await download.write(b"end")
+    shutil.rmtree("out")
+    assert (await download.keep("a.txt")).read_bytes() == MEGABYTE + b"end"

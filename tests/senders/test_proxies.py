@@ -10,10 +10,11 @@ import pytest
 
 from scheduler.model.spec import origin_of
 from scheduler.senders.http import proxies
-from sluiceway import Dispatcher
+from sluiceway import Dispatcher, JobFailed
 from tests.senders.odd_replies import OK, reply
 from tests.senders.raw_servers import certificates, listening, playing, read_head
 from tests.senders.test_redirects import outcomes_of
+from tests.support.server import Reply
 
 PROXY = "http://proxy.test:1"
 NO_PROXY = [
@@ -179,3 +180,12 @@ async def test_what_needs_httpx_is_refused_through_socks(serve):
     job = {"url": server.url, "omit_headers": ["Accept"]}
     [outcome] = await outcomes_of(Dispatcher, job, proxy=f"socks5://127.0.0.1:{server.port}")
     assert outcome.verdict.name == "FAILED" and "without Accept" in outcome.message
+
+
+async def test_one_url_that_a_working_proxy_refuses_fails_only_its_job(dispatcher, serve):
+    proxy = serve(lambda request: Reply(407 if request.path.endswith("/no") else 200))
+    async with dispatcher(proxy=proxy.url) as made:
+        await made.submit("http://localhost:1/a")
+        with pytest.raises(JobFailed, match="wants a user name"):
+            await made.submit("http://localhost:1/no")
+        assert (await made.submit("http://localhost:1/b")).status_code == 200

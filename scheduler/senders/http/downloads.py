@@ -46,7 +46,7 @@ class Download:
         if shutil.disk_usage(self._folder).free < _LEAST_FREE:
             raise OSError(errno.ENOSPC, "the disk is full")
         self._draft = self._folder / f"sluiceway-{correlation_id}.part"
-        self._file = self._draft.open("wb")
+        self._file = self._draft.open("w+b")
         self._unwritten = bytearray()
         self.size = 0
 
@@ -77,6 +77,12 @@ class Download:
             self._draft.unlink()
 
     def _keep(self, name: str) -> Path:
+        if not self._draft.exists():  # The folder was moved or removed meanwhile.
+            self._folder.mkdir(parents=True, exist_ok=True)
+            with self._file as lost:
+                self._file = self._draft.open("w+b")
+                lost.seek(0)
+                shutil.copyfileobj(lost, self._file)
         with self._file:
             self._file.write(self._unwritten)
             self._file.flush()
@@ -103,7 +109,9 @@ def file_name(job_id: str, url: httpx.URL, headers: dict[str, str]) -> str:
     message = Message()
     for header in ("content-type", "content-disposition"):
         message[header] = headers.get(header, "")
-    offered, kind = message.get_filename(), message.get_content_type()
+    offered, kind = None, message.get_content_type()
+    with suppress(TypeError, ValueError):  # The parser lets these out for a garbled name.
+        offered = message.get_filename()
     theirs = PurePosixPath((offered or url.path).replace("\\", "/")).name
     extension = _extension_of(theirs)
     fits = offered or kind in _VAGUE_TYPES or MEDIA_TYPES.guess_type(f"a{extension}")[0] == kind

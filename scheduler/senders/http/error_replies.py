@@ -42,9 +42,16 @@ def holds_error(document: Any, is_model_call: bool, has_own_rule: bool) -> bool:
 
 
 def error_outcome(
-    prepared: Prepared, status: int, headers: dict[str, str], document: Any, body: bytes
+    prepared: Prepared,
+    status: int,
+    headers: dict[str, str],
+    document: Any,
+    body: bytes,
+    *,
+    after_output: bool,
 ) -> Outcome:
-    meaning = meaning_of(status, headers, document, prepared.config.preset, time.time())
+    preset, now = prepared.config.preset, time.time()
+    meaning = meaning_of(status, headers, document, preset, now, after_output=after_output)
     meaning = _for_this_request(meaning, prepared, document)
     said = message_of(document)
     if not said:

@@ -2,7 +2,7 @@
 
 import httpx
 
-from scheduler.core.attempt import Health, Verdict
+from scheduler.core.attempt import NOT_SAVED, Health, Verdict
 from scheduler.model.spec import Origin
 from scheduler.model.work import Outcome, failure
 from scheduler.senders.http.bodies import TooLarge
@@ -20,12 +20,12 @@ def proxy_of(route: Route) -> Origin | None:
     return address_of(proxy) if proxy else None
 
 
-def refused_by_proxy(route: Route) -> Outcome:
-    """No job can pass until a person acts, and this one has not reached its server."""
+def refused_by_proxy(route: Route, *, has_worked: bool = False) -> Outcome:
+    """No job can pass until a person acts. One that `has_worked` may refuse only this URL."""
     proxy = proxy_of(route)
     name = f"the proxy {proxy.authority}" if proxy else "a proxy on the way"
     message = f"{name} wants a user name and password, or refuses those that it was given"
-    return failure("setup", message, Verdict.BLOCKED)
+    return failure("setup", message, Verdict.UNAUTHORIZED if has_worked else Verdict.BLOCKED)
 
 
 def hides_its_redirect(response: httpx.Response) -> bool:
@@ -55,7 +55,7 @@ def bad_body(error: httpx.HTTPError) -> Outcome:
     if isinstance(error, TooLarge):
         return failure("too_large", str(error))
     if isinstance(error, FileFault):
-        return failure("not_saved", str(error), Verdict.CUT_OFF)
+        return failure(NOT_SAVED, str(error), Verdict.CUT_OFF)
     if isinstance(error, CutShort):
         return failure("cut_short", "the compressed reply stops before its end", Verdict.CUT_OFF)
     if isinstance(error, httpx.DecodingError):

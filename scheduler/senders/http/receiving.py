@@ -5,7 +5,7 @@ from collections.abc import Callable
 import httpx
 
 from scheduler.config.lanes import LaneConfig
-from scheduler.core.attempt import Verdict
+from scheduler.core.attempt import NOT_SAVED, Verdict
 from scheduler.model.work import Outcome
 from scheduler.senders.http.bodies import TooLarge, read_body
 from scheduler.senders.http.downloads import Download, file_name
@@ -48,7 +48,7 @@ async def keep(download: Download, prepared: Prepared, url: str, outcome: Outcom
     try:
         outcome.file = str(await download.keep(name))
     except FileFault as fault:
-        outcome.verdict, outcome.kind, outcome.message = Verdict.CUT_OFF, "not_saved", str(fault)
+        outcome.verdict, outcome.kind, outcome.message = Verdict.CUT_OFF, NOT_SAVED, str(fault)
         return
     # JSON stays in the run too, so that its fields can be picked.
     if not _is_json(headers) and outcome.usage is None:

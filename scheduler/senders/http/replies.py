@@ -13,7 +13,7 @@ import msgspec
 from scheduler.core.attempt import Health, Verdict
 from scheduler.model.work import Outcome, failure
 from scheduler.providers.streams import Assembler, LineAssembler
-from scheduler.providers.usage import flag_of, is_from_ollama, usage_of
+from scheduler.providers.usage import EMPTY, flag_of, is_from_ollama, usage_of
 from scheduler.senders.http.error_replies import error_outcome, holds_error
 from scheduler.senders.http.redirects import redirected
 from scheduler.senders.judging.large_json import abridged
@@ -59,7 +59,8 @@ def judge_reply(prepared: Prepared, progress: Progress, reply: Reply) -> Outcome
     is_model_call = bool(config.provider or prepared.counts_tokens or stream)
     has_error = stream_error or holds_error(trouble, is_model_call, success is not None)
     if not good or (status < 300 and has_error):
-        outcome = error_outcome(prepared, status, headers, trouble, body)
+        after_output = bool(stream_error and document and flag_of(document) != EMPTY)
+        outcome = error_outcome(prepared, status, headers, trouble, body, after_output=after_output)
     elif not is_whole:
         outcome = failure("cut_short", "the stream ended before its answer did", Verdict.CUT_OFF)
     elif problem := unmet_condition(success, body, headers):

@@ -74,6 +74,7 @@ class HttpSender:
         self._connections = Connections()
         self._tokens = ShortTokens(masker)
         self._unanswered_since: dict[Origin, float] = {}
+        self._working_proxies: set[Origin] = set()
         self._one_thread = asyncio.Lock()
 
     async def send(self, prepared: Prepared, progress: Progress) -> Outcome:
@@ -151,8 +152,11 @@ class HttpSender:
             return self._outcome_of_error(prepared, progress, error, origin, proxy_of(route))
         finally:
             self._connections.give_back(lease)
-        if outcome.status == 407 and origin.scheme == "http" and proxy_of(route):
-            return refused_by_proxy(route)
+        if proxy := proxy_of(route):
+            if outcome.status != 407:
+                self._working_proxies.add(proxy)
+            elif origin.scheme == "http":
+                return refused_by_proxy(route, has_worked=proxy in self._working_proxies)
         if token and outcome.status == 401 and token.is_worth_replacing:
             # It goes again with a new one, and spends no retry.
             outcome.verdict = Verdict.WITHDRAWN
