@@ -217,14 +217,10 @@ class AddJobs(FormDialog):
     def _show(self, found: Preview) -> None:
         self.reading.show_found(found, is_a_file=bool(self._files))
         templated = self.kind.currentIndex() > 0
+        columns = [(name, f"The column {name[:40]}") for name in found.columns]
         for box in (self.id_column, self.priority_column):
-            set_options(
-                box,
-                [
-                    (None, "Automatic"),
-                    *((name, f"The column {name[:40]}") for name in found.columns),
-                ],
-            )
+            set_options(box, [(None, "Automatic"), *columns])
+        set_options(self._prompt_form.picture, [(None, "None"), *columns])
         names = " ".join(f"{{{{{name[:30]}}}}}" for name in found.columns[:12])
         say(self._columns, f"Columns that you can use: {names}" if names and templated else "")
         self.try_button.setEnabled(bool(found.jobs))

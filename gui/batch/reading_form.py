@@ -91,6 +91,10 @@ class ReadingForm(QWidget):
     def _show_encoding(self, found: Preview) -> None:
         name = found.encoding or ""
         is_doubtful = bool(name) and not name.startswith("utf")
+        if self._format == "postman":
+            self.encoding.setItemText(0, "Recognised by content")
+            self._encoding.explain("That of the data table.")
+            return
         if self.encoding.currentData() is None:
             title = f"Assumed: {ENCODINGS[name]}" if is_doubtful else "Recognised: Unicode"
             self.encoding.setItemText(0, title if name else "Recognised by content")

@@ -95,7 +95,7 @@ class RequestForm(RecipeForm):
         value = "{{column}}" if has_columns else "1"
         url_help = f"For example https://api.example.com/items/{value}"
         self.body_kind = choice("Body is", list(_BODY_KINDS.items()))
-        self.allow_empty = QCheckBox("Allow empty cells in the path")
+        self.allow_empty = QCheckBox("Allow empty cells in the URL")
         file = "{{column}}" if has_columns else str(Path.home() / "talk.mp3")
         beside = ". It is looked for in the folder of your data." if has_columns else ""
         self._body_help = {
@@ -154,6 +154,7 @@ class PromptForm(RecipeForm):
         self.base_url, self.key, self.model = line("Base URL"), line("API key"), line("Model")
         self.key.setEchoMode(QLineEdit.EchoMode.Password)
         self.system, self.prompt = line("Instructions"), text_area("Prompt", lines=4, code=False)
+        self.picture = choice("Picture", [])
         self.cap, self.stream = QSpinBox(), QCheckBox("Show it as it arrives")
         self.cap.setRange(1, 1_000_000)
         self.cap.setValue(512)
@@ -171,6 +172,10 @@ class PromptForm(RecipeForm):
             ("API key", self._key_entry),
             ("Model", Entry(self.model)),
             ("Prompt", Entry(self.prompt, "For example: Summarise this: {{column}}")),
+            (
+                "Picture",
+                Entry(self.picture, "Optional. A column that names a file beside your data."),
+            ),
             ("Instructions", Entry(self.system, "Optional. The system text, sent with each row.")),
             ("Answer", Entry(self.cap, among=row(self.cap, self.stream, None))),
             ("Prices", Entry(given, "Optional. Dollars per million tokens, for the bill.", prices)),
@@ -202,8 +207,16 @@ class PromptForm(RecipeForm):
             settings["prices"] = prices
         model = _needed(self.model, "the model's name")
         prompt = _needed(self.prompt, "a prompt")
+        if "{{$base64" in prompt:
+            raise EntryError(self.prompt, "a file would be billed as text here: use Picture below")
         body = chat_template(
-            provider, model, self.system.text(), prompt, self.cap.value(), self.stream.isChecked()
+            provider,
+            model,
+            self.system.text(),
+            prompt,
+            self.cap.value(),
+            self.stream.isChecked(),
+            picture=self.picture.currentData(),
         )
         recipe = Recipe(url=provider.chat_path, body=body, lane=lane)
         return FormResult(recipe, settings, keys)

@@ -77,7 +77,7 @@ reading = together(
     value("--template", "F", "A file with the request's body.", type=PATH),
     value("--upload", "'{{col}}'", "Send the file of this name as the body."),
     value("--form", "'name=@{{col}}'", "A multipart field or file. Repeatable.", multiple=True),
-    flag("--allow-empty-cells", "Let an empty cell into a URL's path."),
+    flag("--allow-empty-cells", "Let an empty cell into a URL's path, or a DELETE."),
     value("--command", "'prog {{col}}'", "Run this for each row."),
     value("--id-column", "NAME", "The column that holds ids, with a template."),
     value("--priority-column", "NAME", "The column that holds priorities, with a template."),

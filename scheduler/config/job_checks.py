@@ -1,6 +1,7 @@
 """Checking the jobs that files hold. `check` and a real run both do it here, and so agree."""
 
 import contextlib
+import shlex
 from collections.abc import Iterator, Sequence
 
 import msgspec
@@ -104,7 +105,7 @@ class JobChecker:
                 yield None
                 continue
             if spec.command is not None and not may_run_commands:
-                commands.append(spec.masked(masker).summary())
+                commands.append(shlex.join(spec.masked(masker).command or ()))
                 if len(commands) == _COMMANDS_SHOWN:
                     break
             else:

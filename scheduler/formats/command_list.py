@@ -1,8 +1,8 @@
 """A plain list of commands, one to a line, as people give to GNU parallel or xargs.
 
-A line of plain words becomes a list of arguments. One that needs a shell, for a pipe or a
-variable, is given to `sh`, and `check` shows that. Each line is a job by itself, so lines that
-mean something only to the lines after them are refused.
+A line of plain words becomes a list of arguments. One that needs a shell, for a pipe or a variable,
+is given to `sh` or `bash`, and `check` shows that. Each line is a job by itself, so lines that mean
+something only to the lines after them are refused.
 """
 
 import re
@@ -19,6 +19,8 @@ _QUOTED = re.compile(r"""\\.|'[^']*+'|"(?:[^"\\$`]++|\\[^$`])*+\"""")
 _FOR_A_SHELL = re.compile(
     r'["|&;<>()$`*?\[]|\{\{|(^|\s)[~#]|^\w+=|^(exit|command|exec|type|!)(\s|$)'
 )
+# `$'text'` is `$_` by then.
+_FOR_BASH = re.compile(r"\{(?>[^{}\s]*?(,|\.\.))[^{}\s]*+\}|&>|\|&|\[\[|<<<|[<>]\(|\$_|\$RANDOM")
 _FOR_CMD = re.compile(r"[|&<>]|%\w+%")
 _PART_OF_A_SCRIPT = re.compile(
     r"(then|do|done|fi|else|elif|esac|[{}])(\s|;|$)|(cd|export|set|source|\.|unset)\s[^;&|]*$"
@@ -38,9 +40,10 @@ def _exists(program: str) -> bool:
 
 
 def read_commands(text: Text) -> Iterator[Item]:
+    shell = "bash" if re.match(r"#!.*\bbash\b", text.head(200)) else "sh"
     for number, line in _joined_lines(text):
         try:
-            yield ParsedJob(number, JobSpec(command=_words(line)))
+            yield ParsedJob(number, JobSpec(command=_words(line, shell)))
         except ValueError as error:
             yield BadRow(number, str(error))
 
@@ -61,7 +64,7 @@ def _joined_lines(text: Text) -> Iterator[tuple[int, str]]:
         yield first, "".join(begun).strip()
 
 
-def _words(line: str) -> list[str]:
+def _words(line: str, shell: str) -> list[str]:
     words, bare = split_command(line), _QUOTED.sub("_", line)
     if _PART_OF_A_SCRIPT.match(bare):
         raise ValueError(
@@ -71,6 +74,8 @@ def _words(line: str) -> list[str]:
     if sys.platform == "win32":
         if _FOR_CMD.search(bare):
             raise ValueError("this line needs a shell: put it in a .cmd file, and name that here")
+    elif _FOR_BASH.search(bare):
+        return ["bash", "-c", line]
     elif _FOR_A_SHELL.search(bare):
-        return ["sh", "-c", line]
+        return [shell, "-c", line]
     return words

@@ -57,7 +57,7 @@ def detect(head: str, suffix: str, recipe: Recipe) -> str:
         return "postman"
     if ANTHROPIC_DOCUMENT.match(head):
         return "anthropic-batch"
-    if _CURL.match(first):
+    if _CURL.match(lines[1] if first.startswith("```") and lines[1:] else first):
         return "curl"
     if _REQUEST_LINE.match(first) or DEFINITION.match(first) or suffix in (".http", ".rest"):
         return "http" if suffix in (".http", ".rest") or not _only_targets(every) else "vegeta"

@@ -14,9 +14,10 @@ from scheduler.formats.cells import link_of, shown, value_of
 from scheduler.formats.escapes import as_text
 from scheduler.formats.text import decode_exactly
 from scheduler.model.errors import NeedsConsent
+from scheduler.model.media_types import media_type_of
 
 PLACEHOLDER = re.compile(r'\{\{\s*+([^{}"\n]{0,199}?[^{}"\s])\s*+\}\}')
-_MODIFIED = re.compile(r"\$(raw|link|value|file|base64)\s+(.+)")
+_MODIFIED = re.compile(r"\$(raw|link|value|file|base64|type)\s+(.+)")
 _XML_MARKS = re.compile(r"<!\[CDATA\[|]]>|<!--|-->|[<>\"']")
 _XML_CLOSERS = {"<![CDATA[": "]]>", "<!--": "-->", "<": ">", '"': '"', "'": "'"}
 _AUTHORITY = re.compile(r"https?://[^/?#]*", re.IGNORECASE)
@@ -116,8 +117,8 @@ class Filler(NamedTuple):
     def fill(self, pattern: Pattern) -> str:
         return "".join([part if isinstance(part, str) else self._value(part) for part in pattern])
 
-    def fill_url(self, pattern: Pattern, allow_empty: bool) -> str:
-        """A cell cannot add, drop or climb a step of the path."""
+    def fill_url(self, pattern: Pattern, *, allow_empty: bool, deletes: bool) -> str:
+        """A cell cannot add, drop or climb a step of the path, nor widen what it `deletes`."""
         start = rest = unfilled = ""
         if leader := _leader(pattern):
             if not (start := self._value(leader)):
@@ -127,15 +128,14 @@ class Filler(NamedTuple):
             start, pattern = start.partition("#")[0], pattern[2:]
         for part in pattern:
             value = part if isinstance(part, str) else self._value(part)
-            if (
-                isinstance(part, Blank)
-                and not (value or allow_empty)
-                and _ends_in_a_path(start + rest)
-            ):
-                raise ValueError(
-                    f"its {part.column!r} cell is empty, which would send it to another path. "
-                    "If that is meant, allow empty cells"
-                )
+            if isinstance(part, Blank) and not (value or allow_empty):
+                in_path = _ends_in_a_path(start + rest)
+                if in_path or deletes:
+                    risk = "would send it to another path" if in_path else "could delete much more"
+                    raise ValueError(
+                        f"its {part.column!r} cell is empty, which {risk}. "
+                        "If that is meant, allow empty cells"
+                    )
             rest, unfilled = rest + value, unfilled + (value if isinstance(part, str) else "x")
         if "?" in start:
             return start + ("&" + rest[1:] if rest.startswith("?") else rest)
@@ -150,6 +150,8 @@ class Filler(NamedTuple):
             cell = link_of(cell, column)
         elif modifier == "value":
             cell = value_of(cell)
+        elif modifier == "type":
+            cell = media_type_of(as_text(cell))
         try:
             if modifier == "file":
                 cell = decode_exactly(self.read_file(as_text(cell)))

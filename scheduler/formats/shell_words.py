@@ -29,6 +29,7 @@ _BASH = re.compile(
     r"""|(?P<redirect><<<|<<-?|<(?!\()|&>>?|>[>&|]?(?!\())|(?P<end>[\n;]|&&?|\|[|&]?)"""
     r"""|'(?P<single>[^']*+)'|\$'(?P<ansi>(?:[^'\\]++|\\.)*+)'"""
     r"""|\$?"(?P<double>(?:[^"\\]++|\\.)*+)"|\\(?P<escaped>.)"""
+    r"""|(?P<variable>\$[A-Za-z_]\w*+|\$\{\w++\})"""
     r"""|(?P<plain>[^ \t\n;&'"\\$`|<>]++|\$(?![\w{(\['"@*#?$!-]))""",
     re.DOTALL | re.ASCII,
 )
@@ -38,6 +39,10 @@ _ANSI = re.compile(
     re.DOTALL,
 )
 _ANSI_LETTERS = dict(zip("abeEfnrtv\\'\"?", "\a\b\x1b\x1b\f\n\r\t\v\\'\"?", strict=True))
+# Docs write these for the reader to replace, and the shell would drop the rest of the word.
+_PLACEHOLDER = re.compile(r"(?P<plain><[\w.:-][\w .:-]{0,60}+(?<! )>)")
+_CUTS_A_WORD = re.compile(r"[&;<>](?![\s&<>]|curl\s)")
+_VARIABLE = re.compile(r"\$\{?\w+\}?")
 _HALVES = re.compile(r"\\\\|\\u(d[89ab][0-9a-f]{2})\\u(d[c-f][0-9a-f]{2})", re.IGNORECASE)
 _EXPANSION = r"(\$[A-Za-z0-9_{(\[@*#?$!-]|`)"
 _IN_DOUBLE = re.compile(r'\\([\\"$`\n])|' + _EXPANSION)
@@ -59,6 +64,7 @@ class Command:
     input_file: str | None = None
     saves_output: bool = False
     is_cut_at_nul: bool = False
+    fault: str = ""  # why it must not be sent
 
 
 def to_bytes(word: str) -> bytes:
@@ -89,6 +95,8 @@ class _Bash:
         while self._position < len(self._text):
             match = self._next_token()
             kind, command = str(match.lastgroup), self._command
+            if kind in ("redirect", "end"):
+                command.fault = command.fault or self._slip_at(match.start())
             if kind == "redirect":
                 self._begin_redirect(match[0])
             elif kind in ("gap", "end"):
@@ -113,10 +121,22 @@ class _Bash:
         text = self._text
         if not self._pieces and text[self._position] == "#":
             self._position = text.index("\n", self._position)
+        if placeholder := _PLACEHOLDER.match(text, self._position):
+            self._command.fault = f"write a value in place of {placeholder[0]}"
+            return placeholder
         if match := _BASH.match(text, self._position):
             return match
         is_quote = text.startswith(("'", '"', "$'", '$"'), self._position)
         raise Unreadable(NEVER_CLOSED if is_quote else NOT_EXPANDED, self._line)
+
+    def _slip_at(self, position: int) -> str:
+        """For a sign in the middle of an address, where the shell would cut it short."""
+        sign = self._text[position]
+        cuts = _CUTS_A_WORD.match(self._text, position)
+        text, is_quoted = self._pieces[-1] if self._pieces else ("", True)
+        if cuts and not is_quoted and ("?" in text or "/" in text):
+            return f"the shell would cut it short at its {sign}: put that word in quotes"
+        return ""
 
     def _begin_redirect(self, operator: str) -> None:
         if self._pieces in ([("0", False)], [("1", False)], [("2", False)]) and not self._redirect:
@@ -157,22 +177,35 @@ class _Bash:
                 lines.append(line + "\n")
             command.input_text = "".join(lines)
             if not any(is_quoted for _, is_quoted in pieces):
-                command.input_text = _unescaped(_IN_DOCUMENT, command.input_text, command.line)
+                command.input_text = _unescaped(_IN_DOCUMENT, command.input_text, command)
         self._documents = []
 
     def _unquoted(self, kind: str, text: str) -> str:
+        if kind == "variable":
+            self._command.fault = _not_expanded(text)
         if kind == "double":
-            return _unescaped(_IN_DOUBLE, text, self._line)
+            return _unescaped(_IN_DOUBLE, text, self._command)
         if kind == "ansi":
             text, nul, _ = _ANSI.sub(_ansi_escape, _HALVES.sub(_joined, text)).partition("\0")
             self._command.is_cut_at_nul |= bool(nul)
         return text
 
 
-def _unescaped(escapes: re.Pattern[str], text: str, line: int) -> str:
+def _not_expanded(variable: str) -> str:
+    return (
+        f"it uses the shell variable {variable[:60]}, and a job file expands nothing: write its "
+        "value, or for a key, leave that header out and give it to the run"
+    )
+
+
+def _unescaped(escapes: re.Pattern[str], text: str, command: Command) -> str:
     def replace(match: re.Match[str]) -> str:
         if match[2]:
-            raise Unreadable(NOT_EXPANDED, line)
+            variable = _VARIABLE.match(text, match.start())
+            if variable is None:  # A command inside it can have quotes of its own.
+                raise Unreadable(NOT_EXPANDED, command.line)
+            command.fault = _not_expanded(variable[0])
+            return match[0]
         return match[1].strip("\n")
 
     return escapes.sub(replace, text)

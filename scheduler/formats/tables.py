@@ -1,5 +1,6 @@
 """Finding a table's header, and turning its rows into jobs."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
@@ -18,6 +19,7 @@ Rows = Iterator[tuple[int, list[str] | str]]
 ROWS_SEARCHED = 50
 MAX_COLUMNS = 16_384
 _KNOWN = ("url", "id", "method", "body", "priority", "lane")
+_WITH_COMMA = re.compile(r"-?[0-9][0-9.]{0,20},[0-9][0-9.,]{0,20}")
 _STRAY = " \t\xa0\u200b\ufeff"
 
 
@@ -62,7 +64,7 @@ class Table:
         self.columns = [name for name, cell in zip(self._names, header, strict=True) if cell]
         self._rows = chain(head[index + 1 :], rows)
         self.notes = [] if notes is None else notes  # It adds to them as the rows are read.
-        self._has_repeated_header = self._has_rounded = False
+        self._has_repeated_header = self._has_odd_number = False
         if titles := sum(any(row) for row in cells[:index]):
             above = counted(titles, "row")
             self.notes.append(f"the header is on line {line}, and {above} above it made no job.")
@@ -91,12 +93,14 @@ class Table:
 
     def jobs(self, template: Template | None) -> Iterator[Item]:
         known = {name: key for name in self.columns if (key := column_key(name)) in _KNOWN}
+        if template and (name := template.in_single_braces(self.columns)):
+            self.notes.append(f"{{{name}}} in the URL is sent as it is. A cell is {{{{{name}}}}}.")
         for line, row in self.records():
             try:
                 if isinstance(row, str):
                     yield BadRow(line, row)
                 elif template is not None:
-                    self._note_rounding(line, row, template)
+                    self._note_numbers(line, row, template)
                     yield ParsedJob(line, template.apply(row))
                 else:
                     row = _plain(row, known)
@@ -106,17 +110,26 @@ class Table:
             except ValueError as error:
                 yield BadRow(line, str(error))
 
-    def _note_rounding(self, line: int, row: dict[str, str], template: Template) -> None:
-        if self._has_rounded or SheetCell not in map(type, row.values()):
+    def _note_numbers(self, line: int, row: dict[str, str], template: Template) -> None:
+        """The first that is not sent as the number that it is."""
+        if self._has_odd_number or not (template.bare or SheetCell in map(type, row.values())):
             return
         for name, cell in row.items():
             if is_rounded(cell) and column_key(name) in template.as_shown:
-                self._has_rounded = True
-                self.notes.append(
+                note = (
                     f"a number is sent as the sheet shows it: on line {line}, {value_of(cell)} is "
                     f"{cell}. For all its digits, write {{{{$value {name}}}}}."
                 )
-                return
+            elif _WITH_COMMA.fullmatch(value_of(cell)) and column_key(name) in template.bare:
+                note = (
+                    f"on line {line}, {cell} is sent as text, since its comma could mean decimals "
+                    "or thousands. JSON's numbers have only a decimal point."
+                )
+            else:
+                continue
+            self._has_odd_number = True
+            self.notes.append(note)
+            return
 
 
 def _plain(row: dict[str, str], known: dict[str, str]) -> dict[str, str]:

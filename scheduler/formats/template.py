@@ -68,7 +68,8 @@ class Template:
 
     A cell stays data: it cannot end a JSON string, add a step to a URL's path, or become a second
     argument. It needs `columns`, and if it `varies`, one row makes a different job each time.
-    Files that the cells name are found beside `origin`, as far as `options` allow.
+    Files that the cells name are found beside `origin`, as far as `options` allow. `as_shown`
+    and `bare` have the keys of the columns that go in as text, and outside quotes in JSON.
     """
 
     def __init__(
@@ -80,6 +81,7 @@ class Template:
         self._read_file = partial(read_neighbour, origin, options=self._options)
         self._sequence = itertools.count(1)
         self._url = url_pattern(recipe.url or "{{url}}") if recipe.url or recipe.has_body else []
+        self._deletes = (recipe.method or "").strip().upper() == "DELETE"
         self._headers = {name: pattern_of(value) for name, value in recipe.headers.items()}
         self._command = list(map(pattern_of, split_command(recipe.command or "")))
         self._body = BodyTemplate(recipe)
@@ -92,7 +94,7 @@ class Template:
         self.columns = [name for name in dict.fromkeys([*used, *mapped]) if name not in _BUILT_IN]
         self._links = _columns(each for each in blanks if each.modifier == "link")
         self._values = _columns(each for each in blanks if each.modifier == "value")
-        self._bare = _columns(each for each in blanks if each.escape is as_json_value)
+        self.bare = _columns(each for each in blanks if each.escape is as_json_value)
         self.as_shown = _columns(
             each for each in blanks if not each.modifier and each.escape is not as_json_value
         )
@@ -109,7 +111,9 @@ class Template:
         elif self._command:
             spec.command = [filler.fill(word) for word in self._command]
         elif self._url:
-            spec.url = filler.fill_url(self._url, recipe.allow_empty_cells)
+            spec.url = filler.fill_url(
+                self._url, allow_empty=recipe.allow_empty_cells, deletes=self._deletes
+            )
             spec.method = recipe.method
             spec.headers = {k: filler.fill(value) for k, value in self._headers.items()} or None
             self._body.fill(spec, filler)
@@ -121,6 +125,12 @@ class Template:
             spec.priority = whole_priority(text)
         return spec
 
+    def in_single_braces(self, columns: Iterable[str]) -> str | None:
+        """A column that the URL seems to mean, but that is not filled in."""
+        written = re.findall(r"(?<!\{)\{([^{}]+)\}(?!\})", self._recipe.url or "")
+        keys = set(map(column_key, written))
+        return next((name for name in columns if column_key(name) in keys), None)
+
     def _as_used(self, row: Mapping[str, Any]) -> Mapping[str, Any]:
         """The row as it is kept with the job. A mended template must find the same values there."""
         if SheetCell not in map(type, row.values()):
@@ -130,7 +140,7 @@ class Template:
             if isinstance(cell, SheetCell):
                 key = column_key(name)
                 link = cell.link if key in self._links else None
-                number = cell.number if key in self._bare else None
+                number = cell.number if key in self.bare else None
                 kept[name] = link or number or (value_of if key in self._values else str)(cell)
         return kept
 

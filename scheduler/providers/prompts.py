@@ -7,13 +7,22 @@ from scheduler.providers.presets import Provider
 
 
 def chat_template(
-    provider: Provider, model: str, system: str, prompt: str, max_tokens: int, stream: bool
+    provider: Provider,
+    model: str,
+    system: str,
+    prompt: str,
+    max_tokens: int,
+    stream: bool,
+    *,
+    picture: str | None = None,
 ) -> str:
+    """`picture` is the column that names a file to show with the prompt."""
     cap: Any = max_tokens
     for name in reversed(provider.cap_field.split(".")):
         cap = {name: cap}
     body: dict[str, Any] = {"model": model, **cap}
-    messages = [{"role": "user", "content": prompt}]
+    content = _with_picture(provider, prompt, picture) if picture else {"content": prompt}
+    messages = [{"role": "user", **content}]
     if system and provider.style == "anthropic":
         body["system"] = system
     elif system:
@@ -23,3 +32,13 @@ def chat_template(
     if stream and provider.style == "openai":
         body["stream_options"] = {"include_usage": True}
     return json.dumps(body | {"messages": messages}, indent=2, ensure_ascii=False)
+
+
+def _with_picture(provider: Provider, prompt: str, column: str) -> dict[str, Any]:
+    data, kind = f"{{{{$base64 {column}}}}}", f"{{{{$type {column}}}}}"
+    if provider.style == "ollama":
+        return {"content": prompt, "images": [data]}
+    picture = {"type": "image_url", "image_url": {"url": f"data:{kind};base64,{data}"}}
+    if provider.style == "anthropic":
+        picture = {"type": "image", "source": {"type": "base64", "media_type": kind, "data": data}}
+    return {"content": [picture, {"type": "text", "text": prompt}]}

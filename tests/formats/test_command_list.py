@@ -57,3 +57,9 @@ def test_a_table_whose_rows_begin_like_commands_is_a_table(separator):
         "http://localhost/1",
         "http://localhost/2",
     ]
+
+
+def test_bash_runs_what_only_bash_can():
+    jobs = read("touch f{1,2}\necho a &> b\necho $'a'\necho a > b\n", allow_commands=True)
+    assert [job.command[0] for job in jobs] == ["bash", "bash", "bash", "sh"]
+    assert read("#!/usr/bin/env bash\necho a > b", allow_commands=True)[0].command[0] == "bash"

@@ -1,3 +1,4 @@
+import contextlib
 import io
 import json
 import tracemalloc
@@ -10,9 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from scheduler.formats.detect import TITLES
+from scheduler.formats.reading import open_source
 from scheduler.formats.template import Template
 from scheduler.model.errors import InputError, NeedsConsent
-from scheduler.model.inputs import Recipe
+from scheduler.model.inputs import Input, ReadOptions, Recipe
 from tests.support.programs import SAMPLES
 from tests.support.reading import URL, notes_of, read
 
@@ -226,3 +228,29 @@ def test_what_another_tool_does_unexpectedly_is_noted(text, note):
 
 def test_blank_lines_before_a_body_are_not_a_part_of_it():
     assert read(f"POST {URL} HTTP/1.1\n\n\n<?xml ?>")[0].body == "<?xml ?>"
+
+
+@pytest.mark.parametrize(
+    ("rest", "cause"),
+    [
+        ("users/<id>/sessions", "write a value in place of <id>"),
+        ("users/<user id>?force=1", "write a value in place of <user id>"),
+        ("r -u <token>", "write a value in place of <token>"),
+        ("r?dry=0&id=7", "cut it short at its &"),
+        ("r;id=7", "cut it short at its ;"),
+        ("r?age>7", "cut it short at its >"),
+        ("r\n  -H 'If-Match: 7'", "end this one with"),
+        ("users/$ID", "the shell variable $ID"),
+        ('r -H "Authorization: Bearer ${KEY}"', "the shell variable ${KEY}"),
+    ],
+)
+def test_no_part_of_a_curl_command_that_is_not_whole_is_sent(rest, cause):
+    origin = Input("f", data=f"curl -X DELETE {URL}{rest}\ncurl {URL}a;curl {URL}b > c".encode())
+    with contextlib.closing(open_source(origin, ReadOptions())) as source:
+        first, *others = source.items
+    assert first.line == 1 and cause in first.cause
+    assert [item.spec.url for item in others if hasattr(item, "spec")] == [f"{URL}a", f"{URL}b"]
+
+
+def test_a_curl_command_in_a_markdown_fence():
+    assert read(f"```bash\ncurl {URL} -d 'a\n```\nb'\n```\n")[0].body == "a\n```\nb"

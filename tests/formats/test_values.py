@@ -16,6 +16,9 @@ from scheduler.formats.template import Template
 from scheduler.model.errors import InputError, NeedsConsent
 from scheduler.model.inputs import Recipe
 from scheduler.model.spec import encode_spec
+from scheduler.providers.attachments import attachments_of
+from scheduler.providers.presets import provider_presets
+from scheduler.providers.prompts import chat_template
 from sluiceway import Dispatcher
 from tests.support.reading import URL, meta_of, notes_of, read
 from tests.support.server import parts_of
@@ -240,3 +243,24 @@ def test_a_multipart_body_that_is_not_a_form_stays_as_it_is_written():
     assert read(CELLS, recipe=Recipe(url=URL, body=body))[1].body == body.replace(
         "{{team}}", "Sales"
     )
+
+
+def test_an_empty_cell_in_a_query_is_a_bad_row_only_for_a_delete():
+    assert read("id,a\n,1\n", recipe=Recipe(url=URL + "?id={{id}}"))[0].url == f"{URL}?id="
+    with pytest.raises(InputError, match="its 'id' cell is empty, which could delete much more"):
+        read("id,a\n,1\n", recipe=Recipe(url=URL + "?id={{id}}", method="delete"))
+
+
+def test_a_likely_slip_is_noted():
+    recipe = Recipe(url=URL + "{ID}", body='{"price": {{price}}}')
+    braces, comma = notes_of("id;price\n1;12\n2;12,50\n3;1,5\n", recipe=recipe)
+    assert "A cell is {{id}}" in braces and "on line 3, 12,50 is sent as text" in comma
+
+
+@pytest.mark.parametrize("provider", ["openai", "anthropic", "ollama"])
+def test_a_prompt_shows_its_picture_as_each_provider_takes_it(table, provider):
+    body = chat_template(provider_presets()[provider], "m", "", "Hi", 9, False, picture="photo")
+    [job] = read(table, recipe=Recipe(url=URL, body=body))
+    [picture] = attachments_of(json.loads(job.content()))
+    assert picture.length == len("iVBORwA=") and b"iVBORwA=" in job.content()
+    assert provider == "ollama" or b"image/png" in job.content()

@@ -100,3 +100,20 @@ def test_rows_upload_their_files_and_their_replies_are_saved(in_window, server):
     in_window(scene)
     assert parts_of(server.log[0])[0].get_payload(decode=True) == b"RIFF"
     assert [path.read_text() for path in Path("replies").iterdir()] == ["ok"]
+
+
+def test_a_prompt_takes_a_picture_from_a_column(in_window):
+    Path("t.csv").write_text("prompt,photo\nWhat is it?,a.png\n")
+    Path("a.png").write_bytes(b"PNG")
+
+    async def scene(window):
+        adding, _ = await offer(window, "t.csv")
+        form = adding.forms["A prompt to a language model"]
+        await until(form.isVisible)
+        type_in(form.model, "m")
+        pick(form.picture, "The column photo")
+        await until(
+            lambda: any(b"image/png;base64,UE5H" in j.spec.content() for j in adding.found.jobs)
+        )
+
+    in_window(scene)

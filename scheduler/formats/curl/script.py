@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import chain, pairwise
 
 from scheduler.formats.captured import Reading
 from scheduler.formats.curl.files import Files
@@ -14,6 +15,7 @@ from scheduler.formats.text import Text
 from scheduler.model.errors import NeedsConsent
 from scheduler.model.inputs import Input, ReadOptions
 
+_FENCE = re.compile(r"^```\w*$", re.MULTILINE)
 _PROGRAM = re.compile(r"(?:.*[/\\])?curl(?:\.exe)?")
 _START = r"^[^\S\n]*+curl"
 _BASH_FORM = re.compile(_START + r"\.exe .* \\$", re.MULTILINE)
@@ -26,11 +28,22 @@ _CMD_VARIABLE = re.compile(r"%(?![0-9A-F]{2})[A-Z_][A-Z0-9_]++%")
 
 def read_curl(text: Text, origin: Input, options: ReadOptions) -> Source:
     reading = Reading(origin, options)
-    return Source("curl", curl_items(text.whole(), reading), notes=reading.notes)
+    return Source("curl", curl_items(_without_fence(text.whole()), reading), notes=reading.notes)
+
+
+def _without_fence(script: str) -> str:
+    """Markdown's, around an example from some docs. Elsewhere it may be a part of a body."""
+    if not script.lstrip().startswith("```"):
+        return script
+    start, _, end = _FENCE.sub("", script, count=1).rpartition("\n```")
+    return start if start and not end.strip() else _FENCE.sub("", script, count=1)
 
 
 def curl_items(script: str, reading: Reading) -> Iterator[Item]:
-    for pipeline in _pipelines(_commands(script, reading)):
+    pipelines = _pipelines(_commands(script, reading))
+    for pipeline, following in pairwise(chain(pipelines, [[]])):
+        if following and following[0].words[0].startswith("-") and not pipeline[-1].fault:
+            pipeline[-1].fault = "the next line goes on with its options, so end this one with \\"
         if not any(map(_is_curl, pipeline)):
             yield BadRow(pipeline[0].line, _why_not_curl(pipeline[0]))
             continue
@@ -83,6 +96,8 @@ def _jobs(command: Command, before: Command | None, reading: Reading) -> Iterato
         if before is not None:
             reading.note("What follows curl in a pipeline is not run. Replies are in the results.")
         return
+    if fault := command.fault or (before and before.fault):
+        raise ValueError(fault)
     if command.follows == "||":
         raise ValueError("after ||, it would run only if another command failed")
     if command.saves_output:

@@ -19,8 +19,9 @@ from pathlib import Path, PurePosixPath
 import httpx
 
 from scheduler.model.errors import describe_os_error
+from scheduler.model.media_types import MEDIA_TYPES
 from scheduler.senders.http.bodies import TooLarge
-from scheduler.senders.http.uploads import MEDIA_TYPES, FileFault
+from scheduler.senders.http.uploads import FileFault
 
 MAX_BYTES = 100 * 10**9
 _LEAST_FREE = 16 * 2**20

@@ -5,7 +5,6 @@ file, where servers such as S3 go by the order.
 """
 
 import asyncio
-import mimetypes
 import re
 import secrets
 from collections.abc import AsyncIterator, Iterator
@@ -16,27 +15,11 @@ import httpx
 
 from scheduler.formats.captured import IN_FORM_QUOTES
 from scheduler.model.errors import describe_os_error
+from scheduler.model.media_types import media_type_of
 from scheduler.model.spec import JobSpec, Part
 
 _STEP = 2**18
 _BOUNDARY = re.compile(r';\s*boundary=(?:"([^"]+)"|([^\s;]+))', re.IGNORECASE)
-# Python's own table, so that a file has the same type on every machine.
-MEDIA_TYPES = mimetypes.MimeTypes()
-_OFFICE = "application/vnd.openxmlformats-officedocument"
-for _extension, _kind in {  # Python 3.11 lacks these, and APIs for sound and documents ask.
-    ".docx": f"{_OFFICE}.wordprocessingml.document",
-    ".flac": "audio/flac",
-    ".jsonl": "application/x-ndjson",
-    ".m4a": "audio/mp4",
-    ".md": "text/markdown",
-    ".ogg": "audio/ogg",
-    ".pptx": f"{_OFFICE}.presentationml.presentation",
-    ".wav": "audio/wav",
-    ".webp": "image/webp",
-    ".xlsx": f"{_OFFICE}.spreadsheetml.sheet",
-    ".xml": "application/xml",
-}.items():
-    MEDIA_TYPES.add_type(_kind, _extension)
 
 
 class FileFault(httpx.RequestError):
@@ -59,7 +42,7 @@ class Upload(httpx.AsyncByteStream):
         if spec.body_file is not None:
             self._pieces: list[bytes | _File] = [_found(spec.body_file)]
             if not any(name.lower() == "content-type" for name in spec.omit_headers or ()):
-                headers.setdefault("content-type", _type_of(spec.body_file))
+                headers.setdefault("content-type", media_type_of(spec.body_file))
         else:
             self._pieces = list(_form(parts := spec.multipart or [], _boundary_for(parts, headers)))
         self.size = sum(p.size if isinstance(p, _File) else len(p) for p in self._pieces)
@@ -108,11 +91,6 @@ def _read(file: _File, start: int) -> bytes:
     return data
 
 
-def _type_of(name: str) -> str:
-    kind, packed = MEDIA_TYPES.guess_type(Path(name).name)
-    return kind if kind and not packed else "application/octet-stream"
-
-
 def _boundary_for(parts: list[Part], headers: dict[str, str]) -> bytes:
     """The one that `headers` state, if no part can hold it. Otherwise it states a new one."""
     kind = headers.get("content-type", "multipart/form-data")
@@ -141,7 +119,7 @@ def _head_of(part: Part) -> str:
     if filename is None and part.file is not None:
         filename = Path(part.file).name
     if kind is None and filename:
-        kind = _type_of(filename)
+        kind = media_type_of(filename)
     disposition = f'form-data; name="{part.name.translate(IN_FORM_QUOTES)}"'
     if filename:
         disposition += f'; filename="{filename.translate(IN_FORM_QUOTES)}"'
