@@ -15,6 +15,15 @@ for _ in $(seq 100); do [ -s address ] && break; sleep 0.3; done
 [ "$(grep -c '"succeeded"' results.jsonl)" = 20 ]
 for name in results.xlsx report.html; do (alone export r.sluice --out $name); [ -s $name ]; done
 
+# The libraries for these are loaded only when they are needed.
+printf 'url,name\nhttp://localhost/,Jos\351 M\374ller\n' > western.csv
+(alone check western.csv) | grep -c 'José Müller'
+(alone check results.xlsx --url 'http://localhost/{{id}}') | grep -c '1%3A20'
+printf 'GIF89a\350\003\350\003\0\0\0' > a.gif
+echo '{"messages": [{"content": "?", "images": ["{{$base64 photo}}"]}]}' > body.json
+printf 'photo\na.gif\n' > photos.csv
+(alone check photos.csv --url http://localhost/ --template body.json) | grep -c R0lGOD
+
 printf 'import csv, httpx, sluiceway\ndef go(row):\n    return sluiceway.current_job().id\n' > h.py
 (alone run jobs.csv --handler h.py:go) | grep -c '"body":"1:20"'
 if [ "$(uname)" = Linux ]; then

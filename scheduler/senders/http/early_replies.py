@@ -7,8 +7,6 @@ reading would keep it waiting, and one that then closes would take the refusal w
 import asyncio
 from typing import Any
 
-import httpcore
-
 _READ_AT_ONCE = 2**16
 
 
@@ -25,6 +23,8 @@ class EarlyReply:
 
     async def write(self, data: bytes, timeout: float | None = None) -> None:
         """After a `WriteError`, httpcore goes on to read the reply."""
+        import httpcore  # httpx too loads it late, since it takes a tenth of the program's start.
+
         writing = asyncio.create_task(self._write(data, timeout))
         try:
             await asyncio.wait((writing, self._head), return_when=asyncio.FIRST_COMPLETED)
@@ -35,6 +35,8 @@ class EarlyReply:
             _abandon(writing)
 
     async def read(self, max_bytes: int, timeout: float | None = None) -> bytes:
+        import httpcore
+
         self._stream.read = self._read
         try:
             return await asyncio.wait_for(self._head, timeout)
