@@ -235,7 +235,7 @@ class AddJobs(FormDialog):
             count += f", {counted(found.problems.count, 'bad row')}"
         if not found.is_whole:
             count += " so far, and the file has more"
-        if len({(job.spec.summary(), job.spec.content()) for job in found.jobs}) == 1 < found.good:
+        if len({(job.text, job.spec.content()) for job in found.jobs}) == 1 < found.good:
             count += ". They look identical: is a {{column}} missing?"
         self.summary.setText("Preview" if found.error else f"Preview: {count}")
         problems = filter(None, [found.error, *found.problems.shown])

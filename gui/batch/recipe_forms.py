@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QCheckBox, QComboBox, QLineEdit, QPlainTextEdit, Q
 from gui.common.async_dialogs import spawn
 from gui.common.entries import Entry, EntryError, blamed_on, entries
 from gui.common.settings_fields import parse_field
-from gui.common.widgets import button, choice, choose, column, label, line, row, text_area
+from gui.common.widgets import button, choice, choose, label, line, row, text_area
 from gui.settings.editors import browse_for_handler
 from gui.settings.keys import IN_MEMORY, where_a_key_goes
 from scheduler.formats.template import content_type_in, split_headers
@@ -104,9 +104,10 @@ class RequestForm(RecipeForm):
             "form": f"One field to a line, as in title=Hello or file=@{file}{beside}",
         }
         self._body_entry = Entry(self.body)
-        url = column(self.url, self.allow_empty) if has_columns else None
+        empty_cells = [("", Entry(self.allow_empty))] if has_columns else []
         self.lay_out(
-            ("URL", Entry(self.url, url_help, url)),
+            ("URL", Entry(self.url, url_help)),
+            *empty_cells,
             ("Method", Entry(self.method, "Automatic is GET, or POST if there is a body.")),
             ("Headers", Entry(self.headers, _HEADERS_HELP)),
             ("Body is", Entry(self.body_kind)),

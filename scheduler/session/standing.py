@@ -195,6 +195,8 @@ def _otherwise(run: Session, waiting_for: str, limits: list[Wait]) -> tuple[Stat
         ends += [f"{counts.failed:,} failed"] if counts.failed else []
         ends += [f"{counts.cancelled:,} cancelled"] if counts.cancelled else []
         return Status.FINISHED, f"{_listed(ends)}."
+    if not counts.total and run.engine.core.limiter.paused:
+        return Status.PAUSED, "No jobs yet."
     if not limits or not counts.waiting or run.engine.core.suspensions:
         return Status.RUNNING, ""
     named = [f"{possessive(wait.lane or 'the run')} {limit_of(wait)}" for wait in limits]

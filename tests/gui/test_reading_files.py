@@ -11,7 +11,16 @@ from scheduler.api.plan import Plan
 from scheduler.model.inputs import Input
 from tests.support.forms import pick, tick, type_in
 from tests.support.server import parts_of
-from tests.support.window import answer, carry_out, click, dialog, finished, press_pause, until
+from tests.support.window import (
+    answer,
+    carry_out,
+    click,
+    dialog,
+    finished,
+    headline,
+    press_pause,
+    until,
+)
 
 REQUEST = "An HTTP request, from a template"
 
@@ -35,6 +44,7 @@ def test_a_file_that_is_not_unicode_opens_where_its_encoding_can_be_chosen(in_wi
         adding = await dialog(window, AddJobs)
         await until(lambda: adding.found.jobs)
         assert adding.reading.encoding.currentText() == "Assumed: Western European (Windows-1252)"
+        await until(lambda: headline(window) == "Paused")
         assert "Dvoøák" in adding.found.notes[0]
         pick(adding.reading.encoding, "Central European (Windows-1250)")
         await until(lambda: not adding.found.notes)
@@ -100,6 +110,23 @@ def test_rows_upload_their_files_and_their_replies_are_saved(in_window, server):
     in_window(scene)
     assert parts_of(server.log[0])[0].get_payload(decode=True) == b"RIFF"
     assert [path.read_text() for path in Path("replies").iterdir()] == ["ok"]
+
+
+def test_jobs_that_upload_different_files_do_not_look_identical(in_window):
+    Path("t.csv").write_text("name\na\nb\n")
+    Path("a").touch()
+    Path("b").touch()
+
+    async def scene(window):
+        adding, _ = await offer(window, "t.csv")
+        await until(lambda: adding.kind.currentData() == REQUEST)
+        form = adding.forms[REQUEST]
+        pick(form.body_kind, "A file")
+        type_in(form.body, "{{name}}")
+        type_in(form.url, "http://localhost/")
+        await until(lambda: adding.summary.text() == "Preview: 2 jobs")
+
+    in_window(scene)
 
 
 def test_a_prompt_takes_a_picture_from_a_column(in_window):
