@@ -8,7 +8,8 @@ import msgspec
 from scheduler.api.snapshots import RunState
 from scheduler.core.states import State as State
 from scheduler.model.arrays import Attempts
-from scheduler.model.inputs import Recipe
+from scheduler.model.columns import Cell
+from scheduler.model.inputs import Recipe, SavedRecipe
 from scheduler.model.work import Phase
 
 
@@ -122,6 +123,72 @@ class JobTemplate(msgspec.Struct, frozen=True):
     source: int
     name: str
     recipe: Recipe
+
+
+class Batch(msgspec.Struct, frozen=True):
+    """The rows of one input, and the recipe that is in force for them."""
+
+    number: int
+    name: str
+    path: Path | None
+    columns: list[str]  # of the input
+    recipe: SavedRecipe | None  # with the settings and limits as they are now
+    version: int
+    waiting: int  # or in flight
+    bad: int  # failed or flagged
+    good: int
+    spent_on_bad: float
+    spent_on_good: float
+
+
+class Answer(msgspec.Struct, frozen=True):
+    """What one attempt gave. Its texts are masked and cut."""
+
+    version: int  # of the recipe
+    cells: dict[str, Cell]  # by the name of the column to get back
+    text: str  # a model's answer, or else the reply
+    problem: str  # why it failed or does not fit, or empty
+
+
+class BatchRow(msgspec.Struct, frozen=True):
+    """One row of a batch. `JobDetail` has its request and its whole reply."""
+
+    job: int
+    line: int
+    id: str
+    cells: dict[str, str]
+    state: State
+    flag: str
+    answer: Answer | None  # None until it has ended
+    earlier: Answer | None  # the last one from another version of the recipe
+    waiting_for: str
+    cost: float
+    took: float | None
+    tokens: int | None  # in and out
+
+
+class Comparison(msgspec.Struct, frozen=True):
+    """A file's rows beside those of a batch, which is 0 if no row matched any."""
+
+    batch: int
+    name: str  # of that batch
+    new: int
+    changed: int
+    unchanged: int
+    absent: int  # jobs of the batch that the file does not have. They are left as they are.
+    sent: int  # the changed and unchanged rows that have been sent already
+    bad: int
+
+    def __str__(self) -> str:
+        text = f"{self.new:,} new, {self.changed:,} changed and {self.unchanged:,} unchanged"
+        return f"{text}; {self.absent:,} not in the file" if self.absent else text
+
+
+class Outlay(msgspec.Struct, frozen=True):
+    """A number of jobs, and the dollars that their latest attempts cost."""
+
+    jobs: int
+    dollars: float
 
 
 class NewAttempts(msgspec.Struct, frozen=True):

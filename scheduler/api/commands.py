@@ -1,6 +1,6 @@
 """Everything that an operator can do to a run. `session.commands` carries each one out."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 
@@ -12,6 +12,8 @@ from scheduler.core.limits import MAX_SLOTS as MAX_SLOTS
 from scheduler.core.limits import parse_duration as parse_duration
 from scheduler.model.exporting import Export
 from scheduler.model.inputs import Input, ReadOptions, Recipe
+
+MOST_TRIED = 200
 
 
 class Pause(Command, frozen=True):
@@ -178,10 +180,47 @@ class MendTemplate(Command, frozen=True):
     allow_outside_files: bool = False
 
 
+class EditCells(Command, frozen=True):
+    """Change cells of a job's row, and make its request anew. A `Retry` then sends it.
+
+    The job must be waiting, have ended badly, or be flagged. A flagged one becomes cancelled.
+    """
+
+    job: int
+    cells: dict[str, str]
+
+
+class SendAgain(Command, frozen=True):
+    """Queue jobs that have succeeded, by their batch's present recipe. They are paid for again."""
+
+    jobs: Selection
+
+
+class ChangeRecipe(Command, frozen=True):
+    """Make a batch's unfinished and failed jobs anew from a changed recipe.
+
+    With `only`, it is tried on those jobs, which go at once as for `TryRows`. Otherwise `redo`
+    says which ended ones go again: those that failed or are flagged, or also every other whose
+    request would change. It raises as `AddJobs` does.
+    """
+
+    batch: int
+    recipe: Recipe
+    settings: dict[str, Any] = {}  # for the recipe's lane
+    keys: dict[str, str] = {}
+    limits: dict[str, Any] = {}  # for the run
+    redo: Literal["none", "bad", "all"] = "none"
+    only: Annotated[list[int], msgspec.Meta(max_length=MOST_TRIED)] = []
+    allow_outside_files: bool = False
+
+
 class AddJobs(Command, frozen=True):
     """Add every job of the inputs, with the settings and the keys that they need, or none.
 
     It raises BadRows, NeedsConsent or MissingSecrets where the operator can supply what lacks.
+
+    With `updates`, the first input is another reading of that batch. Its rows are matched with
+    the batch's jobs, and only the new and the changed are sent.
     """
 
     inputs: list[Input]
@@ -190,6 +229,21 @@ class AddJobs(Command, frozen=True):
     keys: dict[str, str] = {}
     trial: Annotated[int, msgspec.Meta(ge=1)] | None = None
     pause: bool = False
+    limits: dict[str, Any] = {}  # for the run
+    updates: int | None = None
+    resend_unchanged: bool = False
+
+
+class TryRows(Command, frozen=True):
+    """Add the rows on these lines of the first input, and send them ahead of the others.
+
+    They go even if the run is paused, within its limits. One that has already succeeded with the
+    same request is left. Give the receipt's `batch` as `updates` in later tries, and in the
+    `AddJobs` that adds the rest. It returns at once: follow the rows with `BatchRows`.
+    """
+
+    batch: AddJobs
+    lines: Annotated[list[int], msgspec.Meta(min_length=1, max_length=MOST_TRIED)]
 
 
 class TryOne(Command, frozen=True):
@@ -218,6 +272,7 @@ class ExportResults(Command, frozen=True):
     """Write the results so far, or a report, to a file."""
 
     export: Export
+    jobs: Selection | None = None  # in this order; by default all, in the order of their files
 
 
 class StartLoadTest(Command, frozen=True):

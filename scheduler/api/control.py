@@ -32,6 +32,7 @@ class Receipt(msgspec.Struct, frozen=True):
     jobs: int = 0  # that were changed or added
     passed_over: int = 0  # selected jobs to which the command does not apply
     notes: list[str] = []  # what else the operator should be told
+    batch: int = 0  # the number of the one that was added, tried or changed
 
 
 class Ending(msgspec.Struct, frozen=True):

@@ -34,6 +34,8 @@ class Plan:
     reopen: bool = False
     even_in_part: bool = False  # reopen it although its latest records are missing
     resend_unknown: bool = False
+    resend_unfit: bool = False
+    update: Input | None = None  # a corrected file for a reopened run, read by `options`
     start: bool = False  # otherwise the run waits, paused, for the operator
     trial: int | None = None
     probe: bool = False

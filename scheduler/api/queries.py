@@ -5,6 +5,7 @@ from typing import Annotated, Any
 import msgspec
 
 from scheduler.api import answers
+from scheduler.api.commands import AddJobs
 from scheduler.api.control import Query
 from scheduler.api.plan import LoadTest
 from scheduler.api.plots import Series
@@ -60,6 +61,7 @@ class JobPage(Query[list[answers.JobLine]], frozen=True):
     """The table's lines for these jobs."""
 
     jobs: Annotated[list[int], msgspec.Meta(max_length=PAGE_SIZE)]
+    whole: bool = False  # with cells uncut, as for copying
 
 
 class JobDetail(Query[answers.Detail], frozen=True):
@@ -90,6 +92,40 @@ class TemplateOf(Query[answers.JobTemplate], frozen=True):
     """The template that made a job, for `MendTemplate`. Raises InputError if none did."""
 
     job: int
+
+
+class Batches(Query[list[answers.Batch]], frozen=True):
+    """The run's batches, in the order in which they were added."""
+
+
+class BatchRows(Query[list[answers.BatchRow]], frozen=True):
+    """Rows of a batch with their answers: of these jobs, or else of its first `PAGE_SIZE`."""
+
+    batch: int
+    jobs: Annotated[list[int], msgspec.Meta(max_length=PAGE_SIZE)] = []
+
+
+class CompareRows(Query[answers.Comparison], frozen=True):
+    """How the first input's rows compare with the batch that it `updates`, or the most alike.
+
+    It reads the whole input, and raises as `AddJobs` does, but passes over bad rows.
+    """
+
+    batch: AddJobs
+
+
+class CostOf(Query[answers.Outlay], frozen=True):
+    """How many of these jobs have succeeded, and what that cost: about what `SendAgain` would."""
+
+    jobs: Selection
+
+
+class Models(Query[list[str]], frozen=True):
+    """The models that a server lists, asked with these settings of a lane, which are not kept."""
+
+    settings: dict[str, Any]
+    lane: str | None = None
+    keys: dict[str, str] = {}
 
 
 class Failures(Query[list[answers.FailureCount]], frozen=True):

@@ -1,9 +1,29 @@
 """The body of a chat request, from a plain form."""
 
 import json
+from collections.abc import Sequence
 from typing import Any
 
-from scheduler.providers.presets import Provider
+from scheduler.model.columns import AnswerColumn
+from scheduler.model.inputs import ModelCall, Recipe
+from scheduler.providers.presets import Provider, provider_presets
+
+
+def model_recipe(call: ModelCall, columns: Sequence[AnswerColumn]) -> Recipe:
+    """Its lane is named after the provider. Raises InputError if the call is unsound."""
+    provider = provider_presets()[call.provider]
+    body = chat_template(
+        provider,
+        call.name,
+        call.system,
+        call.prompt,
+        call.max_tokens,
+        call.stream,
+        picture=call.picture,
+    )
+    return Recipe(
+        url=provider.chat_path, body=body, lane=provider.name, model=call, columns=list(columns)
+    )
 
 
 def chat_template(

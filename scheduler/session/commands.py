@@ -5,6 +5,7 @@ from difflib import get_close_matches
 
 from scheduler.api import commands
 from scheduler.api.control import Command, Receipt
+from scheduler.api.selections import Selection
 from scheduler.model.errors import InputError
 from scheduler.model.exporting import Export
 from scheduler.model.settings import (
@@ -51,7 +52,7 @@ class Commands:
     ) -> None:
         self._run, self._engine, self._operator = run, run.engine, Operator(run.engine)
         self._batches, self._load_tests = batches, load_tests
-        self._jobs = JobCommands(run, finder)
+        self._finder, self._jobs = finder, JobCommands(run, finder)
         self._output = output
         self._turns = Turns(run.engine)
 
@@ -76,8 +77,8 @@ class Commands:
                 return await try_first(run, batch)
             case commands.CarryOut(plan):
                 return await planned.carry_out(run, plan, self._batches, self._output)
-            case commands.ExportResults(export):
-                return await self._export(export)
+            case commands.ExportResults(export, jobs):
+                return await self._export(export, jobs)
             case commands.SetKeys(keys, remember):
                 lifted = self._operator.set_keys(keys)
                 await save_keys(run, keys, remember=remember)
@@ -227,12 +228,13 @@ class Commands:
         self._run.set_title(title)
         return Receipt(self._operator.log(f"Renamed the run to {self._run.title}"))
 
-    async def _export(self, export: Export) -> Receipt:
+    async def _export(self, export: Export, selection: Selection | None) -> Receipt:
         run = self._run
+        jobs = None if selection is None else await self._finder.select(selection)
         run.recorder.save_plots()
         await run.recorder.writer.flush()
         masker = run.engine.secrets.masker
-        notes = await asyncio.to_thread(write_export, run.file.path, export, masker)
+        notes = await asyncio.to_thread(write_export, run.file.path, export, masker, jobs)
         return Receipt(self._operator.log(f"Exported to {export.path}"), notes=notes)
 
     def _pause_load_test(self, paused: bool) -> Receipt:

@@ -11,6 +11,7 @@ from typing import BinaryIO
 import msgspec
 
 from scheduler.analysis.report import report
+from scheduler.api.selections import Jobs
 from scheduler.core.states import ENDED, FAILED, UNKNOWN
 from scheduler.formats.openai_batch import openai_output
 from scheduler.formats.result_lines import as_line, rerunnable_line, result_fields
@@ -87,7 +88,9 @@ def _is_input(path: Path, used: Path | Recipe) -> bool:
         return False
 
 
-def write_export(run_path: Path, export: Export, masker: Masker | None = None) -> list[str]:
+def write_export(
+    run_path: Path, export: Export, masker: Masker | None = None, jobs: Jobs | None = None
+) -> list[str]:
     """May block. Gives back what the user should be told about the file."""
     with contextlib.closing(RunFile.read(run_path, check=False, even_in_part=True)) as file:
         check_export(export, inputs_of(file))

@@ -119,7 +119,20 @@ class Intake:
         path = str(origin.path.resolve()) if origin.path else ""
         recipe = as_json(options.recipe) if source.templated else ""
         self._sources.append(
-            SourceRow(number, origin.name, path, source.format, as_json(source.columns), recipe)
+            SourceRow(
+                number,
+                origin.name,
+                path,
+                source.format,
+                as_json(source.columns),
+                recipe,
+                number,
+                1,
+                "",
+                "",
+                0,
+                False,
+            )
         )
 
     def _stage(self, source: int, jobs: list[CheckedJob]) -> int:

@@ -24,7 +24,7 @@ class JobLines:
         self._names: dict[int, tuple[str, str]] = {}
         self._edits = 0
 
-    def page(self, jobs: list[int]) -> list[JobLine]:
+    def page(self, jobs: list[int], *, whole: bool = False) -> list[JobLine]:
         if self._edits != self._run.recorder.edits or len(self._names) > _NAMES_KEPT:
             self._names, self._edits = {}, self._run.recorder.edits
         return [self._line(job) for job in jobs]

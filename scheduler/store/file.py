@@ -1,7 +1,7 @@
 """Making, checking, reading and removing a run file.
 
 There are three ways in. `create` makes a file and owns it. `own` takes over one that exists, and
-upgrades its format. `read` takes no lock, changes no record, and works while another process owns
+upgrades its format, keeping a copy. `read` takes no lock, changes no record, and works while another process owns
 the run; it sees an older format as the current one, through views.
 
 Each refuses a file rather than lose work. An existing file is replaced only if it is empty, or is a
@@ -67,7 +67,8 @@ def is_part_of_a_run(path: Path) -> bool:
 def remove_run(path: Path) -> None:
     lock = RunLock(path)
     try:
-        for part in (companion(path, LOG), companion(path, INDEX), path.resolve(), path):
+        beside = (companion(path, LOG), companion(path, INDEX), *migrations.originals_of(path))
+        for part in (*beside, path.resolve(), path):
             part.unlink(missing_ok=True)
     finally:
         lock.release()
@@ -136,6 +137,9 @@ class RunFile:
             undo.callback(lock.release)
             with contextlib.closing(cls.read(path, even_in_part=even_in_part)) as before:
                 version, lacks_log = _format_of(before.db), before.lacks_log()
+                if version < FORMAT:
+                    with _plain_errors(path, "no copy can be made before its upgrade"):
+                        migrations.keep_original(before.db, path, version, is_whole=not lacks_log)
             if lacks_log:  # first, since an owner makes the file look whole
                 with contextlib.closing(connect_writer(path)) as db:
                     db.execute("INSERT OR REPLACE INTO meta VALUES ('lost_log', 'true')")

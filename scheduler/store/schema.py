@@ -1,8 +1,11 @@
-"""Format 2 of the run file. A change needs a new number, a migration and a new fixture.
+"""Format 3 of the run file. A change needs a new number, a migration and a new fixture.
 
 A job's row says what was asked for. Its row in `states` says where it stands and names its latest
 attempt, and each attempt names the one before. So a job's history is a chain of primary keys, and
 no table needs another index. A job that has not been touched has only its own row.
+
+A batch is the rows of one input. Each reading of that input, and each change of its recipe, is a
+row of `sources`, and a job names the one that last made its request.
 
 An attempt can be written when it starts and again when it ends. One without an end is how a
 reopened run knows what a crash cut off. The fields of each row type are in the order of its table's
@@ -16,18 +19,21 @@ import msgspec
 from scheduler.core.tokens import PLAIN, JobSize
 from scheduler.model.json_fields import json_or_none
 
-FORMAT = 2
+FORMAT = 3
 APPLICATION_ID = 0x534C5545
 SCRIPT_FUNCTION = 1  # marks a job of which the file has only the name
 
 # The part of an ended attempt's `spend` that is an upper bound, where there is such a part.
 ESTIMATES = "CREATE TABLE estimates (serial INTEGER PRIMARY KEY, dollars REAL)"
+ANSWERS = "TABLE answers (serial INTEGER PRIMARY KEY, version INTEGER, cells TEXT, problem TEXT)"
+EDITS = "TABLE edits (job INTEGER PRIMARY KEY, originals TEXT)"
 # A job's row never changes as it runs. Its state and its place have tables of their own, so
 # that the dispatcher and the operator never overwrite each other.
 TABLES = f"""
 CREATE TABLE meta (key TEXT PRIMARY KEY, value);
 CREATE TABLE sources (
-    number INTEGER PRIMARY KEY, name TEXT, path TEXT, format TEXT, columns TEXT, recipe TEXT);
+    number INTEGER PRIMARY KEY, name TEXT, path TEXT, format TEXT, columns TEXT, recipe TEXT,
+    batch INTEGER, version INTEGER, sheet TEXT, digest TEXT, rows INTEGER, trial INTEGER);
 CREATE TABLE jobs (
     job INTEGER PRIMARY KEY, id TEXT, source INTEGER, line INTEGER, lane TEXT,
     priority INTEGER, position INTEGER, demand TEXT, spec TEXT, cells TEXT);
@@ -45,6 +51,8 @@ CREATE TABLE events (number INTEGER PRIMARY KEY, time REAL, kind TEXT, text TEXT
 CREATE TABLE limits (time REAL PRIMARY KEY, settings TEXT);
 CREATE TABLE samples (number INTEGER PRIMARY KEY, experiment INTEGER, data BLOB);
 {ESTIMATES};
+CREATE {ANSWERS};
+CREATE {EDITS};
 """
 # Whether the job `j` counts. Those of an import do once the row of their source is written.
 COMMITTED = "(j.source = 0 OR j.source IN (SELECT number FROM sources))"
@@ -106,7 +114,7 @@ class PlaceRow(NamedTuple):
 
 
 class SourceRow(NamedTuple):
-    """A file whose jobs were added. They are numbered from 1."""
+    """One reading of a file, or one change of its recipe. They are numbered from 1."""
 
     number: int
     name: str
@@ -114,6 +122,28 @@ class SourceRow(NamedTuple):
     format: str
     columns: str  # a JSON list
     recipe: str  # JSON, or empty if its rows needed none
+    batch: int  # the number of its batch's first source
+    version: int  # of the recipe, counted from 1 in each batch
+    sheet: str
+    digest: str  # of the file's content, where that is known
+    rows: int  # that made jobs, or 0 if that is not known
+    trial: bool  # it was applied to a few rows only, to try it
+
+
+class AnswerRow(NamedTuple):
+    """What an attempt put in its recipe's columns. An attempt without one is of version 1."""
+
+    serial: int
+    version: int
+    cells: str  # a JSON object, or empty if it did not succeed or there are no columns
+    problem: str  # why they do not fit, or empty
+
+
+class EditRow(NamedTuple):
+    """The cells of a job's row that have been changed, as the first file had them."""
+
+    job: int
+    originals: str  # a JSON object
 
 
 class AttemptRow(NamedTuple):

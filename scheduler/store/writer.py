@@ -26,7 +26,15 @@ from scheduler.model.settings import Settings
 from scheduler.store.changes import Changes
 from scheduler.store.file import RunFile
 from scheduler.store.meta import Key
-from scheduler.store.schema import AttemptRow, JobRow, SourceRow, StateRow, as_json
+from scheduler.store.schema import (
+    AnswerRow,
+    AttemptRow,
+    EditRow,
+    JobRow,
+    SourceRow,
+    StateRow,
+    as_json,
+)
 
 T = TypeVar("T")
 log = logging.getLogger("sluiceway")
@@ -101,6 +109,15 @@ class Writer:
         self._put("attempts", row)
         if estimated:
             self._put("estimates", (row.serial, estimated))
+
+    def put_answer(self, row: AnswerRow) -> None:
+        self._put("answers", row)
+
+    def put_edit(self, row: EditRow) -> None:
+        self._put("edits", row)
+
+    def set_flag(self, serial: int, flag: str) -> None:
+        self._execute("UPDATE attempts SET flag = ? WHERE serial = ?", flag, serial)
 
     def put_event(self, number: int, event: Event) -> None:
         self._put("events", (number, *event))
