@@ -1,78 +1,173 @@
 """Saving results, failures or a report."""
 
+import itertools
 import os
 from pathlib import Path
 
+from msgspec.structs import replace
 from PySide6.QtWidgets import QWidget
 
-from gui.common.async_dialogs import FormDialog, ask, pick_files, spawn
+from gui.common.async_dialogs import FormDialog, ask, pick_files, shown, spawn
 from gui.common.entries import Entry, EntryError, entries
 from gui.common.open_run import OpenRun
-from gui.common.widgets import button, choice, choose, line, row
+from gui.common.widgets import button, choice, choose, line, row, say
+from scheduler.api import queries
 from scheduler.api.answers import Source
 from scheduler.api.commands import ExportResults
-from scheduler.model.exporting import Export
+from scheduler.api.control import Receipt
+from scheduler.api.selections import Filter, Jobs, Ranges, Selection
+from scheduler.model.exporting import FORMAT_OF_SUFFIX, TABLE_FORMATS, Export
 
 _KINDS = {
     "xlsx": ("Excel workbook: your rows, with the results beside them", "-results.xlsx"),
     "csv": ("CSV: your rows, with the results beside them", "-results.csv"),
     "jsonl": ("JSON Lines: every reply, whole", "-results.jsonl"),
     "openai-batch": ("OpenAI batch output", "-batch-output.jsonl"),
-    "failures": ("Failures alone, as jobs to run again", "-failures.jsonl"),
+    "failures": ("Failures alone, to correct and run again", "-failures.jsonl"),
     "html": ("Report: plots, diagnosis and an audit of the limits", "-report.html"),
 }
+_PICKS_HELP = (
+    "Optional. Fields of JSON replies or answers, or headers, with commas between, "
+    "as in data.id, total, header:ETag."
+)
+
+# What the table has on offer: its name in the dialog, its number of jobs, and how to ask for them.
+Subset = tuple[str, int, Selection]
+
+
+async def export_results(
+    parent: QWidget, run: OpenRun, folder: str, kind: str, shown: Filter, selected: Jobs
+) -> str:
+    """Gives a line that says what was done, or nothing if the user cancelled."""
+    subsets: list[Subset] = []
+    if replace(shown, sort="", descending=False) != Filter():
+        # The table's own order puts what is running first, which means nothing in a file.
+        in_order = shown if shown.sort else replace(shown, sort="none", descending=False)
+        subsets.append(("shown", len(await run.query(queries.FindJobs(in_order))), in_order))
+    if len(selected):
+        subsets.append(("selected", len(selected), Ranges.of(selected)))
+    sources = await run.query(queries.Sources())
+    return await ExportDialog(parent, run, sources, folder, kind, subsets).carry_out()
 
 
 class ExportDialog(FormDialog):
-    """Asks what to export and where. Afterwards `notes` holds what the user should be told."""
+    """Asks what to export and where, and writes it."""
 
     def __init__(
-        self, parent: QWidget, run: OpenRun, sources: list[Source], folder: str, kind: str = ""
+        self,
+        parent: QWidget,
+        run: OpenRun,
+        sources: list[Source],
+        folder: str,
+        kind: str = "",
+        subsets: list[Subset] | None = None,
     ) -> None:
         super().__init__(parent, "Export", "Export")
-        self._run, self._confirmed = run, Path()
-        self.notes: list[str] = []
+        self._run, self._confirmed, self._receipt = run, Path(), Receipt()
+        self._subsets = {name: jobs for name, count, jobs in subsets or () if count}
+        self._table = next((each for each in sources if each.format in TABLE_FORMATS), None)
         first = sources[0].path if sources else None
         self._stem = first.with_suffix("") if first else Path(folder or Path.home(), "sluiceway")
+        self._suggested = ""
         self.kind = choice("What to export", [(name, text) for name, (text, _) in _KINDS.items()])
-        is_table = any(source.format in ("csv", "tsv", "xlsx") for source in sources)
-        choose(self.kind, kind or ("xlsx" if is_table else "jsonl"))
+        choose(self.kind, kind or ("xlsx" if self._table else "jsonl"))
+        offered = [(name, f"The {name} rows ({n:,})") for name, n, _ in subsets or () if n]
+        self.rows = choice("Rows", [("", f"All rows ({run.snapshot.counts.total:,})"), *offered])
+        choose(self.rows, "shown")
         self.path = line("File")
         self.picks = line("Extra columns")
+        self._what = Entry(self.kind)
         where = row((self.path, 1), button("Browse…", lambda: spawn(self._browse())))
-        picks_help = (
-            "Optional. Fields of JSON replies, or headers, with commas between, "
-            "as in data.id, total, header:ETag."
-        )
         self.lay_out(
             entries(
-                ("&What", Entry(self.kind)),
+                ("&What", self._what),
+                ("&Rows", Entry(self.rows)),
                 ("&File", Entry(self.path, among=where)),
-                ("&Extra columns", Entry(self.picks, picks_help)),
+                ("&Extra columns", Entry(self.picks, _PICKS_HELP)),
             )
         )
-        self.kind.currentIndexChanged.connect(self._suggest)
-        self._suggest()
+        self.kind.currentIndexChanged.connect(self._follow_choices)
+        self.rows.currentIndexChanged.connect(self._follow_choices)
+        self.path.textChanged.connect(self._follow_name)
+        self._follow_choices()
         self.setMinimumWidth(640)
+
+    async def carry_out(self) -> str:
+        """Show it, and then whatever the user should know of the file."""
+        parent = self.parentWidget()
+        if await shown(self) and self._receipt.notes:
+            await ask(parent, self._receipt.text, "\n\n".join(self._receipt.notes), ["OK"])
+        return self._receipt.text
 
     async def apply(self) -> None:
         if not (name := self.path.text().strip()):
             raise EntryError(self.path, "enter the name of a file")
         path, kind = Path(os.path.expanduser(name)), self.kind.currentData()
-        by_name = path.suffix.lower() in (".xlsx", ".csv", ".tsv", ".html", ".jsonl")
-        kind = "" if by_name and kind not in ("openai-batch", "failures") else kind
+        if not path.suffix and not os.path.exists(path):
+            path = Path(f"{path}{Path(self._ending()).suffix}")
         picks = [part.strip() for part in self.picks.text().split(",") if part.strip()]
-        export = Export(path, kind, picks)
+        by_name = Export(path).format
+        export = Export(path, by_name if (kind, by_name) == ("csv", "tsv") else kind, picks)
         if os.path.isfile(path) and path != self._confirmed:
             answer = await ask(
                 self, f"{path.name} already exists", "Replace it?", ["Replace", "Cancel"]
             )
             if answer != "Replace":
                 raise EntryError(self.path, "choose another name")
-        self.notes = (await self._run.apply(ExportResults(export))).notes
+        say(self.problem, f"Writing {path.name}…")
+        self._receipt = await self._run.apply(ExportResults(export, self._subsets.get(self._rows)))
 
-    def _suggest(self) -> None:
-        self.path.setText(f"{self._stem}{_KINDS[self.kind.currentData()][1]}")
+    @property
+    def _rows(self) -> str:
+        """The name of the chosen subset, or nothing for all rows."""
+        return "" if self.kind.currentData() == "html" else str(self.rows.currentData())
+
+    def _ending(self) -> str:
+        kind = self.kind.currentData()
+        if kind == "failures" and self._table:
+            return f"-failures.{self._table.format}"
+        ending = _KINDS[kind][1]
+        if kind != "failures" and (jobs := self._subsets.get(self._rows)):
+            name = jobs.show if isinstance(jobs, Filter) and jobs.show != "all" else self._rows
+            return ending.replace("results", name)
+        return ending
+
+    def _follow_choices(self) -> None:
+        """A name of the user's own is kept, with an extension that suits."""
+        typed, ending = self.path.text().strip(), Path(self._ending())
+        if typed in ("", self._suggested):
+            copies = (f"-{n}" if n > 1 else "" for n in itertools.count(1))
+            names = (f"{self._stem}{ending.stem}{copy}{ending.suffix}" for copy in copies)
+            self._suggested = next(name for name in names if not os.path.exists(name))
+            self.path.setText(self._suggested)
+        elif self._kind_for(typed) != self.kind.currentData():
+            self.path.setText(os.path.splitext(typed)[0] + ending.suffix)
+        self._explain()
+
+    def _follow_name(self, name: str) -> None:
+        blocked = self.kind.blockSignals(True)
+        choose(self.kind, self._kind_for(name.strip()))
+        self.kind.blockSignals(blocked)
+        self._explain()
+
+    def _kind_for(self, name: str) -> str:
+        """The chosen kind, unless the name's extension belongs to another."""
+        kind = str(self.kind.currentData())
+        by_name = FORMAT_OF_SUFFIX.get(os.path.splitext(name)[1].lower(), kind)
+        suits = {"openai-batch": ("jsonl",), "failures": ("jsonl", *TABLE_FORMATS)}.get(kind, ())
+        return kind if by_name in suits else "csv" if by_name == "tsv" else by_name
+
+    def _explain(self) -> None:
+        kind, table = self.kind.currentData(), self._table
+        self.rows.setEnabled(kind != "html" and self.rows.count() > 1)
+        self.picks.setEnabled(kind not in ("html", "openai-batch"))
+        if kind == "xlsx" and table and table.path and table.format == "xlsx" and not self._rows:
+            text = f"A copy of {table.path.name}, with the new columns added."
+        elif kind == "failures":
+            text = "As .xlsx or .csv, a table with the reasons. As .jsonl, the jobs themselves."
+        else:
+            text = "The format follows the file's extension."
+        self._what.explain(text)
 
     async def _browse(self) -> None:
         for path in await pick_files(self, "Export to", self.path.text(), save=True):

@@ -9,8 +9,11 @@ from scheduler.model.json_fields import parse_path
 
 STDOUT = Path("-")
 LINE_FORMATS = ("jsonl", "openai-batch")
-EXPORT_FORMATS = (*LINE_FORMATS, "csv", "tsv", "xlsx", "html", "failures")
-_BY_SUFFIX = {".csv": "csv", ".tsv": "tsv", ".xlsx": "xlsx", ".html": "html", ".htm": "html"}
+TABLE_FORMATS = ("csv", "tsv", "xlsx")
+EXPORT_FORMATS = (*LINE_FORMATS, *TABLE_FORMATS, "html", "failures")
+FORMAT_OF_SUFFIX = {f".{name}": name for name in ("jsonl", *TABLE_FORMATS, "html")}
+FORMAT_OF_SUFFIX[".htm"] = "html"
+_NOT_WRITTEN = (".xls", ".xlsm", ".xlsb", ".ods", ".pdf", ".parquet")
 
 
 @dataclass(slots=True)
@@ -28,14 +31,21 @@ class Export:
 
     def __post_init__(self) -> None:
         suffix = self.path.suffix.lower()
-        if suffix in (".xls", ".ods", ".pdf", ".parquet") and not self.format:
+        if suffix in _NOT_WRITTEN and self.format in ("", "failures"):
             raise InputError(f"{self.path}: results can be .jsonl, .csv, .tsv, .xlsx or .html")
-        self.format = self.format or _BY_SUFFIX.get(suffix, "jsonl")
+        self.format = self.format or FORMAT_OF_SUFFIX.get(suffix, "jsonl")
         for path in self.picks:
             try:
                 parse_path(path)
             except ValueError as error:
                 raise InputError(str(error)) from None
+
+    @property
+    def table_format(self) -> str | None:
+        """None unless it is a table, as failures are when their file is named as one."""
+        by_name = FORMAT_OF_SUFFIX.get(self.path.suffix.lower())
+        name = by_name if self.format == "failures" else self.format
+        return name if name in TABLE_FORMATS else None
 
     @property
     def is_stream(self) -> bool:

@@ -18,6 +18,7 @@ from xml.etree.ElementTree import Element, ParseError, XMLPullParser
 from openpyxl.utils.escape import unescape
 
 from scheduler.formats.text import Unreadable
+from scheduler.system.taking_turns import give_way
 
 MAX_INFLATED = 1024 * 2**20
 MAX_HELD_IN_MEMORY = 200 * 2**20  # every part but the sheets is read whole
@@ -70,6 +71,7 @@ class Archive:
     def chunks(self, path: str) -> Iterator[bytes]:
         with self._zip.open(self._members[path.lower()]) as part:
             while chunk := part.read(_CHUNK):
+                give_way()
                 yield chunk
 
     def related(self, path: str) -> dict[str, tuple[str, str]]:
