@@ -26,16 +26,16 @@ def parse_path(path: str) -> tuple[str | int, ...]:
     return tuple(match[1] or int(match[2]) for match in matches)
 
 
-def pick(document: Any, path: str) -> Any:
-    """None where the document has no such field."""
+def pick(document: Any, path: str, absent: Any = None) -> Any:
+    """`absent` where the document has no such field."""
     for step in parse_path(path):
         if isinstance(document, dict):
-            document = document.get(str(step))
+            document = document.get(str(step), absent)
         elif isinstance(document, list) and (isinstance(step, int) or step.isdecimal()):
             index = int(step)
-            document = document[index] if -len(document) <= index < len(document) else None
+            document = document[index] if -len(document) <= index < len(document) else absent
         else:
-            return None
+            return absent
     return document
 
 
@@ -67,15 +67,15 @@ def whole_characters(text: str) -> str:
     return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
 
 
-def _float_or_text(text: str) -> float | str:
+def float_or_text(text: str) -> float | str:
     return number if isfinite(number := float(text)) else text
 
 
-def _int_or_text(text: str) -> int | str:
+def int_or_text(text: str) -> int | str:
     try:
         return int(text)
     except ValueError:  # Python converts no more than 4,300 digits.
         return text
 
 
-_LENIENT = json.JSONDecoder(parse_float=_float_or_text, parse_int=_int_or_text, parse_constant=str)
+_LENIENT = json.JSONDecoder(parse_float=float_or_text, parse_int=int_or_text, parse_constant=str)

@@ -17,6 +17,28 @@ from scheduler.providers.error_rules import ErrorRule, Status
 _READING_METHODS = ("GET", "HEAD", "OPTIONS")
 
 
+class Structured(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """One way in which a provider takes a schema for the answer, and when it can be used."""
+
+    form: str  # one of `common.forms`
+    models: tuple[str, ...] = ("*",)
+    is_shown: bool = False  # The model sees the schema, so the prompt need not repeat it.
+    can_stream: bool = True
+    takes_quotes: bool = True  # in a name or an option
+
+
+class ModelList(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """Where a provider lists its models, and the fields of that reply."""
+
+    path: str = "/v1/models"
+    items: str = "data"
+    name: str = "id"
+    prefix: str = ""  # that is no part of a name
+    more: str | None = None  # It is true while there is another page,
+    cursor: str | None = None  # which is asked for with this field's value
+    cursor_parameter: str | None = None  # in this parameter.
+
+
 class Provider(msgspec.Struct, frozen=True, eq=False, forbid_unknown_fields=True):
     """One API's address, way of passing a key, and habits. It names a key, and never holds one."""
 
@@ -43,6 +65,10 @@ class Provider(msgspec.Struct, frozen=True, eq=False, forbid_unknown_fields=True
     style: Literal["openai", "anthropic", "ollama"] | None = None
     chat_path: str = "/v1/chat/completions"
     cap_field: str = "max_tokens"
+    temperature_field: str = "temperature"
+    structured: list[Structured] = []
+    models: ModelList = ModelList()
+    priced_as: str | None = None  # its id in genai-prices
     plan: dict[str, Any] = {}
 
     @property
@@ -76,6 +102,7 @@ class CommonRules(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """What holds for every server, with a preset or without."""
 
     endpoints: list[str]
+    forms: dict[str, dict[str, Any]]
     errors: list[ErrorRule]
 
 
