@@ -3,16 +3,20 @@
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import cycle, islice
 from typing import Any, Self
 
+from scheduler.model.json_fields import pick
+from scheduler.practice.made_up_columns import answer_for
+from scheduler.providers.usage import text_of
+
+MODEL_LIST = {"object": "list", "data": [{"id": "practice", "object": "model"}], "has_more": False}
 _OPENING = "This is a practice answer to:"
 _LONGEST_ANSWER = 40
 
 
 @dataclass(slots=True)
 class Completion:
-    """A made-up answer to one chat request, which echoes it. It can be sent whole or streamed."""
+    """A made-up answer to a chat request, whole or streamed: its columns, or else an echo of it."""
 
     anthropic: bool
     model: str
@@ -23,7 +27,7 @@ class Completion:
     cut_short: bool
 
     @classmethod
-    def of(cls, request: Any, anthropic: bool) -> Self:
+    def of(cls, request: Any, anthropic: bool, turns: Iterator[int]) -> Self:
         """Raises ValueError for a request that a real API would refuse."""
         if not isinstance(request, dict) or not isinstance(request.get("messages"), list):
             raise ValueError("the body must be a JSON object with a list of messages")
@@ -32,11 +36,13 @@ class Completion:
             raise ValueError("max_tokens must be a positive whole number")
         texts = [str(m.get("content", "")) for m in request["messages"] if isinstance(m, dict)]
         size = len(str(request.get("system", ""))) + sum(map(len, texts))
-        source = f"{_OPENING} {texts[-1] if texts else ''}".split()
-        whole = min(len(source), _LONGEST_ANSWER)
-        words = [f"{word} " for word in islice(cycle(source), min(whole, cap or whole))]
+        echo = f"{_OPENING} {texts[-1] if texts else ''}".split()[:_LONGEST_ANSWER]
+        columns = answer_for(request, text_of(pick(request, "messages[-1].content")), turns)
+        source = columns.split(" ") if columns else echo
+        words = [f"{word} " for word in source[: cap or None]]
+        cut_short = len(words) < len(source)
         model, streams = str(request.get("model", "practice")), bool(request.get("stream"))
-        return cls(anthropic, model, streams, size // 4 + 1, cap, words, len(words) < whole)
+        return cls(anthropic, model, streams, size // 4 + 1, cap, words, cut_short)
 
     def document(self) -> dict[str, Any]:
         text = "".join(self.words).strip()

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 import json
 import time
 from collections.abc import Callable
@@ -14,7 +15,7 @@ from aiohttp import web
 from scheduler.model.errors import InputError, describe_os_error
 from scheduler.model.json_fields import json_or_none
 from scheduler.practice.conduct import Conduct, Window
-from scheduler.practice.models import Completion
+from scheduler.practice.models import MODEL_LIST, Completion
 from scheduler.practice.routes import Incident, Route
 from scheduler.providers.delays import decimal
 from scheduler.system.clock import monotonic
@@ -49,6 +50,7 @@ class PracticeServer:
         self._tokens = conduct.tokens and Window(conduct.tokens)
         self._workers = asyncio.Semaphore(conduct.capacity or 10**9)
         self._open = 0
+        self._turns = itertools.count(1)
         self._first_request: float | None = None
 
     async def serve(self, port: int, on_ready: Callable[[str], None], stop: asyncio.Event) -> None:
@@ -85,9 +87,12 @@ class PracticeServer:
         keys = (request.headers.get("x-api-key"), request.headers.get("authorization", "")[7:])
         if conduct.key and conduct.key not in keys:
             return _error(401, "invalid_api_key", "The key is wrong or missing.")
+        if request.path == "/v1/models" and request.method == "GET":
+            return web.json_response(MODEL_LIST)
         if request.path in _MODEL_PATHS and request.method == "POST":
             try:
-                completion = Completion.of(json_or_none(body), _MODEL_PATHS[request.path])
+                is_anthropic = _MODEL_PATHS[request.path]
+                completion = Completion.of(json_or_none(body), is_anthropic, self._turns)
             except ValueError as error:
                 return _error(400, "invalid_request_error", str(error))
         route = self._route_of(request.path)

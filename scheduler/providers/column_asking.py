@@ -32,6 +32,12 @@ def asking_for(columns: Sequence[AnswerColumn], provider: Provider, call: ModelC
     return Asking(fields, "" if way and way.is_shown else _instruction_for(columns))
 
 
+def has_structured_form(body: Any) -> bool:
+    """Whether a request to a model has one, whoever wrote it."""
+    fields = {field for form in common_rules().forms.values() for field in form}
+    return isinstance(body, dict) and "messages" in body and bool(fields & body.keys())
+
+
 def _suits(way: Structured, call: ModelCall, columns: Sequence[AnswerColumn]) -> bool:
     words = "".join(word for column in columns for word in (column.name, *column.one_of))
     return (

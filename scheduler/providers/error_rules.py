@@ -13,6 +13,7 @@ Means = Literal[
     "bad_key",
     "unauthorized",
     "no_model",
+    "no_schema",
     "too_large",
     "failed",
     "throttled",

@@ -11,7 +11,7 @@ from math import ceil
 from typing import Any, NamedTuple
 
 from scheduler.core.tokens import NOT_STATED, PLAIN, JobSize
-from scheduler.model.json_fields import json_or_none
+from scheduler.model.json_fields import json_or_none, pick
 from scheduler.model.spec import JobSpec
 from scheduler.providers.attachments import Attachment, attachments_of, plain_name
 
@@ -149,7 +149,8 @@ def _hidden_input(body: dict[str, Any], fields: Fields, attachments: list[Attach
     ):
         return NOT_STATED
     hidden = _CHAT_TEMPLATE + sum(each.most_tokens or 0 for each in attachments)
-    if tools or any(name in ("functions", "toolconfig", "outputformat") for name, _ in fields):
+    has_own_prompt = any(name in ("functions", "toolconfig", "outputformat") for name, _ in fields)
+    if tools or has_own_prompt or pick(body, "output_config.format"):
         hidden += _TOOL_PROMPT
     return hidden
 

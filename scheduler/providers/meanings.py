@@ -51,12 +51,18 @@ class Meaning(NamedTuple):
     prefix: str = ""
 
 
+NO_SCHEMA = Meaning(
+    Verdict.FAILED,
+    "status",
+    prefix="structured output is refused, so ask for the JSON in the prompt only: ",
+)
 _FOR_A_PERSON: dict[Means, Meaning] = {
     "billing": Meaning(Verdict.BLOCKED, "billing", prefix="billing problem: "),
     "quota": Meaning(Verdict.BLOCKED, "quota", prefix="the daily quota is used up: "),
     "bad_key": Meaning(Verdict.BLOCKED, "auth", prefix="the key is refused: "),
     "unauthorized": Meaning(Verdict.UNAUTHORIZED, "auth"),
     "no_model": Meaning(Verdict.FAILED, NO_MODEL, prefix="the model is not available: "),
+    "no_schema": NO_SCHEMA,
 }
 
 

@@ -9,11 +9,13 @@ from urllib.parse import parse_qsl, urlsplit
 
 from scheduler.core.attempt import Verdict
 from scheduler.model.credentials import credential_fields, is_credential
+from scheduler.model.json_fields import json_or_none
 from scheduler.model.reply_text import reply_text
 from scheduler.model.work import Outcome
 from scheduler.providers import graphql
+from scheduler.providers.column_asking import has_structured_form
 from scheduler.providers.error_documents import error_of, error_of_a_choice, message_of
-from scheduler.providers.meanings import Meaning, meaning_of
+from scheduler.providers.meanings import NO_SCHEMA, Meaning, meaning_of
 from scheduler.senders.judging.text import shortened
 from scheduler.senders.sender import Prepared
 
@@ -76,6 +78,8 @@ def _for_this_request(meaning: Meaning, prepared: Prepared, document: Any) -> Me
         if meaning.verdict is Verdict.UNAUTHORIZED and not is_for_a_model:
             return meaning._replace(verdict=Verdict.FAILED)
         return meaning._replace(prefix="no key was sent: ")
+    if meaning is NO_SCHEMA and not has_structured_form(json_or_none(bytes(prepared.spec.json))):
+        return meaning._replace(prefix="")
     if meaning.verdict is Verdict.THROTTLED and graphql.is_partial(document):
         spec = prepared.spec
         if not (spec.http_method == "GET" or graphql.is_query(spec)):
