@@ -6,8 +6,10 @@ from typing import Any
 
 import msgspec
 
+from scheduler.core.states import SUCCEEDED
+from scheduler.formats.result_picks import Picks
 from scheduler.model.credentials import is_credential
-from scheduler.model.json_fields import json_or_none, pick
+from scheduler.model.json_fields import json_or_none
 from scheduler.model.masking import MASK, Masker
 from scheduler.model.reply_text import exact_text, reply_text
 from scheduler.model.spec import decode_spec, encode_spec
@@ -15,7 +17,6 @@ from scheduler.providers.usage import answer_of
 from scheduler.store.results import Result
 from scheduler.store.schema import FINAL_URL, SAVED_AS, stored_headers
 
-_HEADER = "header:"
 _encode = msgspec.json.Encoder().encode
 _LINE_BREAKS = {
     "\u2028".encode(): rb"\u2028",
@@ -39,7 +40,7 @@ def as_line(fields: dict[str, Any]) -> bytes:
     return line + b"\n"
 
 
-def result_fields(result: Result, picks: list[str]) -> dict[str, Any]:
+def result_fields(result: Result, picks: Picks | None = None) -> dict[str, Any]:
     """A result line. The fields after `correlation_id` are there only where they apply."""
     headers = stored_headers(result.headers)
     text = exact_text(result.body, headers) if result.started is not None else None
@@ -82,21 +83,29 @@ def result_fields(result: Result, picks: list[str]) -> dict[str, Any]:
         fields["cost"] = round(result.spend, 8)
     if result.estimate:
         fields["cost_is_estimate"] = True
+    fields |= _answer_fields(result)
     if picks or result.flag or result.input_tokens is not None or result.first_token is not None:
         document = json_or_none((text or reply_text(result.body or b"", headers)).encode())
         if (answer := answer_of(document)) is not None:
             fields["answer"] = answer
         if picks:
-            fields["picked"] = {path: _picked(path, document, headers) for path in picks}
+            prose = text if document is None else answer
+            fields["picked"] = picks.of(document, prose, headers, result.state)
     return fields
 
 
-def _picked(path: str, document: Any, headers: dict[str, str]) -> Any:
-    if not path.lower().startswith(_HEADER):
-        return pick(document, path)
-    name = path[len(_HEADER) :].strip().lower()
-    value = headers.get(name)
-    return MASK if value and is_credential(name, value) else value
+def _answer_fields(result: Result) -> dict[str, Any]:
+    """An answer to an earlier recipe keeps the columns that it was asked for."""
+    fields: dict[str, Any] = {}
+    has_answer = result.state_number == SUCCEEDED
+    cells = json_or_none(result.answer_cells.encode()) if has_answer else None
+    if cells or result.asked.columns:
+        fields["columns"] = dict.fromkeys(result.asked.columns) | (cells or {})
+    if has_answer and result.problem:
+        fields["problem"] = result.problem
+    if result.asked.names_version:
+        fields["recipe_version"] = result.version
+    return fields
 
 
 def rerunnable_line(result: Result, masker: Masker) -> tuple[bytes, bool]:

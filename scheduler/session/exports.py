@@ -1,7 +1,6 @@
 """Writing a run's results to a file."""
 
 import contextlib
-import json
 import tempfile
 import uuid
 from collections.abc import Iterable, Iterator
@@ -9,25 +8,25 @@ from pathlib import Path
 from typing import BinaryIO
 
 import msgspec
+import numpy as np
 
 from scheduler.analysis.report import report
 from scheduler.api.selections import Jobs
 from scheduler.core.states import ENDED, FAILED, UNKNOWN
 from scheduler.formats.openai_batch import openai_output
 from scheduler.formats.result_lines import as_line, rerunnable_line, result_fields
-from scheduler.formats.result_tables import Layout, write_csv, write_xlsx
+from scheduler.formats.result_picks import Picks
 from scheduler.formats.text import Unreadable, decode_all
 from scheduler.model.errors import InputError, describe_os_error
 from scheduler.model.exporting import LINE_FORMATS, STDOUT, Export
 from scheduler.model.inputs import Recipe
 from scheduler.model.masking import Masker
 from scheduler.session.studies import study, study_file
+from scheduler.session.table_exports import LEFT_OUT, write_table
 from scheduler.store import meta
 from scheduler.store.file import RunFile, is_part_of_a_run
-from scheduler.store.results import Result, features_of, results
+from scheduler.store.results import Result, count_unfit, every_job, results
 from scheduler.store.status import count_in
-
-_LEFT_OUT = "Credentials typed into jobs are left out of this file."
 
 
 def check_export(export: Export, inputs: Iterable[Path | Recipe]) -> None:
@@ -50,9 +49,9 @@ def check_export(export: Export, inputs: Iterable[Path | Recipe]) -> None:
         raise InputError(f"{path}: it cannot be written: {describe_os_error(error)}") from None
 
 
-def result_line(export: Export, result: Result) -> bytes:
+def result_line(export: Export, picks: Picks, result: Result) -> bytes:
     is_batch = export.format == "openai-batch"
-    return as_line(openai_output(result) if is_batch else result_fields(result, export.picks))
+    return as_line(openai_output(result) if is_batch else result_fields(result, picks))
 
 
 def saved_export(file: RunFile) -> Export | None:
@@ -96,13 +95,30 @@ def write_export(
         check_export(export, inputs_of(file))
         try:
             with _replacing(export) as draft:
-                return _write(file, export, draft, masker or Masker())
+                return _write(file, export, draft, masker or Masker(), _in_order(file, jobs))
         except OSError as error:
             raise InputError(f"{export.path}: {describe_os_error(error)}") from None
 
 
-def write_lines(file: RunFile, export: Export, out: BinaryIO) -> None:
-    out.writelines(result_line(export, result) for result in results(file, ENDED))
+def write_lines(
+    file: RunFile, export: Export, out: BinaryIO, jobs: Jobs | None = None
+) -> list[str]:
+    picks, written = Picks(export.picks), 0
+    for result in results(file, ENDED, jobs):
+        out.write(result_line(export, picks, result))
+        written += 1
+    if jobs is None or written == len(jobs):
+        return picks.notes()
+    return [*picks.notes(), f"Jobs that have not ended ({len(jobs) - written:,}) have no line."]
+
+
+def _in_order(file: RunFile, jobs: Jobs | None) -> Jobs | None:
+    """Jobs that come by their numbers go in the order of their files. None stands for all."""
+    if jobs is None or (np.diff(jobs) < 0).any():
+        return jobs
+    every = every_job(file)
+    chosen = every[np.isin(every, jobs)]
+    return None if len(chosen) == len(every) else chosen
 
 
 @contextlib.contextmanager
@@ -120,7 +136,9 @@ def _replacing(export: Export) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
-def _write(file: RunFile, export: Export, path: Path, masker: Masker) -> list[str]:
+def _write(
+    file: RunFile, export: Export, path: Path, masker: Masker, jobs: Jobs | None
+) -> list[str]:
     if export.format == "html":
         studies = [study(file)]
         if export.compare_with is not None:
@@ -129,39 +147,28 @@ def _write(file: RunFile, export: Export, path: Path, masker: Masker) -> list[st
         return []
     if export.format in LINE_FORMATS:
         with path.open("wb") as out:
-            write_lines(file, export, out)
-        return []
-    if export.format == "failures":
-        return _write_failures(file, path, masker)
-    return _write_table(file, export, path, masker)
+            return write_lines(file, export, out, jobs)
+    if export.format != "failures":
+        return write_table(file, export, path, masker, jobs)
+    failed = results(file, frozenset({FAILED}), jobs)
+    if export.table_format:
+        numbers = np.fromiter((result.job for result in failed), np.int32)
+        notes = write_table(file, export, path, masker, numbers)
+    else:
+        notes = _write_job_lines(failed, path, masker)
+    if count := count_in(file, UNKNOWN):
+        notes.append(f"{count:,} unknown jobs are not included: they may have taken effect.")
+    if count := count_unfit(file):
+        notes.append(f"Answers that do not fit ({count:,}) are not failures, and are not included.")
+    return notes
 
 
-def _write_failures(file: RunFile, path: Path, masker: Masker) -> list[str]:
+def _write_job_lines(failed: Iterable[Result], path: Path, masker: Masker) -> list[str]:
     left_out = False
     with path.open("wb") as out:
-        for result in results(file, frozenset({FAILED})):
+        for result in failed:
             line, stripped = rerunnable_line(result, masker)
             out.write(line)
             left_out |= stripped
-    notes = []
-    if left_out:
-        notes.append(f"{_LEFT_OUT} Give headers again with -H, and put back whatever is now ***.")
-    if count := count_in(file, UNKNOWN):
-        notes.append(f"{count:,} unknown jobs are not included: they may have taken effect.")
-    return notes
-
-
-def _write_table(file: RunFile, export: Export, path: Path, masker: Masker) -> list[str]:
-    columns = [json.loads(source.columns) or ["request"] for source in file.sources()]
-    inputs = list(dict.fromkeys(name for names in columns for name in names)) or ["request"]
-    layout = Layout(inputs, export.picks, features_of(file))
-    rows = layout.rows(results(file), masker)
-    if export.format == "xlsx":
-        notes = write_xlsx(path, layout.header, rows)
-    else:
-        notes = write_csv(path, layout.header, rows, "\t" if export.format == "tsv" else ",")
-    if skipped := file.meta(meta.SKIPPED_ROWS):
-        notes.append(f"Rows that were skipped as bad ({skipped:,}) are not included.")
-    if layout.left_out_credentials:
-        notes.append(_LEFT_OUT)
-    return notes
+    advice = "Give its headers again, and put back whatever is now ***."
+    return [f"{LEFT_OUT} {advice}"] if left_out else []

@@ -21,6 +21,7 @@ from scheduler.session.standing import has_stopped
 from scheduler.store import meta
 from scheduler.store.file import RunFile
 from scheduler.store.parts import stat_of
+from scheduler.system.taking_turns import in_turns
 
 _WRITTEN_WITHIN = 5.0  # of its record in the run file, a result is in a streamed file
 
@@ -102,14 +103,15 @@ class Output:
             await stream.finish()
             self.problem = stream.problem
             has_repeats = stream.lines != sum(run.engine.core.jobs.counts[s] for s in ENDED)
-            if stream.problem or not (has_repeats or stream.was_replaced()):
-                return
-            if export.is_stream:
-                self.notes = ["A job that was retried has several result lines: its last counts."]
+            self.notes = stream.picks.notes()
+            if export.is_stream and has_repeats and not stream.problem:
+                self.notes += ["A job that was retried has several result lines: its last counts."]
+            is_right = not (has_repeats or stream.is_out_of_date() or stream.was_replaced())
+            if stream.problem or export.is_stream or is_right:
                 return
         if run.total and self._written_as_of != self._progress():
             try:
-                self.notes, self.problem = await asyncio.to_thread(self._write, export), None
+                self.notes, self.problem = await in_turns(self._write, export), None
             except InputError as error:
                 self.problem = str(error)
 
@@ -120,7 +122,7 @@ class Output:
             progress = self._progress()
             run.recorder.save_plots()
             await run.record()
-            self._writing = asyncio.ensure_future(asyncio.to_thread(self._write, export))
+            self._writing = asyncio.ensure_future(in_turns(self._write, export))
             try:
                 notes = await asyncio.shield(self._writing)
             except InputError as error:  # It is tried again at the close.
@@ -133,12 +135,11 @@ class Output:
 
     def _progress(self) -> object:
         core = self._run.engine.core
-        return core.next_serial, *core.jobs.counts
+        return core.next_serial, self._run.recorder.edits, *core.jobs.counts
 
     def _write(self, export: Export) -> list[str]:
         path = self._run.file.path
         if export.path != STDOUT:
             return write_export(path, export, self._run.engine.secrets.masker)
         with contextlib.closing(RunFile.read(path, check=False)) as file:
-            write_lines(file, export, sys.stdout.buffer)
-        return []
+            return write_lines(file, export, sys.stdout.buffer)

@@ -11,6 +11,7 @@ from queue import SimpleQueue
 from typing import BinaryIO
 
 from scheduler.core.states import ENDED, State
+from scheduler.formats.result_picks import Picks
 from scheduler.model.errors import InputError, describe_os_error
 from scheduler.model.exporting import STDOUT, Export
 from scheduler.model.work import Outcome
@@ -19,7 +20,7 @@ from scheduler.session.session import Session
 from scheduler.store.errors import DamagedRunFile
 from scheduler.store.file import RunFile
 from scheduler.store.parts import Identity, identity, stat_of
-from scheduler.store.results import result_of
+from scheduler.store.results import ResultReader
 from scheduler.system.threads import DaemonThreads
 
 log = logging.getLogger("sluiceway")
@@ -39,6 +40,9 @@ class ResultStream:
     def __init__(self, run: Session, export: Export, on_failure: Callable[[], None]) -> None:
         self.problem: str | None = None
         self.lines = 0  # A job that is retried after it has ended gets a second one.
+        self.picks = Picks(export.picks)
+        self._results = ResultReader(run.engine.run_id)
+        self._edits = run.recorder.edits
         self._run, self._export, self._on_failure = run, export, on_failure
         self._stdout = sys.stdout
         self._thread = DaemonThreads()
@@ -77,6 +81,10 @@ class ResultStream:
         with contextlib.suppress(InputError):
             RunFile.read(self._run.file.path, check=False).close()
 
+    def is_out_of_date(self) -> bool:
+        """Whether a job's row or answer may have been changed since its line was written."""
+        return self._run.recorder.edits != self._edits
+
     def was_replaced(self) -> bool:
         """Whether the lines have gone to a file that is no longer at its path."""
         export = self._export
@@ -110,9 +118,9 @@ class ResultStream:
             self._hand_over(job)
 
     def _line(self, reader: RunFile, job: int) -> bytes:
-        result = result_of(reader, self._run.engine.run_id, job)
+        result = self._results.read(reader, job)
         # It may have been retried since. Then it gets its line when it ends again.
-        return result_line(self._export, result) if result.state in ENDED else b""
+        return result_line(self._export, self.picks, result) if result.state in ENDED else b""
 
     def _hand_over(self, job: int) -> None:
         self._ended.put((self._reader(), job))

@@ -91,9 +91,9 @@ def export_run(path: Path, export: Export) -> Ending:
         total, left = count_jobs(file)
         if (lacks_log := file.lacks_log()) and total == left:
             raise MissingLog(path)
-        if export.path == STDOUT:
-            write_lines(file, export, sys.stdout.buffer)
-    notes = [] if export.path == STDOUT else write_export(path, export)
+        is_printed = export.path == STDOUT
+        notes = write_lines(file, export, sys.stdout.buffer) if is_printed else []
+    notes = notes if is_printed else write_export(path, export)
     if not lacks_log:
         return Ending(notes=notes)
     in_part = f"{MissingLog(path)}. Only the results from before them were exported."

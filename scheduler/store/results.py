@@ -1,29 +1,46 @@
 """Each job with its latest attempt, as every export needs it."""
 
 from collections.abc import Iterator
-from itertools import starmap
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from scheduler.core.budget import Charge
-from scheduler.core.states import QUEUED, State
+from scheduler.core.states import ENDED, QUEUED, State
 from scheduler.model.failures import JobError
 from scheduler.store import meta
+from scheduler.store.batches import batches_of, jobs_in_file_order, recipe_of
 from scheduler.store.errors import DamagedRunFile
 from scheduler.store.failures import error_of_job
 from scheduler.store.file import RunFile
 from scheduler.store.schema import COMMITTED, FINAL_URL, SAVED_AS
+from scheduler.system.taking_turns import give_way
 
+_CHUNK = 500
 # An attempt that never ended stays charged at what it had reserved.
 _ESTIMATE = "CASE WHEN a.ended IS NULL THEN a.spend ELSE e.dollars END"
-_SELECT = f"""
+_FIELDS = f"""
 SELECT j.job, j.id, j.source, j.lane, coalesce(p.priority, j.priority), j.spec, j.cells,
        coalesce(s.state, {QUEUED:d}), coalesce(s.tries, 0), coalesce(s.note, ''), a.status, a.kind,
        a.message, a.flag, a.started, a.ended, a.first_token, a.input_tokens, a.output_tokens,
        a.spend, {_ESTIMATE}, coalesce(a.headers, ''), a.stderr, coalesce(a.body, x''),
-       substr(?1, 1, 12) || '-' || a.serial
-FROM jobs j LEFT JOIN states s USING (job) LEFT JOIN places p USING (job)
-LEFT JOIN attempts a ON a.serial = s.attempt LEFT JOIN estimates e ON e.serial = a.serial
-"""
+       substr(?1, 1, 12) || '-' || a.serial, iif(a.serial IS NULL, NULL, coalesce(n.version, 1)),
+       coalesce(n.cells, ''), coalesce(n.problem, ''), coalesce(d.originals, '')"""
+# A job that has been queued again still names the attempt that succeeded, which no longer counts.
+_JOINS = f"""
+LEFT JOIN states s ON s.job = j.job LEFT JOIN places p ON p.job = j.job
+LEFT JOIN attempts a ON a.serial = s.attempt
+    AND (a.verdict != 'SUCCEEDED' OR s.state IN ({",".join(f"{each:d}" for each in ENDED)}))
+LEFT JOIN estimates e ON e.serial = a.serial LEFT JOIN answers n ON n.serial = a.serial
+LEFT JOIN edits d ON d.job = j.job"""
+
+
+class Asked(NamedTuple):
+    """What a job's batch gets back, by the recipe that is in force."""
+
+    columns: tuple[str, ...] = ()
+    names_version: bool = False  # whether its results say which version of the recipe gave them
 
 
 class Result(NamedTuple):
@@ -54,6 +71,11 @@ class Result(NamedTuple):
     stderr: bytes | None
     body: bytes
     correlation_id: str | None
+    version: int | None  # of the recipe
+    answer_cells: str  # a JSON object, or empty
+    problem: str  # why they do not fit
+    originals: str  # the first values of the cells that have been changed, likewise
+    asked: Asked
 
     @property
     def state(self) -> State:
@@ -81,11 +103,35 @@ class Features(NamedTuple):
     file: bool
 
 
-def result_of(file: RunFile, run_id: str, job: int) -> Result:
-    row = file.row(f"{_SELECT} WHERE j.job = ?2", run_id, job)
-    if row is None:
-        raise DamagedRunFile(file.path, f"job {job} is missing")
-    return Result(*row)
+class ResultReader:
+    """Reads the results of single jobs, from a run that may be gaining batches meanwhile."""
+
+    def __init__(self, run_id: str) -> None:
+        self._run_id = run_id
+        self._asked = {0: Asked()}
+
+    def read(self, file: RunFile, job: int) -> Result:
+        row = file.row(f"{_FIELDS} FROM jobs j {_JOINS} WHERE j.job = ?2", self._run_id, job)
+        if row is None:
+            raise DamagedRunFile(file.path, f"job {job} is missing")
+        return self.result_from(file, row)
+
+    def result_from(self, file: RunFile, row: tuple[Any, ...]) -> Result:
+        if (source := row[2]) not in self._asked:
+            self._asked = {0: Asked(), source: Asked()} | _asked_by_source(file)
+        return Result._make((*row, self._asked.get(source, Asked())))
+
+
+def _asked_by_source(file: RunFile) -> dict[int, Asked]:
+    found = {}
+    for batch in batches_of(file).values():
+        recipe, has_several = batch.recipe, batch.versions > 1
+        for source in batch.sources:
+            # A recipe that is being tried has columns of its own.
+            own = recipe_of(source) if source.number > batch.current.number else recipe
+            columns = tuple(column.name for column in own.columns) if own else ()
+            found[source.number] = Asked(columns, has_several or bool(columns or (own and own.model)))
+    return found
 
 
 def final_url_of(file: RunFile, job: int) -> str | None:
@@ -95,11 +141,55 @@ def final_url_of(file: RunFile, job: int) -> str | None:
     return attempt.final_url if attempt else None
 
 
-def results(file: RunFile, states: frozenset[State] | None = None) -> Iterator[Result]:
-    """In the order of the input. `states` can name only those in which a job has ended."""
+def results(
+    file: RunFile, states: frozenset[State] | None = None, jobs: NDArray[np.int32] | None = None
+) -> Iterator[Result]:
+    """In the order of `jobs`, or of the input. `states` can name only those of an ended job."""
     wanted = f" AND s.state IN ({','.join(str(int(s)) for s in states)})" if states else ""
-    select = f"{_SELECT} WHERE {COMMITTED}{wanted} ORDER BY j.job"
-    return starmap(Result, file.rows(select, file.meta(meta.RUN_ID)))
+    run_id = file.meta(meta.RUN_ID)
+    reader = ResultReader(run_id)
+    if jobs is None and (jobs := jobs_in_file_order(file)) is None:
+        select = f"{_FIELDS} FROM jobs j {_JOINS} WHERE {COMMITTED}{wanted} ORDER BY j.job"
+        rows = file.rows(select, run_id)
+    else:
+        listed = "json_each(?2) listed CROSS JOIN jobs j ON j.job = listed.value"
+        select = f"{_FIELDS} FROM {listed} {_JOINS} WHERE {COMMITTED}{wanted}"
+        chunks = (jobs[start : start + _CHUNK].tolist() for start in range(0, len(jobs), _CHUNK))
+        rows = (row for chunk in chunks for row in file.rows(select, run_id, str(chunk)))
+    for row in rows:
+        give_way()
+        yield reader.result_from(file, row)
+
+
+def columns_answered(file: RunFile) -> list[str]:
+    """The names of the columns that the jobs' latest answers have a value for."""
+    select = """
+        SELECT DISTINCT c.key FROM states s JOIN answers n ON n.serial = s.attempt,
+        json_each(nullif(n.cells, '')) c WHERE c.value IS NOT NULL"""
+    return [name for (name,) in file.rows(select)]
+
+
+def lines_of_jobs(file: RunFile, batch: int) -> Iterator[tuple[int, int]]:
+    """The line that each of a batch's jobs was read from, and the job."""
+    where = "source IN (SELECT number FROM sources WHERE batch = ?)"
+    for chunk in file.chunks(_CHUNK, f"SELECT line, job FROM jobs WHERE {where}", batch):
+        give_way()
+        yield from chunk
+
+
+def every_job(file: RunFile) -> NDArray[np.int32]:
+    """In the order of the input."""
+    if (jobs := jobs_in_file_order(file)) is not None:
+        return jobs
+    listed = file.value(f"SELECT group_concat(job) FROM jobs j WHERE {COMMITTED}")
+    return np.sort(np.fromstring(listed or "", np.int32, sep=","))
+
+
+def count_unfit(file: RunFile) -> int:
+    select = f"""
+        SELECT count(*) FROM states s JOIN answers n ON n.serial = s.attempt
+        WHERE s.state = {State.SUCCEEDED:d} AND length(n.problem)"""
+    return int(file.value(select))
 
 
 def features_of(file: RunFile) -> Features:

@@ -56,7 +56,7 @@ class Archive:
         main = next((p for kind, p in self.related("").values() if kind == "officeDocument"), "")
         if main.endswith(".bin"):
             raise Unreadable("it is a binary workbook (xlsb): save it as xlsx or CSV")
-        related = self.related(main)
+        self.main, related = main, self.related(main)
         self.parts: dict[str, str] = {}
         self.visible: list[str] = []
         self.names: dict[str, str] = {}  # What each name of the whole workbook stands for.
@@ -68,6 +68,11 @@ class Archive:
             self.strings = list(map(rich_text, elements(self.chunks(paths["sharedStrings"]), 1)))
         self.formats = self._read_formats(paths["styles"]) if "styles" in paths else []
 
+    @property
+    def members(self) -> dict[str, zipfile.ZipInfo]:
+        """By their paths in lower case."""
+        return self._members
+
     def chunks(self, path: str) -> Iterator[bytes]:
         with self._zip.open(self._members[path.lower()]) as part:
             while chunk := part.read(_CHUNK):
@@ -76,8 +81,7 @@ class Archive:
 
     def related(self, path: str) -> dict[str, tuple[str, str]]:
         """The kind and the target of each of a part's relationships, by its id."""
-        folder, name = posixpath.split(path)
-        listing = posixpath.join(folder, "_rels", f"{name}.rels")
+        folder, listing = posixpath.dirname(path), relationships_of(path)
         if listing.lower() not in self._members:
             return {}
         found = {}
@@ -116,6 +120,12 @@ class Archive:
             elif local_name(section) == "cellXfs":
                 used = [int(style.get("numFmtId", 0)) for style in section]
         return [unescaped(codes[number]) if number in codes else number for number in used]
+
+
+def relationships_of(path: str) -> str:
+    """The path of the part that lists them."""
+    folder, name = posixpath.split(path)
+    return posixpath.join(folder, "_rels", f"{name}.rels")
 
 
 def elements(chunks: Iterable[bytes], depth: int) -> Iterator[Element]:
