@@ -171,15 +171,6 @@ class EditJob(Command, frozen=True):
     text: str
 
 
-class MendTemplate(Command, frozen=True):
-    """Make the waiting and failed jobs of one input anew, from a changed template."""
-
-    source: int
-    recipe: Recipe
-    settings: dict[str, Any] = {}  # for the recipe's lane
-    allow_outside_files: bool = False
-
-
 class EditCells(Command, frozen=True):
     """Change cells of a job's row, and make its request anew. A `Retry` then sends it.
 
@@ -244,15 +235,6 @@ class TryRows(Command, frozen=True):
 
     batch: AddJobs
     lines: Annotated[list[int], msgspec.Meta(min_length=1, max_length=MOST_TRIED)]
-
-
-class TryOne(Command, frozen=True):
-    """Send the first job of a batch once, beside the run. Only its cost is kept, for the budget.
-
-    The receipt says whether it succeeded, and its notes hold the reply.
-    """
-
-    batch: AddJobs
 
 
 class CarryOut(Command, frozen=True):

@@ -53,7 +53,7 @@ class Control(Protocol):
         """Check the command, carry it out, record it and log it.
 
         It either returns, or raises ValueError having changed nothing. So cancelling the caller
-        does not stop a command half way. It stops only a `TryOne`, and the reading of new jobs.
+        does not stop a command half way. It stops only the reading and checking of rows.
         """
 
     async def query(self, query: Query[T]) -> T:

@@ -88,21 +88,16 @@ class JobText(Query[str], frozen=True):
     job: int
 
 
-class TemplateOf(Query[answers.JobTemplate], frozen=True):
-    """The template that made a job, for `MendTemplate`. Raises InputError if none did."""
-
-    job: int
-
-
 class Batches(Query[list[answers.Batch]], frozen=True):
     """The run's batches, in the order in which they were added."""
 
 
 class BatchRows(Query[list[answers.BatchRow]], frozen=True):
-    """Rows of a batch with their answers: of these jobs, or else of its first `PAGE_SIZE`."""
+    """Rows of a batch with their answers: these jobs, those on these lines, or its first page."""
 
     batch: int
     jobs: Annotated[list[int], msgspec.Meta(max_length=PAGE_SIZE)] = []
+    lines: Annotated[list[int], msgspec.Meta(max_length=PAGE_SIZE)] = []
 
 
 class CompareRows(Query[answers.Comparison], frozen=True):

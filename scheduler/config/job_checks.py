@@ -2,7 +2,7 @@
 
 import contextlib
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 import msgspec
 
@@ -10,9 +10,11 @@ from scheduler.config.job_ids import RepeatedId, UsedIds
 from scheduler.config.routing import Router
 from scheduler.core.tokens import JobSize
 from scheduler.formats.neighbours import find_uploads
-from scheduler.formats.source import BadRow, Source
+from scheduler.formats.source import BadRow, ParsedJob, Source
+from scheduler.formats.template import Template
 from scheduler.model.errors import PROBLEMS_SHOWN, BadRows, InputError, NeedsConsent
-from scheduler.model.inputs import Input, ReadOptions
+from scheduler.model.inputs import Input, ReadOptions, Recipe
+from scheduler.model.json_fields import json_or_none
 from scheduler.model.spec import JobSpec
 from scheduler.store.parts import Identity, identity
 
@@ -28,6 +30,7 @@ class CheckedJob(msgspec.Struct, gc=False):
     lane: str
     job_size: JobSize
     cells: str  # its row as a JSON object, if it came from a table
+    job: int = -1  # the one that the run already has for it, if any
 
 
 class Problems:
@@ -60,11 +63,21 @@ class JobChecker:
         self._inputs, self._options, self._router, self._ids = inputs, options, router, ids
         self._origins: list[int] = []
 
-    def jobs(self, source: Source, number: int, origin: Input) -> Iterator[CheckedJob | None]:
+    def jobs(
+        self,
+        source: Source,
+        number: int,
+        origin: Input,
+        match: Callable[[ParsedJob], int] | None = None,
+        lines: Collection[int] | None = None,
+    ) -> Iterator[CheckedJob | None]:
         """None stands for a bad row, so that a caller can give way even in a file of nothing else.
 
         `number` is the file's among all the run's, counted from 1. Generated ids begin with it.
         Raises NeedsConsent if there are commands that the user has not allowed.
+
+        `match` gives the job that the run has for a row, or -1, and may mend the row. With `lines`,
+        other rows are passed over, and no more are taken than there are lines.
         """
         router, ids, recipe = self._router, self._ids, self._options.recipe
         masker = router.secrets.masker
@@ -73,8 +86,17 @@ class JobChecker:
         commands: list[str] = []
         if ids is not None:
             self._origins.append(ids.new_origin(origin.name))
+        lane_template = Template(Recipe(lane=recipe.lane))
+        last_line, room = max(lines or [0]), len(lines or ())
         for row, item in enumerate(source.items, 1):
-            line = item.line
+            line, job = item.line, -1
+            if lines is not None:
+                if line > last_line or not room:
+                    break
+                if line not in lines:
+                    yield None
+                    continue
+                room -= 1
             if row > MAX_JOBS:
                 raise InputError(f"{origin.name}:{line}: a file can hold at most {MAX_JOBS:,} jobs")
             try:
@@ -85,10 +107,14 @@ class JobChecker:
                     spec.headers = headers | (spec.headers or {})
                 if spec.is_upload:
                     find_uploads(origin, spec, self._options)
-                if recipe.lane and not spec.lane:
-                    spec.lane = recipe.lane
+                if recipe.lane and not spec.lane and not source.templated:
+                    spec.lane = (
+                        _lane_of(item, lane_template) if lane_template.columns else recipe.lane
+                    )
+                if match is not None:
+                    job, spec = match(item), item.spec
                 lane, job_size = router.admit(spec)
-                if ids is not None:
+                if ids is not None and job < 0:
                     id = f"{number}:{row}" if spec.id is None else str(spec.id)
                     if not ids.add(id, self._origins[-1], line):
                         id = ids.choose(spec.id, id)
@@ -110,7 +136,7 @@ class JobChecker:
                     break
             else:
                 self.good += 1
-                yield CheckedJob(line, spec, lane, job_size, item.cells)
+                yield CheckedJob(line, spec, lane, job_size, item.cells, job)
         self.notes += [masker.credentials(f"{origin.name}: {note}") for note in source.notes]
         if commands:
             message = f"{origin.name} holds commands, which would run on this machine"
@@ -128,6 +154,11 @@ class JobChecker:
         """The jobs are not joining the run after all, so their ids are free again."""
         if self._ids is not None:
             self._ids.forget(self._origins)
+
+
+def _lane_of(item: ParsedJob, template: Template) -> str | None:
+    row = json_or_none(item.cells.encode() or bytes(item.spec.meta))
+    return template.apply(row if isinstance(row, dict) else {}).lane
 
 
 def _refuse_repeated_files(inputs: Sequence[Input]) -> None:

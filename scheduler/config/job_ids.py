@@ -14,6 +14,7 @@ from itertools import count
 from scheduler.model.errors import InputError
 
 NO_FILE = 0  # the origin of jobs that were added one by one
+_REMOVED = 1
 _BUCKETS = 2**20
 _END = b"\xff"  # of an id: UTF-8 has no such byte
 
@@ -26,7 +27,7 @@ class UsedIds:
     """Every id of a run, with the file and line that first used it."""
 
     def __init__(self) -> None:
-        self._names: list[str | None] = [""]  # of each origin; None once it is forgotten
+        self._names: list[str | None] = ["", None]  # of each origin; None once it is forgotten
         self._text = bytearray()
         self._latest = array("I", [0]) * _BUCKETS  # entry, by bucket
         # By entry. Entry 0 is unused, and ends every chain.
@@ -44,6 +45,11 @@ class UsedIds:
         """Free the ids of files that did not join the run after all."""
         for origin in origins:
             self._names[origin] = None
+
+    def remove(self, id: str) -> None:
+        """Its job has been given another."""
+        if entry := self._find(id):
+            self._origin[entry] = _REMOVED
 
     def choose(self, given: str | int | None, generated: str) -> str:
         """The id for a new job, which is not yet added. Raises RepeatedId if `given` is in use.

@@ -30,9 +30,11 @@ def moved_key(before: Settings, after: Settings, pins: Mapping[str, str]) -> str
     return None
 
 
-def check_batch(before: Router, after: Router, lanes_with_jobs: list[str]) -> None:
+def check_batch(
+    before: Router, after: Router, lanes_with_jobs: list[str], *, may_move_key: bool = False
+) -> None:
     """Raises InputError unless the settings of a new batch leave the earlier jobs' keys alone."""
-    if problem := moved_key(before.settings, after.settings, before.pins):
+    if not may_move_key and (problem := moved_key(before.settings, after.settings, before.pins)):
         raise InputError(f"{problem}. {_NAME_A_LANE}")
     # A key for the whole run would go to jobs that are already there, or to a later batch's.
     lanes = [*lanes_with_jobs, EVERY_LANE] if lanes_with_jobs else []

@@ -34,7 +34,8 @@ TRANSITIONS: dict[int, frozenset[State]] = {
     QUEUED: frozenset({RUNNING, CANCELLED, FAILED, UNKNOWN}),
     BACKOFF: frozenset({QUEUED, CANCELLED}),
     RUNNING: ENDED | WAITING,
-    SUCCEEDED: frozenset({UNUSED}),
+    # Only the operator sends a job again that has succeeded, and never by a mere retry.
+    SUCCEEDED: frozenset({QUEUED, UNUSED}),
     FAILED: frozenset({QUEUED, UNUSED}),
     # Undoing a cancel puts a job back to wait as it did.
     CANCELLED: WAITING | {UNUSED},

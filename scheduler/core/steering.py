@@ -7,7 +7,16 @@ from typing import NamedTuple
 from scheduler.core.jobs import DEFAULT_PRIORITY, JOB_MASK
 from scheduler.core.lane import Lane
 from scheduler.core.scheduler import Scheduler
-from scheduler.core.states import BACKOFF, CANCELLED, QUEUED, REOPENABLE, RUNNING, UNKNOWN, WAITING
+from scheduler.core.states import (
+    BACKOFF,
+    CANCELLED,
+    ENDED,
+    QUEUED,
+    REOPENABLE,
+    RUNNING,
+    UNKNOWN,
+    WAITING,
+)
 
 
 class Place(NamedTuple):
@@ -73,6 +82,15 @@ def retry(core: Scheduler, job: int, now: float) -> bool:
         core.backlog.enqueue(job)
     else:
         return False
+    return True
+
+
+def send_again(core: Scheduler, job: int, now: float) -> bool:
+    """Reopen an ended job, even one that has succeeded."""
+    if core.jobs.state[job] not in ENDED:
+        return False
+    core.jobs.since[job] = now
+    core.backlog.enqueue(job)
     return True
 
 

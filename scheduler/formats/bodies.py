@@ -19,4 +19,5 @@ def bare_body(recipe: Recipe, template: Template | None, record: str) -> JobSpec
     if template and (template.columns or template.varies):  # The body is its row as well.
         filled = template.apply(msgspec.json.decode(record))
         spec.id, spec.priority, spec.headers = filled.id, filled.priority, filled.headers
+        spec.lane = filled.lane
     return spec

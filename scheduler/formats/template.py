@@ -3,6 +3,7 @@
 import itertools
 import re
 import shlex
+import shutil
 import sys
 import uuid
 from collections.abc import Iterable, Mapping
@@ -50,24 +51,34 @@ def split_headers(lines: Iterable[str]) -> tuple[dict[str, str], dict[str, str]]
 
 def split_command(text: str) -> list[str]:
     """Into words first, so that a cell is always one argument or part of one."""
-    if len(text) > _LONGEST_COMMAND:
-        raise InputError(f"the command is longer than {_LONGEST_COMMAND:,} characters")
+    _check_length(text)
     names = iter(PLACEHOLDER.findall(text))
+    words = _words(PLACEHOLDER.sub("\0", text))
+    return [re.sub("\0", lambda _: f"{{{{{next(names, '')}}}}}", word) for word in words]
+
+
+def _check_length(command: str) -> None:
+    if len(command) > _LONGEST_COMMAND:
+        raise InputError(f"the command is longer than {_LONGEST_COMMAND:,} characters")
+
+
+def _words(text: str) -> list[str]:
+    _check_length(text)
     if sys.platform == "win32":
         text = text.replace("\\", "\\\\")
     try:
-        words = shlex.split(PLACEHOLDER.sub("\0", text))
+        return shlex.split(text)
     except ValueError as error:
         cause = "a quote is not closed" if "quotation" in str(error) else "it ends in a backslash"
         raise InputError(f"the command cannot be split into words: {cause}") from None
-    return [re.sub("\0", lambda _: f"{{{{{next(names, '')}}}}}", word) for word in words]
 
 
 class Template:
     """A recipe, ready to make a job of each row. Making one raises InputError if it is unsound.
 
     A cell stays data: it cannot end a JSON string, add a step to a URL's path, or become a second
-    argument. It needs `columns`, and if it `varies`, one row makes a different job each time.
+    argument, unless the whole command is that cell. It needs `columns`, of which `sent_columns`
+    go into the request. If it `varies`, one row makes a different job each time.
     Files that the cells name are found beside `origin`, as far as `options` allow. `as_shown`
     and `bare` have the keys of the columns that go in as text, and outside quotes in JSON.
     """
@@ -84,13 +95,17 @@ class Template:
         self._deletes = (recipe.method or "").strip().upper() == "DELETE"
         self._headers = {name: pattern_of(value) for name, value in recipe.headers.items()}
         self._command = list(map(pattern_of, split_command(recipe.command or "")))
+        self._is_a_command_line = bool(PLACEHOLDER.fullmatch((recipe.command or "").strip()))
         self._body = BodyTemplate(recipe)
+        self._lane = pattern_of(recipe.lane or "")
         patterns = [self._url, *self._body.patterns, *self._headers.values(), *self._command]
         blanks = [part for pattern in patterns for part in pattern if isinstance(part, Blank)]
         used = [blank.column for blank in blanks]
         self.varies = any(name in _BUILT_IN for name in used)
         self._needs_uuid = "$uuid" in used
-        mapped = filter(None, (recipe.id_column, recipe.priority_column))
+        self.sent_columns = [name for name in dict.fromkeys(used) if name not in _BUILT_IN]
+        of_lane = [part.column for part in self._lane if isinstance(part, Blank)]
+        mapped = filter(None, (recipe.id_column, recipe.priority_column, *of_lane))
         self.columns = [name for name in dict.fromkeys([*used, *mapped]) if name not in _BUILT_IN]
         self._links = _columns(each for each in blanks if each.modifier == "link")
         self._values = _columns(each for each in blanks if each.modifier == "value")
@@ -99,17 +114,20 @@ class Template:
             each for each in blanks if not each.modifier and each.escape is not as_json_value
         )
 
-    def apply(self, row: Mapping[str, Any]) -> JobSpec:
-        """Raises ValueError for a bad row, and NeedsConsent."""
-        recipe, number = self._recipe, next(self._sequence)
+    def apply(self, row: Mapping[str, Any], number: int = 0) -> JobSpec:
+        """Raises ValueError for a bad row, and NeedsConsent. By default rows count from 1."""
+        recipe, number = self._recipe, number or next(self._sequence)
         cells = {name: _cell(row, name) for name in self.columns}
         cells |= {"$seq": number, "$uuid": str(uuid.uuid4()) if self._needs_uuid else None}
         filler = Filler(cells, self._read_file)
-        spec = JobSpec(lane=recipe.lane, meta=raw_json(self._as_used(row)))
+        lane = recipe.lane if len(self._lane) == 1 else filler.fill(self._lane).strip() or None
+        spec = JobSpec(lane=lane, meta=raw_json(self._as_used(row)))
         if recipe.handler:
             spec.input = spec.meta
         elif self._command:
             spec.command = [filler.fill(word) for word in self._command]
+            if self._is_a_command_line and not shutil.which(spec.command[0]):
+                spec.command = _words(spec.command[0])
         elif self._url:
             spec.url = filler.fill_url(
                 self._url, allow_empty=recipe.allow_empty_cells, deletes=self._deletes

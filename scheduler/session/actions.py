@@ -170,6 +170,11 @@ class Operator:
             job, steering.retry(self._core, job, self._engine.clock.now()), "state"
         )
 
+    def send_again(self, job: int) -> bool:
+        return self._recorded(
+            job, steering.send_again(self._core, job, self._engine.clock.now()), "state"
+        )
+
     async def each(self, jobs: Sequence[int], action: Callable[[int], bool]) -> int:
         """How many it applied to. Work goes on meanwhile."""
         slices, applied = Slices(), 0

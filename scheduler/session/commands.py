@@ -17,7 +17,9 @@ from scheduler.model.settings import (
 )
 from scheduler.session import editing, planned
 from scheduler.session.actions import Operator, as_meant
-from scheduler.session.batches import Batches, save_keys
+from scheduler.session.batch_settings import save_keys
+from scheduler.session.batches import Batches
+from scheduler.session.columns import without_repeats
 from scheduler.session.connections import CONNECTION_FIELDS
 from scheduler.session.exports import write_export
 from scheduler.session.found_limits import as_settings
@@ -26,20 +28,24 @@ from scheduler.session.job_lists import Finder
 from scheduler.session.limit_steps import step_between
 from scheduler.session.load_tests import LoadTests
 from scheduler.session.output import Output
+from scheduler.session.recipe_changes import RecipeChange, send_anew
 from scheduler.session.session import CLOSING, LONGEST_TITLE, PREPARING, Session
 from scheduler.session.setting_changes import Change
-from scheduler.session.trying import try_first
 from scheduler.session.turns import Turns
 from scheduler.session.undo import Done
+from scheduler.system.taking_turns import in_turns
 
 # They wait on files, servers or the keyring. A batch takes effect when it has all been read.
 _SLOW = (
     commands.AddJobs,
-    commands.TryOne,
+    commands.TryRows,
+    commands.ChangeRecipe,
     commands.CarryOut,
     commands.ExportResults,
     commands.SetKeys,
 )
+# They must find the run paused, if a try has lifted its pause.
+_ENDS_A_TRY = (commands.Pause, commands.Resume, commands.AddJobs, commands.WindDown)
 
 _NAMES_LISTED = 10
 
@@ -60,6 +66,8 @@ class Commands:
         """A pause bites here and now: a turn of the loop later, more jobs would have started."""
         if isinstance(command, commands.Pause):
             self._turns.hold_starts()
+        if isinstance(command, _ENDS_A_TRY):
+            self._batches.tries.end()
 
     async def carry_out(self, command: Command) -> Receipt:
         if isinstance(command, _SLOW):
@@ -73,8 +81,10 @@ class Commands:
         match command:
             case commands.AddJobs():
                 return await self._batches.add(command)
-            case commands.TryOne(batch):
-                return await try_first(run, batch)
+            case commands.TryRows():
+                return await self._batches.try_rows(command)
+            case commands.ChangeRecipe():
+                return await RecipeChange(run, command, self._batches.tries).carry_out()
             case commands.CarryOut(plan):
                 return await planned.carry_out(run, plan, self._batches, self._output)
             case commands.ExportResults(export, jobs):
@@ -100,6 +110,7 @@ class Commands:
                 await self._require_keys_and_handlers(self._known(lane))
                 return Receipt(operator.lift_holds(lane))
             case commands.GoAhead():
+                self._batches.tries.end()
                 if engine.core.trial is None:
                     raise InputError("no trial is going on")
                 return Receipt(operator.go_ahead())
@@ -160,8 +171,10 @@ class Commands:
                 return (await self._jobs.retry(jobs)).receipt
             case commands.EditJob():
                 return await editing.edit_job(self._run, command)
-            case commands.MendTemplate():
-                return await editing.mend_template(self._run, command)
+            case commands.EditCells():
+                return await editing.edit_cells(self._run, command)
+            case commands.SendAgain(jobs):
+                return await send_anew(self._run, without_repeats(await self._finder.select(jobs)))
         raise NotImplementedError(type(command).__name__)
 
     async def _resume(self, command: commands.Resume) -> Receipt:
@@ -234,7 +247,7 @@ class Commands:
         run.recorder.save_plots()
         await run.recorder.writer.flush()
         masker = run.engine.secrets.masker
-        notes = await asyncio.to_thread(write_export, run.file.path, export, masker, jobs)
+        notes = await in_turns(write_export, run.file.path, export, masker, jobs)
         return Receipt(self._operator.log(f"Exported to {export.path}"), notes=notes)
 
     def _pause_load_test(self, paused: bool) -> Receipt:

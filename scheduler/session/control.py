@@ -12,7 +12,14 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from scheduler.api.commands import AddJobs, CarryOut, StartLoadTest, TryOne
+from scheduler.api.commands import (
+    AddJobs,
+    CarryOut,
+    ChangeRecipe,
+    ExportResults,
+    StartLoadTest,
+    TryRows,
+)
 from scheduler.api.control import Command, Ending, Query, Receipt, RunGone
 from scheduler.api.plan import NEEDS_DECISION
 from scheduler.api.snapshots import RunSnapshot
@@ -31,7 +38,7 @@ T = TypeVar("T")
 _SNAPSHOT_EVERY = 0.25
 _IDLE_SNAPSHOT_EVERY = 2.0
 # They can take any time, and stop cleanly: see `intake`.
-_CANCELLABLE = (AddJobs, CarryOut, StartLoadTest, TryOne)
+_CANCELLABLE = (AddJobs, CarryOut, ChangeRecipe, ExportResults, StartLoadTest, TryRows)
 _CLOSED = "the run has been closed"
 
 
@@ -44,6 +51,7 @@ class LocalControl:
         self.publisher = Publisher(run, self)
         self.after_close: list[Callable[[], Awaitable[object]]] = []
         finder, batches, self._load_tests = Finder(run), Batches(run), LoadTests(run)
+        self._tries = batches.tries
         self._snapshots = Snapshots(run, batches, self._load_tests, self.output)
         self._commands = Commands(run, finder, batches, self._load_tests, self.output)
         self._queries = Queries(run, finder, self._snapshots, self._load_tests)
@@ -167,6 +175,7 @@ class LocalControl:
             steps.push_async_callback(self.session.close)
             steps.push_async_callback(self._stop_answering)
             await asyncio.gather(*self._applying, return_exceptions=True)
+            self._tries.end()
             await self._load_tests.close()
             await self.session.stop()
             await self.output.finish_file()

@@ -1,28 +1,25 @@
-"""Replacing the requests of jobs: one by its text, or all of an input's by a mended template."""
-
-import json
-from pathlib import Path
+"""Editing one job: its line as text, or the cells of its row."""
 
 import msgspec
 
-from scheduler.api.answers import JobTemplate
-from scheduler.api.commands import EditJob, MendTemplate
+from scheduler.api.commands import EditCells, EditJob
 from scheduler.api.control import Receipt
-from scheduler.core.states import FAILED, RUNNING, SUCCEEDED, WAITING
-from scheduler.formats.template import Template
+from scheduler.core.states import RUNNING, SUCCEEDED
+from scheduler.formats.escapes import as_text
+from scheduler.formats.tables import request_of_row
+from scheduler.formats.template import column_key
 from scheduler.model.decode_errors import explain_decode_error
-from scheduler.model.errors import InputError, NeedsConsent
-from scheduler.model.inputs import Input, ReadOptions, Recipe
+from scheduler.model.errors import InputError
+from scheduler.model.inputs import Recipe
+from scheduler.model.json_fields import json_value
 from scheduler.model.masking import MASK
 from scheduler.model.spec import JobSpec, decode_spec, encode_spec
-from scheduler.model.wording import counted
-from scheduler.model.work import work_for
 from scheduler.session.actions import Operator
-from scheduler.session.batches import router_with
+from scheduler.session.recipe_changes import Remaker
+from scheduler.session.row_changes import RowChange, RowChanger, send_again
+from scheduler.session.row_matching import Cells, cells_of, request_of
 from scheduler.session.session import Session
-from scheduler.session.slices import Slices
-from scheduler.store.schema import JobRow, SourceRow, as_json, job_size_text
-from scheduler.system.clock import monotonic
+from scheduler.store.schema import JobRow, as_json
 
 _MAY_HOLD_CREDENTIALS = (
     "secrets",
@@ -43,12 +40,6 @@ def job_text(run: Session, job: int) -> str:
     return msgspec.json.format(encode_spec(masked)).decode()
 
 
-def template_of(run: Session, job: int) -> JobTemplate:
-    number = run.row_of(job).source
-    source = _source(run, number)
-    return JobTemplate(number, source.name, msgspec.json.decode(source.recipe, type=Recipe))
-
-
 async def edit_job(run: Session, command: EditJob) -> Receipt:
     job, operator, whole = command.job, Operator(run.engine), _editable(run, command.job)
     if run.engine.core.jobs.state[job] in (RUNNING, SUCCEEDED):
@@ -58,9 +49,16 @@ async def edit_job(run: Session, command: EditJob) -> Receipt:
     except msgspec.DecodeError as error:
         raise InputError(explain_decode_error(error, command.text)) from None
     _unmask(spec, whole.masked(run.engine.secrets.masker), whole)
+    row = run.row_of(job)
+    spec.id = row.id
+    run.engine.router.admit(spec)
+    change = RowChange(job, spec, row.source, send="unless succeeded", cells=_cells_for(row, spec))
+    is_same_request = request_of(spec) == request_of(whole)
+    if is_same_request and cells_of(spec, "") != cells_of(whole, "") and _recipe(run, row):
+        change = _with_cells(run, row, cells_of(spec, ""))
+        change.send, change.spec.priority = "unless succeeded", spec.priority
     with operator.holding_starts("a job is being edited"):  # It is read back from the file.
-        _replace(run, run.row_of(job), spec)
-        operator.retry(job)
+        RowChanger(run).change(change)
         if spec.priority != whole.priority:
             run.recorder.facts.moved[job] = 1 if spec.priority < whole.priority else -1
         operator.reprioritize(job, spec.priority)
@@ -68,37 +66,74 @@ async def edit_job(run: Session, command: EditJob) -> Receipt:
     return Receipt(operator.log(f"Edited job {spec.id}"), jobs=1)
 
 
-async def mend_template(run: Session, command: MendTemplate) -> Receipt:
-    source, operator = _source(run, command.source), Operator(run.engine)
-    lane, slices = command.recipe.lane, Slices()
-    origin = Input(source.name, Path(source.path) if source.path else None)
-    template = Template(
-        command.recipe, origin, ReadOptions(allow_outside_files=command.allow_outside_files)
-    )
-    router, changed = await router_with(run, command.settings, lane, {}), 0
-    with operator.holding_starts("a template is being applied"):
-        await run.recorder.writer.flush()
-        # Every row is tried before any is changed. One that is running may fail meanwhile.
-        for row in run.file.jobs_of_source(source.number):
-            if run.engine.core.jobs.state[row.job] in (*WAITING, FAILED, RUNNING):
-                try:
-                    router.admit(_made_anew(row, template))
-                except NeedsConsent:
-                    raise
-                except ValueError as error:
-                    raise InputError(f"{source.name}:{row.line}: {error}") from None
-            await slices.give_way()
-        operator.change(command.settings, lane)
-        for row in run.file.jobs_of_source(source.number):
-            if run.engine.core.jobs.state[row.job] in (*WAITING, FAILED):
-                _replace(run, row, _made_anew(row, template))
-                changed += 1
-            await slices.give_way()
-        run.recorder.writer.put_sources([source._replace(recipe=as_json(command.recipe))])
+async def edit_cells(run: Session, command: EditCells) -> Receipt:
+    job, operator, row = command.job, Operator(run.engine), run.row_of(command.job)
+    state, before = run.engine.core.jobs.state[job], decode_spec(row.spec)
+    if state == RUNNING or (state == SUCCEEDED and not run.recorder.facts.flagged[job]):
+        raise InputError("a row that is running or has its answer cannot be edited")
+    if not (row.cells or _recipe(run, row)):
+        raise InputError("this job was not made from a row of a table")
+    cells = cells_of(before, row.cells)
+    batch = run.recorder.recipes.batches[run.recorder.recipes.sources[row.source].batch]
+    for name, text in command.cells.items():
+        if name not in cells and name not in batch.columns:
+            raise InputError(f"the row has no column {name!r}")
+        if MASK in text and MASK not in as_text(cells.get(name)):
+            raise InputError(f"{name} has changed, so type its credential in place of {MASK}")
+        cells[name] = _like(cells.get(name), text)
+    change = _with_cells(run, row, cells)
+    change.is_same_request = request_of(change.spec) == request_of(before)
+    is_outdated = state == SUCCEEDED and not change.is_same_request
+    with operator.holding_starts("a job is being edited"):
+        if is_outdated:  # Its answer is not to stand beside cells that it never saw.
+            send_again(run, job)
+            operator.cancel(job)
+        RowChanger(run).change(change)
         await run.record()
-    return Receipt(
-        operator.log(f"Applied an edited template to {counted(changed, 'job')}"), changed
-    )
+    return Receipt(operator.log(f"Edited {', '.join(command.cells)} of job {row.id}"), jobs=1)
+
+
+def _recipe(run: Session, row: JobRow) -> Recipe | None:
+    return run.recorder.recipes.recipe(row.source)
+
+
+def _like(before: object, text: str) -> object:
+    """A row of JSON has numbers, lists and the like, and keeps them."""
+    if before is None or isinstance(before, str):
+        return text
+    try:
+        return json_value(text.encode())
+    except (ValueError, RecursionError):
+        return text
+
+
+def _with_cells(run: Session, row: JobRow, cells: Cells) -> RowChange:
+    """By the batch's present recipe."""
+    recipes, router = run.recorder.recipes, run.engine.router
+    own = recipes.sources[row.source]
+    batch = recipes.batches[own.batch]
+    if row.cells or batch.recipe is None:
+        spec = request_of_row(cells)
+        spec.id, spec.lane = row.id, spec.lane or decode_spec(row.spec).lane
+        router.admit(spec)
+        return RowChange(row.job, spec, row.source, cells=as_json(cells))
+    # By the same recipe, any other file is one that the operator has just typed.
+    anywhere = own.version == batch.current.version
+    spec = Remaker(run, batch, batch.recipe, router, anywhere=anywhere).spec_of(row, cells)
+    return RowChange(row.job, spec, batch.current.number)
+
+
+def _cells_for(row: JobRow, spec: JobSpec) -> str:
+    """A table that needs no template has the request itself in its cells."""
+    if not row.cells:
+        return ""
+    stated = {
+        "url": spec.url,
+        "method": spec.method,
+        "body": spec.content().decode(errors="replace"),
+    }
+    cells = cells_of(spec, row.cells) | cells_of(spec, "")
+    return as_json({name: stated.get(column_key(name), cell) or "" for name, cell in cells.items()})
 
 
 def _editable(run: Session, job: int) -> JobSpec:
@@ -107,13 +142,6 @@ def _editable(run: Session, job: int) -> JobSpec:
         raise InputError("this job is a function of the script, so it has no request to edit")
     spec.priority = run.engine.core.jobs.priority[job]
     return spec
-
-
-def _source(run: Session, number: int) -> SourceRow:
-    for source in run.file.sources():
-        if source.number == number and source.recipe and "handler" not in json.loads(source.recipe):
-            return source
-    raise InputError("this job was not made from a template")
 
 
 def _unmask(spec: JobSpec, masked: JobSpec, whole: JobSpec) -> None:
@@ -131,20 +159,3 @@ def _unmask(spec: JobSpec, masked: JobSpec, whole: JobSpec) -> None:
 
 def _plain(value: object) -> object:
     return msgspec.json.decode(value) if isinstance(value, msgspec.Raw) and value else value
-
-
-def _made_anew(row: JobRow, template: Template) -> JobSpec:
-    return template.apply(json.loads(bytes(decode_spec(row.spec).meta) or "{}"))
-
-
-def _replace(run: Session, row: JobRow, spec: JobSpec) -> None:
-    engine, core, job = run.engine, run.engine.core, row.job
-    spec.id = row.id
-    lane, job_size = engine.router.admit(spec)
-    engine.hops.pop(job, None)
-    core.redirected_from.pop(job, None)
-    if job in engine.works:  # A script's job stays in memory, to give the script its result.
-        engine.works[job] = work_for(spec, row.id)
-    core.backlog.change_lane(job, core.lane(lane, monotonic()), job_size)
-    text = encode_spec(spec).decode()
-    run.recorder.replaced(row._replace(lane=lane, job_size=job_size_text(job_size), spec=text))

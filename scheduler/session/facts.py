@@ -5,7 +5,7 @@ from array import array
 from math import nan
 
 from scheduler.analysis.failures import cause_of
-from scheduler.core.states import FAILED, UNKNOWN
+from scheduler.core.states import FAILED, SUCCEEDED, UNKNOWN
 from scheduler.store.failures import explain_failure
 
 NO_STATUS = -(2**31)
@@ -18,10 +18,12 @@ class JobFacts:
     """
 
     def __init__(self) -> None:
+        self.source = array("i")  # the one that made its request, or 0
         self.attempt = array("q")  # its serial, or -1
         self.status = array("i")
         self.waited = array("f")
         self.took = array("f")
+        self.spend = array("f")
         self.failure = array("i")  # its cause, which means nothing unless it failed or is unknown
         self.flagged = array("B")
         self.moved = array("b")  # 1 if the operator has put it forward, and -1 if back
@@ -32,7 +34,7 @@ class JobFacts:
             self.status.extend(array("i", [NO_STATUS]) * count)
             for seconds in (self.waited, self.took):
                 seconds.extend(array("f", [nan]) * count)
-            for column in (self.failure, self.flagged, self.moved):
+            for column in (self.source, self.spend, self.failure, self.flagged, self.moved):
                 column.extend(array(column.typecode, [0]) * count)
 
     def saved_moves(self) -> bytes:
@@ -61,6 +63,6 @@ class JobFacts:
             status = flag = None
         # A Windows exit code is unsigned.
         self.status[job] = NO_STATUS if status is None else (status + 2**31) % 2**32 - 2**31
-        self.flagged[job] = bool(flag)
+        self.flagged[job] = bool(flag) and state == SUCCEEDED
         if state in (FAILED, UNKNOWN):
             self.failure[job] = cause_of(*explain_failure(state, note, kind, status, message))

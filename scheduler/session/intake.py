@@ -8,26 +8,34 @@ moment the jobs have their numbers in the scheduler's table, but are not in its 
 
 import asyncio
 import contextlib
-from collections.abc import Callable, Sequence
-from itertools import islice
+from array import array
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
+from itertools import chain, islice
 from typing import NamedTuple
 
+from scheduler.api.answers import Comparison
 from scheduler.config.job_checks import CheckedJob, JobChecker, Problems
+from scheduler.config.job_ids import UsedIds
 from scheduler.config.routing import Router
-from scheduler.engine.engine import Engine
-from scheduler.formats.reading import open_source
+from scheduler.formats.source import Source
 from scheduler.formats.text import named_errors
 from scheduler.model.errors import InputError
 from scheduler.model.inputs import Input, ReadOptions
 from scheduler.model.spec import encode_spec
-from scheduler.session.recorder import Recorder
-from scheduler.session.slices import Slices
-from scheduler.store.file import RunFile
-from scheduler.store.schema import JobRow, SourceRow, as_json, job_size_text
+from scheduler.session.actions import Operator
+from scheduler.session.row_matching import NO_JOB
+from scheduler.session.session import Session
+from scheduler.session.slices import Slices, uncancelled
+from scheduler.session.unfinished import destination_of, digest_of
+from scheduler.session.updating import Update, Updating, open_like
+from scheduler.store.batches import StoredBatch
+from scheduler.store.schema import JobRow, SourceDetails, SourceRow, as_json, job_size_text
 from scheduler.system.clock import monotonic
 
 _CHUNK = 256
 _WORKBOOK_CHUNK = 16  # Its rows are slow to read, so fewer fit in a slice.
+_UPDATE_CHUNK = 64
 _UNWRITTEN_ROWS = 16_384
 _UNWRITTEN_BYTES = 16 * 2**20
 
@@ -40,22 +48,28 @@ class Added(NamedTuple):
     jobs: int
     skipped: Problems
     notes: list[str]
+    batch: int  # that of the first input
+    comparison: Comparison | None  # if that input updated a batch
+    tried: list[int]  # the jobs of the rows that were asked for by their lines
 
 
 class Intake:
-    """One import into a run. Only one may be under way at a time."""
+    """One import into a run. Only one may be under way at a time.
+
+    With `updating`, the first input is another reading of that batch. With `lines`, only the rows
+    on those are read. `router` has pins of its own, which become the run's if the jobs are added.
+    """
 
     def __init__(
         self,
-        engine: Engine,
-        file: RunFile,
-        recorder: Recorder,
+        run: Session,
         router: Router,
-        joining: asyncio.Lock,
+        updating: Updating | None = None,
+        lines: Collection[int] | None = None,
     ) -> None:
-        """`router` has pins of its own, which become the run's if the jobs are added."""
-        self._router, self._joining = router, joining
-        self._engine, self._file, self._recorder = engine, file, recorder
+        self._run, self._router, self._updating, self._lines = run, router, updating, lines
+        self._engine, self._recorder = run.engine, run.recorder
+        self._update: Update | None = None
         self._sources: list[SourceRow] = []
         self._ranges: list[range] = []
         self._lanes: dict[str, int] = {}
@@ -71,7 +85,7 @@ class Intake:
         """If it raises, nothing was added. Once the commit has begun, a cancel is ignored."""
         router, writer = self._router, self._recorder.writer
         checker = JobChecker(inputs, options, router, self._recorder.ids)
-        first_source = len(self._file.sources()) + 1
+        first_source = self._recorder.recipes.next_number
         try:
             for number, origin in enumerate(inputs, first_source):
                 await self._read(checker, number, origin, options, progress)
@@ -81,18 +95,37 @@ class Intake:
             before_commit()
         except BaseException:
             checker.abandon()
+            if self._update:
+                self._update.abandon()
             if self._ranges:
                 numbers = range(self._ranges[0].start, self._ranges[-1].stop)
                 writer.delete_import(first_source, numbers)
             raise
         for owner, origin_of_key in router.pins.items():
             self._engine.router.pins.setdefault(owner, origin_of_key)
-        commit = asyncio.ensure_future(self._commit())
-        while not commit.done():
-            with contextlib.suppress(asyncio.CancelledError):  # The caller must hear of the jobs.
-                await asyncio.wait([commit])
-        commit.result()
-        return Added(checker.good, checker.problems, checker.notes)
+        await uncancelled(self._commit())
+        update, new = self._update, chain.from_iterable(self._ranges if self._lines else ())
+        return Added(
+            sum(map(len, self._ranges)),
+            checker.problems,
+            checker.notes,
+            self._sources[0].batch,
+            update.comparison(checker.problems.count) if update else None,
+            sorted([*(update.taken if update else ()), *new]),
+        )
+
+    async def compare(self, origin: Input, options: ReadOptions) -> Comparison:
+        """Read it as `add` would, and change nothing."""
+        ids = UsedIds()
+        checker = JobChecker([origin], replace(options, allow_commands=True), self._router, ids)
+        number = self._recorder.recipes.next_number
+        try:
+            await self._read(checker, number, origin, options, lambda *_: None, ids)
+            assert self._update is not None
+            return self._update.comparison(checker.problems.count)
+        finally:
+            if self._update:
+                self._update.abandon()
 
     async def _read(
         self,
@@ -101,14 +134,31 @@ class Intake:
         origin: Input,
         options: ReadOptions,
         progress: Progress,
+        dry_ids: UsedIds | None = None,
     ) -> None:
-        source = await asyncio.to_thread(open_source, origin, options)
+        """With `dry_ids`, no job is staged."""
+        updating = None if self._sources else self._updating
+        batch, update = updating.batch if updating else None, None
+        source = await asyncio.to_thread(open_like, batch, origin, options)
         chunk_size = _WORKBOOK_CHUNK if source.format == "xlsx" else _CHUNK
         rows = size = 0
+        good_before = checker.good
         with contextlib.closing(source), named_errors(origin):
-            items = checker.jobs(source, number, origin)
+            row = await self._source_row(number, batch, origin, options, source)
+            if updating:
+                ids = dry_ids or self._recorder.ids
+                update = self._update = Update(
+                    self._run, updating, origin, options, self._router, ids
+                )
+                row = await update.prepare(source, row)
+                chunk_size = min(chunk_size, _UPDATE_CHUNK)
+            match = update.match if update else None
+            items = checker.jobs(source, row.batch, origin, match, self._lines)
             while chunk := list(islice(items, chunk_size)):
-                if jobs := [item for item in chunk if item is not None]:
+                jobs = [item for item in chunk if item is not None]
+                if update:
+                    jobs = self._new_among(update, jobs)
+                if jobs and dry_ids is None:
                     size += self._stage(number, jobs)
                 rows += len(chunk)
                 if rows > _UNWRITTEN_ROWS or size > _UNWRITTEN_BYTES:
@@ -116,23 +166,45 @@ class Intake:
                     progress(checker.good, source.fraction_read())
                     await self._recorder.writer.flush()
                 await self._slices.give_way()
-        path = str(origin.path.resolve()) if origin.path else ""
-        recipe = as_json(options.recipe) if source.templated else ""
-        self._sources.append(
-            SourceRow(
-                number,
-                origin.name,
-                path,
-                source.format,
-                as_json(source.columns),
-                recipe,
-                number,
-                1,
-                "",
-                "",
-                0,
-                False,
-            )
+        self._sources.append(row._replace(rows=checker.good - good_before))
+
+    def _new_among(self, update: Update, jobs: list[CheckedJob]) -> list[CheckedJob]:
+        for job in jobs:
+            if update.take(job) and job.lane not in self._lanes:
+                self._lanes[job.lane] = self._engine.core.lane(job.lane, monotonic()).number
+        return [job for job in jobs if job.job == NO_JOB]
+
+    async def _source_row(
+        self,
+        number: int,
+        batch: StoredBatch | None,
+        origin: Input,
+        options: ReadOptions,
+        source: Source,
+    ) -> SourceRow:
+        recipe, settings = options.recipe, self._router.settings
+        digest = await asyncio.to_thread(digest_of, origin)
+        destination = await asyncio.to_thread(destination_of, settings, recipe.settings_lane)
+        own, version = recipe if source.templated else None, 1
+        if batch is not None:
+            if not batch.is_trial:  # A header that was mended meanwhile makes no new recipe.
+                destination = batch.current.details.destination
+            version = self._recorder.recipes.version_for(batch, own, destination)
+        details = SourceDetails(options.encoding, None if own else recipe, destination)
+        return SourceRow(
+            number=number,
+            name=origin.name,
+            path=str(origin.path.resolve()) if origin.path else "",
+            format=source.format,
+            columns=as_json(source.columns),
+            recipe=as_json(own) if own else "",
+            batch=batch.number if batch else number,
+            version=version,
+            sheet=source.sheet,
+            digest=digest,
+            rows=0,
+            trial=self._lines is not None,
+            more=as_json(details),
         )
 
     def _stage(self, source: int, jobs: list[CheckedJob]) -> int:
@@ -163,13 +235,14 @@ class Intake:
             for number, job in zip(numbers, jobs, strict=True)
         ]
         self._recorder.facts.grow(numbers.stop)
+        self._recorder.facts.source[first : numbers.stop] = array("i", [source]) * len(jobs)
         self._recorder.writer.put_jobs(rows)
         self._ranges.append(numbers)
         return sum(len(row.spec) for row in rows)
 
     async def _commit(self) -> None:
         engine, writer = self._engine, self._recorder.writer
-        writer.put_sources(self._sources)
+        self._recorder.add_sources(self._sources)
         self._recorder.save_state()
         with contextlib.suppress(InputError):  # A full disk suspends the run itself.
             await writer.flush()
@@ -177,7 +250,10 @@ class Intake:
         reason = "new jobs are joining the queue"
         if idle := not engine.core.unfinished:
             engine.suspend(reason)
-        async with self._joining:
+        if self._update:
+            with Operator(engine).holding_starts("rows are being changed"):
+                await self._update.apply()
+        async with self._run.joining:
             for numbers in self._ranges:
                 engine.core.backlog.enqueue_new(numbers)
                 await self._slices.give_way()

@@ -4,13 +4,14 @@ import asyncio
 import contextlib
 from functools import partial
 
+from scheduler.api.commands import AddJobs
 from scheduler.api.control import Control
 from scheduler.api.plan import Plan
 from scheduler.model.errors import InputError
-from scheduler.model.inputs import ReadOptions
 from scheduler.model.settings import settings_from
 from scheduler.practice.demo import SETTINGS, DemoServer, demo_batch
 from scheduler.session.actions import Operator
+from scheduler.session.batches import Batches
 from scheduler.session.control import LocalControl
 from scheduler.session.session import PREPARING, Session
 from scheduler.session.unfinished import title_of
@@ -57,7 +58,7 @@ async def _session_for(plan: Plan) -> Session:
 async def _add_demo(control: LocalControl, *, keep_file: bool) -> None:
     run, server = control.session, await asyncio.to_thread(DemoServer)
     control.after_close.append(partial(asyncio.to_thread, server.close))
-    added = await run.add([demo_batch(server.url)], ReadOptions())
+    added = await Batches(run).add(AddJobs([demo_batch(server.url)]))
 
     async def remove_unless_used() -> None:
         """With its server gone, it cannot be resumed."""

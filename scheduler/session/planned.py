@@ -1,5 +1,11 @@
 """Carrying out what a command line asks for. The window and the terminal both do it here."""
 
+import contextlib
+import dataclasses
+
+import numpy as np
+from msgspec.structs import replace
+
 from scheduler.api import plan as plans
 from scheduler.api.commands import AddJobs
 from scheduler.api.control import Receipt
@@ -7,13 +13,17 @@ from scheduler.api.plan import Plan
 from scheduler.core import steering
 from scheduler.core.states import CANCELLED, FAILED, UNKNOWN
 from scheduler.model.errors import InputError
+from scheduler.model.inputs import Input, ReadOptions
 from scheduler.model.settings import EVERY_LANE
 from scheduler.model.wording import counted
 from scheduler.session.actions import Operator
+from scheduler.session.batch_views import compare
 from scheduler.session.batches import Batches
 from scheduler.session.exports import check_export, inputs_of
 from scheduler.session.output import Output
+from scheduler.session.recipe_changes import send_anew
 from scheduler.session.session import Session
+from scheduler.store.batches import StoredBatch
 
 _MOST_NOTES = 10
 
@@ -27,13 +37,54 @@ async def carry_out(run: Session, plan: Plan, batches: Batches, output: Output) 
     if plan.inputs:
         batch = AddJobs(plan.inputs, plan.options, trial=plan.trial, pause=not plan.start)
         receipt = await batches.add(batch)
-    elif plan.reopen and plan.start:
-        await _carry_on(run, plan)
+    elif plan.reopen:
+        if plan.update is not None:
+            receipt = await _update(run, plan, plan.update, batches)
+        if plan.resend_unfit:
+            receipt = await _resend_flagged(run, receipt)
+        if plan.start:
+            await _carry_on(run, plan)
     await output.follow(plan)
     notes = [*receipt.notes, *_what_is_free(run), *_what_the_clock_says(run), *lanes_to_come(run)]
     if plan.probe:
         notes.append(_begin_probe(run))
     return Receipt(receipt.text, receipt.jobs, notes=notes)
+
+
+async def _update(run: Session, plan: Plan, corrected: Input, batches: Batches) -> Receipt:
+    every = list(run.recorder.recipes.batches.values())
+    if not every:
+        raise InputError(f"{run.file.path}: its jobs came from no file, so none can correct them")
+    run.require_secrets()
+    commands = [_correcting(batch, corrected, plan.options) for batch in every[::-1]]
+    receipt = await batches.add(await _most_alike(run, commands))
+    return replace(receipt, notes=[*receipt.notes, f"{receipt.text}."])
+
+
+def _correcting(batch: StoredBatch, corrected: Input, options: ReadOptions) -> AddJobs:
+    if batch.recipe and not options.recipe.is_set:
+        options = dataclasses.replace(options, recipe=batch.recipe)
+    return AddJobs([corrected], options, updates=batch.number)
+
+
+async def _most_alike(run: Session, commands: list[AddJobs]) -> AddJobs:
+    """The one whose batch has most of the file's rows, or else the first."""
+    best, most = commands[0], 0
+    for command in commands if len(commands) > 1 else ():
+        with contextlib.suppress(InputError):  # The file lacks a column of that batch's recipe.
+            found = await compare(run, command)
+            if found.changed + found.unchanged > most:
+                best, most = command, found.changed + found.unchanged
+    return best
+
+
+async def _resend_flagged(run: Session, so_far: Receipt) -> Receipt:
+    """An answer that is empty, cut short or refused does not fit either."""
+    jobs = np.flatnonzero(np.array(run.recorder.facts.flagged)).astype(np.int32)
+    run.require_secrets(jobs.tolist())
+    receipt = await send_anew(run, jobs)
+    note = f"{receipt.text}." if receipt.jobs else "No answer is flagged, so none is asked again."
+    return replace(so_far, notes=[*so_far.notes, note])
 
 
 def _begin_probe(run: Session) -> str:

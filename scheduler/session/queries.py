@@ -6,12 +6,13 @@ from typing import Any
 from scheduler.api import answers, queries
 from scheduler.api.control import Query
 from scheduler.config.secrets import OUR_PREFIX, purposes, references
-from scheduler.session import editing, forecasts, job_lines, plots, reports
+from scheduler.session import batch_views, editing, forecasts, job_lines, plots, reports
 from scheduler.session.actions import as_meant
 from scheduler.session.details import job_detail
 from scheduler.session.doubts import count_in_doubt
 from scheduler.session.job_lists import Finder
 from scheduler.session.load_tests import LoadTests
+from scheduler.session.model_lists import list_models
 from scheduler.session.session import Session
 from scheduler.session.snapshots import Snapshots
 from scheduler.session.standing import has_stopped
@@ -67,8 +68,17 @@ class Queries:
                 return await count_in_doubt(run, await self._finder.select(selection))
             case queries.JobText(job):
                 return editing.job_text(run, job)
-            case queries.TemplateOf(job):
-                return editing.template_of(run, job)
+
+            case queries.Batches():
+                return batch_views.batches(run)
+            case queries.BatchRows():
+                return await batch_views.batch_rows(run, query)
+            case queries.CompareRows(batch):
+                return await batch_views.compare(run, batch)
+            case queries.CostOf(selection):
+                return batch_views.cost_of(run, await self._finder.select(selection))
+            case queries.Models():
+                return await list_models(run, query)
 
             case queries.Lanes():
                 return snapshots.lanes.page(query)
@@ -92,7 +102,7 @@ class Queries:
             case queries.Sources():
                 return [
                     answers.Source(each.name, Path(each.path) if each.path else None, each.format)
-                    for each in run.file.sources()
+                    for each in (batch.current for batch in run.recorder.recipes.batches.values())
                 ]
 
             case queries.RemoteHosts(test):

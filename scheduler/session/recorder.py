@@ -28,20 +28,25 @@ from scheduler.model.events import Event
 from scheduler.model.failures import FailureGroup, JobFailure
 from scheduler.model.spec import JobSpec, decode_spec, encode_spec, raw_json
 from scheduler.model.work import Hop, Outcome, Work, work_for
+from scheduler.providers.answer_columns import UNFIT
 from scheduler.session.facts import JobFacts
 from scheduler.session.found_limits import saved_limits
 from scheduler.session.observations import Observations, relative_phases
+from scheduler.session.recipes import Recipes
 from scheduler.session.stored_replies import without_secrets
 from scheduler.store import meta
 from scheduler.store.failures import failure_of
 from scheduler.store.file import RunFile
 from scheduler.store.schema import (
     SCRIPT_FUNCTION,
+    AnswerRow,
     AttemptRow,
     JobRow,
+    SourceRow,
     StateRow,
     as_json,
     job_size_text,
+    stored_headers,
 )
 from scheduler.store.specs import SpecReader
 from scheduler.store.writer import Writer
@@ -65,6 +70,7 @@ class Recorder:
 
     def __init__(self, engine: Engine, file: RunFile) -> None:
         self.facts = JobFacts()
+        self.recipes = Recipes(file)
         self.ids = UsedIds()
         self.observed = Observations(engine, file)
         self.writer = Writer(file, self)
@@ -72,7 +78,7 @@ class Recorder:
         self.event_count = 0
         self.operator_acts = 0
         self.version = 0  # grows whenever a job changes
-        self.edits = 0  # grows whenever a job's request is replaced
+        self.edits = 0  # grows whenever a job's row or stored answer is changed
         self.on_file_changed: list[Callable[[], object]] = []
         self.specs = SpecReader(file)
         self._engine, self._file = engine, file
@@ -147,7 +153,10 @@ class Recorder:
         message, headers, stderr, body = without_secrets(
             outcome, live.work.spec, live.hop, self._engine.secrets.masker
         )
-        charge = attempt.charge or NO_CHARGE
+        charge, flag = attempt.charge or NO_CHARGE, outcome.flag
+        if source := self.facts.source[job]:
+            reply = body if state is SUCCEEDED else None
+            flag = self._read_answer(source, attempt.serial, reply, headers, flag)
         row = AttemptRow(
             *self._start_of(live, charge.total),
             live.first_byte and wall(live.first_byte),
@@ -158,7 +167,7 @@ class Recorder:
             outcome.status,
             outcome.kind,
             message,
-            outcome.flag or "",
+            flag or "",
             usage and usage.input,
             usage and usage.output,
             live.worker,
@@ -173,7 +182,8 @@ class Recorder:
         hop = (outcome.hop or live.hop) if state in (QUEUED, BACKOFF) else None
         self._put_state(job, state, "", hop)
         self.facts.took[job] = live.ended - (live.sent or attempt.started)
-        self.facts.set_outcome(job, state, "", outcome.kind, outcome.status, message, outcome.flag)
+        self.facts.set_outcome(job, state, "", outcome.kind, outcome.status, message, flag)
+        self.facts.spend[job] = charge.total
         self.observed.finished(live, outcome, backoff)
         level = logging.DEBUG if outcome.verdict is Verdict.SUCCEEDED else logging.INFO
         if log.isEnabledFor(level):
@@ -197,8 +207,27 @@ class Recorder:
         """The operator has changed the job's request."""
         self.specs.forget()
         self.writer.put_job(row)
+        self.facts.source[row.job] = row.source
         self.edits += 1
         self.version += 1
+
+    def read_again(self, job: int) -> None:
+        """Fill the columns of the job's present recipe from the reply with which it succeeded."""
+        attempt = self._file.attempt(self.facts.attempt[job])
+        if attempt is None:
+            return
+        body, _ = self._file.start_of(attempt.serial, "body", -1)
+        source, own_flag = self.facts.source[job], "" if attempt.flag == UNFIT else attempt.flag
+        self.writer.put_answer(AnswerRow(attempt.serial, 1, "", ""))  # unless there is more to say
+        flag = self._read_answer(source, attempt.serial, body, attempt.headers, own_flag) or ""
+        self.writer.set_flag(attempt.serial, flag)
+        self.facts.flagged[job] = bool(flag)
+        self.edits += 1
+        self.version += 1
+
+    def add_sources(self, rows: Sequence[SourceRow]) -> None:
+        self.recipes.add(rows)
+        self.writer.put_sources(rows)
 
     def places_changed(self, jobs: Sequence[int]) -> None:
         table = self._engine.core.jobs
@@ -292,6 +321,16 @@ class Recorder:
 
     def save_plots(self) -> None:
         self.observed.save(self.writer)
+
+    def _read_answer(
+        self, source: int, serial: int, body: bytes | None, headers: str, flag: str | None
+    ) -> str | None:
+        """Gives the attempt's flag. One that says more than "unfit" is kept."""
+        recipe = self.recipes.recipe(source)
+        named = stored_headers(headers) if recipe and recipe.columns else None
+        if answer := self.recipes.answer(source, serial, body, named):
+            self.writer.put_answer(answer)
+        return flag or (UNFIT if answer and answer.problem else None)
 
     def _put_start(self, live: LiveAttempt) -> None:
         self.writer.put_attempt(AttemptRow(*self._start_of(live, live.attempt.reserved)))

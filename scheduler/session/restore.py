@@ -99,6 +99,7 @@ async def _restore_jobs(engine: Engine, file: RunFile, recorder: Recorder) -> No
         for saved in chunk:
             job = saved.job
             ids.add(saved.id, origins.get(saved.source, NO_FILE), saved.line)
+            recorder.facts.source[job] = saved.source
             table.lane[job] = lanes[saved.lane]
             table.place(job, saved.priority, saved.position)
             if saved.job_size:
@@ -126,6 +127,7 @@ async def _restore_states(engine: Engine, file: RunFile, recorder: Recorder) -> 
             core.jobs.tries[job], facts.attempt[job] = saved.tries, saved.attempt
             if saved.waited is not None and saved.took is not None:
                 facts.waited[job], facts.took[job] = saved.waited, saved.took
+            facts.spend[job] = saved.spend or 0
             facts.set_outcome(
                 job, state, saved.note, saved.kind, saved.status, saved.message, saved.flag
             )

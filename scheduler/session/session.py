@@ -5,33 +5,28 @@ import contextlib
 import logging
 import sys
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from itertools import compress
 from pathlib import Path
 from typing import Any, Self
 
-from scheduler.config.key_changes import check_batch, moved_key
-from scheduler.config.routing import ANY_ORIGIN, Router
+from scheduler.config.key_changes import moved_key
+from scheduler.config.routing import ANY_ORIGIN
 from scheduler.config.secrets import Secrets, with_names_apart
-from scheduler.core.budget import Charge
+from scheduler.core.attempt import Attempt
 from scheduler.core.states import UNUSED
 from scheduler.engine.engine import Engine
 from scheduler.model.credentials import is_credential
 from scheduler.model.errors import InputError
-from scheduler.model.inputs import Input, ReadOptions
 from scheduler.model.load_result import stored_results
 from scheduler.model.settings import Rules, Settings, overlay, settings_from, with_default_slots
 from scheduler.model.spec import JobSpec
-from scheduler.model.wording import counted
 from scheduler.model.work import work_for
 from scheduler.session.connections import Connections
-from scheduler.session.intake import Added, Intake, Progress
 from scheduler.session.probing import Prober
 from scheduler.session.recorder import Recorder
 from scheduler.session.restore import restore
 from scheduler.session.undo import UndoLog
-from scheduler.session.unfinished import Batch, fingerprint, title_of
 from scheduler.store import meta
 from scheduler.store.errors import DamagedRunFile
 from scheduler.store.file import RunFile, remove_if_empty
@@ -69,9 +64,10 @@ class Session:
         self.awake = KeepAwake()
         self.adding = asyncio.Lock()  # held from the first look at a batch until it has joined
         self.joining = asyncio.Lock()  # held while only a part of an import is in the queue
+        self.after_attempt: dict[int, Callable[[], None]] = {}  # by job, called once
         self._owns_engine = borrowed is None
         self._is_new = False
-        self._tried = file.meta(meta.TRIED)
+        engine.on_release.append(self._attempt_ended)
         engine.journal = self.recorder
         logs.maskers.append(engine.secrets.masker)
         self.recorder.observed.on_sample += [self._stay_awake_if_busy, self.prober.look]
@@ -196,48 +192,6 @@ class Session:
                     load = self.engine.senders.handlers.handlers.target
                     await asyncio.to_thread(load, rules.handler)
 
-    def check_batch(self, settings: Settings, secrets: Secrets) -> None:
-        """Raises InputError if a new batch's settings would send a key astray."""
-        core = self.engine.core
-        in_use = {
-            core.lanes[number].name for number in set(compress(core.jobs.lane, core.jobs.state))
-        }
-        check_batch(self.engine.router, Router(settings, secrets, {}), list(in_use))
-
-    async def add(
-        self,
-        inputs: Sequence[Input],
-        options: ReadOptions,
-        progress: Progress = lambda *_: None,
-        *,
-        router: Router | None = None,
-        before_commit: Callable[[], None] = lambda: None,
-    ) -> Added:
-        """All of them or none. Once they are being committed, it is too late to cancel.
-
-        They are checked by `router`, whose settings `before_commit` is to put in force.
-        Where another caller may come, hold `adding`.
-        """
-        engine = self.engine
-        router = router or Router(engine.settings, engine.secrets, dict(engine.router.pins))
-        if not self.total:
-            batch = Batch(inputs, options, router.settings)
-            digest = await asyncio.to_thread(fingerprint, batch)
-            self.recorder.writer.set_meta(meta.FINGERPRINT, digest)
-        intake = Intake(engine, self.file, self.recorder, router, self.joining)
-        added = await intake.add(inputs, options, progress, before_commit)
-        names = title_of(inputs)
-        if added.skipped.count:
-            before = self.file.meta(meta.SKIPPED_ROWS)
-            self.recorder.writer.set_meta(meta.SKIPPED_ROWS, before + added.skipped.count)
-        if not self.title:
-            self.set_title(names)
-        text = f"Added {counted(added.jobs, 'job')} from {names}"
-        if added.skipped.count:
-            text += f", skipping {counted(added.skipped.count, 'bad row')}"
-        self.engine.note("operator", text)
-        return added
-
     def add_one(self, spec: JobSpec) -> int:
         engine = self.engine
         lane, job_size = engine.router.admit(spec)
@@ -250,11 +204,6 @@ class Session:
     def script_finished(self) -> None:
         """It has added all its jobs."""
         self.recorder.writer.set_meta(meta.SCRIPT_IS_UNFINISHED, False)
-
-    def record_tried(self, charge: Charge) -> None:
-        """Add to the stored cost of jobs that were tried outside the run. It can be negative."""
-        self._tried = self._tried.plus(charge)
-        self.recorder.writer.set_meta(meta.TRIED, self._tried)
 
     def set_title(self, title: str) -> None:
         self.title = storable(self.engine.secrets.masker.known(title)[:LONGEST_TITLE])
@@ -308,6 +257,10 @@ class Session:
         except ValueError as error:
             self.engine.note("system", f"A follow-up job was left out: {error}", logging.WARNING)
 
+    def _attempt_ended(self, attempt: Attempt) -> None:
+        if self.after_attempt and (then := self.after_attempt.pop(attempt.job, None)):
+            then()
+
     def _stay_awake_if_busy(self) -> None:
         core = self.engine.core
         self.awake.set(bool(core.running or (core.waiting and self._will_go_on_by_itself())))
@@ -324,6 +277,7 @@ class Session:
         self.awake.set(False)
         self.recorder.observed.close()
         self.engine.journal = None
+        self.engine.on_release.remove(self._attempt_ended)
         if self._owns_engine:
             await self.connections.close()
             await self.engine.close()

@@ -1,9 +1,13 @@
 """Long work on the loop, in slices so short that the dispatcher and the window carry on."""
 
 import asyncio
+import contextlib
+from collections.abc import Awaitable
+from typing import TypeVar
 
 from scheduler.system.clock import monotonic
 
+T = TypeVar("T")
 _SLICE = 0.005
 
 
@@ -17,3 +21,12 @@ class Slices:
         if monotonic() >= self._ends:
             await asyncio.sleep(0)
             self._ends = monotonic() + _SLICE
+
+
+async def uncancelled(work: Awaitable[T]) -> T:
+    """For work that must not stop half way, and of which the caller must hear."""
+    task = asyncio.ensure_future(work)
+    while not task.done():
+        with contextlib.suppress(asyncio.CancelledError):
+            await asyncio.wait([task])
+    return task.result()

@@ -16,7 +16,7 @@ from scheduler.api.plan import Plan
 from scheduler.model.credentials import is_credential
 from scheduler.model.errors import InputError, RunInUse, describe_os_error
 from scheduler.model.inputs import Input, ReadOptions, Recipe
-from scheduler.model.settings import Settings, settings_from
+from scheduler.model.settings import Settings, lane_settings, settings_from
 from scheduler.store import meta
 from scheduler.store.file import RunFile
 from scheduler.store.lock import RunLock, is_owned
@@ -61,25 +61,38 @@ def title_of(inputs: Sequence[Input]) -> str:
 def fingerprint(batch: Batch) -> str | None:
     """None for a pipe, which can be read only once. May block."""
     inputs, options, settings = batch
-    digests = []
     beside = [Input(str(path), path) for path in (options.environment, options.data) if path]
-    for origin in (*inputs, *beside):
-        if origin.data is not None:
-            digests.append(hashlib.sha256(origin.data).hexdigest())
-            continue
-        try:
-            if origin.path is None or not origin.path.is_file():
-                return None
-            stat = origin.path.stat()
-            digests.append(_digest(origin.path.resolve(), stat.st_size, stat.st_ctime_ns))
-        except OSError:
-            return None  # Reading it will say what is wrong.
+    digests = [digest_of(origin) for origin in (*inputs, *beside)]
+    if not all(digests):
+        return None
     recipe = msgspec.to_builtins(_as_typed(options.recipe))
     reading = (recipe, options.format, options.encoding, options.sheet, options.variables)
     folder = os.getcwd() if options.recipe.command else None
     return hashlib.sha256(
         ascii((digests, reading, folder, _destinations(settings))).encode()
     ).hexdigest()
+
+
+def digest_of(origin: Input) -> str:
+    """Of its content, or empty for a pipe. May block."""
+    if origin.data is not None:
+        return hashlib.sha256(origin.data).hexdigest()
+    with contextlib.suppress(OSError):  # Reading it will say what is wrong.
+        if origin.path is not None and origin.path.is_file():
+            stat = origin.path.stat()
+            return _digest(origin.path.resolve(), stat.st_size, stat.st_ctime_ns)
+    return ""
+
+
+def destination_of(settings: Settings, lane: str | None) -> str:
+    """A digest of what goes with a lane's jobs and can change their answers. May block."""
+    own = settings if lane is None else lane_settings(settings, lane)
+    pairs = (*settings.headers.items(), *own.headers.items())
+    plain = {name.lower(): value for name, value in pairs if not is_credential(name, value)}
+    handler = own.handler or settings.handler
+    code = handler and digest_of(Input.of(handler.rpartition(":")[0]))
+    stated = (sorted(plain.items()), handler, code, own.save_to or settings.save_to)
+    return hashlib.sha256(ascii(stated).encode()).hexdigest()[:16]
 
 
 def find_unfinished(batch: Batch) -> EarlierRun | None:
@@ -97,7 +110,8 @@ def earlier_run(path: Path, batch: Batch) -> EarlierRun | None:
         contextlib.suppress(InputError, OSError, ValueError),
         contextlib.closing(RunFile.read(path, check=False, even_in_part=True)) as file,
     ):
-        sources, created = file.sources()[: len(inputs)], file.meta(meta.CREATED)
+        firsts = [source for source in file.sources() if source.number == source.batch]
+        sources, created = firsts[: len(inputs)], file.meta(meta.CREATED)
         has_same_paths = [source.path for source in sources] == paths
         if saved := file.meta(meta.FINGERPRINT):
             is_same = saved == fingerprint(batch)

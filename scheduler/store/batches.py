@@ -1,13 +1,18 @@
 """A run's batches: the sources of each, and the recipe that is in force."""
 
 import json
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import msgspec
+import numpy as np
+from numpy.typing import NDArray
 
 from scheduler.model.inputs import Recipe
 from scheduler.store.file import RunFile
-from scheduler.store.schema import SourceRow
+from scheduler.store.schema import COMMITTED, JobRow, SourceRow
+
+_CHUNK = 200
 
 
 class StoredBatch(NamedTuple):
@@ -23,6 +28,11 @@ class StoredBatch(NamedTuple):
     def current(self) -> SourceRow:
         """A recipe that was only tried counts if there is no other."""
         return next((each for each in self.sources[::-1] if not each.trial), self.sources[-1])
+
+    @property
+    def is_trial(self) -> bool:
+        """Whether a few of its rows have been tried, and the rest not yet added."""
+        return bool(self.current.trial)
 
     @property
     def recipe(self) -> Recipe | None:
@@ -53,3 +63,34 @@ def batches_of(file: RunFile) -> dict[int, StoredBatch]:
     for source in file.sources():
         found.setdefault(source.batch, StoredBatch([])).sources.append(source)
     return found
+
+
+def jobs_of_batch(file: RunFile, batch: int) -> NDArray[np.int32]:
+    """It may block."""
+    where = "source IN (SELECT number FROM sources WHERE batch = ?)"
+    return _numbers(file, f"SELECT job FROM jobs WHERE {where} ORDER BY job", batch)
+
+
+def jobs_in_file_order(file: RunFile) -> NDArray[np.int32] | None:
+    """None if their numbers give that order, as they do unless rows joined a batch later."""
+    if all(source.number == source.batch for source in file.sources()):
+        return None
+    select = f"""
+        SELECT job FROM jobs j LEFT JOIN sources s ON s.number = j.source WHERE {COMMITTED}
+        ORDER BY s.batch IS NULL, s.batch, iif(s.batch, line, 0), job"""
+    return _numbers(file, select)
+
+
+def rows_of(file: RunFile, jobs: NDArray[np.int32]) -> Iterator[tuple[JobRow, str]]:
+    """Each with its cells' originals, or nothing. No query stays open between two of them."""
+    select = """
+        SELECT j.*, coalesce(e.originals, '') FROM json_each(?) n
+        CROSS JOIN jobs j ON j.job = n.value LEFT JOIN edits e USING (job)"""
+    for start in range(0, len(jobs), _CHUNK):
+        for *row, originals in list(file.rows(select, str(jobs[start : start + _CHUNK].tolist()))):
+            yield JobRow(*row), originals
+
+
+def _numbers(file: RunFile, select: str, *parameters: object) -> NDArray[np.int32]:
+    listed = file.value(f"SELECT group_concat(job) FROM ({select})", *parameters)
+    return np.fromstring(listed or "", np.int32, sep=",")

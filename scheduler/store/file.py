@@ -1,8 +1,8 @@
 """Making, checking, reading and removing a run file.
 
 There are three ways in. `create` makes a file and owns it. `own` takes over one that exists, and
-upgrades its format, keeping a copy. `read` takes no lock, changes no record, and works while another process owns
-the run; it sees an older format as the current one, through views.
+upgrades its format, keeping a copy. `read` takes no lock, changes no record, and works while
+another process owns the run; it sees an older format as the current one, through views.
 
 Each refuses a file rather than lose work. An existing file is replaced only if it is empty, or is a
 run that holds nothing. A database that has been parted from its log (see `owner`) opens only for a
@@ -38,7 +38,9 @@ from scheduler.store.schema import (
     APPLICATION_ID,
     FORMAT,
     TABLES,
+    AnswerRow,
     AttemptRow,
+    EditRow,
     JobRow,
     SourceRow,
     StateRow,
@@ -230,8 +232,13 @@ class RunFile:
         row = self.row("SELECT * FROM jobs WHERE job = ?", job)
         return JobRow(*row) if row else None
 
-    def jobs_of_source(self, source: int) -> Iterator[JobRow]:
-        return starmap(JobRow, self.rows("SELECT * FROM jobs WHERE source = ?", source))
+    def answer(self, serial: int) -> AnswerRow | None:
+        row = self.row("SELECT * FROM answers WHERE serial = ?", serial)
+        return AnswerRow(*row) if row else None
+
+    def edit(self, job: int) -> EditRow | None:
+        row = self.row("SELECT * FROM edits WHERE job = ?", job)
+        return EditRow(*row) if row else None
 
     def state(self, job: int) -> StateRow | None:
         row = self.row("SELECT * FROM states WHERE job = ?", job)

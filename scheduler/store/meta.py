@@ -90,7 +90,7 @@ FOUND = Key[dict[str, list[FoundLimit]]]("found", dict[str, list[FoundLimit]], {
 LOWERED = Key[list[str | None]]("lowered", list[str | None], [])
 OVERRUNS = Key[dict[str, float]]("overruns", dict[str, float], {})  # in dollars, by lane
 TRIAL = Key[SavedTrial | None]("trial", SavedTrial | None, None)
-TRIED = Key[Charge]("tried", Charge, NO_CHARGE)  # by jobs that were tried outside the run
+TRIED = Key[Charge]("tried", Charge, NO_CHARGE)  # by jobs that earlier versions tried outside it
 SUMMARY = Key[Summary]("summary", Summary, Summary())
 
 # What was observed.

@@ -23,6 +23,7 @@ _SOURCES_OF_2 = {
     "digest": ("TEXT", "''"),
     "rows": ("INTEGER", "0"),
     "trial": ("INTEGER", "0"),
+    "more": ("TEXT", "''"),
 }
 
 

@@ -41,6 +41,7 @@ class SavedOutcome(msgspec.Struct, gc=False):
     flag: str | None
     waited: float | None
     took: float | None
+    spend: float | None
 
 
 class Arrival(msgspec.Struct, gc=False):
@@ -66,7 +67,7 @@ def saved_jobs(file: RunFile) -> Iterator[list[SavedJob]]:
 def saved_outcomes(file: RunFile) -> Iterator[list[SavedOutcome]]:
     select = """
         SELECT s.job, state, tries, attempt, note, hop, status, kind, message, flag,
-               started - queued, ended - started
+               started - queued, ended - started, spend
         FROM states s JOIN jobs USING (job) LEFT JOIN attempts a ON a.serial = s.attempt"""
     return (list(starmap(SavedOutcome, chunk)) for chunk in file.chunks(_CHUNK, select))
 

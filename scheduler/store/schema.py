@@ -17,6 +17,7 @@ from typing import NamedTuple
 import msgspec
 
 from scheduler.core.tokens import PLAIN, JobSize
+from scheduler.model.inputs import Recipe
 from scheduler.model.json_fields import json_or_none
 
 FORMAT = 3
@@ -33,7 +34,8 @@ TABLES = f"""
 CREATE TABLE meta (key TEXT PRIMARY KEY, value);
 CREATE TABLE sources (
     number INTEGER PRIMARY KEY, name TEXT, path TEXT, format TEXT, columns TEXT, recipe TEXT,
-    batch INTEGER, version INTEGER, sheet TEXT, digest TEXT, rows INTEGER, trial INTEGER);
+    batch INTEGER, version INTEGER, sheet TEXT, digest TEXT, rows INTEGER, trial INTEGER,
+    more TEXT);
 CREATE TABLE jobs (
     job INTEGER PRIMARY KEY, id TEXT, source INTEGER, line INTEGER, lane TEXT,
     priority INTEGER, position INTEGER, demand TEXT, spec TEXT, cells TEXT);
@@ -113,6 +115,14 @@ class PlaceRow(NamedTuple):
     position: int
 
 
+class SourceDetails(msgspec.Struct, omit_defaults=True):
+    """What else is needed to read a corrected file as the first was read."""
+
+    encoding: str | None = None  # if the user stated one
+    defaults: Recipe | None = None  # such as a lane, for jobs that needed no template
+    destination: str = ""  # a digest of the headers or the handler with which its jobs go
+
+
 class SourceRow(NamedTuple):
     """One reading of a file, or one change of its recipe. They are numbered from 1."""
 
@@ -128,6 +138,11 @@ class SourceRow(NamedTuple):
     digest: str  # of the file's content, where that is known
     rows: int  # that made jobs, or 0 if that is not known
     trial: bool  # it was applied to a few rows only, to try it
+    more: str = ""  # `SourceDetails` as JSON, or empty
+
+    @property
+    def details(self) -> SourceDetails:
+        return msgspec.json.decode(self.more or "{}", type=SourceDetails)
 
 
 class AnswerRow(NamedTuple):

@@ -147,6 +147,12 @@ class Writer:
     def unwritten_attempt(self, serial: int) -> AttemptRow | None:
         return cast(AttemptRow | None, self._unwritten("attempts", serial))
 
+    def unwritten_answer(self, serial: int) -> AnswerRow | None:
+        return cast(AnswerRow | None, self._unwritten("answers", serial))
+
+    def unwritten_edit(self, job: int) -> EditRow | None:
+        return cast(EditRow | None, self._unwritten("edits", job))
+
     def then(self, callback: Callable[[], object], *, sync: bool = False) -> None:
         """Call back once everything so far survives a crash; with `sync`, a power cut too."""
         batch = self._batch

@@ -10,6 +10,7 @@ from scheduler.model.settings import settings_from
 from scheduler.session.actions import Operator
 from scheduler.session.session import Session
 from scheduler.session.standing import has_stopped
+from tests.support.adding import add_files
 from tests.support.programs import job_file
 from tests.support.server import Reply, Server
 
@@ -75,7 +76,7 @@ async def planted_run(name, label, answer, count, settings):
         Path(f"{name}.py").write_text(HANDLERS)
         job, settings = {"input": 1}, {"handler": f"{name}.py:{settings['handler']}"}
     run = await Session.create(settings_from(settings), Path(name))
-    await run.add([Input.of(job_file([job] * count, f"{name}.jsonl"))], ReadOptions())
+    await add_files(run, [Input.of(job_file([job] * count, f"{name}.jsonl"))], ReadOptions())
     if label == "paused":
         await run.engine.until(lambda: bool(run.engine.in_flight))
         Operator(run.engine).pause()

@@ -29,6 +29,7 @@ from scheduler.session.standing import has_stopped
 from scheduler.session.studies import study
 from scheduler.store.file import RunFile
 from tests.analysis.planted import cases, planted_run
+from tests.support.adding import add_files
 from tests.support.programs import job_file, nginx, practice_server, sluiceway
 from tests.support.server import Reply
 from tests.support.simulation import Simulation, ok
@@ -90,7 +91,7 @@ async def test_computing_between_jobs_is_not_counted_against_the_run(serve):
     server = serve(lambda _: Reply(delay=0.02))
     run = await Session.create(settings_from({}), Path("r"))
     for number in range(8):
-        await run.add([Input.of(job_file([server.url], f"{number}.jsonl"))], ReadOptions())
+        await add_files(run, [Input.of(job_file([server.url], f"{number}.jsonl"))], ReadOptions())
         await run.engine.until(lambda: has_stopped(run))
         until = time.thread_time() + 0.1
         while time.thread_time() < until:

@@ -1,11 +1,9 @@
 """What a `Control` promises, tried on the local one and on one that has attached to it."""
 
 import asyncio
-import contextlib
 import json
 import threading
 import time
-from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
@@ -13,86 +11,26 @@ import pytest
 
 from scheduler.api import commands, queries, wire
 from scheduler.api.answers import State
-from scheduler.api.control import Control, RunGone
+from scheduler.api.control import RunGone
 from scheduler.api.plan import NEEDS_DECISION, LoadTest, Plan
-from scheduler.api.remote import RemoteControl
 from scheduler.api.selections import Filter, Ids, Ranges
 from scheduler.api.snapshots import Counts, Status
 from scheduler.model.errors import BadRows, InputError, MissingSecrets, NeedsConsent
 from scheduler.model.exporting import Export
-from scheduler.model.inputs import Input, ReadOptions, Recipe
+from scheduler.model.inputs import Input, Recipe
 from scheduler.model.load_profile import profile_from
 from scheduler.model.settings import SettingError, settings_from
-from scheduler.session.attaching import attach
-from scheduler.session.control import LocalControl
 from scheduler.session.job_lists import Finder
 from scheduler.session.offline import saved_choices, status_of_saved
-from scheduler.session.opening import open_run
 from scheduler.session.slices import Slices
 from scheduler.store.recent import recent_runs
+from tests.contracts.runs import KEY, RUN, batch, numbered
 from tests.support.programs import eventually, job_file, lines_of
 from tests.support.server import RESET, Reply
 
-RUN = Path("r.sluice")
-KEY = "sk-never-shown-0123456789"
 
-
-@dataclass
-class Run:
-    """The control under test, and the owner behind it."""
-
-    control: Control
-    owner: LocalControl
-
-    def apply(self, command):
-        return self.control.apply(command)
-
-    def query(self, query):
-        return self.control.query(query)
-
-    def in_a_row(self, *given):
-        """Each is sent without waiting for the receipt of the one before."""
-        return asyncio.gather(*map(self.apply, given))
-
-    def add(self, jobs, **more):
-        return self.apply(batch(jobs, **more))
-
-    async def until(self, condition):
-        async with asyncio.timeout(30), contextlib.aclosing(self.control.watch()) as snapshots:
-            async for snapshot in snapshots:
-                if condition(snapshot):
-                    return snapshot
-        raise AssertionError("the run closed first")
-
-    async def finish(self):
-        await self.apply(commands.Resume())
-        return await self.query(queries.Stopped())
-
-    async def details(self, job):
-        detail = await self.query(queries.JobDetail(job))
-        return {section.heading: section.text for section in detail.sections}
-
-
-def batch(jobs, **more):
-    return commands.AddJobs([Input.of(job_file(jobs))], **{"pause": True} | more)
-
-
-def numbered(server, count):
-    return [{"id": f"j{n}", "url": f"{server.url}/{n}"} for n in range(count)]
-
-
-@pytest.fixture(params=["local", "remote"])
-async def run(request):
-    owner = await open_run(Plan(settings={"slots": 1, "retries": 0}, run_file=RUN, in_window=True))
-    control = owner if request.param == "local" else await attach(RUN)
-    assert isinstance(control, RemoteControl) == (request.param == "remote")
-    yield Run(control, owner)
-    await control.close()
-    await owner.close()
-
-
-def test_this_file_tries_every_command_and_query():
-    text = Path(__file__).read_text()
+def test_every_command_and_query_is_tried():
+    text = "".join(path.read_text() for path in Path(__file__).parent.glob("test_*.py"))
     names = [f"commands.{kind.__name__}(" for kind in wire.COMMANDS]
     names += [f"queries.{kind.__name__}(" for kind in wire.QUERIES]
     assert not [name for name in names if name not in text]
@@ -265,7 +203,9 @@ async def test_a_receipt_comes_only_once_the_change_is_in_the_file(run, serve):
         (commands.ChangeSettings({"slots": 3, "metrics": "x"}), InputError, "not a port"),
         (commands.EditJob(0, "{"), InputError, ""),
         (commands.EditJob(7, "{}"), InputError, "no job number 7"),
-        (commands.MendTemplate(1, Recipe(url="http://a/")), InputError, "not made from a template"),
+        (commands.ChangeRecipe(1, Recipe(url="http://a/")), InputError, "not made from a recipe"),
+        (commands.ChangeRecipe(2, Recipe(url="http://a/")), InputError, "no batch number 2"),
+        (commands.EditCells(0, {"a": "b"}), InputError, "not made from a row of a table"),
         (commands.Pause(until=1.0), InputError, "already passed"),
         (commands.Pause(until=float("nan")), InputError, "within a year"),
         (commands.SetLimits({"slots": 2}, until=1e18), InputError, "within a year"),
@@ -584,25 +524,6 @@ async def test_a_search_finds_a_job_as_it_was_edited_and_its_key_is_kept(run, se
     assert (server.log[0].path, server.log[0].headers["api-key"]) == ("/new", KEY)
 
 
-async def test_a_mended_template_changes_every_row_or_none(run, serve):
-    server, rows = serve(), Path("in.csv")
-    rows.write_text("sku\n7\n8\n")
-    options = ReadOptions(recipe=Recipe(url=server.url + "/a/{{sku}}"))
-    await run.apply(commands.AddJobs([Input.of("in.csv")], options, pause=True))
-    [source] = await run.query(queries.Sources())
-    assert (source.path, source.format) == (rows.resolve(), "csv")
-    template = await run.query(queries.TemplateOf(1))
-    assert template.recipe == options.recipe
-    with pytest.raises(InputError, match=r"in\.csv:2"):
-        recipe = Recipe(url=server.url + "/{{absent}}")
-        await run.apply(commands.MendTemplate(template.source, recipe, {"retries": 5}))
-    assert (await run.query(queries.CurrentSettings())).retries == 0
-    recipe = Recipe(url=server.url + "/b/{{sku}}")
-    assert (await run.apply(commands.MendTemplate(template.source, recipe))).jobs == 2
-    await run.finish()
-    assert server.paths == ["/b/7", "/b/8"]
-
-
 async def test_a_limit_that_a_lane_inherits_from_every_lane_can_be_cleared(run, serve):
     server = serve()
     await run.apply(commands.ChangeSettings({"rates": ["1/h"], "burst": 1}, "*"))
@@ -615,23 +536,14 @@ async def test_a_limit_that_a_lane_inherits_from_every_lane_can_be_cleared(run, 
     assert (lane.limits.rates, len(server.log)) == ([], 3)
 
 
-async def test_trying_one_job_obeys_its_timeout_and_adds_nothing(run, serve):
-    go = threading.Event()
-    server = serve(lambda _: go.wait(30) and Reply())
-    tried = await run.apply(commands.TryOne(batch([{"url": server.url, "timeout": 0.2}])))
-    go.set()
-    assert (tried.text, tried.notes) == ("The first job failed", ["no result within 0.2 s"])
-    assert (await run.query(queries.Snapshot())).counts.total == 0
-
-
 @pytest.mark.parametrize("charset", ["iso-8859-1", "utf-16", "shift_jis"])
 async def test_a_reply_reads_the_same_in_the_detail_a_try_and_an_export(run, serve, charset):
     text = "日本語" if charset == "shift_jis" else "Crème brûlée"
     headers = {"content-type": f"text/plain; charset={charset}"}
     server = serve(lambda _: Reply(body=text.encode(charset), headers=headers))
-    assert (await run.apply(commands.TryOne(batch([server.url])))).notes == [text]
-    await run.add([server.url])
+    await run.apply(commands.TryRows(batch([server.url]), [1]))
     await run.finish()
+    assert (await run.query(queries.BatchRows(1)))[0].answer.text == text
     assert (await run.details(0))["Reply"] == text
     await run.apply(commands.ExportResults(Export(Path("out.jsonl"))))
     assert lines_of(Path("out.jsonl").read_text("utf-8"))[0]["body"] == text

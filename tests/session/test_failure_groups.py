@@ -15,6 +15,7 @@ from scheduler.model.spec import JobSpec
 from scheduler.session.session import Session
 from scheduler.session.studies import failure_groups, study_file
 from scheduler.store.file import RunFile
+from tests.support.adding import add_files
 from tests.support.batch import SLOTS, Batch
 from tests.support.programs import job_file, sluiceway
 from tests.support.server import RESET, Reply
@@ -51,7 +52,7 @@ async def test_live_reopened_and_explained_agree(serve):
     jobs.append({"id": "huge", "url": server.url, "json": {}, "tokens": 5000})
     settings = settings_from({"slots": 1, "tokens": ["1000/s"]})
     run = await Session.create(settings, Path("r"))
-    await run.add([Input.of(job_file(jobs))], ReadOptions())
+    await add_files(run, [Input.of(job_file(jobs))], ReadOptions())
     await run.engine.until(lambda: not run.engine.core.unfinished)
     live = run.recorder.failure_groups()
     await run.close()

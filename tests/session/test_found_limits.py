@@ -10,6 +10,7 @@ from scheduler.model.settings import settings_from
 from scheduler.session.found_limits import as_settings
 from scheduler.session.session import Session
 from scheduler.system.clock import monotonic
+from tests.support.adding import add_files
 from tests.support.programs import job_file
 from tests.support.server import Reply
 
@@ -46,7 +47,9 @@ async def test_a_found_limit_and_what_was_used_of_it_survive_a_resume(serve, kin
     run = await Session.create(settings_from({}), RUN)
     finder = run.engine.core.lane("api", now := monotonic()).finder
     finder.resume([limit := FoundLimit(kind, 5, 1800, now)], now)
-    await run.add([Input.of(job_file([{"url": server.url, "lane": "api"}] * 20))], ReadOptions())
+    await add_files(
+        run, [Input.of(job_file([{"url": server.url, "lane": "api"}] * 20))], ReadOptions()
+    )
     await run.engine.until(lambda: len(server.log) >= 5 and not run.engine.in_flight)
     await run.close()
     sent = len(server.log)
@@ -62,7 +65,7 @@ async def test_a_found_limit_and_what_was_used_of_it_survive_a_resume(serve, kin
 async def test_it_is_not_put_back_once_learning_is_off(serve):
     server = serve(lambda request: Reply(429) if request.open > 2 else Reply(delay=0.1))
     run = await Session.create(settings_from({}), RUN)
-    await run.add([Input.of(job_file([server.url] * 500))], ReadOptions())
+    await add_files(run, [Input.of(job_file([server.url] * 500))], ReadOptions())
     await run.engine.until(lambda: bool(run.engine.core.lanes[0].finder.found))
     await run.close()
     for changes, is_kept in (({}, True), ({"learn_limits": False}, False)):

@@ -13,6 +13,7 @@ from scheduler.model.settings import settings_from
 from scheduler.model.spec import JobSpec
 from scheduler.session.session import Session
 from scheduler.store.results import results
+from tests.support.adding import add_files
 from tests.support.programs import job_file, sluiceway
 
 URL = "http://127.0.0.1:1/"
@@ -66,11 +67,11 @@ async def test_a_file_is_known_under_another_name(run):
     first = file_of("a.jsonl", None)
     os.link("a.jsonl", "b.jsonl")
     with pytest.raises(ValueError, match=r"b\.jsonl: it is also a\.jsonl"):
-        await run.add([first, Input.of("b.jsonl")], ReadOptions())
+        await add_files(run, [first, Input.of("b.jsonl")], ReadOptions())
 
 
 async def test_ids_in_the_run_are_refused_in_the_same_words_however_the_job_comes(run):
-    await run.add([file_of("a.jsonl", "x", 7)], ReadOptions())
+    await add_files(run, [file_of("a.jsonl", "x", 7)], ReadOptions())
     run.add_one(JobSpec(id="y", url=URL))
     words = {
         "7": "the id '7' is already used at a.jsonl:2",
@@ -80,13 +81,13 @@ async def test_ids_in_the_run_are_refused_in_the_same_words_however_the_job_come
         with pytest.raises(RepeatedId, match=said):
             run.add_one(JobSpec(id=id, url=URL))
         with pytest.raises(BadRows, match=f"b.jsonl:1: {said}"):
-            await run.add([file_of("b.jsonl", id)], ReadOptions())
+            await add_files(run, [file_of("b.jsonl", id)], ReadOptions())
     assert await ids_in(run) == ["x", "7", "y"]
 
 
 async def test_a_reopened_run_knows_its_ids_and_their_places():
     run = idle(await Session.create(settings_from({}), Path("r")))
-    await run.add([file_of("a.jsonl", "x", "é")], ReadOptions())
+    await add_files(run, [file_of("a.jsonl", "x", "é")], ReadOptions())
     await run.close()
     run = idle(await Session.open(Path("r")))
     try:
@@ -98,19 +99,21 @@ async def test_a_reopened_run_knows_its_ids_and_their_places():
 
 async def test_the_ids_of_a_refused_import_are_free_again(run):
     with pytest.raises(BadRows):
-        await run.add([file_of("a.jsonl", "x", "y", "y")], ReadOptions())
-    await run.add([file_of("a.jsonl", "x", "y")], ReadOptions())
+        await add_files(run, [file_of("a.jsonl", "x", "y", "y")], ReadOptions())
+    await add_files(run, [file_of("a.jsonl", "x", "y")], ReadOptions())
     assert await ids_in(run) == ["x", "y"]
 
 
 async def test_skipping_bad_rows_keeps_the_first_job_with_an_id(run):
-    added = await run.add([file_of("a.jsonl", "x", "x", "y")], ReadOptions(skip_bad_rows=True))
-    assert (added.jobs, added.skipped.count, run.total) == (2, 1, 2)
+    added = await add_files(
+        run, [file_of("a.jsonl", "x", "x", "y")], ReadOptions(skip_bad_rows=True)
+    )
+    assert (added.jobs, run.total) == (2, 2) and added.notes[0].startswith("Skipped 1 bad row")
     assert await ids_in(run) == ["x", "y"]
 
 
 async def test_a_generated_id_steps_around_one_that_is_taken(run):
-    await run.add([file_of("a.jsonl", "1:3", "0:4", None)], ReadOptions())
+    await add_files(run, [file_of("a.jsonl", "1:3", "0:4", None)], ReadOptions())
     run.add_one(JobSpec(url=URL))
     assert await ids_in(run) == ["1:3", "0:4", "1:3-2", "0:4-2"]
 

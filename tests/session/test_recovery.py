@@ -9,11 +9,14 @@ from random import Random
 
 import pytest
 
+from scheduler.api.commands import AddJobs
 from scheduler.core.states import SUCCEEDED
 from scheduler.model.inputs import Input, ReadOptions
 from scheduler.model.settings import settings_from
+from scheduler.session.batches import Batches
 from scheduler.session.session import Session
 from scheduler.session.standing import has_stopped
+from tests.support.adding import add_files
 from tests.support.programs import ROOT, job_file, lines_of, sluiceway, start
 from tests.support.server import Reply
 
@@ -160,7 +163,7 @@ async def test_format_1_opens_whole_and_has_one_owner():
 
 async def started_run(jobs, **settings):
     run = await Session.create(settings_from(settings), Path("r"))
-    await run.add([Input.of(job_file(jobs))], ReadOptions())
+    await add_files(run, [Input.of(job_file(jobs))], ReadOptions())
     return run
 
 
@@ -207,7 +210,10 @@ async def test_a_lost_network_holds_the_run_instead_of_burning_it(serve):
 async def test_a_cancelled_import_adds_nothing():
     run = await Session.create(settings_from({}), Path("r"))
     many = Input.of(job_file(["http://127.0.0.1:1/"] * 40_000))
-    adding = asyncio.create_task(run.add([many], ReadOptions(), lambda *_: adding.cancel()))
+    batches = Batches(run)
+    adding = asyncio.create_task(batches.add(AddJobs([many])))
+    await run.engine.until(lambda: batches.reading is not None)
+    adding.cancel()
     await asyncio.wait([adding])
     await run.recorder.writer.flush()
     assert (run.total, run.file.db.execute("SELECT count(*) FROM jobs").fetchone()) == (0, (0,))

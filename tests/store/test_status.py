@@ -16,6 +16,7 @@ from scheduler.store.errors import DamagedRunFile
 from scheduler.store.file import RunFile
 from scheduler.store.results import results
 from scheduler.store.status import saved_status
+from tests.support.adding import add_files
 from tests.support.batch import JOBS, SLOTS, Batch
 from tests.support.programs import job_file, sluiceway
 from tests.support.server import Reply
@@ -33,7 +34,7 @@ async def test_each_lane_has_its_counts_and_says_whether_it_was_paused_or_held(s
     run = await Session.create(settings_from({"slots": 1}), Path("r"))
     core = run.engine.core
     steering.set_paused(core, core.lane("paused", 0.0), True)
-    await run.add([Input.of(jobs)], ReadOptions())
+    await add_files(run, [Input.of(jobs)], ReadOptions())
     await run.engine.until(lambda: core.lane_named["refused"].limiter.hold and not core.running)
     await run.close()
 

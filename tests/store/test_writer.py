@@ -12,6 +12,7 @@ from scheduler.model.events import Event
 from scheduler.model.inputs import Input, ReadOptions
 from scheduler.model.settings import settings_from
 from scheduler.session.session import Session
+from tests.support.adding import add_files
 from tests.support.programs import job_file
 
 
@@ -52,7 +53,7 @@ async def test_an_open_run_is_not_read_as_jobs_a_body_or_settings(run, part):
     Path("body.http").write_text(f"POST http://127.0.0.1:1/\n\n< ./{part}\n")
     for name in (part, "body.http"):
         with pytest.raises(InputError, match="part of a run that is open"):
-            await run.add([Input.of(name)], ReadOptions())
+            await add_files(run, [Input.of(name)], ReadOptions())
     with pytest.raises(InputError, match="part of a run that is open"):
         read_settings(Path(part))
 
@@ -70,7 +71,7 @@ async def test_an_import_cancelled_at_any_step_adds_all_or_says_that_it_added_no
     run.recorder.writer.flush = flush_and_cancel
     for cancel_at in (1, 2):  # noqa: B007
         flushes.clear()
-        adding = asyncio.create_task(run.add(jobs, ReadOptions()))
+        adding = asyncio.create_task(add_files(run, jobs, ReadOptions()))
         await asyncio.wait([adding])
         await flush()
         [stored] = run.file.db.execute("SELECT count(*) FROM jobs").fetchone()
@@ -80,7 +81,7 @@ async def test_an_import_cancelled_at_any_step_adds_all_or_says_that_it_added_no
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux has locks that outlast a close")
 async def test_other_code_in_this_process_cannot_drop_the_owners_locks(run):
-    await run.add([Input.of(job_file(["http://127.0.0.1:1/"]))], ReadOptions())
+    await add_files(run, [Input.of(job_file(["http://127.0.0.1:1/"]))], ReadOptions())
     for part in Path().glob("r*"):
         part.read_bytes()
     log = Path("r-wal").stat().st_ino

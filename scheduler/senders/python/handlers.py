@@ -101,6 +101,11 @@ class HandlerSender:
         self._ready[name, slot] = handler
         return handler
 
+    def forget(self, name: str) -> None:
+        """Its file has been edited."""
+        self.handlers.forget(name)
+        self._ready = {key: call for key, call in self._ready.items() if key[0] != name}
+
     async def close(self) -> None:
         for thread in self._threads.values():
             thread.shutdown()

@@ -49,6 +49,13 @@ class Handlers:
             raise InputError(f"{path}: it has no function, class or agent named {attribute!r}")
         return target
 
+    def forget(self, name: str) -> None:
+        """Its file has been edited, and is imported anew when it is next needed."""
+        path = split_handler(name)[0]
+        with self._lock:
+            self._modules.pop(path, None)
+            self._callables = {key: call for key, call in self._callables.items() if key[0] != name}
+
     def callable_for(self, name: str, slot: int) -> Callable[[Any], Any]:
         if (name, slot) not in self._callables:
             target = self.target(name)

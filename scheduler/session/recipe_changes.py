@@ -1,0 +1,217 @@
+"""Making a batch's jobs anew from their stored rows, by a changed recipe or the present one."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from scheduler.api.commands import ChangeRecipe
+from scheduler.api.control import Receipt
+from scheduler.api.selections import Jobs
+from scheduler.config.routing import Router
+from scheduler.core.states import CANCELLED, FAILED, SUCCEEDED, UNKNOWN
+from scheduler.formats.template import Template
+from scheduler.model.errors import InputError, NeedsConsent
+from scheduler.model.inputs import Input, ReadOptions, Recipe
+from scheduler.model.spec import JobSpec, decode_spec
+from scheduler.model.wording import counted
+from scheduler.session.actions import Operator
+from scheduler.session.batch_settings import BatchSettings, save_keys
+from scheduler.session.batches import batch_numbered
+from scheduler.session.columns import values_of
+from scheduler.session.recipes import request_part
+from scheduler.session.row_changes import RowChange, RowChanger, send_again
+from scheduler.session.row_matching import Cells, cells_of, request_of
+from scheduler.session.session import Session
+from scheduler.session.slices import Slices, uncancelled
+from scheduler.session.trying import Tries
+from scheduler.session.unfinished import destination_of
+from scheduler.session.updating import jobs_of
+from scheduler.store.batches import StoredBatch, rows_of
+from scheduler.store.schema import SCRIPT_FUNCTION, JobRow, SourceRow, as_json
+
+
+class Remaker:
+    """Makes the request of a batch's row by one recipe. Raises InputError that names the row."""
+
+    def __init__(
+        self, run: Session, batch: StoredBatch, recipe: Recipe, router: Router, *, anywhere: bool
+    ) -> None:
+        """`anywhere` allows files outside the input's folder."""
+        source = batch.current
+        origin = Input(source.name, Path(source.path) if source.path else None)
+        self.template = Template(recipe, origin, ReadOptions(allow_outside_files=anywhere))
+        self.lanes: set[str] = set()
+        self._name, self._router, self._jobs = source.name, router, jobs_of(run, batch)
+
+    def spec_of(self, row: JobRow, cells: Cells | None = None) -> JobSpec:
+        before = decode_spec(row.spec)
+        try:
+            place = int(self._jobs.searchsorted(np.int32(row.job))) + 1
+            spec = self.template.apply(cells_of(before, "") if cells is None else cells, place)
+            self.lanes.add(self._router.admit(spec)[0])
+        except NeedsConsent:
+            raise
+        except ValueError as error:
+            raise InputError(f"{self._name}:{row.line}: {error}") from None
+        spec.id = row.id
+        return spec
+
+
+class RecipeChange:
+    """Carries out one `ChangeRecipe`. Every row is made once before any is changed."""
+
+    def __init__(self, run: Session, command: ChangeRecipe, tries: Tries) -> None:
+        self._run, self._command, self._tries = run, command, tries
+        self._batch = batch_numbered(run, command.batch)
+        self._done = Counter[str]()
+
+    async def carry_out(self) -> Receipt:
+        run, command, batch = self._run, self._command, self._batch
+        if batch.recipe is None:
+            raise InputError(f"the jobs of {batch.current.name} were not made from a recipe")
+        if not command.recipe.is_set:
+            raise InputError("the recipe does not say what to do with each row")
+        operator = Operator(run.engine)
+        async with run.adding:
+            with operator.holding_starts("a recipe is being applied"):
+                stated = await self._check()
+                await uncancelled(self._apply())
+        await uncancelled(save_keys(run, stated.keys))
+        text = f"Applied version {self._source.version} of the recipe"
+        text += f" to {counted(self._done['changed'], 'job')}"
+        if again := self._done["sent again"]:
+            text += f", of which {again:,} had ended and will go again"
+        return Receipt(operator.log(text), self._done["changed"], batch=batch.number)
+
+    async def _check(self) -> BatchSettings:
+        run, command, batch, slices = self._run, self._command, self._batch, Slices()
+        self._jobs = jobs_of(run, batch)
+        if command.only:
+            if not np.isin(command.only, self._jobs).all():
+                raise InputError(f"not all of those jobs are rows of {batch.current.name}")
+            self._jobs = np.unique(np.array(command.only, np.int32))
+        stated = await BatchSettings(run, command, command.recipe, batch).checked()
+        router, anywhere = stated.router, command.allow_outside_files
+        await self._tries.load_handlers(router.settings, command.recipe, batch)
+        self._source = await self._new_source(router)
+        self._remaker = Remaker(run, batch, command.recipe, router, anywhere=anywhere)
+        await run.record()
+        for _ in self._changes():
+            await slices.give_way()
+        router.require_secrets(list(self._remaker.lanes))
+        stated.put_in_force()
+        return stated
+
+    async def _apply(self) -> None:
+        run, states = self._run, self._run.engine.core.jobs.state
+        run.recorder.add_sources([self._source])
+        changer = RowChanger(run)
+        for change in self._changes():
+            if change is not None:
+                goes_again = change.send != "no" and states[change.job] >= SUCCEEDED
+                self._done["sent again"] += goes_again
+                self._done["changed"] += goes_again or states[change.job] != SUCCEEDED
+                changer.change(change)
+            await changer.give_way()
+        await run.record()
+        if self._command.only:
+            await self._tries.send_first(self._jobs.tolist(), self._batch)
+
+    async def _new_source(self, router: Router) -> SourceRow:
+        recipes, recipe, now = self._run.recorder.recipes, self._command.recipe, self._batch.current
+        destination = await asyncio.to_thread(destination_of, router.settings, recipe.settings_lane)
+        return now._replace(
+            number=recipes.next_number,
+            recipe=as_json(recipe),
+            version=recipes.version_for(self._batch, recipe, destination),
+            trial=bool(self._command.only) or self._batch.is_trial,
+            more=as_json(msgspec.structs.replace(now.details, destination=destination)),
+        )
+
+    def _changes(self) -> Iterator[RowChange | None]:
+        """None for a job that is left as it is."""
+        self._asks_the_same: dict[int, bool] = {}  # by source
+        return (self._change_of(row) for row, _ in rows_of(self._run.file, self._jobs))
+
+    def _change_of(self, row: JobRow) -> RowChange | None:
+        run, command, job = self._run, self._command, row.job
+        state, is_flagged = run.engine.core.jobs.state[job], run.recorder.facts.flagged[job]
+        redo = "all" if command.only else command.redo
+        redoes_bad = redo != "none" and (state == FAILED or bool(is_flagged))
+        change = RowChange(job, decode_spec(row.spec), self._source.number, is_same_request=True)
+        if state == SUCCEEDED and self._is_asked_the_same(row):
+            # Other columns may fit its reply, so it is not paid for again on their account.
+            is_same = run.recorder.recipes.sources[row.source].version == self._source.version
+            change.send = "yes" if redoes_bad and is_same and not command.only else "no"
+            return change
+        if state == SUCCEEDED and not (redo == "all" or redoes_bad):
+            return None
+        before, change.spec = change.spec, self._remaker.spec_of(row)
+        change.is_same_request = request_of(before) == request_of(change.spec) and (
+            self._goes_the_same_way(row)
+        )
+        if not command.recipe.priority_column:
+            change.spec.priority = before.priority
+        if state == UNKNOWN or (state == CANCELLED and not command.only):
+            return change  # Whether it goes again is for the operator to say.
+        if (redo == "all" and not change.is_same_request) or (redoes_bad and state == SUCCEEDED):
+            change.send = "yes"
+        elif redo != "none":
+            change.send = "unless succeeded"
+        return change
+
+    def _is_asked_the_same(self, row: JobRow) -> bool:
+        if row.source not in self._asks_the_same:
+            before = request_part(self._run.recorder.recipes.recipe(row.source))
+            is_same = before == request_part(self._command.recipe)
+            self._asks_the_same[row.source] = is_same and self._goes_the_same_way(row)
+        return self._asks_the_same[row.source]
+
+    def _goes_the_same_way(self, row: JobRow) -> bool:
+        before = self._run.recorder.recipes.sources[row.source].details.destination
+        return before in ("", self._source.details.destination)
+
+
+async def send_anew(run: Session, jobs: Jobs) -> Receipt:
+    """Carry out a `SendAgain`."""
+    operator, recipes, slices = Operator(run.engine), run.recorder.recipes, Slices()
+    chosen = jobs[values_of(run.engine.core.jobs.state, jobs) == SUCCEEDED]
+    if run.is_a_scripts:  # The script has had the results of its own.
+        chosen = chosen[values_of(run.recorder.facts.source, chosen) > 0]
+    remakers: dict[int, Remaker] = {}
+
+    def change_of(row: JobRow) -> RowChange | None:
+        """None if the job's request is that of its batch's present recipe."""
+        source = recipes.sources.get(row.source)
+        batch = source and recipes.batches[source.batch]
+        if not source or not batch or source.version == batch.current.version:
+            return None
+        if batch.number not in remakers:
+            recipe = batch.recipe or Recipe()
+            remakers[batch.number] = Remaker(run, batch, recipe, run.engine.router, anywhere=False)
+        spec = remakers[batch.number].spec_of(row)
+        return RowChange(row.job, spec, batch.current.number, send="yes")
+
+    with operator.holding_starts("jobs are being queued again"):
+        await run.record()
+        for row, _ in rows_of(run.file, chosen):
+            if row.line == SCRIPT_FUNCTION and not row.source:
+                raise InputError(f"job {row.id} is a function of a script, which must run it")
+            change_of(row)
+            await slices.give_way()
+        changer = RowChanger(run)
+        for row, _ in rows_of(run.file, chosen):
+            if change := change_of(row):
+                changer.change(change)
+            else:
+                send_again(run, row.job)
+            await changer.give_way()
+        await run.record()
+    text = "Nothing changed: only jobs that have succeeded can take that."
+    if len(chosen):
+        text = operator.log(f"Queued {counted(len(chosen), 'job')} again")
+    return Receipt(text, len(chosen), len(jobs) - len(chosen))

@@ -1,0 +1,278 @@
+"""Reading a file against a batch that the run has: which rows are new, changed and unchanged.
+
+New rows join the run as any do. What is to become of the others is kept in a temporary file until
+the whole input has been found sound.
+"""
+
+import asyncio
+import contextlib
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import msgspec
+import numpy as np
+
+from scheduler.api.answers import Comparison
+from scheduler.api.selections import Jobs
+from scheduler.config.job_checks import CheckedJob
+from scheduler.config.job_ids import UsedIds
+from scheduler.config.routing import Router
+from scheduler.core.states import CANCELLED, FAILED, SUCCEEDED, UNUSED
+from scheduler.formats.escapes import as_text
+from scheduler.formats.reading import open_source
+from scheduler.formats.result_columns import exported_ids
+from scheduler.formats.source import ParsedJob, Source
+from scheduler.formats.tables import request_of_row
+from scheduler.formats.template import Template, column_key
+from scheduler.model.errors import InputError
+from scheduler.model.inputs import Input, ReadOptions, Recipe
+from scheduler.model.masking import MASK
+from scheduler.model.spec import JobSpec, decode_spec, raw_json
+from scheduler.session.recipes import request_part
+from scheduler.session.row_changes import RowChange, RowChanger
+from scheduler.session.row_matching import NO_JOB, Cells, RowMatcher, cells_of, request_of
+from scheduler.session.session import Session
+from scheduler.session.slices import Slices
+from scheduler.store.batches import StoredBatch, rows_of
+from scheduler.store.schema import JobRow, SourceRow, as_json
+
+_IN_MEMORY = 2**22
+_decode_change = msgspec.json.Decoder(RowChange).decode
+
+
+def jobs_of(run: Session, batch: StoredBatch) -> Jobs:
+    table, facts = run.engine.core.jobs, run.recorder.facts
+    facts.grow(len(table))
+    # One more, for the sources of an import that is under way.
+    is_own = np.zeros(run.recorder.recipes.next_number + 1, bool)
+    is_own[[source.number for source in batch.sources]] = True
+    sources = np.frombuffer(facts.source, np.int32, len(table))
+    is_used = np.frombuffer(table.state, np.uint8) != UNUSED
+    return np.flatnonzero(is_used & is_own.take(sources, mode="clip")).astype(np.int32)
+
+
+@dataclass(frozen=True, slots=True)
+class Updating:
+    """What is asked of an update, beyond sending the new and the changed."""
+
+    batch: StoredBatch
+    resend_unchanged: bool = False
+    is_a_try: bool = False
+
+
+class Update:
+    """One reading of an input. `prepare` it, let the checker `match`, and `take` each good row."""
+
+    def __init__(
+        self,
+        run: Session,
+        asked: Updating,
+        origin: Input,
+        options: ReadOptions,
+        router: Router,
+        ids: UsedIds,
+    ) -> None:
+        self.new = self.changed = self.unchanged = self.sent = 0
+        self.taken: list[int] = []  # the jobs that matched, in a try
+        self._run, self._asked, self._batch = run, asked, asked.batch
+        self._options, self._router, self._ids = options, router, ids
+        recipe = options.recipe
+        self._template = Template(recipe, origin, options) if recipe.is_set else None
+        self._changes = tempfile.SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115
+        self._renamed: list[str] = []
+
+    async def prepare(self, source: Source, row: SourceRow) -> SourceRow:
+        """`row` describes this reading. It comes back without columns that an export had added."""
+        run, batch, known = self._run, self._batch, self._batch.columns
+        needed = set(map(column_key, self._template.columns if self._template else ()))
+        added = [n for n in source.columns if n not in known and column_key(n) not in needed]
+        self._exported_ids = exported_ids(added) if known else None
+        self._results = added if self._exported_ids else []
+        self._is_templated = source.templated
+        self._row = row = row._replace(
+            columns=as_json([name for name in source.columns if name not in self._results])
+        )
+        self._by_line = bool(row.digest) and all(
+            (each.digest, each.sheet, each.format) == (row.digest, row.sheet, row.format)
+            for each in batch.sources
+        )
+        self._common = [name for name in known if name in source.columns]
+        self._matcher = matcher = RowMatcher(self._common, run.row_of, by_line=self._by_line)
+        await run.record()
+        slices = Slices()
+        for each in rows_of(run.file, jobs_of(run, batch)):
+            matcher.add(*each)
+            await slices.give_way()
+        await asyncio.to_thread(matcher.finish)
+        return row
+
+    def match(self, item: ParsedJob) -> int:
+        """It also takes out of the row what an export had added or changed."""
+        cells = cells_of(item.spec, item.cells)
+        id = None if item.spec.id is None else str(item.spec.id)
+        if not self._common:  # Stored requests are complete.
+            self._router.admit(item.spec)
+        job, recipe = NO_JOB, self._batch.recipe
+        if known_as := id or as_text(cells.get(self._exported_ids or "")):
+            job = self._matcher.job_of(item.line, item.spec, cells, known_as)
+        # An export's id may be from another run, and the batch may have had no ids.
+        if job == NO_JOB and (id is None or (recipe and not recipe.id_column)):
+            job = self._matcher.job_of(item.line, item.spec, cells, None)
+        own = {name: cell for name, cell in cells.items() if name not in self._results}
+        if job != NO_JOB:
+            row = self._run.row_of(job)
+            own = _as_before_export(own, cells_of(decode_spec(row.spec), row.cells))
+        if own != cells:
+            self._remake(item, own)
+        if job != NO_JOB and item.spec.id is not None:
+            self._claim(str(item.spec.id).strip(), row)
+        return job
+
+    def take(self, found: CheckedJob) -> bool:
+        """Whether it is to be sent."""
+        if found.job == NO_JOB:
+            self.new += 1
+            return True
+        run, old, asked, spec = self._run, self._run.row_of(found.job), self._asked, found.spec
+        before, state = decode_spec(old.spec), run.engine.core.jobs.state[found.job]
+        source = run.recorder.recipes.sources[old.source]
+        self.sent += run.recorder.facts.attempt[found.job] >= 0
+        if asked.is_a_try:
+            self.taken.append(found.job)
+        line = found.line if self._batch.is_trial else None
+        change = RowChange(found.job, spec, self._row.number, cells=found.cells, line=line)
+        is_same_row = self._sends_the_same_cells(old, before, found)
+        # An answer that the operator chose to keep is not redone for a recipe that was there.
+        keeps_answer = is_same_row and state == SUCCEEDED and self._keeps_the_recipe()
+        is_changed = not keeps_answer and self._differs(source, before, spec, is_same_row)
+        self.changed += is_changed
+        self.unchanged += not is_changed
+        if is_changed or asked.resend_unchanged:
+            change.send = "yes"
+        else:
+            change.is_same_request = True
+            change.spec = msgspec.structs.replace(
+                before, id=spec.id, meta=spec.meta, priority=spec.priority, lane=spec.lane
+            )
+            if keeps_answer or (source.version == self._row.version and not source.trial):
+                change.source = old.source
+            if self._batch.is_trial and state in (FAILED, CANCELLED):
+                change.send = "unless succeeded"
+            is_as_it_was = (change.source, found.cells, spec.meta, spec.priority, spec.lane)
+            was = (old.source, old.cells, before.meta, before.priority, before.lane)
+            if is_as_it_was == was and spec.id in (None, old.id) and change.send == "no":
+                return False
+        self._changes.write(msgspec.json.encode(change) + b"\n")
+        return change.send != "no"
+
+    async def apply(self) -> None:
+        """Once the source is recorded. Starts must be held."""
+        changer = RowChanger(self._run)
+        for change in self._spooled():
+            changer.change(change)
+            await changer.give_way()
+        await self._run.record()
+
+    def abandon(self) -> None:
+        for id in self._renamed:
+            self._ids.remove(id)
+        self._changes.close()
+
+    def comparison(self, bad: int) -> Comparison:
+        matched, current = self.changed + self.unchanged, self._batch.current
+        return Comparison(
+            batch=self._batch.number if matched else 0,
+            name=current.name,
+            new=self.new,
+            changed=self.changed,
+            unchanged=self.unchanged,
+            absent=self._matcher.jobs - self._matcher.matched,
+            sent=self.sent,
+            bad=bad,
+        )
+
+    def _spooled(self) -> Iterator[RowChange]:
+        with self._changes:
+            self._changes.seek(0)
+            yield from map(_decode_change, self._changes)
+
+    def _remake(self, item: ParsedJob, cells: Cells) -> None:
+        lane = item.spec.lane
+        if self._template and self._is_templated:
+            item.spec = self._template.apply(cells, item.line)
+        elif item.cells:
+            item.spec, item.cells = request_of_row(cells), as_json(cells)
+        else:
+            item.spec.meta = raw_json(cells)
+        item.spec.lane = item.spec.lane or lane
+
+    def _claim(self, id: str, row: JobRow) -> None:
+        """Raises RepeatedId. The id column may have been chosen after the row was tried."""
+        if id != row.id:
+            self._ids.add(self._ids.choose(id, id))
+            self._renamed.append(id)
+
+    def _keeps_the_recipe(self) -> bool:
+        now = request_part(self._options.recipe)
+        return not self._batch.is_trial and request_part(self._batch.recipe) == now
+
+    def _sends_the_same_cells(self, old: JobRow, before: JobSpec, found: CheckedJob) -> bool:
+        if self._template is None or not self._is_templated:
+            return False
+        if before.meta == found.spec.meta:
+            return True
+        if self._options.recipe.handler:
+            return False
+        was, now = (
+            {column_key(name): cell for name, cell in cells_of(spec, "").items()}
+            for spec in (before, found.spec)
+        )
+        keys = map(column_key, self._template.sent_columns)
+        return all(as_text(was.get(key)) == as_text(now.get(key)) for key in keys)
+
+    def _differs(self, source: SourceRow, before: JobSpec, now: JobSpec, is_same_row: bool) -> bool:
+        if self._batch.is_trial and source.details.destination != self._row.details.destination:
+            return True
+        if self._template and self._template.varies:
+            recipe = self._run.recorder.recipes.recipe(source.number)
+            return not is_same_row or request_part(recipe) != request_part(self._options.recipe)
+        return request_of(before) != request_of(now)
+
+
+def _as_before_export(cells: Cells, before: Cells) -> Cells:
+    """An export has masks for credentials, and a quote before what looks like a formula."""
+
+    def restored(name: str, cell: object) -> object:
+        if not isinstance(cell, str) or name not in before:
+            return cell
+        text = as_text(before[name])
+        if cell != before[name] and cell in (text, f"'{text}"):
+            return before[name]
+        start, masked, end = cell.partition(MASK)
+        is_masked = masked and text.startswith(start) and text.endswith(end.rpartition(MASK)[2])
+        return before[name] if is_masked else cell
+
+    return {name: restored(name, cell) for name, cell in cells.items()}
+
+
+def options_for(batch: StoredBatch, options: ReadOptions) -> ReadOptions:
+    """With what the batch's jobs were given if they needed no template, such as their lane."""
+    own = batch.current.details.defaults
+    is_bare = options.recipe == Recipe() and not batch.is_trial
+    return replace(options, recipe=own) if own and is_bare else options
+
+
+def open_like(batch: StoredBatch | None, origin: Input, options: ReadOptions) -> Source:
+    """With the sheet and the encoding that were chosen for the batch, if they apply. May block."""
+    if batch is None:
+        return open_source(origin, options)
+    if options.sheet is None and batch.current.sheet:
+        with contextlib.suppress(InputError):
+            return open_source(origin, replace(options, sheet=batch.current.sheet))
+    source = open_source(origin, options)
+    stated = next(filter(None, (each.details.encoding for each in batch.sources[::-1])), None)
+    if options.encoding or not stated or (source.encoding or "utf").startswith("utf"):
+        return source
+    source.close()
+    return open_source(origin, replace(options, encoding=stated))
