@@ -1,8 +1,9 @@
 """Seeing a command that adds jobs through: its progress, and the questions that it raises."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
+from typing import TypeVar
 
 from PySide6.QtWidgets import QProgressBar, QWidget
 
@@ -10,22 +11,28 @@ from gui.common.async_dialogs import FormDialog, ask, sentence
 from gui.common.open_run import OpenRun
 from gui.common.widgets import column, label
 from gui.settings.keys import ask_for_keys
-from scheduler.api.control import Command
+from scheduler.api.control import Command, Receipt
 from scheduler.model.errors import BadRows, InputError, MissingSecrets, NeedsConsent
 from scheduler.model.inputs import ReadOptions
 from scheduler.model.wording import counted
 
+T = TypeVar("T")
 _PROGRESS_AFTER = 0.3
 
 
 async def add_asking(
     parent: QWidget, run: OpenRun, options: ReadOptions, command: Callable[[ReadOptions], Command]
-) -> None:
+) -> Receipt:
+    return await reading_asking(parent, run, options, lambda now: run.apply(command(now)))
+
+
+async def reading_asking(
+    parent: QWidget, run: OpenRun, options: ReadOptions, read: Callable[[ReadOptions], Awaitable[T]]
+) -> T:
     """It tries again whenever the operator gives what was lacking, and otherwise raises."""
     while True:
         try:
-            await _with_progress(parent, run, command(options))
-            return
+            return await _with_progress(parent, run, read(options))
         except NeedsConsent as error:
             examples = [example[:160] for example in error.examples[:12]]
             text = "\n".join([*examples, "\nAllow it only if you trust the file."])
@@ -59,8 +66,8 @@ class _Progress(FormDialog):
             self._bar.setValue(int(reading.fraction * 100))
 
 
-async def _with_progress(parent: QWidget, run: OpenRun, command: Command) -> None:
-    dialog, adding = _Progress(parent, run), asyncio.ensure_future(run.apply(command))
+async def _with_progress(parent: QWidget, run: OpenRun, work: Awaitable[T]) -> T:
+    dialog, adding = _Progress(parent, run), asyncio.ensure_future(work)
     dialog.rejected.connect(adding.cancel)
     try:
         if not (await asyncio.wait([adding], timeout=_PROGRESS_AFTER))[0]:
@@ -76,4 +83,4 @@ async def _with_progress(parent: QWidget, run: OpenRun, command: Command) -> Non
         dialog.deleteLater()
     if adding.cancelled():
         raise InputError("reading was cancelled, and nothing was added")
-    adding.result()
+    return adding.result()
