@@ -282,6 +282,7 @@ async def test_exported_failures_come_back_without_the_marks_of_the_export(run, 
     sent = (again.path, again.headers["x-phone"], again.headers["x-api-key"])
     assert sent == ("/a/t1/1", "+44 20", KEY)
     assert (await run.query(queries.Batches()))[0].columns == header
+    assert [each.name for each in await run.query(queries.Sources())] == ["fixed.csv"]
 
 
 @ONLY_LOCAL
