@@ -7,8 +7,6 @@ a prefix that says what it is: `result_id`, `answer_state`, `picked_status`.
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
-import msgspec
-
 from scheduler.formats.escapes import as_text
 from scheduler.formats.result_lines import result_fields
 from scheduler.formats.result_picks import Picks
@@ -17,7 +15,6 @@ from scheduler.model.credentials import is_credential_column
 from scheduler.model.json_fields import json_or_none
 from scheduler.model.masking import MASK, Masker
 from scheduler.model.spec import decode_spec
-from scheduler.store.batches import StoredBatch
 from scheduler.store.results import Features, Result
 
 # The results in their order, each with the feature of a run that calls for it. Picks follow
@@ -76,14 +73,6 @@ def leftover_results(columns: Sequence[str], added: Iterable[str]) -> list[str]:
         for name in columns
         if not results.isdisjoint([name.replace("result_", ""), *map(name.removeprefix, _PREFIXES)])
     ]
-
-
-def input_columns(batch: StoredBatch, added: Iterable[str]) -> list[str]:
-    """Without the results that came in with a corrected export, unless the recipe uses them."""
-    first: list[str] = msgspec.json.decode(batch.sources[0].columns)
-    leftovers = leftover_results([name for name in batch.columns if name not in first], added)
-    unused = [name for name in leftovers if f"{{{{{name}}}}}" not in batch.current.recipe]
-    return [name for name in batch.columns if name not in unused]
 
 
 def without_credentials(

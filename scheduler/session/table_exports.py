@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from scheduler.api.selections import Jobs
-from scheduler.formats.result_columns import Layout, input_columns
+from scheduler.formats.result_columns import Layout
 from scheduler.formats.result_picks import Picks
 from scheduler.formats.result_tables import write_csv
 from scheduler.model.exporting import Export
@@ -23,8 +23,7 @@ def write_table(
 ) -> list[str]:
     batches = list(batches_of(file).values())
     answers = _answer_columns(file, batches)
-    added = [*_ever_asked(batches), *export.picks, *file.meta(meta.PICKS)]
-    names = (name for batch in batches for name in input_columns(batch, added) or ["request"])
+    names = (name for batch in batches for name in batch.columns or ["request"])
     inputs = list(dict.fromkeys(names)) or ["request"]
     has_versions = any(batch.versions > 1 for batch in batches)
     lay_out = partial(
@@ -33,6 +32,7 @@ def write_table(
     if export.table_format == "xlsx":
         from scheduler.session.workbook_exports import WorkbookExport  # It brings in openpyxl.
 
+        added = [*_ever_asked(batches), *export.picks, *file.meta(meta.PICKS)]
         writer = WorkbookExport(file, batches, lay_out, masker, added)
         notes = writer.write(path, jobs, may_copy=not export.is_stream)
         layout, is_copy = writer.layout, writer.is_copy

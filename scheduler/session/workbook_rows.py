@@ -1,7 +1,6 @@
 """Putting a batch's jobs back on the rows of the workbook that they came from."""
 
 import contextlib
-import hashlib
 import os
 from collections.abc import Iterator
 from itertools import chain
@@ -19,9 +18,11 @@ from scheduler.formats.workbook.copying import Change, Filling
 from scheduler.formats.workbook.markup import CannotCopy, letters
 from scheduler.formats.workbook.original import Original
 from scheduler.model.credentials import is_credential_column
+from scheduler.model.inputs import Input
 from scheduler.model.json_fields import json_or_none
 from scheduler.model.masking import MASK, Masker
 from scheduler.session.row_matching import locate_rows
+from scheduler.session.unfinished import digest_of
 from scheduler.store.batches import StoredBatch, jobs_of_batch, recipe_of
 from scheduler.store.file import RunFile
 from scheduler.store.results import Result, lines_of_jobs, results
@@ -69,7 +70,7 @@ def located(file: RunFile, book_of: FromWorkbook) -> Iterator[Located]:
         raise CannotCopy("it has been moved or removed")
     with path.open("rb") as opened:
         before = path.stat()
-        digest = hashlib.file_digest(opened, "sha256").hexdigest()
+        digest = digest_of(Input(source.name, path))
         if all((each.digest, each.sheet) == (digest, source.sheet) for each in batch.sources):
             pairs = lines_of_jobs(file, batch.number)
         else:

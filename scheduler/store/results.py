@@ -130,7 +130,8 @@ def _asked_by_source(file: RunFile) -> dict[int, Asked]:
             # A recipe that is being tried has columns of its own.
             own = recipe_of(source) if source.number > batch.current.number else recipe
             columns = tuple(column.name for column in own.columns) if own else ()
-            found[source.number] = Asked(columns, has_several or bool(columns or (own and own.model)))
+            asks = own is not None and bool(own.columns or own.model)
+            found[source.number] = Asked(columns, has_several or asks)
     return found
 
 
