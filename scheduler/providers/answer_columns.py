@@ -5,16 +5,18 @@ This runs on the loop as each attempt ends, so the work is linear and the sizes 
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 from scheduler.model.columns import AnswerColumn, Cell, Filled
 from scheduler.model.credentials import is_credential
-from scheduler.model.json_fields import json_or_none, pick
+from scheduler.model.json_fields import pick
 from scheduler.model.masking import MASK
 from scheduler.model.reply_text import exact_text
 from scheduler.providers.answer_json import (
     MOST_OBJECTS,
     Repeating,
+    document_in,
     json_in,
     json_values_in,
     tool_arguments,
@@ -38,8 +40,8 @@ _STOPPED = {
     TRUNCATED: "The answer was cut off: allow it more tokens",
 }
 _DECLINING = re.compile(
-    r"(?:(?:I.?m |I am )?(?:sorry|afraid)|I apologi[sz]e|unfortunately|as an AI\b[^,]{0,40})?"
-    r"[,.! ]*(?:but )?I(?: can.?t| cannot| can not| won.?t|(?:.?m| am) (?:unable|not able))\b"
+    r"(?:(?:(?:I.?m |I am )?(?:sorry|afraid)|I apologi[sz]e|unfortunately|as an AI)\b.{0,200}?)?"
+    r"\bI(?: can.?t| cannot| can not| won.?t|(?:.?m| am) (?:unable|not able))\b"
     r"(?: to)? (?:help|assist|answer|classify|comply|do|provide|fulfil+|determine"
     r"|process|complete)\b",
     re.IGNORECASE,
@@ -74,10 +76,10 @@ class _Reply:
 
     def __init__(self, body: bytes, headers: Mapping[str, str], named: list[AnswerColumn]) -> None:
         self._headers, self._named = headers, named
-        self._objects: list[dict[str, Any]] = []  # those that have some column's name
+        self._objects: list[dict[str, list[Any]]] = []  # what each gives for the columns
         self._bare: list[Any] = []  # readings of a lone column's value, the most literal first
         text = exact_text(body, headers) if len(body) <= LARGEST_REPLY else None
-        self._document = json_or_none(text.encode()) if text else None
+        self._document = document_in(text) if text else None
         answer = answer_of(self._document)
         self._from_model = answer is not None
         self._it = "The answer" if self._from_model else "The reply" if headers else "The output"
@@ -93,7 +95,7 @@ class _Reply:
             self._take([self._document], most_items=1)
         elif "html" not in headers.get("content-type", "").lower():
             self._document = json_in(text)
-            self._read_text(text, [])
+            self._read_text(without_thinking(text), [])
 
     def _read_answer(self, answer: str) -> None:
         if not self._named:
@@ -106,7 +108,7 @@ class _Reply:
             self._flaw, self._bare = _STOPPED[flag], []
 
     def _read_text(self, text: str, beside: list[Any]) -> None:
-        text = without_thinking(text).strip()
+        text = text.strip()
         values, flaw = json_values_in(text)
         if flaw:
             self._flaw = f"{self._it} {flaw}"
@@ -129,11 +131,13 @@ class _Reply:
                 elif found := self._unwrapped(item):
                     self._objects.append(found)
 
-    def _unwrapped(self, value: Any) -> dict[str, Any] | None:
+    def _unwrapped(self, value: Any) -> dict[str, list[Any]] | None:
         """From inside one-item arrays and objects that have a single other key."""
         for _ in range(_MOST_WRAPPERS + 1):
-            if isinstance(value, dict) and any(_values_named(value, c.name) for c in self._named):
-                return value
+            if isinstance(value, dict) and (
+                found := _values_by_column(value, self._named, from_model=self._from_model)
+            ):
+                return found
             if not isinstance(value, dict | list) or len(value) != 1:
                 break
             [value] = value.values() if isinstance(value, dict) else value
@@ -145,7 +149,7 @@ class _Reply:
             return fitted(column, self._picked(column.path), from_model=False)
         if self._bare:
             return self._first_that_fits(column)
-        values = [value for each in self._objects for value in _values_named(each, column.name)]
+        values = [value for each in self._objects for value in each.get(column.name, ())]
         if not values:
             raise Unfit((not self._objects and self._flaw) or f"{self._it} has no {column.name}")
         first, *others = (fitted(column, each, from_model=self._from_model) for each in values)
@@ -174,7 +178,7 @@ class _Reply:
 
     def _is_blank(self, column: AnswerColumn) -> bool:
         try:
-            values = _values_named(self._objects[0], column.name)
+            values = self._objects[0].get(column.name)
             return not values or fitted(column, values[0], from_model=True) in _ECHOES
         except Unfit:
             return True
@@ -191,17 +195,23 @@ class _Reply:
         return value
 
 
-def _values_named(found: dict[str, Any], name: str) -> list[Any]:
-    """Those under the very name, or else under other spellings of it."""
-    if isinstance(found, Repeating):
-        pairs = found.pairs
-    elif name in found:
-        return [found[name]]
-    else:
-        pairs = list(found.items()) if len(found) <= _MOST_NAMES else []
-    key = name_key(name)
-    short = (pair for pair in pairs[:_MOST_NAMES] if len(pair[0]) <= LONGEST_NAME)
-    return [value for spelling, value in short if name_key(spelling) == key]
+def _values_by_column(
+    found: dict[str, Any], named: list[AnswerColumn], *, from_model: bool
+) -> dict[str, list[Any]]:
+    """An API may mean two things by `id` and `ID`, so there the very name comes first."""
+    spelt: dict[str, list[Any]] = {}
+    for name, value in islice(
+        found.pairs if isinstance(found, Repeating) else found.items(), _MOST_NAMES
+    ):
+        if len(name) <= LONGEST_NAME:
+            spelt.setdefault(name_key(name), []).append(value)
+    values = {}
+    for column in named:
+        exact = [found[column.name]] if column.name in found else []
+        alike = spelt.get(name_key(column.name), [])
+        if given := (alike or exact) if from_model else (exact or alike):
+            values[column.name] = given
+    return values
 
 
 def _is_a_schema(value: Any) -> bool:

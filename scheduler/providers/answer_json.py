@@ -5,17 +5,26 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from scheduler.model.json_fields import float_or_text, int_or_text, pick, whole_characters
+import msgspec
+
+from scheduler.model.json_fields import (
+    float_or_text,
+    int_or_text,
+    json_or_none,
+    pick,
+    whole_characters,
+)
 
 LONGEST_SEARCHED = 200_000  # characters
 MOST_OBJECTS = 20
 _THINKING = re.compile(r"\s*<(?:think|thinking|thought|reasoning)>|\s*\[THINK]", re.IGNORECASE)
 _THOUGHT_ENDS = re.compile(r"</(?:think|thinking|thought|reasoning)>|\[/THINK]", re.IGNORECASE)
-_BEGINS_AS_JSON = re.compile(r"\s*+(?:```\w*+\s*+)?[{\[]")
 _OPENING = re.compile(r"""(?:\[\s*+)?\{\s*+(?:["']|\w++\s*+:|//|\Z)""")
 _STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[][{}]', re.DOTALL)
+_STRING_OR_LAST_COMMA = re.compile(r'("(?:[^"\\]++|\\.)*+")|,(?=\s*+[]}])', re.DOTALL)
+_UNFINISHED = "stops in the middle of its JSON"
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
-_MOST_TOKENS = 20_000  # of broken JSON, in the search for its end
+_MOST_TOKENS = 2000  # of broken JSON, in the search for its end
 
 
 class Repeating(dict[str, Any]):
@@ -49,14 +58,25 @@ _DECODER = json.JSONDecoder(
 )
 
 
+def document_in(text: str) -> Any:
+    """The object or array that is the whole text, or None. A long one must be strict JSON."""
+    if len(text) <= LONGEST_SEARCHED:
+        return json_or_none(text.encode())
+    try:
+        value = msgspec.json.decode(text)  # Reading leniently takes six times as long.
+    except (msgspec.DecodeError, RecursionError):
+        return None
+    return value if isinstance(value, dict | list) else None
+
+
 def without_thinking(text: str) -> str:
     """Some servers put the opening tag in the prompt, so that only the closing one comes back."""
-    has_opened = _THINKING.match(text)
-    if not has_opened and _BEGINS_AS_JSON.match(text):
-        return text
-    if end := _THOUGHT_ENDS.search(text):
+    end = _THOUGHT_ENDS.search(text)
+    if _THINKING.match(text):
+        return text[end.end() :] if end else ""
+    if end and json_values_in(text[: end.start()]).flaw != _UNFINISHED:
         return text[end.end() :]
-    return "" if has_opened else text
+    return text
 
 
 def json_values_in(text: str) -> Found:
@@ -64,24 +84,37 @@ def json_values_in(text: str) -> Found:
     if len(text) > LONGEST_SEARCHED:
         return Found([], f"is longer than {LONGEST_SEARCHED:,} characters")
     values: list[Any] = []
-    position = tries = 0
-    while opening := _OPENING.search(text, position):
+    end = tries = 0
+    while opening := _OPENING.search(text, end):
         if (tries := tries + 1) > MOST_OBJECTS:
             return Found([], f"has more than {MOST_OBJECTS} pieces of JSON")
+        start = opening.start()
         try:
-            value, position = _DECODER.raw_decode(text, opening.start())
-            if _SURROGATE.search(text, opening.start(), position):
-                value = _with_whole_characters(value)
-            values.append(value)
+            value, end = _DECODER.raw_decode(text, start)
         except (ValueError, RecursionError):
-            if not (position := _end_of_broken(text, opening.start())):
-                return Found([], "stops in the middle of its JSON")
+            if not (end := _end_of_broken(text, start)):
+                return Found([], _UNFINISHED)
+            value = _without_last_commas(text[start:end])
+        if value is not None:
+            has_halves = _SURROGATE.search(text, start, end)
+            values.append(_with_whole_characters(value) if has_halves else value)
     return Found(values, "was not valid JSON" if tries and not values else "")
 
 
+def _without_last_commas(text: str) -> Any:
+    """That is the one slip that is mended, since it cannot change a value. None for any other."""
+    try:
+        return _DECODER.decode(_STRING_OR_LAST_COMMA.sub(r"\1", text))
+    except (ValueError, RecursionError):
+        return None
+
+
 def _with_whole_characters(value: Any) -> Any:
-    text = json.dumps(value, ensure_ascii=False)
-    return value if (whole := whole_characters(text)) == text else _DECODER.decode(whole)
+    try:
+        text = json.dumps(value, ensure_ascii=False)
+        return value if (whole := whole_characters(text)) == text else _DECODER.decode(whole)
+    except RecursionError:
+        return None
 
 
 def _end_of_broken(text: str, start: int) -> int:

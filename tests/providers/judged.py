@@ -36,6 +36,7 @@ class Run(Simulation):
     def __init__(self, server, job=None, count=1, latency=0.0, **settings):
         super().__init__(self._judge, **settings)
         self.server, self.latency = server, latency
+        self.said = []
         self.router = Router(self.settings, Secrets(), {})
         self.spec = spec_from(job or {"url": f"{HOST}/chat", "json": CHAT})
         lane, job_size = self.router.admit(self.spec)
@@ -57,4 +58,5 @@ class Run(Simulation):
         body = body if isinstance(body, bytes) else json.dumps(body).encode()
         outcome = judge_reply(prepared, None, Reply(httpx.Response(status), headers, body, None))
         outcome.status, outcome.advertised = status, advertised(headers, time.time())
+        self.said.append(outcome.message)
         return self.latency, outcome
