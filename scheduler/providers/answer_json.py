@@ -137,7 +137,7 @@ def json_in(text: str) -> dict[str, Any] | None:
     return None
 
 
-def tool_arguments(document: dict[str, Any]) -> Iterator[Any]:
+def tool_arguments(document: Any) -> Iterator[Any]:
     """Those of each tool that a model's reply calls: an object, or its JSON text."""
     for place, field in (
         ("choices[0].message.tool_calls", "function.arguments"),

@@ -110,8 +110,9 @@ def _price_list() -> "tuple[DataSnapshot, dt.date]":
         from genai_prices.data import providers
         from genai_prices.data_snapshot import DataSnapshot
 
-        entries = (entry for provider in providers for entry in (provider, *provider.models))
-        days = [day for entry in entries for day in _DATED.findall(entry.price_comments or "")]
+        comments = [each.price_comments for each in providers]
+        comments += [model.price_comments for each in providers for model in each.models]
+        days = [day for comment in comments for day in _DATED.findall(comment or "")]
         return DataSnapshot(providers, from_auto_update=False), dt.date.fromisoformat(max(days))
 
 
@@ -130,7 +131,7 @@ def _compile_elsewhere() -> None:
 def _giving_way() -> Iterator[None]:
     """An import cannot call `give_way`, so a hook does, except while other imports would wait."""
     earlier = sys.getprofile()
-    sys.setprofile(lambda *_: _imp.lock_held() or give_way())
+    sys.setprofile(lambda *_: None if _imp.lock_held() else give_way())
     try:
         yield
     finally:

@@ -16,7 +16,7 @@ from scheduler.model.settings import EVERY_LANE, LIMIT_FIELDS, Rules, Settings
 from scheduler.model.spec import JobSpec
 from scheduler.model.work import Outcome, work_for
 from scheduler.providers.presets import ModelList
-from scheduler.session.batches import router_with
+from scheduler.session.batch_settings import router_with
 from scheduler.session.session import Session
 
 TIMEOUT = 10.0  # for all the pages
@@ -24,7 +24,13 @@ LARGEST_PAGE = 8 * 2**20
 MOST_PAGES, MOST_MODELS = 20, 5000
 _LONGEST_NAME = 300
 # These are about the run's jobs. How a server is reached is left as the lane has it.
-_FOR_JOBS = (*LIMIT_FIELDS, "success", "save_to", "prices", "handler", "max_reply_bytes")
+_FOR_JOBS = (*LIMIT_FIELDS, "success", "save_to", "prices", "handler")
+_FOR_A_LIST: dict[str, Any] = {
+    **{name: getattr(Rules(), name) for name in _FOR_JOBS},
+    "retries": 0,
+    "learn_limits": False,
+    "max_reply_bytes": LARGEST_PAGE,
+}
 
 
 async def list_models(run: Session, query: Models) -> list[str]:
@@ -43,7 +49,7 @@ async def list_models(run: Session, query: Models) -> list[str]:
     except TimeoutError:
         raise InputError(f"the server listed no models within {TIMEOUT:g} s") from None
     except ValueError as error:
-        cause = router.secrets.masker.text(str(error))
+        cause = router.secrets.masker.known(str(error))
         raise InputError(f"the models could not be listed: {cause}") from None
     finally:
         engine.suspend("it is over")
@@ -52,17 +58,10 @@ async def list_models(run: Session, query: Models) -> list[str]:
 
 
 def _engine_for(router: Router) -> Engine:
-    def cleared(table: Rules) -> dict[str, Any]:
-        return {name: getattr(type(table)(), name) for name in _FOR_JOBS if hasattr(table, name)}
-
     stated = router.settings
-    plain = {"retries": 0, "max_reply_bytes": LARGEST_PAGE, "learn_limits": False}
-    lanes = {
-        name: replace(table, **cleared(table) | plain | {"shares": []})
-        for name, table in stated.lanes.items()
-    }
+    lanes = {name: replace(table, **_FOR_A_LIST, shares=[]) for name, table in stated.lanes.items()}
     own = {name: getattr(stated, name) for name in Rules.__struct_fields__}
-    engine = Engine(Settings(**own | cleared(stated) | plain, lanes=lanes), router.secrets)
+    engine = Engine(Settings(**own | _FOR_A_LIST, lanes=lanes), router.secrets)
     engine.router.pins.update(router.pins)
     return engine
 
@@ -106,10 +105,10 @@ async def _get(engine: Engine, spec: JobSpec) -> bytes:
             if outcome.kind:
                 engine.suspend("it has failed")
 
-    engine.on_outcome[:] = [settled]
-    engine.on_end[:] = [lambda job, _state, outcome: settled(outcome) if job == ours else None]
     lane, job_size = engine.router.admit(spec)
     ours = engine.add(work_for(spec, "models"), lane, 0, job_size)
+    engine.on_outcome[:] = [settled]
+    engine.on_end[:] = [lambda job, _state, outcome: settled(outcome) if job == ours else None]
     if (outcome := await answered).kind:
         raise ValueError(outcome.message or outcome.kind)
     return outcome.body
