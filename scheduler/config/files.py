@@ -8,16 +8,13 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from scheduler.formats.text import Unreadable, decode_all, named_errors
-from scheduler.model.decode_errors import explain_toml_error
+from scheduler.formats.toml_files import read_toml
 from scheduler.model.errors import InputError, describe_os_error
-from scheduler.model.inputs import Input
 from scheduler.model.load_profile import Profile, profile_from
 from scheduler.model.settings import SettingError, overlay, settings_from
 from scheduler.providers.presets import provider_presets
 from scheduler.store.parts import refuse_if_owned
 
-MAX_SETTINGS_BYTES = 5_000_000
 _PATH_FIELDS = ("ca_file", "client_cert", "client_key", "handler", "save_to")
 
 
@@ -35,7 +32,7 @@ def preset(name: str) -> dict[str, Any]:
 
 def read_settings(path: Path) -> dict[str, Any]:
     """The file's settings, checked, with its preset applied and its paths made absolute."""
-    fields, text = _read_toml(path)
+    fields, text = read_toml(path, "a settings file")
     try:
         if "preset" in fields:
             fields = overlay(preset(str(fields.pop("preset"))), fields)
@@ -51,26 +48,6 @@ def read_settings(path: Path) -> dict[str, Any]:
             if field in table:
                 table[field] = str(path.absolute().parent / Path(table[field]).expanduser())
     return overlay({}, fields)
-
-
-def _read_toml(path: Path) -> tuple[dict[str, Any], str]:
-    """Its fields, and its text."""
-    with named_errors(Input(str(path))):
-        refuse_if_owned(path)
-        with path.open("rb") as file:
-            data = file.read(MAX_SETTINGS_BYTES + 1)
-        if len(data) > MAX_SETTINGS_BYTES:
-            raise Unreadable("a settings file can be at most 5 MB")
-        text = decode_all(data, str(path))
-        try:
-            return tomllib.loads(text), text
-        except tomllib.TOMLDecodeError as error:
-            line, cause = explain_toml_error(error, text)
-            raise Unreadable(cause, line) from None
-        except RecursionError:
-            raise Unreadable("the settings are nested too deeply") from None
-        except ValueError:
-            raise Unreadable("it holds a number of thousands of digits") from None
 
 
 def _line_of(setting: str, text: str) -> str:
@@ -102,7 +79,7 @@ def _line_of_entry(entry: int, key: str, lines: list[str]) -> str:
 
 def read_profile(path: Path) -> dict[str, Any]:
     """The fields that a load profile's file states, checked. Raises InputError."""
-    fields, text = _read_toml(path)
+    fields, text = read_toml(path, "a settings file")
     try:
         profile_from(fields)
     except ValueError as error:

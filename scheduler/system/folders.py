@@ -15,12 +15,12 @@ _LATEST = 25
 
 
 def user_folder(kind: str) -> Path:
-    """`runs`, `logs` or `config`. `SLUICEWAY_HOME` puts all three in one place."""
+    """`runs`, `recipes`, `logs` or `config`. `SLUICEWAY_HOME` puts them all in one place."""
     if home := os.environ.get("SLUICEWAY_HOME"):
         return Path(home) / kind
     folders = platformdirs.PlatformDirs("sluiceway", appauthor=False)
-    if kind == "runs":
-        return folders.user_data_path / "runs"
+    if kind in ("runs", "recipes"):
+        return folders.user_data_path / kind
     return folders.user_log_path if kind == "logs" else folders.user_config_path
 
 
