@@ -11,9 +11,10 @@ from gui.console import TABS
 
 MENUS: dict[str, tuple[tuple[str, str, str] | None, ...]] = {
     "&File": (
-        ("add", "&Add jobs…", "Ctrl+O"),
+        ("add", "New &batch…", "Ctrl+O"),
         ("add_one", "Add one &request…", "Ctrl+Shift+N"),
         ("paste", "&Paste jobs", "Ctrl+V"),
+        ("update", "Lo&ad a corrected file…", "Ctrl+U"),
         None,
         ("new", "&New window", "Ctrl+N"),
         ("open_run", "&Open a run…", "Ctrl+Shift+O"),
@@ -53,6 +54,7 @@ MENUS: dict[str, tuple[tuple[str, str, str] | None, ...]] = {
         ("find_out", "&Find out how many slots are enough", ""),
         ("keys", "&Keys…", "Ctrl+K"),
         None,
+        ("mend", "Change the reci&pe…", "Ctrl+Shift+E"),
         ("retry_failed", "&Retry the failures", "Ctrl+Shift+R"),
         ("resend_unknown", "Send &unknown jobs again", ""),
         ("give_up_unknown", "Do &not send unknown jobs again", ""),
@@ -64,7 +66,6 @@ MENUS: dict[str, tuple[tuple[str, str, str] | None, ...]] = {
         None,
         ("retry", "&Retry", "Ctrl+R"),
         ("edit", "&Edit and retry…", "Ctrl+E"),
-        ("mend", "Edit the &template…", "Ctrl+Shift+E"),
         ("cancel", "&Cancel", "Del"),
     ),
     "&View": (
@@ -84,7 +85,7 @@ MENUS: dict[str, tuple[tuple[str, str, str] | None, ...]] = {
         ("about", "&About Sluiceway", ""),
     ),
 }
-_ON_SELECTION = ("front", "back", "priority", "retry", "edit", "mend", "cancel")
+_ON_SELECTION = ("front", "back", "priority", "retry", "edit", "cancel")
 _CHANGE_THE_RUN = ("new", "open_run", "recent", "demo", "take_over", "close_run")
 _START_A_RUN = ("add", "add_one", "paste", "load")  # if none is open
 _ALWAYS = (
@@ -105,6 +106,8 @@ def applies(command: str, run: OpenRun | None, has_selection: bool) -> bool:
         "go_ahead": now.is_on_trial,
         "find_out": now.counts.waiting and not now.is_finding_out,
         "take_over": False,
+        "mend": now.columns,
+        "update": now.counts.total,
         "undo": now.next_undo,
         "redo": now.next_redo,
         "retry_failed": now.counts.failed,

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 from gui.app.message_bar import MessageBar
 from gui.common.async_dialogs import ask, shown
 from gui.common.preferences import Preferences
-from gui.console.editing import EditJob, MendTemplate, RenameRun, SetPriority
-from gui.console.export import ExportDialog
+from gui.console.editing import EditJob, RenameRun, SetPriority
+from gui.console.export import export_results
 from gui.console.retrying import agrees_to_resend
 from gui.settings.keys import ask_for_keys
 from gui.settings.lane_settings import LaneSettingsDialog
@@ -129,10 +129,11 @@ class RunCommands:
         await ask_for_keys(self._window, self._run)
 
     async def export(self, kind: str = "") -> None:
-        sources = await self._run.query(queries.Sources())
-        dialog = ExportDialog(self._window, self._run, sources, self._preferences.folder, kind)
-        if await shown(dialog) and dialog.notes:
-            await ask(self._window, "Exported", "\n".join(dialog.notes), ["OK"])
+        folder, matching = self._preferences.folder, self._view.table.query
+        if said := await export_results(
+            self._window, self._run, folder, kind, matching, self._selected
+        ):
+            self._messages.show_answer(said)
 
     async def report(self) -> None:
         await self.export("html")
@@ -184,10 +185,6 @@ class RunCommands:
         job = int(self._selected[0])
         text = await self._run.query(queries.JobText(job))
         await shown(EditJob(self._window, self._run, job, text))
-
-    async def mend(self) -> None:
-        template = await self._run.query(queries.TemplateOf(int(self._selected[0])))
-        await shown(MendTemplate(self._window, self._run, template))
 
     def select_all(self) -> None:
         self._view.table.view.selectAll()

@@ -1,17 +1,15 @@
-"""Small dialogs: one request, one job's line, a template, a priority, the run's name."""
+"""Small dialogs: one request, one job's line, a priority, the run's name."""
 
 from collections.abc import Awaitable, Callable
 
 from PySide6.QtWidgets import QSpinBox, QWidget
 
-from gui.batch.adding import add_asking
-from gui.batch.recipe_forms import CommandForm, RequestForm
+from gui.batch.recipe_forms import RequestForm
 from gui.common.async_dialogs import FormDialog
 from gui.common.entries import Entry, entries
 from gui.common.open_run import OpenRun
-from gui.common.widgets import column, label, line, text_area
+from gui.common.widgets import line, text_area
 from scheduler.api import commands
-from scheduler.api.answers import JobTemplate
 from scheduler.formats.template import Template
 from scheduler.model.inputs import Input, ReadOptions, Recipe
 from scheduler.model.masking import MASK
@@ -53,36 +51,6 @@ class EditJob(FormDialog):
 
     async def apply(self) -> None:
         await self._run.apply(commands.EditJob(self._job, self.text.toPlainText()))
-
-
-class MendTemplate(FormDialog):
-    """Changes the template from which the rows of one input were made."""
-
-    def __init__(self, parent: QWidget, run: OpenRun, template: JobTemplate) -> None:
-        super().__init__(parent, "Edit the template", "Apply to waiting and failed rows")
-        self._run, self._source, self._recipe = run, template.source, template.recipe
-        self.form: CommandForm | RequestForm
-        if self._recipe.command:
-            self.form = CommandForm()
-            self.form.command.setText(self._recipe.command)
-        else:
-            self.form = RequestForm()
-            self.form.show_recipe(self._recipe)
-        lead = label(f"What each row of {template.name} becomes", "strong", wrap=True)
-        self.lay_out(column(lead, (self.form, 1), spacing=12))
-        self.resize(680, 420)
-
-    async def apply(self) -> None:
-        recipe, settings, _ = self.form.filled()
-        recipe.lane = self._recipe.lane
-        recipe.content_type = recipe.content_type or self._recipe.content_type
-
-        def command(options: ReadOptions) -> commands.MendTemplate:
-            return commands.MendTemplate(
-                self._source, recipe, settings, options.allow_outside_files
-            )
-
-        await add_asking(self, self._run, ReadOptions(), command)
 
 
 class SetPriority(FormDialog):

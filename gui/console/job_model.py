@@ -101,7 +101,7 @@ class JobModel(QAbstractTableModel):
 
 def _cells_of(line: JobLine) -> Cells:
     state, colour = _STATE_LOOKS[line.state]
-    if line.is_flagged:
+    if line.flag:
         state, colour = "! flagged", "amber"
     times = ["" if seconds is None else duration(seconds) for seconds in (line.waited, line.took)]
     status = "" if line.status is None else str(line.status)

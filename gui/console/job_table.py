@@ -67,6 +67,9 @@ class JobTable(QWidget):
         )
         return np.concatenate([jobs[:0], *(jobs[top : bottom + 1] for top, bottom in spans)])
 
+    def current_batch(self) -> int | None:
+        return None
+
     async def show_job(self, job: int) -> None:
         if job not in self.model.jobs:
             self._filters.reset()

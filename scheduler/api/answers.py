@@ -5,12 +5,16 @@ from typing import Any, Literal
 
 import msgspec
 
+from scheduler.api.selections import DataColumn
 from scheduler.api.snapshots import RunState
 from scheduler.core.states import State as State
 from scheduler.model.arrays import Attempts
 from scheduler.model.columns import Cell
-from scheduler.model.inputs import Recipe, SavedRecipe
+from scheduler.model.inputs import SavedRecipe
 from scheduler.model.work import Phase
+
+# The characters of a cell in a `JobLine`, and in a whole one. A longer cell ends in an ellipsis.
+MOST_IN_A_CELL, MOST_IN_A_WHOLE_CELL = 200, 100_000
 
 
 class LaneReport(msgspec.Struct, frozen=True):
@@ -80,7 +84,7 @@ class JobLine(msgspec.Struct, frozen=True):
     job: int
     id: str
     state: State
-    is_flagged: bool
+    flag: str  # what is wrong with the answer of a job that succeeded, or empty
     priority: int
     lane: str
     tries: int
@@ -89,6 +93,27 @@ class JobLine(msgspec.Struct, frozen=True):
     status: int | None
     request: str
     moved: int  # below zero if the operator moved it forward, and above if back
+    attempt: int = -1  # the serial of its latest
+    batch: int | None = None
+    cells: dict[str, str] = {}  # of its row, if it was made from one
+    answers: dict[str, str] = {}
+    text: str = ""  # the whole answer, if its batch is a table that gets no columns back
+    version: int | None = None  # of the recipe by which it ended
+    error: str = ""  # or why its answer is flagged
+
+    @property
+    def can_be_edited(self) -> bool:
+        return bool(self.flag) or self.state not in (State.RUNNING, State.SUCCEEDED)
+
+    def cell(self, column: DataColumn) -> str:
+        match column.kind:
+            case "input":
+                return self.cells.get(column.name, "")
+            case "answer":
+                return self.answers.get(column.name, "")
+            case "version":
+                return str(self.version or "")
+        return self.text if column.kind == "text" else self.error
 
 
 class Section(msgspec.Struct, frozen=True):
@@ -96,7 +121,7 @@ class Section(msgspec.Struct, frozen=True):
 
     heading: str
     text: str
-    part: Literal["summary", "request", "reply", "headers", "attempts"]
+    part: Literal["summary", "request", "reply", "headers", "attempts", "row"]
     is_prose: bool = False
     is_live: bool = False  # It grows at its end.
 
@@ -111,18 +136,12 @@ class Detail(msgspec.Struct, frozen=True):
     tries: int
     status: int | None
     took: float | None
+    flag: str = ""
+    version: int | None = None  # of the recipe, if its batch has had several
 
     @property
     def is_waiting(self) -> bool:
         return self.state in (State.QUEUED, State.BACKOFF)
-
-
-class JobTemplate(msgspec.Struct, frozen=True):
-    """The template of one of a run's inputs."""
-
-    source: int
-    name: str
-    recipe: Recipe
 
 
 class Batch(msgspec.Struct, frozen=True):

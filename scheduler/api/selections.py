@@ -15,16 +15,36 @@ Show = Literal[
 SortBy = Literal["", "id", "state", "priority", "lane", "tries", "waited", "took", "status", "none"]
 
 
+class DataColumn(msgspec.Struct, frozen=True):
+    """A column of the user's data. `text` is the whole answer, for a recipe that names none."""
+
+    kind: Literal["input", "answer", "text", "version", "error"]
+    name: str = ""
+
+    @property
+    def title(self) -> str:
+        return {"text": "Answer", "version": "Recipe", "error": "Error"}.get(self.kind, self.name)
+
+
+class CellIs(msgspec.Struct, frozen=True):
+    """The rows that have exactly this text in a column, or with `is_not` all the others."""
+
+    column: DataColumn
+    text: str
+    is_not: bool = False
+
+
 class Filter(msgspec.Struct, frozen=True, tag=True):
     """The jobs that match when it is used."""
 
     show: Show = "all"
-    search: str = ""  # in ids, lanes and requests
-    sort: SortBy = ""  # by default what runs, then the queue, then what has ended
+    search: str = ""  # in ids, lanes, cells, answers and errors, and in requests without a row
+    sort: SortBy | DataColumn = ""  # by default what runs, then the queue, then what has ended
     descending: bool = False
     failure_group: int | None = None
     lane: str | None = None
     during: tuple[float, float] | None = None  # in flight at some moment between these times
+    cells: tuple[CellIs, ...] = ()
 
 
 class Ranges(msgspec.Struct, frozen=True, tag=True):

@@ -6,6 +6,7 @@ from typing import Literal
 
 import msgspec
 
+from scheduler.api.selections import DataColumn
 from scheduler.model.events import Event
 from scheduler.model.load_result import LoadProgress
 
@@ -156,7 +157,9 @@ class RunSnapshot(msgspec.Struct, frozen=True, kw_only=True):
     lanes: list[LaneSnapshot]  # the first few, with those that need attention first
     lane_count: int
     has_prices: bool
-    flagged: int  # answers that are empty, cut short, filtered or refused
+    flagged: int  # answers that do not fit, or are empty, cut short, filtered or refused
+    unfit: int  # those of them that were to fill columns
+    columns: list[DataColumn]  # as the table shows them; none unless some input is a table
     schedule: str  # what it does next; empty if there is none
     next_undo: str
     next_redo: str

@@ -6,7 +6,7 @@ import re
 import time
 from collections import deque
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
@@ -19,22 +19,19 @@ from scheduler.model.spec import NO_JSON, JobSpec, decode_spec
 from scheduler.model.terminal_text import COLOUR_CODE, plain, settled
 from scheduler.model.wording import duration, spending
 from scheduler.model.work import correlation_id
-from scheduler.providers.usage import (
-    EMPTY,
-    FILTERED,
-    REFUSED,
-    TRUNCATED,
-    answer_of,
-    refusal_of,
-    why_stopped,
-)
+from scheduler.providers.answer_columns import UNFIT
+from scheduler.providers.usage import answer_of, refusal_of, why_stopped
 from scheduler.session.doubts import was_cancelled_in_doubt
+from scheduler.session.job_texts import short_texts
+from scheduler.session.row_details import columns_in_words, prompt_of
 from scheduler.session.session import Session
+from scheduler.store.cells import FLAGS
 from scheduler.store.schema import FINAL_URL, SAVED_AS, AttemptRow, storable, stored_headers
 from scheduler.system.clock import monotonic
 
 _MOST_SHOWN = 20_000
 _MOST_LINES = 1000
+_MOST_OF_A_CELL = 1000
 # No more of a reply is read or parsed, so that its size does not decide how long showing it takes.
 _MOST_READ = 2**20
 # What is masked reaches well past what is shown, so that a secret across the cut is still found.
@@ -43,12 +40,6 @@ _MOST_MASKED = _MOST_SHOWN + _MASKED_BEYOND
 # Progress lines shrink when they are settled, so more is taken than is shown.
 _MOST_SETTLED = 2 * _MOST_SHOWN
 _END_OF_A_CODE = re.compile(r"^\[?[0-9;]*m")
-_FLAGS = {
-    EMPTY: "The answer is empty",
-    TRUNCATED: "The answer was stopped before its end",
-    FILTERED: "A content filter held back all or part of the answer",
-    REFUSED: "The model refused to answer",
-}
 
 
 def readable(body: bytes, size: int | None = None, headers: Mapping[str, str] | None = None) -> str:
@@ -101,8 +92,15 @@ def job_detail(run: Session, job: int) -> Detail:
         problem = "It was cancelled after it had been sent, so it may have taken effect."
     arriving = _arriving(live.output.copy(), masker) if live and live.output else ""
     request = printable(request_text(spec, masker).replace("\r\n", "\n"))
+    texts = short_texts(run, job, _MOST_OF_A_CELL)
+    unfit = "" if texts.error == FLAGS.get(texts.flag) or not texts.flag else texts.error
+    prompt = masker.credentials(prompt_of(spec)[:_MOST_MASKED]) if texts.cells else ""
     sections = [
         Section("Problem", masker.known(plain(_shortened(problem))), "summary", is_prose=True),
+        _prose("Why it does not fit", unfit, "summary"),
+        _prose("Columns", columns_in_words(texts.answers), "summary"),
+        _prose("Prompt", prompt, "row"),
+        _prose("Row", columns_in_words(texts.cells), "row"),
         Section("Arriving now", arriving, "reply", is_prose=not spec.command, is_live=True),
         Section("Request", request, "request"),
         *(_reply_sections(run, last, bool(spec.command)) if last else ()),
@@ -111,6 +109,7 @@ def job_detail(run: Session, job: int) -> Detail:
         ),
     ]
     took = last.ended - last.started if last and last.ended else None
+    batch = run.recorder.recipes.batches.get(texts.batch or 0)
     return Detail(
         row.id,
         state,
@@ -119,7 +118,13 @@ def job_detail(run: Session, job: int) -> Detail:
         tries=engine.core.jobs.tries[job],
         status=last.status if last else None,
         took=monotonic() - live.attempt.started if live else took,
+        flag=texts.flag,
+        version=texts.version if batch and batch.versions > 1 else None,
     )
+
+
+def _prose(heading: str, text: str, part: Literal["summary", "row"]) -> Section:
+    return Section(heading, printable(_shortened(text).replace("\r\n", "\n")), part, is_prose=True)
 
 
 def _reply_sections(run: Session, last: AttemptRow, is_command: bool) -> list[Section]:
@@ -146,10 +151,10 @@ def _reply_sections(run: Session, last: AttemptRow, is_command: bool) -> list[Se
 
 
 def _flag_in_words(flag: str, document: Any) -> str:
-    if flag not in _FLAGS:
+    if flag not in FLAGS or flag == UNFIT:  # That has a section of its own.
         return ""
     reason = why_stopped(document, flag)
-    return f"{_FLAGS[flag]} ({reason})." if reason else f"{_FLAGS[flag]}."
+    return f"{FLAGS[flag]} ({reason})." if reason else f"{FLAGS[flag]}."
 
 
 def _output(data: bytes, size: int, masker: Masker) -> str:

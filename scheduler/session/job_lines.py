@@ -6,31 +6,40 @@ import numpy as np
 
 from scheduler.analysis.attempts import KEPT
 from scheduler.api.answers import AttemptNames, JobLine, NewAttempts
-from scheduler.core.states import RUNNING, SUCCEEDED, WAITING, State
+from scheduler.api.queries import JobPage
+from scheduler.core.states import RUNNING, WAITING, State
 from scheduler.model.arrays import ATTEMPT, GOOD
-from scheduler.model.spec import decode_spec
 from scheduler.session.facts import NO_STATUS
+from scheduler.session.job_texts import JobTexts, short_texts, whole_texts
 from scheduler.session.session import Session
+from scheduler.session.slices import Slices
 from scheduler.system.clock import monotonic
 
-_NAMES_KEPT = 2000
+_KEPT = 400
 
 
 class JobLines:
-    """Makes the table's lines. It remembers ids and requests, which are slow to read and mask."""
+    """Makes the table's lines. It remembers their texts, which are slow to read and mask."""
 
     def __init__(self, run: Session) -> None:
         self._run = run
-        self._names: dict[int, tuple[str, str]] = {}
-        self._edits = 0
+        self._texts: dict[int, tuple[object, JobTexts]] = {}
 
     def page(self, jobs: list[int], *, whole: bool = False) -> list[JobLine]:
-        if self._edits != self._run.recorder.edits or len(self._names) > _NAMES_KEPT:
-            self._names, self._edits = {}, self._run.recorder.edits
-        return [self._line(job) for job in jobs]
+        return [self._line(job, self._short_texts(job)) for job in jobs]
 
-    def _line(self, job: int) -> JobLine:
-        id, request = self._names.get(job) or self._read_names(job)
+    async def lines(self, query: JobPage) -> list[JobLine]:
+        lines, slices = [], Slices()
+        for job in query.jobs:
+            if query.whole:
+                texts = await whole_texts(self._run, job, query.columns, slices)
+            else:
+                texts = self._short_texts(job)
+            lines.append(self._line(job, texts))
+            await slices.give_way()
+        return lines
+
+    def _line(self, job: int, texts: JobTexts) -> JobLine:
         engine, facts, now = self._run.engine, self._run.recorder.facts, monotonic()
         table = engine.core.jobs
         state, waited, took = State(table.state[job]), facts.waited[job], facts.took[job]
@@ -40,9 +49,7 @@ class JobLines:
             took = now - live.attempt.started
         return JobLine(
             job=job,
-            id=id,
             state=state,
-            is_flagged=state is SUCCEEDED and bool(facts.flagged[job]),
             priority=table.priority[job],
             moved=facts.moved[job],
             lane=engine.core.lane_of(job).name,
@@ -50,14 +57,20 @@ class JobLines:
             waited=None if isnan(waited) else waited,
             took=None if isnan(took) else took,
             status=None if facts.status[job] == NO_STATUS else facts.status[job],
-            request=request,
+            attempt=facts.attempt[job],
+            **texts._asdict(),
         )
 
-    def _read_names(self, job: int) -> tuple[str, str]:
-        row = self._run.row_of(job)
-        request = self._run.showable(decode_spec(row.spec).summary()[:600])[:200]
-        names = self._names[job] = (" ".join(row.id.split()), " ".join(request.split()))
-        return names
+    def _short_texts(self, job: int) -> JobTexts:
+        run, recorder = self._run, self._run.recorder
+        run.require_job(job)
+        state, sources = run.engine.core.jobs.state[job], len(recorder.recipes.sources)
+        as_of = (state, recorder.facts.attempt[job], recorder.edits, sources)
+        kept = self._texts.pop(job, None)
+        self._texts[job] = kept if kept and kept[0] == as_of else (as_of, short_texts(run, job))
+        if len(self._texts) > _KEPT:
+            del self._texts[next(iter(self._texts))]
+        return self._texts[job][1]
 
 
 def new_attempts(run: Session, seen: int) -> NewAttempts:

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from scheduler.api.selections import Filter, Ids, Jobs, Ranges, Selection
+from scheduler.api.selections import DataColumn, Filter, Ids, Jobs, Ranges, Selection
 from scheduler.core.states import BACKOFF, FAILED, QUEUED, RUNNING, UNKNOWN, UNUSED, State
 from scheduler.model.errors import InputError
+from scheduler.session.cell_searches import CellSearches
 from scheduler.session.session import Session
-from scheduler.store.search import jobs_holding, jobs_in_flight, jobs_in_order_of_id, jobs_with_ids
+from scheduler.store.search import jobs_in_flight, jobs_in_order_of_id, jobs_with_ids
 from scheduler.system.clock import monotonic
 
 _STATES_SHOWN: dict[str, tuple[State, ...]] = {
@@ -36,7 +37,7 @@ class Finder:
     """Turns filters and selections into job numbers. It remembers its last search of the file."""
 
     def __init__(self, run: Session) -> None:
-        self._run = run
+        self._run, self._cells = run, CellSearches(run)
         self._answers: dict[str, tuple[object, Jobs]] = {}
 
     async def select(self, selection: Selection) -> Jobs:
@@ -56,14 +57,13 @@ class Finder:
         return np.ascontiguousarray(await self.find(selection))
 
     async def find(self, query: Filter) -> Jobs:
-        file, matches, by_id = self._run.file, None, None
-        if text := query.search:
-            matches = await self._ask("search", text, partial(jobs_holding, file, text))
+        matches, ran, ordered = await self._cells.matching(query), None, None
         if query.during is not None:
             ran = await self._ran_during(*query.during)
-            matches = ran if matches is None else np.intersect1d(matches, ran)
         if query.sort == "id":
-            by_id = await self._ask("ids", "", partial(jobs_in_order_of_id, file))
+            ordered = await self._ask("ids", "", partial(jobs_in_order_of_id, self._run.file))
+        elif isinstance(query.sort, DataColumn):
+            ordered = await self._cells.in_order(query.sort)
         async with self._run.joining:
             pass  # Or the answer could have half of a file's jobs.
         core, facts = self._run.engine.core, self._run.recorder.facts
@@ -72,7 +72,7 @@ class Finder:
         names = {"priority": table.priority, "tries": table.tries, "lane": table.lane}
         names |= {"status": facts.status, "attempt": facts.attempt, "position": table.position}
         floats = {"waited": facts.waited, "took": facts.took, "since": table.since}
-        wanted = [query.sort] if query.sort else ["priority", "position", "attempt"]
+        wanted = [str(query.sort)] if query.sort else ["priority", "position", "attempt"]
         wanted += ["since"] * (table.aging is not None)
         every: dict[str, array[Any]] = {**names, **floats}
         columns = {name: _copy(every[name], size) for name in wanted if name in every}
@@ -86,9 +86,16 @@ class Finder:
         if query.lane is not None:
             lane = core.lane_named.get(query.lane)
             keep &= _copy(table.lane, size) == (lane.number if lane else -1)
+        if matches is not None:
+            keep[len(matches) :] = False
+            keep[: len(matches)] &= matches[:size]
+        if ran is not None:
+            keep &= np.isin(np.arange(size, dtype=np.int32), ran, kind="table")
+        if ordered is not None:
+            return await asyncio.to_thread(_in_order, keep, ordered, query.descending)
         if query.sort == "lane":
             columns["lane_order"] = np.argsort(np.argsort([lane.name for lane in core.lanes]))
-        return await asyncio.to_thread(_arrange, query, keep, columns, matches, by_id, table.aging)
+        return await asyncio.to_thread(_arrange, query, keep, columns, table.aging)
 
     async def count(self, selection: Selection) -> dict[str, int]:
         jobs, table = await self.select(selection), self._run.engine.core.jobs
@@ -125,33 +132,29 @@ class Finder:
 
 
 def _arrange(
-    query: Filter,
-    keep: NDArray[np.bool_],
-    columns: dict[str, NDArray[Any]],
-    matches: Jobs | None,
-    by_id: Jobs | None,
-    aging: float | None,
+    query: Filter, keep: NDArray[np.bool_], columns: dict[str, NDArray[Any]], aging: float | None
 ) -> Jobs:
-    if matches is not None:
-        found = np.zeros(len(keep), bool)
-        found[matches[matches < len(keep)]] = True
-        keep &= found
-    if by_id is not None:
-        by_id = by_id[by_id < len(keep)]
-        jobs = by_id[keep[by_id]]
+    jobs = np.flatnonzero(keep).astype(np.int32)
+    if query.sort == "none":
+        return jobs
+    if query.sort:
+        key = columns[str(query.sort)][jobs]
+        key = columns["lane_order"][key] if query.sort == "lane" else key
+        key = np.nan_to_num(key, copy=False, nan=-1)
     else:
-        jobs = np.flatnonzero(keep).astype(np.int32)
-        if query.sort == "none":
-            return jobs
-        if query.sort:
-            key = columns[query.sort][jobs]
-            key = columns["lane_order"][key] if query.sort == "lane" else key
-            key = np.nan_to_num(key, copy=False, nan=-1)
-        else:
-            key = _running_order(columns, aging)[jobs]
-        columns.clear()
-        jobs = jobs[np.argsort(key, kind="stable")]
+        key = _running_order(columns, aging)[jobs]
+    columns.clear()
+    jobs = jobs[np.argsort(key, kind="stable")]
     return jobs[::-1] if query.descending else jobs
+
+
+def _in_order(keep: NDArray[np.bool_], ordered: Jobs, descending: bool) -> Jobs:
+    """Those that have no place in the order come last, either way."""
+    ordered = ordered[ordered < len(keep)]
+    jobs = ordered[keep[ordered]]
+    keep[jobs] = False
+    rest = np.flatnonzero(keep).astype(np.int32)
+    return np.concatenate([jobs[::-1] if descending else jobs, rest])
 
 
 def _running_order(columns: dict[str, NDArray[Any]], aging: float | None) -> NDArray[np.int64]:

@@ -15,6 +15,7 @@ from scheduler.engine.reasons import describe_wait
 from scheduler.formats.result_lines import result_fields
 from scheduler.model.settings import lane_settings
 from scheduler.model.wording import counted, spending
+from scheduler.session.data_columns import flagged_and_unfit
 from scheduler.session.found_limits import as_settings
 from scheduler.session.session import CLOSING, Session
 from scheduler.session.slices import Slices
@@ -73,13 +74,14 @@ def failure_counts(run: Session) -> list[answers.FailureCount]:
 
 def run_summary(run: Session) -> answers.RunSummary:
     engine, core, now = run.engine, run.engine.core, monotonic()
-    tallies, flagged = run.recorder.observed.tallies, run.recorder.facts.flagged.count(1)
+    tallies, (flagged, unfit) = run.recorder.observed.tallies, flagged_and_unfit(run)
     given, taken = tallies.input_tokens, tallies.output_tokens
     totals = {
         f"throttled {counted(tallies.throttled, 'time')}": tallies.throttled,
         f"{given:,} tokens in and {taken:,} out": given or taken,
         spending(core.budget.charged): core.budget.charged.total,
-        f"{flagged:,} answers empty, cut short, filtered or refused": flagged,
+        counted(unfit, "unfit answer"): unfit,
+        f"{flagged - unfit:,} answers empty, cut short, filtered or refused": flagged - unfit,
         f"{engine.late_replies:,} late replies dropped": engine.late_replies,
     }
     reasons: dict[str, None] = {}

@@ -2,11 +2,10 @@
 
 from itertools import count, islice
 
-import numpy as np
-
 from scheduler.api.snapshots import RunSnapshot
 from scheduler.model.events import Event
 from scheduler.session.batches import Batches
+from scheduler.session.data_columns import DataColumns, flagged_and_unfit
 from scheduler.session.forecasts import Forecaster, progress_text, will_wait_for_a_person
 from scheduler.session.gauges import schedule_in_words
 from scheduler.session.lane_list import LaneList
@@ -27,7 +26,7 @@ class Snapshots:
         self.forecaster, self.lanes = Forecaster(run), LaneList(run)
         self._run, self._batches, self._load_tests = run, batches, load_tests
         self._output = output
-        self._serials = count()
+        self._serials, self._columns = count(), DataColumns(run)
 
     def take(self, events_seen: int | None = None, *, is_closed: bool = False) -> RunSnapshot:
         """With the events after the first `events_seen`, or with none."""
@@ -47,7 +46,7 @@ class Snapshots:
         is_moving = found.state == "running" and found.can_foresee and not is_closed
         is_moving = is_moving and not (run.prober.is_going_on or will_wait_for_a_person(run))
         seconds_left = self.forecaster.seconds_left() if is_moving else None
-        settings = run.engine.settings
+        settings, (flagged, unfit) = run.engine.settings, flagged_and_unfit(run)
         return RunSnapshot(
             serial=next(self._serials),
             title=run.title,
@@ -70,7 +69,9 @@ class Snapshots:
             limits=self.lanes.describe_run(found.status, now),
             lane_count=self.lanes.count,
             has_prices=any(rules.prices for rules in (settings, *settings.lanes.values())),
-            flagged=int(np.count_nonzero(np.frombuffer(run.recorder.facts.flagged, np.uint8))),
+            flagged=flagged,
+            unfit=unfit,
+            columns=self._columns.current(),
             schedule=schedule_in_words(run),
             next_undo=run.showable(run.undo_log.next_undo),
             next_redo=run.showable(run.undo_log.next_redo),

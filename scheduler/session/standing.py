@@ -16,6 +16,7 @@ from scheduler.core.states import BACKOFF, CANCELLED, FAILED, QUEUED, RUNNING, S
 from scheduler.core.waits import Cause, Wait
 from scheduler.engine.reasons import describe_run, describe_wait, limit_of
 from scheduler.model.wording import countdown, counted, possessive
+from scheduler.session.data_columns import flagged_and_unfit
 from scheduler.session.lane_watch import Trouble
 from scheduler.session.session import CLOSING, Session
 from scheduler.system.clock import monotonic
@@ -194,7 +195,7 @@ def _otherwise(run: Session, waiting_for: str, limits: list[Wait]) -> tuple[Stat
         ends = [f"{counted(counts.succeeded, 'job')} succeeded"]
         ends += [f"{counts.failed:,} failed"] if counts.failed else []
         ends += [f"{counts.cancelled:,} cancelled"] if counts.cancelled else []
-        return Status.FINISHED, f"{_listed(ends)}."
+        return Status.FINISHED, f"{_listed(ends)}.{_flagged_answers(run)}"
     if not counts.total and run.engine.core.limiter.paused:
         return Status.PAUSED, "No jobs yet."
     if not limits or not counts.waiting or run.engine.core.suspensions:
@@ -203,6 +204,14 @@ def _otherwise(run: Session, waiting_for: str, limits: list[Wait]) -> tuple[Stat
     if len(named) > _LIMITS_NAMED:
         named[_LIMITS_NAMED - 1 :] = ["the limits of other lanes"]
     return Status.RUNNING, f"At {_listed(named)}.{_if_slots_are_enough(run, limits)}"
+
+
+def _flagged_answers(run: Session) -> str:
+    flagged, unfit = flagged_and_unfit(run)
+    said = f" {counted(unfit, 'answer')} {'does' if unfit == 1 else 'do'} not fit." if unfit else ""
+    if others := flagged - unfit:
+        said += f" {counted(others, 'answer')} {'is' if others == 1 else 'are'} flagged."
+    return said
 
 
 def _if_slots_are_enough(run: Session, limits: list[Wait]) -> str:

@@ -11,13 +11,6 @@ from scheduler.store.file import RunFile
 from scheduler.store.schema import COMMITTED
 
 
-def jobs_holding(file: RunFile, text: str) -> NDArray[np.int32]:
-    """In their id, lane or request, whatever the case of its ASCII letters."""
-    like = "%" + text.translate({ord(c): f"\\{c}" for c in "\\%_"}) + "%"
-    where = " OR ".join(f"{name} LIKE ?1 ESCAPE '\\'" for name in ("id", "lane", "spec"))
-    return _numbers(file, f"SELECT job FROM jobs WHERE {where}", like)
-
-
 def jobs_in_flight(file: RunFile, start: float, end: float) -> NDArray[np.int32]:
     """At some moment between two times. An attempt without an end counts until `end`."""
     where = "started <= ?2 AND coalesce(ended, ?2) >= ?1"
