@@ -26,6 +26,7 @@ _KINDS = {
     "failures": ("Failures alone, to correct and run again", "-failures.jsonl"),
     "html": ("Report: plots, diagnosis and an audit of the limits", "-report.html"),
 }
+_SUBSETS = {"shown": "The rows shown", "selected": "The selected rows"}
 _PICKS_HELP = (
     "Optional. Fields of JSON replies or answers, or headers, with commas between, "
     "as in data.id, total, header:ETag."
@@ -71,7 +72,7 @@ class ExportDialog(FormDialog):
         self._suggested = ""
         self.kind = choice("What to export", [(name, text) for name, (text, _) in _KINDS.items()])
         choose(self.kind, kind or ("xlsx" if self._table else "jsonl"))
-        offered = [(name, f"The {name} rows ({n:,})") for name, n, _ in subsets or () if n]
+        offered = [(name, f"{_SUBSETS[name]} ({n:,})") for name, n, _ in subsets or () if n]
         self.rows = choice("Rows", [("", f"All rows ({run.snapshot.counts.total:,})"), *offered])
         choose(self.rows, "shown")
         self.path = line("File")

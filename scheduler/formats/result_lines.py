@@ -40,7 +40,9 @@ def as_line(fields: dict[str, Any]) -> bytes:
     return line + b"\n"
 
 
-def result_fields(result: Result, picks: Picks | None = None) -> dict[str, Any]:
+def result_fields(
+    result: Result, picks: Picks | None = None, *, with_meta: bool = True
+) -> dict[str, Any]:
     """A result line. The fields after `correlation_id` are there only where they apply."""
     headers = stored_headers(result.headers)
     text = exact_text(result.body, headers) if result.started is not None else None
@@ -56,7 +58,7 @@ def result_fields(result: Result, picks: Picks | None = None) -> dict[str, Any]:
         "started_at": iso_time(result.started),
         "finished_at": iso_time(result.ended),
         "meta": (decode_spec(result.spec).masked_meta() or None)
-        if '"meta"' in result.spec
+        if with_meta and '"meta"' in result.spec
         else None,
         "correlation_id": result.correlation_id,
     }

@@ -1,6 +1,7 @@
 """Exporting to xlsx: a copy of the user's workbook where that can be, and otherwise a new one."""
 
 import contextlib
+import logging
 import tempfile
 from collections.abc import Callable, Iterator
 from itertools import islice
@@ -39,8 +40,8 @@ from scheduler.store.batches import StoredBatch
 from scheduler.store.errors import DamagedRunFile
 from scheduler.store.file import RunFile
 from scheduler.store.results import every_job, results
-from scheduler.store.schema import SourceRow
 
+log = logging.getLogger("sluiceway")
 _OTHERS = "Other results"
 _ROWS_SAMPLED = 2000
 # The kind, the style and the stored value of a row's numbers, dates and booleans, by column name.
@@ -77,18 +78,19 @@ class WorkbookExport:
         if 2 * len(largest.jobs) <= len(every):
             note = "This is a new table, not a copy of a workbook, as the run has several inputs."
             return [note, *self._write_new(path, every, books)]
-        source = largest.source
         try:
             with _reasons(), located(self._file, largest) as where:
-                notes = self._write_copy(path, where, every[~np.isin(every, where.jobs)], source)
+                notes = self._write_copy(path, where, every[~np.isin(every, where.jobs)])
             self.is_copy = True
             return notes
         except CannotCopy as why:
-            note = f"This is a new table, not a copy of {source.path}: {str(why).rstrip('.')}."
+            note = (
+                f"This is a new table, not a copy of {largest.source.path}: {str(why).rstrip('.')}."
+            )
         return [note, *self._write_new(path, every, books)]
 
     def _write_copy(
-        self, path: Path, where: Located, others: Jobs, source: SourceRow, zip64: bool = False
+        self, path: Path, where: Located, others: Jobs, zip64: bool = False
     ) -> list[str]:
         book = where.book
         not_inputs = [name for name in book.columns if name not in self.layout.inputs]
@@ -106,21 +108,8 @@ class WorkbookExport:
             notes = copy.write(path, filler.fill, extra, zip64=zip64)
         except NeedsZip64:
             book.rewind()
-            return self._write_copy(path, where, others, source, zip64=True)
-        name, unwritten, idle = Path(source.path).name, Tally(), filler.without_job
-        unwritten.add(*copy.unwritten)
-        said = {
-            f"Rows have changed in {name} since they were read, and their results are for what "
-            f"they held then: {filler.changed}.": filler.changed,
-            f"Rows that are not jobs of this run have no results: {idle}.": idle,
-            f"The sheet {copy.added_sheet!r} has {counted(len(others), 'job')} with no row in "
-            f"{book.title!r}.": len(others),
-            f"Cells that have a formula or are merged keep what they had, in spite of a correction "
-            f"or a result: {unwritten}.": unwritten,
-            f"Credentials are replaced by *** in these cells of {book.title!r}: {filler.masked}. "
-            "Other sheets, and comments, are copied as they are.": filler.masked,
-        }
-        return [*(note for note, applies in said.items() if applies), *notes]
+            return self._write_copy(path, where, others, zip64=True)
+        return [*_what_differs(copy, filler, book.title, len(others)), *notes]
 
     def _write_new(self, path: Path, jobs: Jobs, books: list[FromWorkbook]) -> list[str]:
         layout = self.layout = self._lay_out()
@@ -187,6 +176,27 @@ class _StoredCells:
         return self._books[index], kinds
 
 
+def _what_differs(copy: WorkbookCopy, filler: RowFiller, sheet: str, others: int) -> Iterator[str]:
+    if filler.changed:
+        yield (
+            f"The workbook has changed since it was read, in {filler.changed}. The results there "
+            "are for the earlier values."
+        )
+    if filler.without_job:
+        yield f"The run has no job for {filler.without_job}, so there are no results there."
+    if others:
+        jobs = counted(others, "job")
+        yield f"The sheet {copy.added_sheet!r} has {jobs} with no row in {sheet!r}."
+    if copy.unwritten:
+        (cells := Tally("cell")).add(*copy.unwritten)
+        yield f"A formula or a merged cell is kept, so a new value is not written to {cells}."
+    if filler.masked:
+        yield (
+            f"Credentials are replaced by *** in {filler.masked} of {sheet!r}. Other sheets, and "
+            "comments, are copied as they are."
+        )
+
+
 @contextlib.contextmanager
 def _reasons() -> Iterator[None]:
     """Whatever is wrong with the workbook, as CannotCopy. A disk that is full fails again later."""
@@ -199,4 +209,5 @@ def _reasons() -> Iterator[None]:
     except OSError as error:
         raise CannotCopy(describe_os_error(error)) from None
     except DAMAGE:
+        log.info("A workbook cannot be copied", exc_info=True)
         raise CannotCopy(DAMAGED) from None

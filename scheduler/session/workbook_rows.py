@@ -90,19 +90,20 @@ def located(file: RunFile, book_of: FromWorkbook) -> Iterator[Located]:
 class Tally:
     """Some rows or cells, of which a note names the first few."""
 
-    def __init__(self) -> None:
-        self.count = 0
+    def __init__(self, noun: str) -> None:
+        self._noun, self._count = noun, 0
         self._first: list[str] = []
 
     def __bool__(self) -> bool:
-        return bool(self.count)
+        return bool(self._count)
 
     def __str__(self) -> str:
-        more = self.count - len(self._first)
-        return ", ".join(self._first) + (f" and {more:,} more" if more else "")
+        more = self._count - len(self._first)
+        named = f"{self._noun}{'s' * (self._count > 1)} {', '.join(self._first)}"
+        return f"{named} and {more:,} more" if more else named
 
     def add(self, *names: object) -> None:
-        self.count += len(names)
+        self._count += len(names)
         self._first += map(str, names[: _NAMED - len(self._first)])
 
 
@@ -110,7 +111,7 @@ class RowFiller:
     """Says what goes into each row of the copy, as the rows go by, and keeps what to tell."""
 
     def __init__(self, file: RunFile, where: Located, layout: Layout, masker: Masker) -> None:
-        self.changed, self.without_job, self.masked = Tally(), Tally(), Tally()
+        self.changed, self.without_job, self.masked = Tally("row"), Tally("row"), Tally("cell")
         self._book, self._has_changed = where.book, where.has_changed
         self._layout, self._masker, self._shapes = layout, masker, Masker()
         self._placed = zip(where.lines, results(file, jobs=where.jobs), strict=True)

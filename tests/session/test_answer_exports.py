@@ -96,7 +96,7 @@ async def test_names_that_clash_stay_apart(serve):
     [row] = rows_in("o.xlsx")
     wanted = {"Name": "mine", "answer_name": "theirs", "result_name": "theirs", "id": "a"}
     wanted |= {"state": "succeeded", "answer_state": "open", "status": 200, "picked_status": "open"}
-    assert row.items() >= {**wanted, "result_id": "b", "result_result_id": "2"}.items()
+    assert row.items() >= {**wanted, "result_id": "b", "result_result_id": "1:1"}.items()
 
 
 async def test_a_csvs_numbers_become_numbers_only_where_nothing_is_lost(run):

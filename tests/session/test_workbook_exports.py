@@ -92,7 +92,7 @@ async def test_each_answer_finds_its_row_in_a_workbook_that_was_sorted_and_chang
     found = rows_in("o.xlsx")
     assert [row["answer_category"] for row in found] == [None, "slow", None, None, "crash"]
     assert (found[0]["category"], found[4]["Subject"]) == ("mine", "reworded")
-    assert "what they held then: 6." in notes and "have no results: 2." in notes
+    assert "since it was read, in row 6." in notes and "no job for row 2," in notes
     assert "'Other results' has 1 job" in notes
     [other] = rows_in("o.xlsx", "Other results")
     assert (other["Ticket"], other["answer_category"]) == (1002, "invoice")
@@ -103,7 +103,7 @@ async def test_a_corrected_cell_is_written_into_the_copy_as_its_kind(run):
     cells = {"Subject": "=mended", "Price": "$2,000.25", "Opened": "2026-04-05", "Zip": "00777"}
     await run.control.apply(commands.EditCells(3, cells | {"Double": "1"}))
     await run.do(commands.Retry(Filter("failed")))
-    assert "a correction or a result: F7." in await run.export("o.xlsx")
+    assert "not written to cell F7." in await run.export("o.xlsx")
 
     row = openpyxl.load_workbook("o.xlsx").active[7]
     values = [1004, datetime(2026, 4, 5), 2000.25, 777, "=mended", "=C7*2", "=mended"]
@@ -112,11 +112,39 @@ async def test_a_corrected_cell_is_written_into_the_copy_as_its_kind(run):
     assert [cell.number_format for cell in row[2:4]] == ["$#,##0.00", "00000"]
 
 
+async def test_a_corrected_link_leads_nowhere_old_and_a_number_joins_its_column(serve):
+    server = serve(lambda request: Reply(404 if request.path == "/old" else 200))
+    book = openpyxl.Workbook()
+    for row in (["url", "n"], [server.url, 5], ["Label", "n/a"]):
+        book.active.append(row)
+    book.active["A3"].hyperlink = f"{server.url}/old"
+    book.save("t.xlsx")
+    async with table_run(server.url) as run:
+        await run.add("t.xlsx", Recipe())
+        await run.control.apply(commands.EditCells(1, {"url": f"{server.url}/new", "n": "6"}))
+        await run.do(commands.Retry(Filter("failed")))
+        assert await run.export("o.xlsx") == ""
+    link, number, state, *_ = openpyxl.load_workbook("o.xlsx").active[3]
+    assert (link.value, link.hyperlink) == (f"{server.url}/new", None)
+    assert (number.value, state.value) == (6, "succeeded")
+
+
+async def test_the_columns_go_after_a_note_at_the_side_and_a_table_left_behind_is_said(run):
+    await run.add(rich_workbook(as_table=True), sheet="Tickets")
+    book = openpyxl.load_workbook("t.xlsx", data_only=True)
+    book["Tickets"]["H1"] = "A note"
+    book.save("t.xlsx")
+    assert "outside the sheet's table" in await run.export("o.xlsx")
+    sheet = openpyxl.load_workbook("o.xlsx").active
+    assert (sheet["H1"].value, sheet["I3"].value) == ("A note", "category")
+    assert [table.ref for table in sheet.tables.values()] == ["A3:F8"]
+
+
 async def test_a_cell_that_was_also_changed_in_the_workbook_is_left(run):
     await run.add(plain_workbook([["Ticket", "Subject", "Note"], [1, "refused", "x"]]))
     await run.control.apply(commands.EditCells(0, {"Subject": "here"}))
     plain_workbook([["Ticket", "Subject", "Note"], [1, "there", "x"]])
-    assert "what they held then: 2." in await run.export("o.xlsx")
+    assert "since it was read, in row 2." in await run.export("o.xlsx")
     assert rows_in("o.xlsx")[0]["Subject"] == "there"
 
 
@@ -173,7 +201,7 @@ async def test_credentials_are_taken_out_of_the_copy_and_that_is_said(run):
     link = "https://example.com/a?token=t0k3n-in-a-url"
     rows = [["crash", "hunter2-secret", link], ["", "of-a-skipped-row", ""], ["slow", "slow", ""]]
     await run.add(plain_workbook([["Subject", "Password", "Link"], *rows]), asking_by_id())
-    assert "in these cells of 'Rows': B2, C2, B3, B4." in await run.export("o.xlsx")
+    assert "*** in cells B2, C2, B3, B4 of 'Rows'." in await run.export("o.xlsx")
     everything = b"".join(parts_of("o.xlsx").values())
     assert not re.search(b"hunter2|t0k3n|skipped-row", everything)
     assert column("o.xlsx", "Password", 1) == ["***"] * 3

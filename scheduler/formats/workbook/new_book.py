@@ -1,5 +1,6 @@
 """Writing a table as a new workbook."""
 
+import tempfile
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
@@ -16,7 +17,15 @@ def write_new_book(
     path: Path, header: list[str], widths: list[int], rows: Iterable[list[Value]]
 ) -> list[str]:
     """Gives what the user should be told. Rows that a sheet cannot hold go on in another."""
-    book = xlsxwriter.Workbook(path, {"constant_memory": True, "use_zip64": True})
+    # XlsxWriter leaves its own files behind if it is stopped.
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        options = {"constant_memory": True, "use_zip64": True, "tmpdir": folder}
+        return _write(xlsxwriter.Workbook(path, options), header, widths, rows)
+
+
+def _write(
+    book: Any, header: list[str], widths: list[int], rows: Iterable[list[Value]]
+) -> list[str]:
     bold, cut = book.add_format({"bold": True}), Cutter()
     style_of = cache(lambda code: book.add_format({"num_format": code}))
 

@@ -17,6 +17,7 @@ from scheduler.formats.workbook.markup import (
 )
 from scheduler.formats.workbook.sheet import Area
 
+_MOST_TIERS = 4  # of a header
 _COLUMNS = re.compile(rb"<%bcols\s*(?:/>|>.*?</%bcols\s*>)" % (PREFIX, PREFIX), re.S)
 _ANCHOR = re.compile(rb"<(%b)from>.*?</\1from>(?:\s*<\1to>.*?</\1to>)?" % PREFIX, re.S)
 _ANCHOR_COLUMN = re.compile(rb"(<%bcol>)\s*([0-9]+)" % PREFIX)
@@ -80,7 +81,9 @@ class Widening:
         if not tag or not self._is_over_the_rows(tag[0]):
             return xml
         is_plain = attribute(tag[0], "tableType") in ("", "worksheet")
-        if not is_plain or Area.of(attribute(tag[0], "ref")).right != self._first - 1:
+        area = Area.of(attribute(tag[0], "ref"))
+        # Excel calls a table damaged unless its first row has the names of its columns.
+        if not is_plain or (area.top, area.right) != (self._line, self._first - 1):
             self.leaves_table = True
             return xml
         ids = [int(attribute(each[0], "id")) for each in tags("tableColumn").finditer(xml)]
@@ -110,8 +113,8 @@ class Widening:
     def _is_over_the_rows(self, tag: bytes) -> bool:
         if not self._columns or not (reference := attribute(tag, "ref")):
             return False
-        area = Area.of(reference)
-        return area.left <= self._width and area.top <= self._line + 3 and area.bottom >= self._line
+        area, lowest = Area.of(reference), self._line + _MOST_TIERS - 1
+        return area.left <= self._width and area.top <= lowest and area.bottom >= self._line
 
     def _widened(self, tag: bytes) -> bytes:
         area = Area.of(attribute(tag, "ref") or "A1")
