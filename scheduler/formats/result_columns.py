@@ -148,7 +148,7 @@ class Layout:
 
     def results(self, result: Result) -> list[Any]:
         """The cells under the added columns."""
-        fields = result_fields(result, self.picks)
+        fields = result_fields(result, self.picks, with_meta=False)
         fields |= fields.get("usage", {})
         fields["error"] = fields["error"].message if fields["error"] else fields.get("problem")
         fields[_VERSION] = result.version if result.source else None

@@ -10,8 +10,9 @@ import posixpath
 import re
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any, BinaryIO
 from xml.etree.ElementTree import Element, ParseError, XMLPullParser
 
@@ -63,10 +64,14 @@ class Archive:
         self.from_1904 = self.awaits_calculation = False
         self._read_book(main, related)
         paths = {kind: path for kind, path in related.values() if path.lower() in self._members}
-        self.strings: list[str] = []
-        if "sharedStrings" in paths:
-            self.strings = list(map(rich_text, elements(self.chunks(paths["sharedStrings"]), 1)))
+        self.strings_part = paths.get("sharedStrings")
         self.formats = self._read_formats(paths["styles"]) if "styles" in paths else []
+
+    @cached_property
+    def strings(self) -> Sequence[str]:
+        """They are read at their first use, unless they have been assigned before."""
+        part = self.strings_part
+        return list(map(rich_text, elements(self.chunks(part), 1))) if part else []
 
     @property
     def members(self) -> dict[str, zipfile.ZipInfo]:

@@ -108,9 +108,8 @@ class Package:
 
     def forget_strings(self, removed: Counter[int]) -> None:
         """A shared string goes with its last cell. `removed` fills as the sheets are made."""
-        for kind, path in self._archive.related(self._archive.main).values():
-            if kind == "sharedStrings" and path.lower() in self._archive.members:
-                self.stream(path, self._strings_without(path, removed))
+        if path := self._archive.strings_part:
+            self.stream(path, self._strings_without(path, removed))
 
     def write(self, path: Path, *, zip64: bool) -> None:
         members = self._archive.members

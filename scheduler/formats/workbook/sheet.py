@@ -1,7 +1,7 @@
 """A sheet as it is stored: the cells of each row, and the links and merged ranges over them."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
@@ -162,7 +162,7 @@ def stored_rows(archive: Archive, title: str) -> Iterator[tuple[int, Row]]:
 
 
 def _row_of(
-    element: Element, number: int, strings: list[str], shared: dict[str, tuple[str, int, int]]
+    element: Element, number: int, strings: Sequence[str], shared: dict[str, tuple[str, int, int]]
 ) -> Row:
     row, column = {}, 0
     for cell in element:
