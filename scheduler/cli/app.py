@@ -156,6 +156,8 @@ def open_(open_window: OpenWindow, /, files: tuple[str, ...], **given: Any) -> i
         if name != "-" and not Path(name).exists():
             raise InputError(f"{name}: no such file or command; see sluiceway --help")
     reopen = len(files) == 1 and (is_run_file(Path(files[0])) or files[0].endswith(".sluice"))
+    if given["recipe"] and (reopen or not files):
+        raise InputError("--recipe goes with a file of rows")
     plan = plan_of(() if reopen else files, given | {"window": True})
     if reopen:
         plan.run_file, plan.reopen = Path(files[0]), True
@@ -169,20 +171,22 @@ def open_(open_window: OpenWindow, /, files: tuple[str, ...], **given: Any) -> i
 @click.pass_obj
 def run(open_window: OpenWindow, /, files: tuple[str, ...], **given: Any) -> int:
     """Run the jobs of FILES. `-` is standard input."""
-    from scheduler.cli import planning, repeating
+    from scheduler.cli import planning, recipes, repeating
     from scheduler.cli.console import say
     from scheduler.session.offline import resuming
 
     _start()
+    recipes.refuse_as_jobs(files)
     plan = planning.plan_of(files, given)
-    if given["resume"]:
-        with resuming(plan) as note:
-            if note:
-                say(note)
-            return _carry_out(open_window, plan)
-    if not plan.is_attended:  # Otherwise the window asks.
-        repeating.offer_to_resume(plan)
-    return _carry_out(open_window, plan)
+    with recipes.named_in_errors(given, plan):
+        if given["resume"]:
+            with resuming(plan) as note:
+                if note:
+                    say(note)
+                return _carry_out(open_window, plan)
+        if not plan.is_attended:  # Otherwise the window asks.
+            repeating.offer_to_resume(plan)
+        return _carry_out(open_window, plan)
 
 
 @cli.command()
@@ -191,41 +195,36 @@ def run(open_window: OpenWindow, /, files: tuple[str, ...], **given: Any) -> int
 @options.together(options.output, options.run_file, options.windowed, _job_options, options.reading)
 def check(files: tuple[str, ...], **given: Any) -> None:
     """Validate FILES and print their jobs as JSON Lines. Nothing is sent."""
+    from scheduler.cli import recipes
     from scheduler.cli.console import say, with_options
     from scheduler.cli.planning import plan_of
     from scheduler.session.offline import check as check_plan
 
     _start()
-    for note in check_plan(plan_of(files, given)):
-        say(with_options(note))
+    recipes.refuse_as_jobs(files)
+    plan = plan_of(files, given, sends=False)
+    with recipes.named_in_errors(given, plan):
+        for note in check_plan(plan):
+            say(with_options(note))
 
 
 @cli.command()
 @click.argument("run_file", metavar="RUN", type=PATH)
 @flag("--resend-unknown", "Also send the jobs that may already have taken effect.")
+@flag("--resend-unfit", "Also ask again for the answers that are flagged.")
+@value("--update", "FILE", "A corrected file. Only its new and changed rows are sent.")
 @flag("--without-wal", "Carry on although the run's -wal file is lost.")
-@options.together(
-    options.output,
-    options.windowed,
-    _job_options,
-    flag("--allow-commands", "Accepted, as for run."),
-)
+@options.together(options.output, options.windowed, _job_options, options.reading_again)
 @click.pass_obj
 def resume(open_window: OpenWindow, /, **given: Any) -> int:
     """Lift a run's holds and carry on. Options override the saved ones."""
-    from scheduler.cli.planning import plan_of
-    from scheduler.model.exporting import Export
-    from scheduler.session.offline import saved_choices
+    from scheduler.cli import recipes
+    from scheduler.cli.resuming import plan_to_resume
 
     _start()
-    saved = saved_choices(given["run_file"])
-    given["picks"] = given["picks"] or saved.picks
-    plan = plan_of((), given, saved=saved.settings)
-    if given["out"] is None and (export := saved.export):
-        plan.export = Export(export.path, given["out_format"] or export.format, [*given["picks"]])
-    plan.reopen, plan.resend_unknown = True, bool(given["resend_unknown"])
-    plan.even_in_part = bool(given["without_wal"])
-    return _carry_out(open_window, plan)
+    plan = plan_to_resume(given)
+    with recipes.named_in_errors(given, plan):
+        return _carry_out(open_window, plan)
 
 
 @cli.command()
@@ -294,16 +293,17 @@ def load(open_window: OpenWindow, /, **given: Any) -> int:
     import asyncio
 
     from scheduler.api.plan import LoadTest
-    from scheduler.cli import loading, planning
+    from scheduler.cli import loading, planning, recipes
 
     _start()
     profile = loading.profile_of(given)
     plan = planning.plan_of((), given)
     plan.load_test = LoadTest(given["target"], profile, plan.options)
     as_json, plan.start = bool(given["json"]), True
-    if not plan.in_window:
-        return asyncio.run(loading.load_in_terminal(plan, as_json))
-    return open_window(plan, lambda result: loading.print_result(result, as_json))
+    with recipes.named_in_errors(given, plan):
+        if not plan.in_window:
+            return asyncio.run(loading.load_in_terminal(plan, as_json))
+        return open_window(plan, lambda result: loading.print_result(result, as_json))
 
 
 @cli.command()

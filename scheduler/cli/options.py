@@ -68,10 +68,13 @@ connection = together(
     value("--base-url", "URL", "The host for URLs that are only a path."),
     value("-H --header headers", "'Name: value'", "Repeatable.", multiple=True),
 )
-reading = together(
+_kind_of_file = together(
+    value("--recipe", "F.toml", "What to do with each row: a file, or a saved recipe's name."),
     value("--format", "NAME", "The input's format, if it is not recognised."),
     value("--encoding", "NAME", "The input's encoding, as in cp1250."),
     value("--sheet", "NAME", "The workbook's sheet."),
+)
+_each_row = together(
     value("--url", "URL", "Where each row goes; {{column}} is filled in."),
     value("--method", "NAME", "For --url. [default: POST with a body, else GET]"),
     value("--template", "F", "A file with the request's body.", type=PATH),
@@ -81,14 +84,18 @@ reading = together(
     value("--command", "'prog {{col}}'", "Run this for each row."),
     value("--id-column", "NAME", "The column that holds ids, with a template."),
     value("--priority-column", "NAME", "The column that holds priorities, with a template."),
-    value("--lane", "NAME", "For jobs that name none."),
+    value("--lane", "NAME", "For jobs that name none. '{{col}}' gives one for each value."),
+)
+_beside_the_file = together(
     value("--var variables", "NAME=VALUE", "For .http and Postman. Repeatable.", multiple=True),
     value("--environment", "F.json", "A Postman environment.", type=PATH),
     value("--data", "F", "A table; a Postman collection is sent for each row.", type=PATH),
     flag("--skip-bad-rows", "Go on without the rows that cannot be read."),
-    flag("--allow-commands", "Let job files run commands."),
+    flag("--allow-commands", "Let job files and recipes run commands and handlers."),
     flag("--allow-outside-files", "Let job files read files outside their folder."),
 )
+reading = together(_kind_of_file, _each_row, _beside_the_file)
+reading_again = together(_kind_of_file, _beside_the_file)
 output = together(
     value("--out", "F", "Results: .jsonl, .csv, .tsv, .xlsx or .html.", type=PATH),
     value("--out-format", "NAME", "Also openai-batch, or failures to run again."),

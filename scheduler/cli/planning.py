@@ -5,6 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from scheduler.api.plan import Plan
+from scheduler.cli.consent import introduce
+from scheduler.cli.recipes import ChosenRecipe
 from scheduler.cli.stated import naming_the_option, stated_settings
 from scheduler.config import files
 from scheduler.formats.template import Template, content_type_in, split_headers
@@ -18,23 +20,38 @@ from scheduler.session.offline import check_export
 Given = Mapping[str, Any]
 
 
-def plan_of(names: Sequence[str], given: Given, *, saved: Given | None = None) -> Plan:
-    """`saved` holds the settings of a run that is being resumed."""
+def plan_of(
+    names: Sequence[str], given: Given, *, saved: Given | None = None, sends: bool = True
+) -> Plan:
+    """`saved` holds the settings of a run that is being resumed.
+
+    It tells what a recipe does, and if the plan `sends` anything it gets consent for that.
+    """
     if given.get("quit_when_done") and not given.get("window"):
         raise InputError("--quit-when-done goes with --window")
     fixed, templated = split_headers(given.get("headers", ()))
-    plan = Plan([Input.of(name) for name in names], settings=_settings(given, fixed, saved or {}))
-    plan.options = _read_options(given, templated, plan.settings)
+    plan = Plan([Input.of(name) for name in names], settings=_settings(given, fixed))
+    chosen = ChosenRecipe(given, plan.settings, templated, saved) if given.get("recipe") else None
+    plan.settings = chosen.settings if chosen else plan.settings
+    with naming_the_option():
+        settings_from(files.combine(saved or {}, plan.settings))
+    recipe = chosen.recipe if chosen else _recipe(given, templated, plan.settings)
+    plan.options = _read_options(given, recipe, plan.settings)
     plan.run_file, plan.trial = given.get("run_file"), given.get("trial")
     plan.quit_when_done, plan.export = bool(given.get("quit_when_done")), export_of(given)
     plan.in_window, plan.probe = bool(given.get("window")), bool(given.get("probe"))
     if plan.export is not None:
         others = [given.get("template"), given.get("config"), plan.run_file]
+        others += chosen.files if chosen else []
         if handler := plan.settings.get("handler"):
             others.append(split_handler(handler)[0])
         if plan.run_file and plan.run_file.resolve() == plan.export.path.resolve():
             raise InputError("--out and --run-file must be different files")
         check_export(plan.export, filter(None, [*(each.path for each in plan.inputs), *others]))
+    if chosen:
+        rows = plan.inputs or [Input.of(given["target"])]
+        plan.options.sheet = plan.options.sheet or chosen.sheet_in(rows)
+        introduce(chosen, given, sends=sends)
     return plan
 
 
@@ -49,24 +66,23 @@ def export_of(given: Given) -> Export | None:
     return Export(given["out"], name or "", picks)
 
 
-def _settings(given: Given, headers: dict[str, str], saved: Given) -> dict[str, Any]:
+def _settings(given: Given, headers: dict[str, str]) -> dict[str, Any]:
     stated = stated_settings(given)
     if headers:
         stated["headers"] = headers
     if given.get("handler"):
         stated["handler"] = "{}:{}".format(*split_handler(given["handler"]))
-    fields = files.combine(
+    return files.combine(
         files.preset(given["preset"]) if given.get("preset") else {},
         files.read_settings(given["config"]) if given.get("config") else {},
         stated,
     )
-    with naming_the_option():
-        settings_from(files.combine(saved, fields))
-    return fields
 
 
-def _read_options(given: Given, headers: dict[str, str], settings: Given) -> ReadOptions:
-    lane = settings.get("lanes", {}).get(given.get("lane"), {})
+def _recipe(given: Given, headers: dict[str, str], settings: Given) -> Recipe:
+    """The one that the options make."""
+    table = Recipe(lane=given.get("lane")).settings_lane
+    lane = settings.get("lanes", {}).get(table, {})
     has_other_work = any(
         given.get(name) for name in ("url", "template", "upload", "form", "command")
     )
@@ -91,7 +107,7 @@ def _read_options(given: Given, headers: dict[str, str], settings: Given) -> Rea
     if (
         not recipe.is_set
         and not given.get("target")
-        and (headers or recipe.method or recipe.id_column)
+        and (headers or recipe.method or recipe.id_column or "{{" in (recipe.lane or ""))
     ):
         recipe.url = "{{url}}"
     try:
@@ -100,6 +116,10 @@ def _read_options(given: Given, headers: dict[str, str], settings: Given) -> Rea
         raise InputError(
             str(error).replace("the template, line ", f"{given.get('template')}:")
         ) from None
+    return recipe
+
+
+def _read_options(given: Given, recipe: Recipe, settings: Given) -> ReadOptions:
     if any("=" not in pair for pair in given.get("variables", ())):
         raise InputError("--var: write it as NAME=VALUE")
     return ReadOptions(

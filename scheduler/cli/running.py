@@ -203,6 +203,8 @@ class TerminalRun:
         if counts.unknown:
             again = f"{_resume(now)} --resend-unknown"
             lines.append(f"Unknown jobs may have taken effect. To send them again: {again}")
+        if now.flagged:
+            lines.append(f"To ask again for the flagged answers: {_resume(now)} --resend-unfit")
         return lines
 
 

@@ -19,7 +19,8 @@ from scheduler.model.masking import printable
 from scheduler.model.spec import Origin, origin_of
 from scheduler.providers.presets import provider_presets
 
-Risk = Literal["runs", "writes", "gives"]  # The last is of a key or a file, to its address.
+# What it `gives` is a key that a base URL would bind. What it `sends` goes wherever a row goes.
+Risk = Literal["runs", "writes", "gives", "sends"]
 _FILE_IN_A_PART = re.compile(r"^< (.+)$", re.MULTILINE)
 _LONGEST_URL = 300
 
@@ -130,4 +131,4 @@ def _files(recipe: Recipe) -> Iterator[Deed]:
         if (blank := PLACEHOLDER.fullmatch(name)) and not re.search(r"\$(seq|uuid|type)", name):
             yield Deed(f"It sends the files that the column {blank[1]} names.")
         else:
-            yield Deed(f"It sends the file {name}, from the folder of your data.", "gives")
+            yield Deed(f"It sends the file {name}, from the folder of your data.", "sends")
