@@ -19,12 +19,13 @@ from scheduler.providers.answer_json import (
     document_in,
     json_in,
     json_values_in,
+    models_answer,
     tool_arguments,
     without_thinking,
 )
 from scheduler.providers.cell_values import LONGEST_NAME, Unfit, fitted, name_key
 from scheduler.providers.column_checks import check_columns, header_named
-from scheduler.providers.usage import FILTERED, REFUSED, TRUNCATED, answer_of, flag_of
+from scheduler.providers.usage import FILTERED, REFUSED, TRUNCATED, flag_of
 
 __all__ = ["UNFIT", "check_columns", "fill_columns", "json_in"]
 
@@ -80,7 +81,7 @@ class _Reply:
         self._bare: list[Any] = []  # readings of a lone column's value, the most literal first
         text = exact_text(body, headers) if len(body) <= LARGEST_REPLY else None
         self._document = document_in(text) if text else None
-        answer = answer_of(self._document)
+        answer = models_answer(self._document)
         self._from_model = answer is not None
         self._it = "The answer" if self._from_model else "The reply" if headers else "The output"
         self._flaw = self._no_document = f"{self._it} was not JSON"

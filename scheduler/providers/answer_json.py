@@ -14,6 +14,7 @@ from scheduler.model.json_fields import (
     pick,
     whole_characters,
 )
+from scheduler.providers.usage import answer_of
 
 LONGEST_SEARCHED = 200_000  # characters
 MOST_OBJECTS = 20
@@ -23,6 +24,10 @@ _OPENING = re.compile(r"""(?:\[\s*+)?\{\s*+(?:["']|\w++\s*+:|//|\Z)""")
 _STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[][{}]', re.DOTALL)
 _STRING_OR_LAST_COMMA = re.compile(r'("(?:[^"\\]++|\\.)*+")|,(?=\s*+[]}])', re.DOTALL)
 _UNFINISHED = "stops in the middle of its JSON"
+_MARKS_OF_A_MODEL = (
+    *("choices[0].message", "choices[0].finish_reason", "content[0].type", "stop_reason"),
+    *("model", "usage", "output", "candidates", "promptFeedback"),
+)
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _MOST_TOKENS = 2000  # of broken JSON, in the search for its end
 
@@ -135,6 +140,12 @@ def json_in(text: str) -> dict[str, Any] | None:
     if items and isinstance(items[0], dict) and all(item == items[0] for item in items):
         return items[0]
     return None
+
+
+def models_answer(document: Any) -> str | None:
+    """As `answer_of`, but sure of it: a poll has `choices`, and a chat's API has messages."""
+    is_marked = any(pick(document, mark) is not None for mark in _MARKS_OF_A_MODEL)
+    return answer_of(document) if is_marked else None
 
 
 def tool_arguments(document: Any) -> Iterator[Any]:

@@ -14,11 +14,10 @@ import xlsxwriter
 from scheduler.formats.cells import SheetCell
 from scheduler.formats.template import Template
 from scheduler.model.errors import InputError, NeedsConsent
-from scheduler.model.inputs import Recipe
+from scheduler.model.inputs import ModelCall, Recipe
 from scheduler.model.spec import encode_spec
 from scheduler.providers.attachments import attachments_of
-from scheduler.providers.presets import provider_presets
-from scheduler.providers.prompts import chat_template
+from scheduler.providers.prompts import model_recipe
 from sluiceway import Dispatcher
 from tests.support.reading import URL, meta_of, notes_of, read
 from tests.support.server import parts_of
@@ -259,8 +258,8 @@ def test_a_likely_slip_is_noted():
 
 @pytest.mark.parametrize("provider", ["openai", "anthropic", "ollama"])
 def test_a_prompt_shows_its_picture_as_each_provider_takes_it(table, provider):
-    body = chat_template(provider_presets()[provider], "m", "", "Hi", 9, False, picture="photo")
-    [job] = read(table, recipe=Recipe(url=URL, body=body))
+    call = ModelCall(provider=provider, name="m", prompt="Hi", picture="photo")
+    [job] = read(table, recipe=Recipe(url=URL, body=model_recipe(call, []).body))
     [picture] = attachments_of(json.loads(job.content()))
     assert picture.length == len("iVBORwA=") and b"iVBORwA=" in job.content()
     assert provider == "ollama" or b"image/png" in job.content()

@@ -7,10 +7,11 @@ import pytest
 
 from scheduler.config import files
 from scheduler.core.budget import Billing
+from scheduler.model.inputs import ModelCall
 from scheduler.model.work import work_for
 from scheduler.providers import paths, presets
 from scheduler.providers.billing import billing_of
-from scheduler.providers.prompts import chat_template
+from scheduler.providers.prompts import model_recipe
 from sluiceway import Dispatcher, JobFailed
 from tests.providers.judged import CHAT, HOST, KEY, OK, Run, error, once
 from tests.support.server import Reply
@@ -252,8 +253,8 @@ def test_a_write_costs_one_request_if_the_preset_was_not_chosen():
 
 @pytest.mark.parametrize("stream", [True, False])
 def test_ollama_is_asked_in_its_own_form(stream):
-    body = chat_template(presets.provider_presets()["ollama"], "m", "Be brief", "Hi", 50, stream)
-    assert json.loads(body) == {
+    asked = {"name": "m", "system": "Be brief", "prompt": "Hi", "max_tokens": 50, "stream": stream}
+    assert json.loads(model_recipe(ModelCall(provider="ollama", **asked), []).body) == {
         "model": "m",
         "options": {"num_predict": 50},
         "stream": stream,

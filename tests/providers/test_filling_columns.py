@@ -219,6 +219,12 @@ def test_a_long_reply_is_read_if_it_is_strict_json():
     assert fill_columns([SCORE], reply[:-1].encode(), HTTP).cells == {"score": None}
 
 
+@pytest.mark.parametrize("rest", [{"type": "message"}, {"choices": [{"text": "Tea"}]}])
+def test_an_api_that_resembles_a_model_is_read_as_an_api(rest):
+    reply = json.dumps({"summary": "Sent"} | rest).encode()
+    assert fill_columns([SUMMARY], reply, HTTP) == ({"summary": "Sent"}, "")
+
+
 def test_headers_are_picked_from_any_reply_and_keys_are_masked():
     headers = {"x-left": "41", "x-api-key": "sk-abcdefghijklmnop"}
     paths = {"left": "Header: X-Left", "key": "header:x-api-key", "tag": "header:ETag"}
