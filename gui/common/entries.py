@@ -12,6 +12,7 @@ from PySide6.QtWidgets import (
     QLayout,
     QLineEdit,
     QPlainTextEdit,
+    QPushButton,
     QScrollArea,
     QSizePolicy,
     QTabWidget,
@@ -58,18 +59,46 @@ class Entry(QWidget):
 
     def reveal(self) -> None:
         """Turn to its page, scroll to it, and give it the keyboard."""
-        for tabs in _around(self):
-            if isinstance(tabs, QTabWidget):
-                pages = map(tabs.widget, range(tabs.count()))
-                tabs.setCurrentWidget(next(p for p in pages if p and p.isAncestorOf(self)))
+        for outer in _around(self):
+            if isinstance(outer, Fold):
+                outer.toggle.setChecked(True)
+            elif isinstance(outer, QTabWidget):
+                pages = map(outer.widget, range(outer.count()))
+                outer.setCurrentWidget(next(p for p in pages if p and p.isAncestorOf(self)))
         self.editor.setFocus(Qt.FocusReason.TabFocusReason)
-        QTimer.singleShot(0, self, self._scroll_into_view)  # once the page is laid out
+        scroll_to(self)
 
-    def _scroll_into_view(self) -> None:
-        for area in _around(self):
+
+class Fold(QWidget):
+    """Fields that are hidden until its `toggle`, which its owner lays out, is pressed."""
+
+    def __init__(self, name: str, content: QLayout) -> None:
+        super().__init__()
+        self.setLayout(content)
+        self.toggle = QPushButton()
+        self.toggle.setAccessibleName(name)
+        self.toggle.setProperty("role", "link")
+        self.toggle.setCheckable(True)
+        self.toggle.setAutoDefault(False)
+        self.toggle.toggled.connect(self._show)
+        self.toggle.clicked.connect(lambda is_open: is_open and scroll_to(self))
+        self._show(False)
+
+    def _show(self, is_open: bool) -> None:
+        self.toggle.setText("Less ▴" if is_open else "More ▾")
+        self.setVisible(is_open)
+
+
+def scroll_to(widget: QWidget) -> None:
+    """Once the page is laid out."""
+
+    def scroll() -> None:
+        for area in _around(widget):
             if isinstance(area, QScrollArea) and (page := area.widget()):
-                middle = self.mapTo(page, self.rect().center())
-                area.ensureVisible(middle.x(), middle.y(), 0, self.height() // 2 + 12)
+                middle = widget.mapTo(page, widget.rect().center())
+                area.ensureVisible(middle.x(), middle.y(), 0, widget.height() // 2 + 12)
+
+    QTimer.singleShot(0, widget, scroll)
 
 
 class EntryError(InputError):
