@@ -17,7 +17,8 @@ _CANCEL = "Cancel"
 
 async def load_corrected_file(parent: QWidget, run: OpenRun, batch: answers.Batch) -> None:
     """It is read by the batch's recipe, and nothing is sent before the summary is agreed to."""
-    for path in (await pick_files(parent, "Choose the corrected file", str(batch.path or "")))[:1]:
+    folder = str(batch.path.parent) if batch.path else ""
+    for path in (await pick_files(parent, "Choose the corrected file", folder))[:1]:
         options = ReadOptions(recipe=batch.recipe.recipe if batch.recipe else Recipe())
         command = AddJobs([Input(path.name, path)], options, updates=batch.number)
         command, found = await _compared(parent, run, command)

@@ -9,7 +9,7 @@ from scheduler.api.commands import AddJobs
 from scheduler.api.control import Query
 from scheduler.api.plan import LoadTest
 from scheduler.api.plots import Series
-from scheduler.api.selections import Filter, Jobs, Selection, Show
+from scheduler.api.selections import DataColumn, Filter, Jobs, Selection, Show
 from scheduler.api.snapshots import LanePage, RunSnapshot
 from scheduler.model.diagnosis import Diagnosis
 from scheduler.model.load_result import LoadResult
@@ -62,6 +62,7 @@ class JobPage(Query[list[answers.JobLine]], frozen=True):
 
     jobs: Annotated[list[int], msgspec.Meta(max_length=PAGE_SIZE)]
     whole: bool = False  # with cells uncut, as for copying
+    columns: list[DataColumn] | None = None  # with `whole`, the only inputs that are wanted
 
 
 class JobDetail(Query[answers.Detail], frozen=True):

@@ -57,8 +57,8 @@ class Queries:
                 return await self._finder.find(filter)
             case queries.CountJobs(selection):
                 return await self._finder.count(selection)
-            case queries.JobPage(jobs, whole):
-                return self._lines.page(jobs, whole=whole)
+            case queries.JobPage():
+                return await self._lines.lines(query)
             case queries.JobDetail(job):
                 return job_detail(run, job)
             case queries.WhyWaiting(job):

@@ -6,6 +6,7 @@ the whole input has been found sound.
 
 import asyncio
 import contextlib
+import re
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -37,6 +38,7 @@ from scheduler.session.slices import Slices
 from scheduler.store.batches import StoredBatch, rows_of
 from scheduler.store.schema import JobRow, SourceRow, as_json
 
+_TIME = re.compile(r"([0-9]{1,6}):([0-5][0-9])(?::00)?")
 _IN_MEMORY = 2**22
 _decode_change = msgspec.json.Decoder(RowChange).decode
 
@@ -114,7 +116,7 @@ class Update:
         if not self._common:  # Stored requests are complete.
             self._router.admit(item.spec)
         job, recipe = NO_JOB, self._batch.recipe
-        if known_as := id or as_text(cells.get(self._exported_ids or "")):
+        if known_as := id or self._exported_id(cells):
             job = self._matcher.job_of(item.line, item.spec, cells, known_as)
         # An export's id may be from another run, and the batch may have had no ids.
         if job == NO_JOB and (id is None or (recipe and not recipe.id_column)):
@@ -196,6 +198,13 @@ class Update:
         with self._changes:
             self._changes.seek(0)
             yield from map(_decode_change, self._changes)
+
+    def _exported_id(self, cells: Cells) -> str:
+        """A spreadsheet takes a generated id such as 1:75 for a time, and saves it as 02:15:00."""
+        text, batch = as_text(cells.get(self._exported_ids or "")), self._batch.number
+        if time := _TIME.fullmatch(text):
+            return f"{batch}:{60 * (int(time[1]) - batch) + int(time[2])}"
+        return text
 
     def _remake(self, item: ParsedJob, cells: Cells) -> None:
         lane = item.spec.lane

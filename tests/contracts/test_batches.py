@@ -275,7 +275,7 @@ async def test_exported_failures_come_back_without_the_marks_of_the_export(run, 
     plain = recipe(server, headers={"X-Phone": "{{phone}}", "X-Api-Key": "{{api_key}}"})
     await settled(run, adding(table(rows, header=header), plain))
     failed = await exported(run, "failed.csv", Filter("failed", sort="none"))
-    failed[0] |= {"sku": "t1", "price": "1"}
+    failed[0] |= {"sku": "t1", "price": "1", "id": "01:02:00"}  # as a spreadsheet saves 1:2
     fixed = table([row.values() for row in failed], "fixed.csv", list(failed[0]))
     await settled(run, adding(fixed, plain, updates=1))
     [again] = server.log[3:]
