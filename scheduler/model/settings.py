@@ -66,6 +66,7 @@ class Prices(_Table):
     output_per_million: Dollars = 0
     per_request: Dollars = 0
     per_slot_minute: Dollars = 0
+    free: bool = False  # prices of 0 are meant, so a budget accepts them
 
 
 class Rules(_Table):
