@@ -1,9 +1,10 @@
 """What the forms for each kind of work share."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import pairwise
 from typing import Any, NamedTuple
 
-from PySide6.QtCore import Signal
+from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import (
     QBoxLayout,
     QCheckBox,
@@ -25,6 +26,7 @@ from scheduler.model.inputs import Recipe, SavedRecipe
 
 HEADERS_HELP = "One to a line, as in Authorization: Bearer abc123. A key is never stored."
 GAP = 6
+_FIELD_PADDING = 10
 
 
 class Filled(NamedTuple):
@@ -89,11 +91,12 @@ def fields(*rows: tuple[str, QWidget | QLayout], margin_for: str = "Provider") -
         item = layout.itemAt(number, QFormLayout.ItemRole.LabelRole)
         if item and isinstance(title := item.widget(), QLabel):
             title.setMinimumWidth(title.fontMetrics().horizontalAdvance(margin_for) + 2)
+            title.setMinimumHeight(title.fontMetrics().height() + _FIELD_PADDING)
     return layout
 
 
 def rare_fields(*rows: tuple[str, QWidget | QLayout]) -> QFormLayout:
-    return fields(*rows, margin_for="Save replies in")
+    return fields(*rows, margin_for="Longest answer")
 
 
 def with_notes_below(among: QLayout, *entries: Entry) -> QBoxLayout:
@@ -112,6 +115,13 @@ def in_reading_order(layout: QLayout | None) -> Iterator[QWidget]:
             yield from in_reading_order(widget.layout())
         else:
             yield widget
+
+
+def order_tabs(widgets: Iterable[QWidget]) -> None:
+    """Qt puts each field that is made later at the end."""
+    stops = [each for each in widgets if each.focusPolicy() != Qt.FocusPolicy.NoFocus]
+    for first, second in pairwise(stops):
+        QWidget.setTabOrder(first, second)
 
 
 def needed(edit: QLineEdit, what: str) -> str:

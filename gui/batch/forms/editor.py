@@ -3,31 +3,23 @@
 import asyncio
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
-from PySide6.QtCore import Qt, Signal
-from PySide6.QtWidgets import QBoxLayout, QWidget
+from PySide6.QtCore import Signal
 
 from gui.batch.forms import kinds
-from gui.batch.forms.answer_columns import AnswerColumns
-from gui.batch.forms.base import GAP, Filled, RecipeForm, in_reading_order
-from gui.batch.forms.blanks import Blanks, TemplateText
-from gui.batch.forms.chips import ColumnChips, KindChips
-from gui.batch.forms.kinds import COMMAND, HANDLER, MODEL, REQUEST, WHOLE
+from gui.batch.forms.base import Filled
+from gui.batch.forms.kinds import MODEL, REQUEST, WHOLE
 from gui.batch.forms.lane_changes import LaneChanges
-from gui.batch.forms.limits import LimitFields
 from gui.batch.forms.model_form import ModelForm
-from gui.batch.forms.prices import Priced, PriceFields
-from gui.batch.forms.program_forms import CommandForm, HandlerForm
+from gui.batch.forms.prices import Priced
 from gui.batch.forms.request_form import RequestForm, WholeRequests
-from gui.batch.forms.row_options import RowOptions
-from gui.batch.forms.server_fields import AtHand, key_names_in
+from gui.batch.forms.server_fields import key_names_in
+from gui.batch.forms.steps import Steps
 from gui.common.async_dialogs import spawn
-from gui.common.entries import Fold, blamed_on
+from gui.common.entries import blamed_on
 from gui.common.open_run import OpenRun
-from gui.common.widgets import Elided, column, label, row, say
 from gui.settings.keys import has_keyring
 from scheduler.api import queries
 from scheduler.api.control import RunGone
@@ -36,7 +28,6 @@ from scheduler.providers.presets import provider_presets
 from scheduler.providers.prompts import model_recipe
 
 _NOTHING = SavedRecipe(recipe=Recipe())
-_COLUMN_HINTS = {True: "Optional", False: "Try a row, and click a field of its reply"}
 
 
 class FormResult(NamedTuple):
@@ -47,37 +38,28 @@ class FormResult(NamedTuple):
     to_keep: SavedRecipe
 
 
-class RecipeEditor(QWidget):
+class RecipeEditor(Steps):
     """It signals `changed` when its recipe may be another, and `edited` if the user did that."""
 
     changed = Signal()
     edited = Signal()
-    form: RecipeForm
 
     def __init__(self, run: OpenRun) -> None:
         """Then `load` it."""
-        super().__init__()
-        self._run, self._at_hand, self._blanks = run, AtHand(), Blanks()
-        self._forms: dict[str, RecipeForm] = {}
+        super().__init__(run)
         self._shown = _NOTHING  # the last recipe that was shown
-        self._chosen: str | None = None  # by the user or a recipe
-        self._suggested, self._suggested_prompt, self.kind = MODEL, "", ""
+        self._chosen: str | None = None  # the kind, by the user or a recipe
+        self._suggested, self._suggested_prompt = MODEL, ""
+        self._is_overruled = False  # that choice, by data that holds requests
         self._holds_requests = self._is_quiet = False
         self._lanes = LaneChanges(self._at_hand)
         self._tasks: list[asyncio.Task[None]] = []
-        self.kinds, self.inserts = KindChips(kinds.TITLES), ColumnChips(self._blanks)
-        self.options, self.columns = RowOptions(self._blanks), AnswerColumns()
-        self.limits, self.prices = LimitFields(), PriceFields()
-        self._lay_out()
         self.kinds.chosen.connect(self._choose)
-        self.inserts.chosen.connect(self.insert_column)
-        self.columns.rows_added.connect(self._order_tabs)
-        self.columns.finished.connect(self._go_to_limits)
-        self.more.toggle.toggled.connect(self._show_everything)
+        self.form_changed.connect(self._take_form_edit)
         self.prices.looked_up.connect(self.changed)
+        self.prices.edited.connect(self._take_edit)
         for part in (self.options, self.columns, self.limits):
             part.changed.connect(self._take_edit)
-        self.prices.edited.connect(self._take_edit)
 
     async def load(self) -> None:
         at_hand = self._at_hand
@@ -114,17 +96,16 @@ class RecipeEditor(QWidget):
             self._blanks.set_columns(columns)
             self.options.suggest_id(id_column)
             self._suggested = kinds.likely_kind(columns, first_rows)
-            self._holds_requests = holds_requests
+            self._holds_requests = self._is_overruled = holds_requests
             self._show_kind()
 
     def show_recipe(self, saved: SavedRecipe) -> None:
         """An empty one clears the form."""
         with self._quietly():
             self._shown, self._chosen = saved, kinds.kind_of(saved.recipe)
-            if self._chosen:
-                self._holds_requests = False
-            elif any(map(saved.settings.get, WholeRequests.shows)) or saved.recipe.columns:
-                self._chosen = WHOLE
+            self._is_overruled = self._holds_requests and not self._chosen
+            if saved.recipe.columns or any(map(saved.settings.get, WholeRequests.shows)):
+                self._chosen = self._chosen or WHOLE
             self._show_kind()
             for each in self._forms.values():
                 each.show_recipe(saved if each is self.form else _NOTHING)
@@ -159,13 +140,6 @@ class RecipeEditor(QWidget):
     def trial_size(self) -> int | None:
         return self.limits.trial.value() if self.limits.asks.isChecked() else None
 
-    def insert_column(self, name: str) -> None:
-        """At the cursor of the template that was last edited, or else of the form's first."""
-        for field in (self._blanks.last, self.form.main):
-            if isinstance(field, TemplateText) and field.isVisibleTo(self):
-                field.insert_blank(name)
-                return
-
     def add_picked_column(self, path: str) -> None:
         self.columns.add_picked(path)
 
@@ -187,67 +161,11 @@ class RecipeEditor(QWidget):
         shown = (*self.form.shows, "prices", "save_to")
         return {k: v for k, v in self._shown.settings.items() if k not in shown and v is not None}
 
-    def _lay_out(self) -> None:
-        self._usual, self._rare = column(), column()
-        self._others = label(wrap=True)
-        self.more = Fold(
-            "More options", column(self._rare, self.options, self._others, spacing=GAP)
-        )
-        self._summaries = [Elided("", "faint") for _ in range(3)]
-        work, columns, limits = self._summaries
-        self._steps = column(
-            column(
-                _heading("2  What to do with each row", work, self.more.toggle),
-                *(self.kinds, (self._usual, 1), self.inserts, self.more),
-                spacing=GAP,
-            ),
-            column(_heading("3  Columns to get back", columns), self.columns, spacing=GAP),
-            column(
-                _heading("4  Limits", limits, self.limits.more.toggle),
-                *(self.limits, self.prices, self.limits.more),
-                spacing=GAP,
-            ),
-            None,
-            spacing=12,
-        )
-        self.setLayout(self._steps)
-
-    def _make(self, kind: str) -> RecipeForm:
-        made: RecipeForm = {
-            MODEL: lambda: ModelForm(self._run, self._blanks, self._at_hand),
-            REQUEST: lambda: RequestForm(self._blanks),
-            COMMAND: lambda: CommandForm(self._blanks),
-            HANDLER: HandlerForm,
-            WHOLE: WholeRequests,
-        }[kind]()
-        self._usual.addWidget(made)
-        self._rare.addWidget(made.more)
-        made.changed.connect(self._take_form_edit)
-        return made
-
-    def _model_form(self) -> ModelForm | None:
-        made = self._forms.get(MODEL)
-        return made if isinstance(made, ModelForm) else None
-
     def _show_kind(self) -> None:
-        kind = WHOLE if self._holds_requests else self._chosen or self._suggested
-        if kind not in self._forms:
-            self._forms[kind] = self._make(kind)
-        self.kind, self.form = kind, self._forms[kind]
-        for each in sorted(self._forms.values(), key=lambda each: each is self.form):
-            each.setVisible(each is self.form)
-            each.more.setVisible(each is self.form and bool(each.more.children()[1:]))
-        columns = self._blanks.columns
-        self.kinds.chips[kind].setChecked(True)
-        self.kinds.offer(WHOLE, kind == WHOLE or not columns or kinds.has_urls(columns))
-        self.inserts.setVisible(bool(columns) and isinstance(self.form.main, TemplateText))
-        self.options.suit(has_template=kind != WHOLE, has_replies=kind not in (COMMAND, HANDLER))
-        self.columns.set_asked(kind == MODEL)
-        self._summaries[1].setText(_COLUMN_HINTS[kind == MODEL])
-        self._steps.setStretch(0, 3 if kind in (MODEL, REQUEST) else 0)
-        self._show_everything()
+        self._show_form(WHOLE if self._is_overruled else self._chosen or self._suggested)
+        if self._holds_requests:
+            self.kinds.offer(WHOLE, True)
         self._suggest_prompt()
-        self._order_tabs()
 
     def _suggest_prompt(self) -> None:
         form = self._model_form()
@@ -255,20 +173,16 @@ class RecipeEditor(QWidget):
             self._suggested_prompt = kinds.likely_prompt(self._blanks.columns)
             form.prompt.setText(self._suggested_prompt)
 
-    def _show_everything(self) -> None:
-        if form := self._model_form():
-            form.show_everything(self.more.toggle.isChecked())
-
     def _choose(self, kind: str) -> None:
         if kind != self.kind:
             with self._quietly():
-                self._chosen, self._holds_requests = kind, False
+                self._chosen, self._is_overruled = kind, False
                 self._show_kind()
             self.edited.emit()
         self._chosen = kind
 
     def _take_form_edit(self) -> None:
-        if not self._is_quiet and not self._holds_requests:
+        if not self._is_quiet and not self._is_overruled:
             self._chosen = self.kind
         self._take_edit()
 
@@ -306,24 +220,12 @@ class RecipeEditor(QWidget):
         elif lane is None and self.kind == REQUEST:
             with suppress(ValueError):
                 lane = form.filled().recipe.lane
+        asks_a_model = isinstance(form, RequestForm) and '"model"' in form.body.text()
         of_the_run = self._lanes.prices_of(lane)
         self.prices.follow(
-            priced, of_the_run, self.limits.has_budget, self.kind in (REQUEST, WHOLE)
+            priced, of_the_run, self.limits.has_budget, self.kind == WHOLE or asks_a_model
         )
-        self._summaries[0].setText(self.options.summary())
-        self._summaries[2].setText(self.limits.summary())
-        others = ", ".join(name.replace("_", " ") for name in self._carried())
-        say(self._others, others and f"The recipe also sets: {others}.")
-
-    def _order_tabs(self) -> None:
-        """Qt would put each field that is made later at the end."""
-        widgets = [*self.kinds.chips.values(), *in_reading_order(self.layout())]
-        fields = [each for each in widgets if each.focusPolicy() != Qt.FocusPolicy.NoFocus]
-        for first, second in pairwise(fields):
-            QWidget.setTabOrder(first, second)
-
-    def _go_to_limits(self) -> None:
-        self.limits.edits["rates"].setFocus(Qt.FocusReason.TabFocusReason)
+        self._summarise(list(self._carried()))
 
     async def _find_keys(self, names: list[str]) -> None:
         with suppress(RunGone):
@@ -336,8 +238,3 @@ class RecipeEditor(QWidget):
         self._at_hand.has_keyring = await has_keyring()
         if form := self._model_form():
             form.server.show_key()
-
-
-def _heading(title: str, summary: Elided, *others: QWidget) -> QBoxLayout:
-    summary.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
-    return row(label(title, "strong"), (summary, 1), *others, spacing=GAP)

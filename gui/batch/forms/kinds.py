@@ -13,7 +13,7 @@ TITLES = {
     REQUEST: "Call an API",
     COMMAND: "Run a command",
     HANDLER: "Python",
-    WHOLE: "Send it as it is",
+    WHOLE: "Send as it is",
 }
 _ROWS_SEEN, _COLUMNS_SEEN = 20, 200
 _WORDS_OF_PROSE = 4

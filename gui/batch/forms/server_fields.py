@@ -69,7 +69,7 @@ class ServerFields(QObject):
         self._key_entry, self.address_entry = Entry(self.key), Entry(self.address)
         self._wants_another_key = False
         self._stated = ("", "")  # a recipe's reference to a key, and the address that it is for
-        among = row((Entry(self.provider), 5), (self._key_entry, 3), self.found, spacing=6)
+        among = row((Entry(self.provider), 7), (self._key_entry, 3), self.found, spacing=6)
         self.provider_row = with_notes_below(among, self._key_entry)
         self.provider.currentIndexChanged.connect(self._show_provider)
         for edit in (self.address, self.key):
