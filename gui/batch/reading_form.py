@@ -2,34 +2,35 @@
 
 from pathlib import Path
 
-from PySide6.QtCore import Signal
+from PySide6.QtCore import QSignalBlocker, Signal
 from PySide6.QtWidgets import QLineEdit, QWidget
 
 from gui.common.async_dialogs import pick_files, spawn
 from gui.common.entries import Entry, EntryError, entries
-from gui.common.widgets import button, choice, line, row, set_options, text_area
+from gui.common.widgets import button, choice, line, row, text_area
 from scheduler.formats.detect import TITLES
 from scheduler.formats.text import ENCODINGS
 from scheduler.model.inputs import ReadOptions
 from scheduler.model.masking import printable
-from scheduler.session.offline import Preview
+from scheduler.session.offline import FirstLook
 
 _TABLES = "Tables (*.csv *.tsv *.xlsx *.json *.jsonl);;All files (*)"
 
 
 class ReadingForm(QWidget):
-    """A file's format, encoding and sheet, and what a collection of requests is filled from."""
+    """A file's format and encoding, and what a collection of requests is filled from."""
 
-    changed = Signal()
+    changed = Signal()  # how the file is read
+    filled = Signal()  # what its requests are filled from
 
     def __init__(self) -> None:
         super().__init__()
         self.format = choice("Format", [(None, "Recognised by content"), *TITLES.items()])
         self.encoding = choice("Encoding", [(None, "Recognised by content"), *ENCODINGS.items()])
-        self.sheet = choice("Sheet", [])
+        self.is_asked_for = False
         self.environment, self.data = line("Environment"), line("Data table")
         self.variables = text_area("Variables", lines=2)
-        self._encoding, self._sheet = Entry(self.encoding), Entry(self.sheet)
+        self._formats, self._encoding = Entry(self.format), Entry(self.encoding)
         self._environment = _file_entry(
             self.environment, "Optional. An environment exported from Postman.", "JSON (*.json)"
         )
@@ -38,9 +39,8 @@ class ReadingForm(QWidget):
         )
         self._variables = Entry(self.variables, "Optional. One to a line, as in host=example.com")
         self._rows = entries(
-            ("Format", Entry(self.format)),
+            ("Format", self._formats),
             ("Encoding", self._encoding),
-            ("Sheet", self._sheet),
             ("Environment", self._environment),
             ("Data table", self._data),
             ("Variables", self._variables),
@@ -48,15 +48,20 @@ class ReadingForm(QWidget):
         self.setLayout(self._rows)
         self._rows.setContentsMargins(0, 0, 0, 0)
         self._format = ""
-        for box in (self.format, self.encoding, self.sheet):
-            box.currentIndexChanged.connect(self.changed)
+        for box in (self.format, self.encoding):
+            box.currentIndexChanged.connect(lambda: self.changed.emit())
         for edit in (self.environment, self.data, self.variables):
-            edit.textChanged.connect(self.changed)
-        self.show_found(Preview(), is_a_file=False)
+            edit.textChanged.connect(self.filled)
+
+    def reset(self) -> None:
+        """What was stated of one file does not hold for the next."""
+        for box in (self.format, self.encoding):
+            with QSignalBlocker(box):
+                box.setCurrentIndex(0)
 
     def basics(self) -> ReadOptions:
         """Those that cannot be wrong."""
-        return ReadOptions(*(box.currentData() for box in (self.format, self.encoding, self.sheet)))
+        return ReadOptions(self.format.currentData(), self.encoding.currentData())
 
     def options(self) -> ReadOptions:
         """Raises EntryError."""
@@ -71,24 +76,27 @@ class ReadingForm(QWidget):
                 raise EntryError(self.variables, f"write line {number} as name=value")
         return options
 
-    def show_found(self, found: Preview, *, is_a_file: bool) -> None:
-        self._format = found.format or self._format
+    def show_look(self, found: FirstLook, *, is_a_file: bool, has_failed: bool) -> None:
+        self._format = found.format
         recognised = f"Recognised: {TITLES[found.format]}" if found.format else None
         self.format.setItemText(0, recognised or "Recognised by content")
         self._show_encoding(found)
-        set_options(self.sheet, [(None, "Choose a sheet"), *((n, n) for n in found.sheets)])
+        is_open = (self.is_asked_for or has_failed) and not found.sheets
+        is_doubtful = not (found.encoding or "utf").startswith("utf") or self.encoding.currentData()
         is_postman = self._format == "postman"
         has_variables = is_postman or self._format == "http" or self.variables.toPlainText()
-        for entry, is_shown in (
-            (self._encoding, is_a_file and not found.sheets),
-            (self._sheet, len(found.sheets) > 1),
-            (self._environment, is_postman),
-            (self._data, is_postman),
-            (self._variables, bool(has_variables)),
-        ):
-            self._rows.setRowVisible(entry, is_shown)
+        shown = {
+            self._formats: is_open or self.format.currentData(),
+            self._encoding: is_a_file and (is_open or is_doubtful or is_postman),
+            self._environment: is_postman,
+            self._data: is_postman,
+            self._variables: has_variables,
+        }
+        for entry, is_shown in shown.items():
+            self._rows.setRowVisible(entry, bool(is_shown))
+        self.setVisible(any(shown.values()))
 
-    def _show_encoding(self, found: Preview) -> None:
+    def _show_encoding(self, found: FirstLook) -> None:
         name = found.encoding or ""
         is_doubtful = bool(name) and not name.startswith("utf")
         if self._format == "postman":

@@ -11,7 +11,7 @@ from scheduler.formats.vegeta import TARGET
 from scheduler.model.inputs import Recipe
 
 TITLES = {
-    "jsonl": "Job lines (JSON Lines)",
+    "jsonl": "JSON Lines",
     "json": "JSON array",
     "urls": "URL list",
     "csv": "CSV",

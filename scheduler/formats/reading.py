@@ -17,8 +17,6 @@ from functools import partial
 from itertools import chain, islice
 from typing import Any, BinaryIO
 
-import msgspec
-
 from scheduler.formats.anthropic_batch import anthropic_records, anthropic_request
 from scheduler.formats.bodies import bare_body
 from scheduler.formats.command_list import read_commands
@@ -28,12 +26,13 @@ from scheduler.formats.detect import ANTHROPIC_DOCUMENT, TITLES, detect, kind_of
 from scheduler.formats.har import read_har
 from scheduler.formats.http_file import read_http
 from scheduler.formats.job_lines import job_line
+from scheduler.formats.json_rows import array_start, as_rows, decode_row
 from scheduler.formats.openai_batch import openai_request
 from scheduler.formats.records import Records, as_jobs, first_object, json_array, json_lines
 from scheduler.formats.source import Source
 from scheduler.formats.tables import Table
 from scheduler.formats.template import Template
-from scheduler.formats.text import Text, Unreadable, named_errors
+from scheduler.formats.text import LARGE, Text, Unreadable, named_errors
 from scheduler.formats.url_list import read_urls, url_lines
 from scheduler.formats.vegeta import json_target, read_targets
 from scheduler.model.errors import InputError
@@ -47,22 +46,36 @@ _NOT_JOBS = {
     b"\x1f\x8b": "it is compressed: unpack it first",
     b"%PDF": "it is a PDF",
 }
-_decode_row = msgspec.json.Decoder(dict[str, Any]).decode
+_ZIP = b"PK\x03\x04"
 
 
-def open_source(origin: Input, options: ReadOptions) -> Source:
-    """May block. Iterate over the items inside `named_errors` too."""
+def open_source(origin: Input, options: ReadOptions, *, glance: bool = False) -> Source:
+    """May block. Iterate over the items inside `named_errors` too.
+
+    A `glance` is for showing the first rows at once. It may end early, so nothing is sent from it.
+    """
     if options.format not in (None, *TITLES):
         raise InputError(f"there is no format {options.format!r}; choose from {', '.join(TITLES)}")
     with named_errors(origin):
         file = _open(origin)
         try:
-            source = _read(file, origin, options)
+            source = _read(file, origin, options, glance)
         except BaseException:
             file.close()
             raise
     source.close = file.close
     return source
+
+
+def sheets_of(origin: Input, preferred: str | None) -> tuple[list[str], str | None]:
+    """A workbook's sheets, and the one to show first. Any other input has none. May block."""
+    with named_errors(origin), _open(origin) as file:
+        if file.read(len(_ZIP)) != _ZIP:
+            return [], None
+        from scheduler.formats.workbook import Workbook
+
+        book = Workbook(file, glance=True)
+        return book.sheets, book.likeliest(preferred)
 
 
 def _open(origin: Input) -> BinaryIO:
@@ -80,20 +93,20 @@ def _open(origin: Input) -> BinaryIO:
     return spooled
 
 
-def _read(file: BinaryIO, origin: Input, options: ReadOptions) -> Source:
+def _read(file: BinaryIO, origin: Input, options: ReadOptions, glance: bool) -> Source:
     magic, recipe = file.read(16), options.recipe
     for start, cause in _NOT_JOBS.items():
         if magic.startswith(start):
             raise Unreadable(cause)
     template = Template(recipe, origin, options) if recipe.is_set else None
     wanted = template.columns if template else ["url"]
-    if options.format == "xlsx" or magic.startswith(b"PK\x03\x04"):
+    if options.format == "xlsx" or magic.startswith(_ZIP):
         from scheduler.formats.workbook import Workbook
 
-        book = Workbook(file)
-        rows = book.rows(book.choose(origin.name, options.sheet, wanted))
+        book = Workbook(file, glance=glance)
+        rows = book.rows(sheet := book.choose(origin.name, options.sheet, wanted))
         source = _table("xlsx", Table(rows, wanted, book.notes), template)
-        source.sheets = book.sheets
+        source.sheets, source.sheet, source.book = book.sheets, sheet, book
         return source
     # Postman saves a collection as UTF-8, so a stated encoding is meant for its table.
     text = Text(file, None if options.data else options.encoding)
@@ -117,7 +130,7 @@ def _read(file: BinaryIO, origin: Input, options: ReadOptions) -> Source:
 
         source = read_collection(text, origin, options)
     else:
-        source = _records(name, text, recipe, template)
+        source = _records(name, text, recipe, template, glance)
     if name != "postman" and (options.environment or options.data):
         raise Unreadable("an environment or a data table goes only with a Postman collection")
     if template and not source.templated and source.format != "bodies":
@@ -131,17 +144,22 @@ def _read(file: BinaryIO, origin: Input, options: ReadOptions) -> Source:
 
 
 def _table(name: str, table: Table, template: Template | None) -> Source:
-    templated = template is not None
-    return Source(name, table.jobs(template), table.columns, templated=templated, notes=table.notes)
+    source = Source(name, table.jobs(template), table.columns, notes=table.notes)
+    source.templated, source.rows = template is not None, table.records()
+    return source
 
 
-def _records(name: str, text: Text, recipe: Recipe, template: Template | None) -> Source:
+def _records(
+    name: str, text: Text, recipe: Recipe, template: Template | None, glance: bool
+) -> Source:
     head = text.head().lstrip()
     records: Records
+    start: Records = ()
     if ANTHROPIC_DOCUMENT.match(head):
         records = anthropic_records(text)
     elif name == "json" or head.startswith("["):
-        records = json_array(text)
+        start = array_start(text.head()) if glance and text.size > LARGE else ()
+        records = start or json_array(text)
     elif head.partition("\n")[0].strip() == "{":
         records = [(1, text.whole().strip())]
     else:
@@ -150,13 +168,16 @@ def _records(name: str, text: Text, recipe: Recipe, template: Template | None) -
     first = list(islice(records, 20))
     kind = kind_of_records(first, recipe) if name == "json" else name
     converters: dict[str, Callable[[str], JobSpec]] = {
-        "jsonl": (lambda record: template.apply(_decode_row(record))) if template else job_line,
+        "jsonl": (lambda record: template.apply(decode_row(record))) if template else job_line,
         "openai-batch": openai_request,
         "anthropic-batch": anthropic_request,
         "vegeta-json": json_target,
         "bodies": partial(bare_body, recipe, template),
     }
-    items = as_jobs(chain(first, records), converters[kind])
+    records = chain(first, records)
     templated = kind == "jsonl" and template is not None
     columns = list(first_object(first)) if templated else []
-    return Source(name if kind == "jsonl" else kind, items, columns, templated=templated)
+    source = Source(name if kind == "jsonl" else kind, as_jobs(records, converters[kind]), columns)
+    source.templated, source.rows = templated, as_rows(records) if templated else None
+    source.is_cut = bool(start)
+    return source

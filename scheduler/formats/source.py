@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 import msgspec
 
@@ -24,6 +25,7 @@ class BadRow(msgspec.Struct, gc=False):
 
 
 Item = ParsedJob | BadRow
+DataRow = tuple[int, dict[str, Any] | str]  # a line, then its cells or what is wrong with it
 
 
 @dataclass(slots=True)
@@ -33,6 +35,7 @@ class Source:
     A bad row is an item too, so that reading goes on and every problem can be reported.
     `templated` says that its rows were plain data, which the recipe made into jobs. `notes` are
     what the user should know of how it was read; a reader may add to them as it goes.
+    A table can be gone through as its `rows` instead, one for each item.
     """
 
     format: str
@@ -43,5 +46,9 @@ class Source:
     notes: list[str] = field(default_factory=list)
     encoding: str | None = None  # if it is text
     example: str = ""  # a word that shows whether the encoding is right
+    sheet: str = ""  # the one that is read
+    rows: Iterator[DataRow] | None = None
+    is_cut: bool = False  # It is a glance that ends before the input does.
+    book: object = None  # While it is held, other readings of the workbook start at once.
     fraction_read: Callable[[], float] = lambda: 0.0
     close: Callable[[], None] = lambda: None

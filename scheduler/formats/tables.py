@@ -36,7 +36,11 @@ def header_index(head: Sequence[list[str] | str], wanted: Sequence[str]) -> int 
         return next((index for index, row in enumerate(rows) if keys <= row), None)
     widths = [sum(map(bool, row)) if isinstance(row, list) else 0 for row in head]
     usual = Counter(filter(None, widths)).most_common(1)
-    return next((n for n, width in enumerate(widths) if usual and width >= usual[0][0]), None)
+    index = next((n for n, width in enumerate(widths) if usual and width >= usual[0][0]), None)
+    # A data frame is saved with no name over its first column.
+    if index == 1 and 0 < widths[0] == widths[1] - 1 and not head[0][0] and head[1][0]:
+        return 0
+    return index
 
 
 class Table:
@@ -142,6 +146,11 @@ def _plain(row: dict[str, str], known: dict[str, str]) -> dict[str, str]:
         if key in ("url", "priority"):
             plain[name] = link_of(cell, name) if key == "url" else value_of(cell)
     return plain
+
+
+def request_of_row(row: dict[str, str]) -> JobSpec:
+    """For a table that needs no template. Raises ValueError."""
+    return _request_of(row, {name: key for name in row if (key := column_key(name)) in _KNOWN})
 
 
 def _request_of(row: dict[str, str], known: dict[str, str]) -> JobSpec:

@@ -14,6 +14,7 @@ from scheduler.model.inputs import Input
 
 MAX_LINE = 32 * 2**20
 MAX_DOCUMENT = 256 * 2**20
+LARGE = 4 * 2**20  # A glance at the first rows does not go through more than this.
 # Those that the window offers, by Python's names. Any other of Python's can be stated too.
 ENCODINGS = {
     "utf-8": "Unicode (UTF-8)",
@@ -91,7 +92,7 @@ class Text:
     """
 
     def __init__(self, file: BinaryIO, stated: str | None = None) -> None:
-        self._file, self._size = file, file.seek(0, io.SEEK_END)
+        self._file, self.size = file, file.seek(0, io.SEEK_END)
         self.encoding, sample = stated or "utf-8", _from_first_doubt(file)
         if sample and not stated:
             import chardet  # It takes a quarter of a second to start.
@@ -124,7 +125,7 @@ class Text:
         return text.lstrip("\ufeff")
 
     def whole(self) -> str:
-        if self._size > MAX_DOCUMENT:
+        if self.size > MAX_DOCUMENT:
             raise Unreadable("a file in this format can be at most 256 MB; JSON Lines has no limit")
         return self.head(-1).rstrip("\x1a\0")
 
@@ -137,7 +138,7 @@ class Text:
         return self._lines("")
 
     def fraction_read(self) -> float:
-        return self._file.tell() / max(self._size, 1)
+        return self._file.tell() / max(self.size, 1)
 
     def _lines(self, newline: str | None) -> Iterator[tuple[int, str]]:
         self._rewind(newline)
@@ -184,6 +185,10 @@ def _from_first_doubt(file: BinaryIO) -> bytes:
     file.seek(0)
     block = file.read(_BLOCK)
     if b"\0" not in block:  # as UTF-16 has from its start
+        if block.isascii():
+            while (stretch := file.read(256 * _BLOCK)) and stretch.isascii():
+                pass
+            file.seek(-len(stretch), io.SEEK_CUR)
         while block and block.isascii():
             block = file.read(_BLOCK)
     return block + file.read(2 * _BLOCK)

@@ -2,8 +2,10 @@
 
 from scheduler.config.secrets import keyring_backend
 from scheduler.session.checking import check
+from scheduler.session.estimates import Estimate, estimate
 from scheduler.session.exports import check_export
-from scheduler.session.preview import Preview, needs_an_encoding, preview
+from scheduler.session.first_look import FirstLook, first_look
+from scheduler.session.preview import Preview, needs_an_encoding, preview, request_for
 from scheduler.session.saved_runs import (
     ListedRun,
     compare,
@@ -13,19 +15,25 @@ from scheduler.session.saved_runs import (
     saved_choices,
     status_of_saved,
 )
+from scheduler.session.table_rows import RowTable
 from scheduler.session.unfinished import Batch, batch_of, find_unfinished, resuming
 from scheduler.store.file import is_run_file, remove_run
 
 __all__ = [
     "Batch",
+    "Estimate",
+    "FirstLook",
     "ListedRun",
     "Preview",
+    "RowTable",
     "batch_of",
     "check",
     "check_export",
     "compare",
+    "estimate",
     "export_run",
     "find_unfinished",
+    "first_look",
     "is_live",
     "is_run_file",
     "keyring_backend",
@@ -33,6 +41,7 @@ __all__ = [
     "needs_an_encoding",
     "preview",
     "remove_run",
+    "request_for",
     "resuming",
     "saved_choices",
     "status_of_saved",
