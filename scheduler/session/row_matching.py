@@ -11,6 +11,7 @@ Only hashes are kept, in sorted arrays, since a million rows would not fit in me
 import contextlib
 from array import array
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +26,7 @@ from scheduler.formats.text import named_errors
 from scheduler.model.credentials import is_credential_column
 from scheduler.model.inputs import Input, ReadOptions, Recipe
 from scheduler.model.json_fields import json_or_none
-from scheduler.model.spec import JobSpec, decode_spec, encode_spec
+from scheduler.model.spec import JobSpec, decode_spec
 from scheduler.store.batches import StoredBatch, jobs_of_batch, recipe_of, rows_of
 from scheduler.store.file import RunFile
 from scheduler.store.schema import JobRow, SourceRow
@@ -33,6 +34,11 @@ from scheduler.system.taking_turns import give_way
 
 NO_JOB = -1
 Cells = dict[str, Any]
+_encode = msgspec.json.Encoder().encode
+_sent_fields = attrgetter(
+    *("url", "headers", "omit_headers", "json", "body", "body_base64", "body_file", "multipart"),
+    *("command", "cwd", "env", "input"),
+)
 
 
 def cells_of(spec: JobSpec, cells: str) -> Cells:
@@ -43,11 +49,7 @@ def cells_of(spec: JobSpec, cells: str) -> Cells:
 
 def request_of(spec: JobSpec) -> bytes:
     """Equal for two admitted jobs that send the same."""
-    bare = JobSpec(url=spec.url, method=spec.url and spec.http_method)
-    sent = ("headers", "json", "body", "body_base64", "command", "cwd", "env", "input")
-    for field in (*sent, "body_file", "multipart", "omit_headers"):
-        setattr(bare, field, getattr(spec, field) or getattr(bare, field))
-    return encode_spec(bare)
+    return _encode([spec.url and spec.http_method, *[each or None for each in _sent_fields(spec)]])
 
 
 class _Index:

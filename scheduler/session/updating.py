@@ -39,6 +39,7 @@ from scheduler.store.batches import StoredBatch, rows_of
 from scheduler.store.schema import JobRow, SourceRow, as_json
 
 _TIME = re.compile(r"([0-9]{1,6}):([0-5][0-9])(?::00)?")
+_MARKS_OF_AN_EXPORT = re.compile(rb"\"'|" + re.escape(MASK).encode())
 _IN_MEMORY = 2**22
 _decode_change = msgspec.json.Decoder(RowChange).decode
 
@@ -81,7 +82,12 @@ class Update:
         self._options, self._router, self._ids = options, router, ids
         recipe = options.recipe
         self._template = Template(recipe, origin, options) if recipe.is_set else None
+        self._is_trial = asked.batch.is_trial
+        is_same_recipe = request_part(asked.batch.recipe) == request_part(recipe)
+        self._keeps_the_recipe = is_same_recipe and not self._is_trial
+        self._had_no_ids = bool(asked.batch.recipe and not asked.batch.recipe.id_column)
         self._changes = tempfile.SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115
+        self._matched: dict[int, JobRow] = {}  # until each is taken
         self._renamed: list[str] = []
 
     async def prepare(self, source: Source, row: SourceRow) -> SourceRow:
@@ -115,20 +121,22 @@ class Update:
         id = None if item.spec.id is None else str(item.spec.id)
         if not self._common:  # Stored requests are complete.
             self._router.admit(item.spec)
-        job, recipe = NO_JOB, self._batch.recipe
+        job = NO_JOB
         if known_as := id or self._exported_id(cells):
             job = self._matcher.job_of(item.line, item.spec, cells, known_as)
         # An export's id may be from another run, and the batch may have had no ids.
-        if job == NO_JOB and (id is None or (recipe and not recipe.id_column)):
+        if job == NO_JOB and (id is None or self._had_no_ids):
             job = self._matcher.job_of(item.line, item.spec, cells, None)
-        own = {name: cell for name, cell in cells.items() if name not in self._results}
-        if job != NO_JOB:
-            row = self._run.row_of(job)
-            own = _as_before_export(own, cells_of(decode_spec(row.spec), row.cells))
-        if own != cells:
-            self._remake(item, own)
-        if job != NO_JOB and item.spec.id is not None:
-            self._claim(str(item.spec.id).strip(), row)
+        row = None if job == NO_JOB else self._run.row_of(job)
+        if self._results or _MARKS_OF_AN_EXPORT.search(item.cells.encode() or item.spec.meta):
+            own = {name: cell for name, cell in cells.items() if name not in self._results}
+            own = _as_before_export(own, cells_of(decode_spec(row.spec), row.cells) if row else {})
+            if own != cells:
+                self._remake(item, own)
+        if row is not None:
+            self._matched[job] = row
+            if item.spec.id is not None:
+                self._claim(str(item.spec.id).strip(), row)
         return job
 
     def take(self, found: CheckedJob) -> bool:
@@ -136,17 +144,17 @@ class Update:
         if found.job == NO_JOB:
             self.new += 1
             return True
-        run, old, asked, spec = self._run, self._run.row_of(found.job), self._asked, found.spec
+        run, old, asked, spec = self._run, self._matched.pop(found.job), self._asked, found.spec
         before, state = decode_spec(old.spec), run.engine.core.jobs.state[found.job]
         source = run.recorder.recipes.sources[old.source]
         self.sent += run.recorder.facts.attempt[found.job] >= 0
         if asked.is_a_try:
             self.taken.append(found.job)
-        line = found.line if self._batch.is_trial else None
+        line = found.line if self._is_trial else None
         change = RowChange(found.job, spec, self._row.number, cells=found.cells, line=line)
         is_same_row = self._sends_the_same_cells(old, before, found)
         # An answer that the operator chose to keep is not redone for a recipe that was there.
-        keeps_answer = is_same_row and state == SUCCEEDED and self._keeps_the_recipe()
+        keeps_answer = is_same_row and state == SUCCEEDED and self._keeps_the_recipe
         is_changed = not keeps_answer and self._differs(source, before, spec, is_same_row)
         self.changed += is_changed
         self.unchanged += not is_changed
@@ -159,7 +167,7 @@ class Update:
             )
             if keeps_answer or (source.version == self._row.version and not source.trial):
                 change.source = old.source
-            if self._batch.is_trial and state in (FAILED, CANCELLED):
+            if self._is_trial and state in (FAILED, CANCELLED):
                 change.send = "unless succeeded"
             is_as_it_was = (change.source, found.cells, spec.meta, spec.priority, spec.lane)
             was = (old.source, old.cells, before.meta, before.priority, before.lane)
@@ -222,10 +230,6 @@ class Update:
             self._ids.add(self._ids.choose(id, id))
             self._renamed.append(id)
 
-    def _keeps_the_recipe(self) -> bool:
-        now = request_part(self._options.recipe)
-        return not self._batch.is_trial and request_part(self._batch.recipe) == now
-
     def _sends_the_same_cells(self, old: JobRow, before: JobSpec, found: CheckedJob) -> bool:
         if self._template is None or not self._is_templated:
             return False
@@ -241,7 +245,7 @@ class Update:
         return all(as_text(was.get(key)) == as_text(now.get(key)) for key in keys)
 
     def _differs(self, source: SourceRow, before: JobSpec, now: JobSpec, is_same_row: bool) -> bool:
-        if self._batch.is_trial and source.details.destination != self._row.details.destination:
+        if self._is_trial and source.details.destination != self._row.details.destination:
             return True
         if self._template and self._template.varies:
             recipe = self._run.recorder.recipes.recipe(source.number)
