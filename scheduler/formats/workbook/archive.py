@@ -12,7 +12,6 @@ import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
 from typing import Any, BinaryIO
 from xml.etree.ElementTree import Element, ParseError, XMLPullParser
 
@@ -66,12 +65,7 @@ class Archive:
         paths = {kind: path for kind, path in related.values() if path.lower() in self._members}
         self.strings_part = paths.get("sharedStrings")
         self.formats = self._read_formats(paths["styles"]) if "styles" in paths else []
-
-    @cached_property
-    def strings(self) -> Sequence[str]:
-        """They are read at their first use, unless they have been assigned before."""
-        part = self.strings_part
-        return list(map(rich_text, elements(self.chunks(part), 1))) if part else []
+        self.strings: Sequence[str] = ()  # `Workbook` reads them, or has them already.
 
     @property
     def members(self) -> dict[str, zipfile.ZipInfo]:
