@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
+from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction, QKeySequence
 from PySide6.QtWidgets import QMainWindow, QMenu
 
@@ -33,6 +34,13 @@ MENUS: dict[str, tuple[tuple[str, str, str] | None, ...]] = {
         ("undo", "&Undo", "Ctrl+Z"),
         ("redo", "&Redo", "Ctrl+Shift+Z"),
         None,
+        ("copy", "&Copy", "Ctrl+C"),
+        ("copy_with_headers", "Copy with &headers", "Ctrl+Shift+C"),
+        ("edit_cell", "&Edit the cell", ""),
+        None,
+        ("only_value", "Show &only this value", ""),
+        ("without_value", "Hide this &value", ""),
+        None,
         ("select_all", "Select &all", "Ctrl+A"),
         ("find", "&Find", "Ctrl+F"),
     ),
@@ -56,6 +64,7 @@ MENUS: dict[str, tuple[tuple[str, str, str] | None, ...]] = {
         None,
         ("mend", "Change the reci&pe…", "Ctrl+Shift+E"),
         ("retry_failed", "&Retry the failures", "Ctrl+Shift+R"),
+        ("ask_flagged", "Ask again for flagged answers…", ""),
         ("resend_unknown", "Send &unknown jobs again", ""),
         ("give_up_unknown", "Do &not send unknown jobs again", ""),
     ),
@@ -65,6 +74,7 @@ MENUS: dict[str, tuple[tuple[str, str, str] | None, ...]] = {
         ("priority", "Set &priority…", "Ctrl+I"),
         None,
         ("retry", "&Retry", "Ctrl+R"),
+        ("ask_again", "&Ask again…", ""),
         ("edit", "&Edit and retry…", "Ctrl+E"),
         ("cancel", "&Cancel", "Del"),
     ),
@@ -85,7 +95,18 @@ MENUS: dict[str, tuple[tuple[str, str, str] | None, ...]] = {
         ("about", "&About Sluiceway", ""),
     ),
 }
-_ON_SELECTION = ("front", "back", "priority", "retry", "edit", "cancel")
+_COPYING = ("copy", "copy_with_headers")
+_ON_A_CELL = ("edit_cell", "only_value", "without_value")
+_ON_SELECTION = (
+    *("front", "back", "priority", "retry", "ask_again", "edit", "cancel"),
+    *(*_COPYING, *_ON_A_CELL),
+)
+_IN_THE_TABLE = (
+    (*_COPYING, *_ON_A_CELL),
+    ("front", "back", "priority"),
+    ("retry", "ask_again", "edit", "cancel"),
+    ("ask_flagged", "mend"),
+)
 _CHANGE_THE_RUN = ("new", "open_run", "recent", "demo", "take_over", "close_run")
 _START_A_RUN = ("add", "add_one", "paste", "load")  # if none is open
 _ALWAYS = (
@@ -111,17 +132,21 @@ def applies(command: str, run: OpenRun | None, has_selection: bool) -> bool:
         "undo": now.next_undo,
         "redo": now.next_redo,
         "retry_failed": now.counts.failed,
+        "ask_flagged": now.flagged,
+        "ask_again": now.counts.succeeded,
         "resend_unknown": now.counts.unknown,
         "give_up_unknown": now.counts.unknown,
     }
-    return has_selection if command in _ON_SELECTION else bool(conditions.get(command, True))
+    if command in _ON_SELECTION and not has_selection:
+        return False
+    return bool(now.columns if command in _ON_A_CELL else conditions.get(command, True))
 
 
 def build_menus(window: QMainWindow, do: Callable[[str], None]) -> tuple[dict[str, QAction], QMenu]:
-    """Every action by its command, and the Job menu, which is also the table's context menu."""
-    actions, menus = {}, {}
+    """Every action by its command, and the table's context menu."""
+    actions = {}
     for title, entries in MENUS.items():
-        menu = menus[title] = window.menuBar().addMenu(title)
+        menu = window.menuBar().addMenu(title)
         for entry in entries:
             if entry is None:
                 menu.addSeparator()
@@ -132,7 +157,13 @@ def build_menus(window: QMainWindow, do: Callable[[str], None]) -> tuple[dict[st
             action.triggered.connect(partial(_trigger, do, command))
     actions["load"].setCheckable(True)
     actions["redo"].setShortcuts([actions["redo"].shortcut(), QKeySequence("Ctrl+Y")])
-    return actions, menus["&Job"]
+    for command in _COPYING:  # The table takes these keys itself, so that other texts keep them.
+        actions[command].setShortcutContext(Qt.ShortcutContext.WidgetShortcut)
+    in_the_table = QMenu(window)
+    for group in _IN_THE_TABLE:
+        in_the_table.addSeparator()
+        in_the_table.addActions([actions[command] for command in group])
+    return actions, in_the_table
 
 
 def _trigger(do: Callable[[str], None], command: str, checked: bool = False) -> None:

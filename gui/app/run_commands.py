@@ -1,23 +1,29 @@
 """The commands that act on the open run. Each method is named after one in `menus` or on a card."""
 
 import time
-from functools import partialmethod
+from functools import partial, partialmethod
 from typing import TYPE_CHECKING
+
+import numpy as np
 
 from gui.app.message_bar import MessageBar
 from gui.common.async_dialogs import ask, shown
 from gui.common.preferences import Preferences
+from gui.console.copying import copy_cells
 from gui.console.editing import EditJob, RenameRun, SetPriority
 from gui.console.export import export_results
-from gui.console.retrying import agrees_to_resend
+from gui.console.retrying import agrees_to_ask_again, agrees_to_resend
+from gui.console.row_form import EditRow, row_to_edit
 from gui.settings.keys import ask_for_keys
 from gui.settings.lane_settings import LaneSettingsDialog
 from gui.settings.schedule import ScheduleDialog
 from gui.settings.timed import LimitFor, PauseFor
 from scheduler.api import commands, queries
+from scheduler.api.answers import MOST_IN_A_WHOLE_CELL, State
 from scheduler.api.control import Command
-from scheduler.api.selections import Filter, Ranges
-from scheduler.model.errors import MissingSecrets
+from scheduler.api.selections import CellIs, DataColumn, Filter, Ranges
+from scheduler.model.errors import InputError, MissingSecrets
+from scheduler.model.masking import MASK
 from scheduler.model.wording import counted
 
 if TYPE_CHECKING:  # It brings in pyqtgraph, which the empty window need not wait for.
@@ -38,6 +44,7 @@ class RunCommands:
         self._view, self._run, self._lane = view, view.run, lane
         # Read now, since the table may change before a coroutine of ours has its turn.
         self._selected = view.table.selected()
+        self._cell = view.table.view.current_cell()
 
     async def pause(self) -> None:
         await (self.unpause() if self._run.snapshot.is_paused else self.pause_now())
@@ -166,9 +173,24 @@ class RunCommands:
             self._view.table.follow_selection()
 
     async def retry(self) -> None:
-        jobs = Ranges.of(self._selected)
-        if await agrees_to_resend(self._window, await self._run.query(queries.InDoubt(jobs))):
-            await self._start(commands.Retry(jobs))
+        if await self._view.table.edits.finish():
+            counts = await self._run.query(queries.CountJobs(Ranges.of(self._selected)))
+            if counts["flagged"] == counts["all"]:
+                await self.ask_again()
+            else:
+                await self._retry(Ranges.of(self._selected))
+
+    async def retry_edited(self) -> None:
+        if await self._view.table.edits.finish():
+            await self._retry(Ranges.of(sorted(self._view.table.edits.unsent)))
+
+    async def ask_again(self) -> None:
+        await self._ask_again(Ranges.of(self._selected))
+
+    async def ask_flagged(self) -> None:
+        """Those that are flagged now, so that no more are sent than the user agreed to."""
+        flagged = await self._run.query(queries.FindJobs(Filter("flagged", sort="none")))
+        await self._ask_again(Ranges.of(flagged))
 
     async def cancel(self) -> None:
         jobs = Ranges.of(self._selected)
@@ -182,9 +204,44 @@ class RunCommands:
         await self._act(commands.Cancel(jobs))
 
     async def edit(self) -> None:
-        job = int(self._selected[0])
+        job, table = int(self._selected[0]), self._view.table
+        if not await table.edits.finish():
+            return
+        line, has_more = await row_to_edit(self._run, job)
+        if line.cells:
+            form = EditRow(self._window, line, has_more, partial(table.edits.save, job))
+            if (ending := await shown(form)) != EditRow.AS_JSON:
+                if ending:
+                    await self._resend(job)
+                return
         text = await self._run.query(queries.JobText(job))
         await shown(EditJob(self._window, self._run, job, text))
+
+    async def edit_cell(self) -> None:
+        if self._cell is None or not isinstance(self._cell[1], DataColumn):
+            raise InputError("select a cell in one of the input's columns first")
+        if self._cell[1].kind != "input":
+            raise InputError("only the input's columns can be edited")
+        await self._view.table.edits.open(self._cell[0], self._cell[1])
+
+    async def copy(self, *, headers: bool = False) -> None:
+        if len(jobs := self._selected):
+            table = self._view.table
+            cells, columns = table.selected_cells(), table.shown_columns()
+            said = await copy_cells(self._run, jobs, cells, columns, headers=headers)
+            self._messages.show_answer(said)
+
+    copy_with_headers = partialmethod(copy, headers=True)
+
+    async def only_value(self, *, is_not: bool = False) -> None:
+        if self._cell is None or not isinstance(column := self._cell[1], DataColumn):
+            raise InputError("select a cell of an input, an answer or an error first")
+        [line] = await self._run.query(queries.JobPage([self._cell[0]], True, [column]))
+        if MASK in (text := line.cell(column)) or len(text) > MOST_IN_A_WHOLE_CELL:
+            raise InputError("a cell that is masked or cut cannot be filtered by. Search instead.")
+        self._view.filters.add_cell(CellIs(column, text, is_not))
+
+    without_value = partialmethod(only_value, is_not=True)
 
     def select_all(self) -> None:
         self._view.table.view.selectAll()
@@ -193,6 +250,28 @@ class RunCommands:
         self._view.tabs.show_page(self._view.table)
         self._view.filters.search.setFocus()
         self._view.filters.search.selectAll()
+
+    async def _retry(self, jobs: Ranges) -> None:
+        if await agrees_to_resend(self._window, await self._run.query(queries.InDoubt(jobs))):
+            await self._start(commands.Retry(jobs))
+
+    async def _resend(self, job: int) -> None:
+        [line] = await self._run.query(queries.JobPage([job]))
+        if line.flag:
+            await self._ask_again(Ranges.of([job]))
+        elif line.state is not State.QUEUED:
+            await self._retry(Ranges.of([job]))
+
+    async def _ask_again(self, jobs: Ranges) -> None:
+        done = await self._run.query(queries.FindJobs(Filter("succeeded", sort="none")))
+        chosen = jobs.jobs()
+        jobs = Ranges.of(chosen[np.isin(chosen, done, kind="table")])
+        outlay = await self._run.query(queries.CostOf(jobs))
+        flagged = (await self._run.query(queries.CountJobs(jobs)))["flagged"]
+        if not outlay.jobs:
+            self._messages.show_answer("None of these jobs has an answer. Retry sends failed ones.")
+        elif await agrees_to_ask_again(self._window, outlay, flagged):
+            await self._start(commands.SendAgain(jobs))
 
     async def _settings(self, lane: str | None, focus: str | None = None) -> None:
         window, settings = self._window, await self._run.query(queries.CurrentSettings())
@@ -206,6 +285,8 @@ class RunCommands:
 
     async def _start(self, command: Command) -> None:
         """For whatever sets jobs going: the limits that are shown must bind first."""
+        if not await self._view.table.edits.finish():
+            return
         if not await self._shown_limits_bind(_NOTHING_STARTS):
             return
         try:

@@ -8,6 +8,8 @@ from PySide6.QtWidgets import QFrame, QSizePolicy
 from gui.common.widgets import button, label, restyle, row, tip
 
 _LONGEST = 260
+_PLACES = range(3)
+_FROM_THE_RIGHT = (1, 0, 2)
 
 
 class Notice(NamedTuple):
@@ -29,11 +31,12 @@ class Banner(QFrame):
         super().__init__()
         self.headline, self.text, self._light = label(), label(wrap=True), label("●")
         self.text.setAccessibleName("Status")
-        self.buttons = [button("", lambda n=n: self._clicked(n), primary=bool(n)) for n in (0, 1)]  # type: ignore[misc]
+        self.buttons = [button("", lambda n=n: self._clicked(n), primary=n == 1) for n in _PLACES]  # type: ignore[misc]
         self._offers: dict[int, str] = {}
         self._shown: Notice | None = None
         word = row(self._light, self.headline, spacing=4)
-        layout = row(word, (self.text, 1), *self.buttons, spacing=8)
+        buttons = [self.buttons[place] for place in _FROM_THE_RIGHT[::-1]]
+        layout = row(word, (self.text, 1), *buttons, spacing=8)
         layout.setContentsMargins(6, 0, 4, 0)
         self.setLayout(layout)
         self.setMinimumHeight(self.fontMetrics().lineSpacing() * 2 + 4)
@@ -51,7 +54,7 @@ class Banner(QFrame):
             for part in (self._light, self.headline):
                 restyle(part, "look", now.look)
                 part.setVisible(bool(now.headline))
-            offers = dict(zip((1, 0), reversed(now.offers), strict=False))
+            offers = dict(zip(_FROM_THE_RIGHT, reversed(now.offers), strict=False))
             self._offers = {place: command for place, (command, _) in offers.items()}
             for place, made in enumerate(self.buttons):
                 made.setText(offers[place][1] if place in offers else "")

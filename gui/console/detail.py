@@ -10,7 +10,7 @@ from gui.common.text_view import Passage, TextView
 from gui.common.theme import theme
 from gui.common.widgets import Elided, column, label, row, tip
 from gui.console import detail_pages
-from gui.console.detail_pages import PAGES, STATES
+from gui.console.detail_pages import PAGES
 from gui.console.full_view import FullView
 from scheduler.api import answers
 from scheduler.api.queries import JobDetail, WhyWaiting
@@ -119,7 +119,7 @@ class Detail(QFrame):
         self.enlarge.setEnabled(detail is not None and not self._run.is_gone)
         self.title.setText(" ".join(detail.id[:200].split()) if detail else "")
         self.title.setToolTip(tip(self.title.text()))
-        self._show_state(*(STATES[detail.state] if detail else ("", "text")))
+        self._show_state(*(detail_pages.state_of(detail) if detail else ("", "text")))
         passages: list[Passage] = []
         is_live = detail is not None and detail_pages.is_live(detail)
         if detail is not None:

@@ -2,6 +2,7 @@
 
 from gui.common.colouring import Kind
 from gui.common.text_view import Passage
+from gui.console.job_model import flag_in_words
 from scheduler.api.answers import Detail, Section, State
 from scheduler.model.wording import duration
 
@@ -23,6 +24,12 @@ _NOTHING = {
 }
 
 
+def state_of(detail: Detail) -> tuple[str, str]:
+    return (
+        (flag_in_words(detail.flag).capitalize(), "amber") if detail.flag else STATES[detail.state]
+    )
+
+
 def facts(detail: Detail) -> str:
     said = []
     if detail.status is not None:
@@ -32,6 +39,8 @@ def facts(detail: Detail) -> str:
         said.append(f"{took} so far" if detail.state is State.RUNNING else f"took {took}")
     if detail.tries:
         said.append(f"{detail.tries:,} {'try' if detail.tries == 1 else 'tries'}")
+    if detail.version is not None:
+        said.append(f"recipe version {detail.version}")
     text = " · ".join(said)
     return text[:1].upper() + text[1:]
 
@@ -47,6 +56,8 @@ def summary(detail: Detail, why: str) -> list[Passage]:
         sections.insert(0, Section("Why it waits", why or "…", "summary", is_prose=True))
     elif is_live(detail) or not sections:
         sections = _of(detail, "reply")
+    if not is_live(detail):  # Its end must stay the pane's end.
+        sections += _of(detail, "row")
     note = [Passage(said, Kind.NOTE)] if (said := facts(detail)) else []
     return [*note, *_headed(sections)]
 

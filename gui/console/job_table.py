@@ -4,26 +4,30 @@ import asyncio
 import contextlib
 
 import numpy as np
-from PySide6.QtCore import QByteArray, QItemSelection, QItemSelectionModel, QPoint, Qt, Signal
+from PySide6.QtCore import QByteArray, QItemSelectionModel, QPoint, Qt, Signal
 from PySide6.QtWidgets import QMenu, QWidget
 
 from gui.common.async_dialogs import spawn
 from gui.common.open_run import Fetcher, OpenRun
 from gui.common.widgets import column
+from gui.console.cell_ranges import Block, blocks_of, jobs_in, selection_of
+from gui.console.column_layout import ColumnLayout
+from gui.console.column_menu import add_choice_of_columns, add_sorts_and_filters
 from gui.console.filter_bar import Filters
-from gui.console.job_model import COLUMNS, JobModel
+from gui.console.job_model import Column, JobModel
 from gui.console.job_view import JobView
+from gui.console.row_edits import RowEdits
 from scheduler.api.answers import State
 from scheduler.api.commands import Move, MoveBefore
 from scheduler.api.control import RunGone
 from scheduler.api.queries import PAGE_SIZE, FindJobs, JobPage
-from scheduler.api.selections import Filter, Jobs, Ranges
+from scheduler.api.selections import DataColumn, Filter, Jobs, Ranges
 from scheduler.model.errors import InputError
 from scheduler.system.clock import monotonic
 
-_MOST_RANGES = 500
 _LONGEST_REST = 5.0  # Or one stall during a search would leave the table stale for minutes.
 _ROWS_AHEAD = 6  # fetched on each side of those in view, so that a turn of the wheel meets no blank
+_BESIDE_THE_COLUMNS = 18  # pixels, for the scroll bar and the frame
 _Flags = QItemSelectionModel.SelectionFlag
 
 
@@ -31,12 +35,17 @@ class JobTable(QWidget):
     """It holds the numbers of all the jobs that match, and the lines of only those in view."""
 
     current_changed = Signal()
+    columns_changed = Signal()
 
     def __init__(self, run: OpenRun, filters: Filters) -> None:
         super().__init__()
         self.model = JobModel()
         self.view = view = JobView(self.model)
+        self.columns = ColumnLayout(view.horizontalHeader(), self.model)
+        self.edits = RowEdits(run, view)
+        self.model.unsent = self.edits.unsent
         self._run, self._filters = run, filters
+        self._shown: Filter | None = None
         self._finding: asyncio.Task[None] | None = None
         self._found: tuple[Filter, int] | None = None
         self._find_again_at = 0.0
@@ -51,24 +60,31 @@ class JobTable(QWidget):
         )
         view.verticalScrollBar().valueChanged.connect(lambda: self._lines.start())
         view.horizontalHeader().sortIndicatorChanged.connect(self._sort)
-        view.horizontalHeader().customContextMenuRequested.connect(self._choose_columns)
+        view.horizontalHeader().customContextMenuRequested.connect(self._show_header_menu)
         view.dropped.connect(lambda gap: spawn(self._move(self._move_to(gap))))
         self.model.lacks_lines.connect(self._lines.start)
+        self.edits.changed.connect(lambda: self.refresh(now=True))
+        self._follow_columns()
 
     @property
     def query(self) -> Filter:
         return self._filters.query
 
     def selected(self) -> Jobs:
-        """By ranges: asking Qt for the indexes would make one for every cell."""
-        selection, jobs = self.view.selectionModel().selection(), self.model.jobs
-        spans = sorted(
-            (selection.at(n).top(), selection.at(n).bottom()) for n in range(selection.count())
-        )
-        return np.concatenate([jobs[:0], *(jobs[top : bottom + 1] for top, bottom in spans)])
+        return jobs_in(self.view.selectionModel().selection(), self.model.jobs)
+
+    def selected_cells(self) -> list[Block]:
+        return blocks_of(self.view.selectionModel().selection(), self.model.jobs)
+
+    def shown_columns(self) -> dict[int, Column]:
+        return {number: self.model.columns[number] for number in self.columns.visible()}
 
     def current_batch(self) -> int | None:
-        return None
+        """That of the first selected row."""
+        selection = self.view.selectionModel().selection()
+        rows = [selection.at(n).top() for n in range(selection.count())]
+        line = self.model.cells(min(rows)).line if rows else None
+        return line.batch if line else None
 
     async def show_job(self, job: int) -> None:
         if job not in self.model.jobs:
@@ -90,14 +106,15 @@ class JobTable(QWidget):
         self.refresh(now=True)
 
     def restore_columns(self, state: QByteArray) -> None:
-        header = self.view.horizontalHeader()
-        header.restoreState(state)
-        header.setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
-        self.view.widen_times()
+        self.columns.restore(state)
+
+    def saved_columns(self) -> QByteArray:
+        return self.columns.saved()
 
     def catch_up(self) -> None:
-        if self._is_stopped or self.view.gap is not None:
+        if self._is_stopped or self.view.gap is not None or self.edits.is_open:
             return
+        self._follow_columns()
         if self.view.is_held and self._found and len(self.model.jobs):
             return  # Rows must not move from under the pointer.
         is_stale = self._found != (self.query, self._run.snapshot.jobs_version)
@@ -107,6 +124,7 @@ class JobTable(QWidget):
     def stop(self) -> None:
         self._is_stopped = True
         self._lines.close()
+        self.edits.close()
         if self._finding is not None:
             self._finding.cancel()
 
@@ -117,14 +135,18 @@ class JobTable(QWidget):
                     began = monotonic()
                     asked = self._found = (self.query, self._run.snapshot.jobs_version)
                     jobs = await self._run.query(FindJobs(self.query))
+                    await self.edits.forget_the_sent()
                     await self._fetch_lines(jobs)
                     if self._found is asked:
                         break
+                if self.edits.is_open:
+                    return  # Closing it asks again.
                 self._show(jobs)
                 rest = min(max(0.2, 15 * (monotonic() - began)), _LONGEST_REST)
                 self._find_again_at = monotonic() + rest
         finally:
-            self._finding = None
+            if self._finding is asyncio.current_task():
+                self._finding = None
 
     async def _refresh_lines(self) -> None:
         await self._fetch_lines(self.model.jobs)
@@ -137,28 +159,48 @@ class JobTable(QWidget):
         wanted = jobs[max(top - _ROWS_AHEAD, 0) : max(top, 0) + height + _ROWS_AHEAD].tolist()
         for start in range(0, len(wanted), PAGE_SIZE):
             self.model.keep(await self._run.query(JobPage(wanted[start : start + PAGE_SIZE])))
+        if not self.edits.is_open:
+            # With the details beside it, or the columns would shift at the first click.
+            pages = self.parentWidget()
+            whole = (pages and pages.parentWidget()) or self
+            self.columns.fit(whole.width() - _BESIDE_THE_COLUMNS)
+
+    def _follow_columns(self) -> None:
+        now = self._run.snapshot
+        if now.counts.failed or now.counts.unknown or now.flagged:
+            self.columns.show_errors()
+        if now.columns != self.columns.data:
+            chosen, current, self._restoring = self.selected(), self.view.current_cell(), True
+            self.view.selectionModel().clear()
+            self.columns.show(now.columns)
+            self.view.has_data = bool(now.columns)
+            self._select([Block(chosen, [(0, len(self.model.columns) - 1)])], current)
+            self._show_sort()
+            self.columns_changed.emit()
+
+    def _select(self, blocks: list[Block], current: tuple[int, Column] | None) -> None:
+        model, chooser = self.model, self.view.selectionModel()
+        chooser.select(selection_of(blocks, model), _Flags.Select)
+        if current is not None and current[1] in model.columns:
+            for row in np.flatnonzero(model.jobs == current[0]).tolist():
+                index = model.index(row, model.columns.index(current[1]))
+                chooser.setCurrentIndex(index, _Flags.NoUpdate)
 
     def _show(self, jobs: Jobs) -> None:
-        chosen, model, selection = self.selected(), self.model, QItemSelection()
-        if len(chosen):
-            is_chosen = np.zeros(max(chosen.max(), jobs.max(initial=0)) + 1, np.int8)
-            is_chosen[chosen] = 1
-            edges = np.flatnonzero(np.diff(is_chosen[jobs], prepend=np.int8(0), append=np.int8(0)))
-            if len(edges) > 2 * _MOST_RANGES:
-                edges = edges[:0]  # Too scattered to show; a part of it would mislead.
+        model, chooser = self.model, self.view.selectionModel()
+        if self._shown == self.query:
+            is_sorted = isinstance(self.query.sort, DataColumn)
+            jobs = self.edits.kept_in_place(model.jobs, jobs, is_sorted=is_sorted)
+        blocks, current, self._shown = self.selected_cells(), self.view.current_cell(), self.query
         self._restoring = True
-        self.view.selectionModel().clearSelection()
-        model.set_jobs(jobs)
-        if len(chosen) and len(edges):
-            for top, end in edges.reshape(-1, 2).tolist():
-                selection.select(model.index(top, 0), model.index(end - 1, len(COLUMNS) - 1))
-            self.view.selectionModel().select(selection, _Flags.Select)
-            if len(chosen) == 1:
-                self.view.selectionModel().setCurrentIndex(
-                    model.index(int(edges[0]), 0), _Flags.NoUpdate
-                )
-            if self._must_reveal:
-                self.view.scrollTo(model.index(int(edges[0]), 0))
+        if not np.array_equal(jobs, model.jobs):
+            chooser.clearSelection()
+            model.set_jobs(jobs)
+            self._select(blocks, current)
+        if self._must_reveal and (selection := chooser.selection()).count():
+            across = self.view.horizontalScrollBar().value()
+            self.view.scrollTo(selection.at(0).topLeft())
+            self.view.horizontalScrollBar().setValue(across)
         self._restoring = self._must_reveal = False
         has_jobs = self._run.snapshot.counts.total
         self.view.empty_text = "No job matches the filters above." if has_jobs else "No jobs yet."
@@ -170,8 +212,10 @@ class JobTable(QWidget):
             self.current_changed.emit()
 
     def _filters_changed(self) -> None:
-        if not self.query.sort:
-            self.view.horizontalHeader().setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
+        self._show_sort()
+        if self._finding is not None:  # A search of a million rows need not run to its end.
+            self._finding.cancel()
+            self._finding = None
         self.refresh(now=True)
 
     async def _select_matches(self) -> None:
@@ -199,17 +243,32 @@ class JobTable(QWidget):
         self.refresh(now=True)
 
     def _sort(self, section: int, order: Qt.SortOrder) -> None:
-        name = COLUMNS[section].replace("request", "id") if section >= 0 else ""
-        self._filters.ask(
-            sort=name, descending=bool(name) and order is Qt.SortOrder.DescendingOrder
-        )
+        if not self._restoring:
+            by = self._sort_at(section)
+            self._filters.ask(
+                sort=by, descending=bool(by) and order is Qt.SortOrder.DescendingOrder
+            )
 
-    def _choose_columns(self, point: QPoint) -> None:
+    def _sort_at(self, section: int) -> Column:
+        by = self.model.columns[section] if 0 <= section < len(self.model.columns) else ""
+        return "id" if by == "request" else by
+
+    def _show_sort(self) -> None:
+        header, by, columns = self.view.horizontalHeader(), self.query.sort, self.model.columns
+        section = header.sortIndicatorSection()
+        if self._sort_at(section) != by:
+            section = columns.index(by) if by in columns else -1
+        self._restoring, order = True, Qt.SortOrder(int(self.query.descending))
+        header.setSortIndicator(section, order)
+        self._restoring = False
+
+    def _show_header_menu(self, point: QPoint) -> None:
         header, menu = self.view.horizontalHeader(), QMenu(self)
         menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        for number, name in list(enumerate(COLUMNS))[1:]:
-            action = menu.addAction(name.capitalize())
-            action.setCheckable(True)
-            action.setChecked(not header.isSectionHidden(number))
-            action.toggled.connect(lambda shown, n=number: header.setSectionHidden(n, not shown))
+        section = header.logicalIndexAt(point)
+        if isinstance(by := self._sort_at(section), DataColumn):
+            add_sorts_and_filters(menu, by, self.model, self._filters)
+        choosable = [each for each in self.model.columns if each != "id"]
+        where = menu.addMenu("Columns") if self.columns.data else menu
+        add_choice_of_columns(where, choosable, self.columns)
         menu.popup(header.mapToGlobal(point))

@@ -1,16 +1,19 @@
 """The job table's widget, in which waiting rows can be dragged to a new place in the queue.
 
+A click in a column of the user's data selects cells, and in any other whole rows.
 It does not use Qt's drag and drop, which runs a loop of its own and visits every selected cell.
 """
 
-from PySide6.QtCore import QItemSelectionModel, QPoint, Qt, QTimer, Signal
-from PySide6.QtGui import QKeyEvent, QMouseEvent, QPainter, QPaintEvent
+import numpy as np
+from PySide6.QtCore import QEvent, QItemSelectionModel, QPoint, QRect, Qt, QTimer, Signal
+from PySide6.QtGui import QKeyEvent, QKeySequence, QMouseEvent, QPainter, QPaintEvent
 from PySide6.QtWidgets import QAbstractItemView, QApplication, QHeaderView, QTableView
 
 from gui.common.theme import theme
-from gui.console.job_model import JobDelegate, JobModel
+from gui.console.job_model import Column, JobDelegate, JobModel, is_kind
 
-_WIDTHS = (15, 14, 9, 16, 6, 13, 9, 8)  # in characters
+_BY_ROWS = QAbstractItemView.SelectionBehavior.SelectRows
+_BY_CELLS = QAbstractItemView.SelectionBehavior.SelectItems
 _SCROLL_EVERY_MS = 60
 
 
@@ -18,19 +21,21 @@ class JobView(QTableView):
     """Shows a `JobModel`, or `empty_text` if that has no rows."""
 
     dropped = Signal(int)  # the row that the selection is to go ahead of
+    asked = Signal(str)  # a command of the menus
 
     def __init__(self, model: JobModel) -> None:
         super().__init__()
         self.setAccessibleName("Jobs")
         self.setModel(model)
         self.setItemDelegate(JobDelegate(model))
-        self.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
+        self.setSelectionBehavior(_BY_ROWS)
+        self.setEditTriggers(QAbstractItemView.EditTrigger.NoEditTriggers)
         self.setHorizontalScrollMode(QAbstractItemView.ScrollMode.ScrollPerPixel)
         self.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
         self.setShowGrid(False)
         self.setTabKeyNavigation(False)
         self.setAutoScroll(False)
-        self.empty_text = ""
+        self.empty_text, self.has_data = "", False
         self.gap: int | None = None  # while rows are being dragged
         self._model = model
         self._grabbed_at: QPoint | None = None
@@ -44,11 +49,46 @@ class JobView(QTableView):
         """Whether rows must keep their places, because the pointer is on them."""
         return self._grabbed_at is not None or self.underMouse()
 
+    def current_cell(self) -> tuple[int, Column] | None:
+        """The job and the column, if that cell is selected."""
+        index = self.currentIndex()
+        if not index.isValid() or not self.selectionModel().isSelected(index):
+            return None
+        return int(self._model.jobs[index.row()]), self._model.columns[index.column()]
+
+    def reveal(self, job: int, column: Column) -> QRect | None:
+        """Scroll to a cell, and say where it is."""
+        rows = np.flatnonzero(self._model.jobs == job)
+        if not len(rows) or column not in self._model.columns:
+            return None
+        self.scrollTo(index := self._model.index(int(rows[0]), self._model.columns.index(column)))
+        return self.visualRect(index)
+
+    def selectRow(self, row: int) -> None:
+        self.setSelectionBehavior(_BY_ROWS)
+        super().selectRow(row)
+
+    def event(self, event: QEvent) -> bool:
+        if event.type() is QEvent.Type.ShortcutOverride and self._is_to_edit(event):
+            event.accept()  # Elsewhere, F2 renames the run.
+            return True
+        return super().event(event)
+
+    def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
+        if self._is_on_an_input() and self.indexAt(event.position().toPoint()).isValid():
+            self.asked.emit("edit_cell")
+        else:
+            self.mousePressEvent(event)
+
     def mousePressEvent(self, event: QMouseEvent) -> None:
         point = event.position().toPoint()
-        row = self.rowAt(point.y())
+        row, section = self.rowAt(point.y()), self.columnAt(point.x())
+        is_data = (
+            section >= 0 and self.has_data and not isinstance(self._model.columns[section], str)
+        )
+        self.setSelectionBehavior(_BY_CELLS if is_data else _BY_ROWS)
         is_plain = event.button() == Qt.MouseButton.LeftButton and not event.modifiers()
-        if is_plain and row >= 0 and self._model.cells(row).is_waiting:
+        if is_plain and not is_data and row >= 0 and self._model.cells(row).is_waiting:
             self._grabbed_at = point
             if self.selectionModel().isSelected(self._model.index(row, 0)):
                 self.setFocus()
@@ -80,7 +120,16 @@ class JobView(QTableView):
             super().mouseReleaseEvent(event)
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
-        if event.key() != Qt.Key.Key_Escape:
+        if event.key() in (Qt.Key.Key_Left, Qt.Key.Key_Right) and self.has_data:
+            self.setSelectionBehavior(_BY_CELLS)
+        both = Qt.KeyboardModifier.ControlModifier | Qt.KeyboardModifier.ShiftModifier
+        if self._is_to_edit(event):
+            self.asked.emit("edit_cell")
+        elif event.matches(QKeySequence.StandardKey.Copy):
+            self.asked.emit("copy")
+        elif event.key() == Qt.Key.Key_C and event.modifiers() == both:
+            self.asked.emit("copy_with_headers")
+        elif event.key() != Qt.Key.Key_Escape:
             super().keyPressEvent(event)
         elif self._grabbed_at is not None:
             self._let_go()
@@ -97,6 +146,13 @@ class JobView(QTableView):
                 painter.setPen(theme["faint"])
                 centred = Qt.AlignmentFlag.AlignCenter
                 painter.drawText(self.viewport().rect(), centred, self.empty_text)
+
+    def _is_on_an_input(self) -> bool:
+        return (cell := self.current_cell()) is not None and is_kind(cell[1], "input")
+
+    def _is_to_edit(self, event: QEvent) -> bool:
+        is_f2 = isinstance(event, QKeyEvent) and event.key() == Qt.Key.Key_F2
+        return is_f2 and self._is_on_an_input()
 
     def _follow_pointer(self) -> None:
         y = min(max(self._pointer_y, 0), self.viewport().height())
@@ -135,16 +191,3 @@ class JobView(QTableView):
         header.setSortIndicatorShown(True)
         header.setSortIndicatorClearable(True)
         header.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
-        for number, width in enumerate(_WIDTHS):
-            header.resizeSection(number, width * self.fontMetrics().horizontalAdvance("x"))
-        self.widen_times()
-
-    def widen_times(self) -> None:
-        """A layout that was saved earlier may have left them too narrow."""
-        header, needed = (
-            self.horizontalHeader(),
-            self.fontMetrics().horizontalAdvance("59 min 59 s"),
-        )
-        for section in (5, 6):
-            if not header.isSectionHidden(section):
-                header.resizeSection(section, max(header.sectionSize(section), needed + 12))

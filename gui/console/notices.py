@@ -50,9 +50,10 @@ def notice_of(run: OpenRun, trial_summary: str) -> Notice:
             return notice._replace(offers=(_TRY_AGAIN, ("keys", "New key…")))
         case Status.TRIAL_DONE:
             return notice._replace(look="stopped", text=trial_summary or now.text)
-        case Status.FINISHED if now.counts.failed:
-            offers = (("retry_failed", "Retry the failures"), *notice.offers)
-            return notice._replace(look="stopped", offers=offers)
+        case Status.FINISHED if now.counts.failed or now.flagged:
+            retry = [("retry_failed", "Retry the failures")] if now.counts.failed else []
+            again = [("ask_flagged", "Ask again…")] if now.flagged else []
+            return notice._replace(look="stopped", offers=(*retry, *again, *notice.offers))
     return notice
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from PySide6.QtCore import Qt, Signal
+from PySide6.QtCore import QByteArray, Qt, Signal
 from PySide6.QtWidgets import QSplitter, QWidget
 
 from gui.common.async_dialogs import spawn
@@ -26,6 +26,7 @@ from scheduler.api.snapshots import Status
 
 _TRIAL_SUMMARY_EVERY = 4.0
 _AROUND_AN_EVENT = 60.0
+_WITH_DATA = "console-with-data"
 
 
 def _splitter(name: str, orientation: Qt.Orientation, *parts: tuple[QWidget, int]) -> QSplitter:
@@ -45,10 +46,11 @@ class RunView(QWidget):
     """The console: status, lanes, plots and tabs. The window has its parts redraw in turn."""
 
     asked = Signal(str, object)  # a command, and the lane that it is for or None
+    said = Signal(str)  # for the message bar
 
     def __init__(self, run: OpenRun, preferences: Preferences) -> None:
         super().__init__()
-        self.run = run
+        self.run, self._preferences = run, preferences
         self.notice: Notice | None = None
         self.banner, self.plots = Banner(), Plots(preferences.span, preferences.plots)
         self.limits, self.filters = LimitsPanel(run), Filters(run)
@@ -61,6 +63,7 @@ class RunView(QWidget):
         self._trial = Fetcher(self._fetch_trial, _TRIAL_SUMMARY_EVERY)
         self._lay_out()
         self._connect()
+        self._make_room_for_data()
 
     def pass_time(self, turn: int) -> None:
         """Countdowns go on and rate windows empty, even while nothing runs. Four turns are 2 s."""
@@ -126,6 +129,11 @@ class RunView(QWidget):
     def _connect(self) -> None:
         self.tabs.changed.connect(self.refresh_tab)
         self.table.current_changed.connect(self._selection_changed)
+        self.table.columns_changed.connect(self._make_room_for_data)
+        self.table.edits.changed.connect(self._edits_changed)
+        self.table.edits.said.connect(self.said)
+        for part in (self.table.view, self.filters):
+            part.asked.connect(lambda command: self.asked.emit(command, None))
         self.detail.closed.connect(self.table.view.clearSelection)
         self.timeline.canvas.picked.connect(lambda job: spawn(self.table.show_job(job)))
         self.failures.show_group.connect(self._show_failures)
@@ -138,6 +146,19 @@ class RunView(QWidget):
         self.banner.asked.connect(self._take_offer)
         self.filters.changed.connect(self._filters_changed)
         self.plots.times.changed.connect(self._range_changed)
+
+    def _make_room_for_data(self) -> None:
+        """Rows with answers deserve more of the window. The two shares are saved apart."""
+        main = self.splitters[1]
+        if self.table.columns.data and main.objectName() != _WITH_DATA:
+            main.setObjectName(_WITH_DATA)
+            main.setSizes([280, 333])
+            if saved := self._preferences.layout.get(_WITH_DATA):
+                main.restoreState(QByteArray.fromBase64(saved.encode()))
+
+    def _edits_changed(self) -> None:
+        self.filters.show_unsent(len(self.table.edits.unsent))
+        self._show_what_belongs_to_the_tab()
 
     def _take_offer(self, command: str) -> None:
         self.asked.emit(command, self.notice and self.notice.lane)

@@ -25,9 +25,6 @@ class JobLines:
         self._run = run
         self._texts: dict[int, tuple[object, JobTexts]] = {}
 
-    def page(self, jobs: list[int], *, whole: bool = False) -> list[JobLine]:
-        return [self._line(job, self._short_texts(job)) for job in jobs]
-
     async def lines(self, query: JobPage) -> list[JobLine]:
         lines, slices = [], Slices()
         for job in query.jobs:

@@ -113,7 +113,7 @@ def _findings(run: Session) -> Iterator[str]:
 def first_answers(run: Session, count: int) -> list[str]:
     lines = []
     for result in islice(results(run.file, ENDED), max(count, 0)):
-        fields = result_fields(result, [])
+        fields = result_fields(result)
         text = (result.error and result.error.message) or fields.get("answer") or fields["body"]
         lines.append(f"{result.id}: {' '.join(str(text).split())[:200]}")
     return lines

@@ -10,6 +10,7 @@ import unicodedata
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -79,10 +80,9 @@ class Cells(NamedTuple):
         return self._among(among, where, pattern=pattern)
 
     def equal(self, kind: str, name: str, text: str, among: NDArray[np.int32]) -> NDArray[np.int32]:
-        number = json_or_none(text.encode(errors="replace"))
-        is_number = type(number) is float or (type(number) is int and abs(number) < 2**63)
+        number = _as_number(text)
         where = f"coalesce({_CELL[kind]}, '') IN (:text, :number)"
-        return self._among(among, where, name=name, text=text, number=number if is_number else None)
+        return self._among(among, where, name=name, text=text, number=number)
 
     def in_order(self, kind: str, name: str) -> NDArray[np.int32]:
         """Those whose cell is not blank: numbers by their size, then text in any case."""
@@ -124,6 +124,13 @@ def plain_answer(body: bytes | None, headers: str | None) -> str:
     document = json_or_none(text.encode(errors="replace"))
     said = answer_of(document)
     return storable(text if said is None else said or refusal_of(document)).strip()
+
+
+def _as_number(text: str) -> float | None:
+    with contextlib.suppress(ValueError, OverflowError):
+        number: float = msgspec.json.decode(text, type=int | float)
+        return number if abs(number) < 2**63 else float(number)
+    return None
 
 
 def _folded(text: bytes) -> str:
