@@ -122,7 +122,7 @@ class Launch:
         return self._status or (self._run.ending.exit_status if is_scripted else 0)
 
     def runs(self) -> list[OpenRun]:
-        return [run for window in self.window.windows if (run := window.workspace.run)]
+        return [run for window in self.window.windows if (run := window.workspace.any_run)]
 
     async def stop_gently(self) -> None:
         """Let the jobs in flight finish, and close every window."""

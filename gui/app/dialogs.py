@@ -30,7 +30,7 @@ class PreferencesDialog(FormDialog):
         self.slots = QSpinBox()
         self.slots.setRange(1, MAX_SLOTS)
         self.slots.setValue(preferences.slots)
-        self.paused = QCheckBox("Wait for Start after the first jobs are added")
+        self.paused = QCheckBox("Wait for Start when a run begins with Add one request")
         self.paused.setChecked(preferences.start_paused)
         self.notify = QCheckBox("Notify me when a run ends or needs a decision")
         self.notify.setChecked(preferences.notify)

@@ -39,7 +39,7 @@ pre { white-space: pre-wrap; margin: 0; }
 """)
 
 
-def show_manual(parent: QWidget, page: str = "window") -> None:
+def show_manual(parent: QWidget, page: str = "tutorial") -> None:
     """`page` is a file's name without `.md`, and can name a heading: `limits#retries`.
 
     There is one such window. Raises InputError if the manual's files cannot be read.

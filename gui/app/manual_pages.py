@@ -35,7 +35,7 @@ def manual_folder() -> Path:
 
 
 def pages() -> list[Page]:
-    """The README, and then the others in the order of its closing table. Raises OSError."""
+    """The tutorial, the README, and the rest in the order of its closing table. Raises OSError."""
     folder = manual_folder()
     readme = Page(
         "Getting started", folder / "README.md", (folder / "README.md").read_text("utf-8")
@@ -44,7 +44,8 @@ def pages() -> list[Page]:
     for path in folder.glob("docs/*.md"):
         markdown = path.read_text("utf-8")
         others.append(Page(markdown.partition("\n")[0].lstrip("# "), path, markdown))
-    return [readme, *sorted(others, key=lambda page: readme.markdown.rfind(f"/{page.path.name}"))]
+    others.sort(key=lambda page: readme.markdown.rfind(f"/{page.path.name}"))
+    return sorted([readme, *others], key=lambda page: page.path.stem != "tutorial")
 
 
 def html_of(path: Path) -> str:

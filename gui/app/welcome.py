@@ -13,20 +13,18 @@ from gui.common.widgets import button, column, holding, label, row
 
 _WAYS = (
     (
-        "add",
-        "Add jobs…",
+        {"add_file": "Choose a file…", "add": "New batch…"},
         "Run a batch",
-        "Drop a spreadsheet, a URL list or a batch file here, or paste URLs or cURL commands.",
+        "Ask a model or call an API for each row of a spreadsheet, or send a list of requests. "
+        "You can also drop a file here, or paste.",
     ),
     (
-        "demo",
-        "Start the demo",
+        {"demo": "Start the demo"},
         "See it work",
         "A mixed batch against a practice server on this machine. It needs no key and no network.",
     ),
     (
-        "load",
-        "Load test",
+        {"load": "Load test"},
         "Measure a server",
         "Send requests at a rate that you choose, or find how much the server can take.",
     ),
@@ -47,8 +45,10 @@ class Welcome(QWidget):
             spacing=0,
         )
         cards = []
-        for command, action, title, text in _WAYS:
-            go = button(action, partial(do, command), primary=command == "add")
+        for actions, title, text in _WAYS:
+            go = row(
+                *(button(a, partial(do, c), primary=c == "add_file") for c, a in actions.items())
+            )
             parts = column(
                 label(title, "heading"), label(text, "faint", wrap=True), None, go, margin=14
             )

@@ -13,6 +13,7 @@ from PySide6.QtCore import QByteArray, QEvent, QMimeData, Qt, QTimer
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QIcon
 from PySide6.QtWidgets import QApplication, QDialog, QMainWindow, QStackedWidget
 
+from gui.app.batch_slot import BatchSlot
 from gui.app.desktop import DesktopIntegration
 from gui.app.loop import PreciseLoop
 from gui.app.menus import applies, build_menus
@@ -42,12 +43,13 @@ _TICK_MS = 80
 _STRAINED_TICK_MS = 200  # Drawing shares its thread with the dispatcher, which comes first.
 _IDLE_TICK_MS = 500
 _WORTH_NOTIFYING = {"Finished": "The run has finished", "Needs you": "The run needs you"}
+_OF_THE_TABLE = ("select_all", "find", "undo", "redo")
 _CASCADE = 28  # pixels from one window to the next
 _ATTACHED = "Attached to a run in another process. Closing this window leaves it going."
 
 
 class MainWindow(QMainWindow):
-    """Shows the welcome page, the console of the open run, or the load test."""
+    """Shows the welcome page, the console of the open run, a batch, or the load test."""
 
     def __init__(self, preferences: Preferences, windows: list[MainWindow] | None = None) -> None:
         """`windows` are those of the program that are open, to which this one adds itself."""
@@ -57,15 +59,19 @@ class MainWindow(QMainWindow):
         self.closed = asyncio.Event()
         self.view: RunView | None = None
         self.load_view: LoadView | None = None
-        self.workspace = Workspace(self, preferences, self.show_run, self._another_workspace)
+        self.pages, self.messages = QStackedWidget(), MessageBar()
+        self.batch = BatchSlot(self.pages, self.messages, lambda: self.view or self.welcome)
+        self.workspace = Workspace(
+            self, preferences, self.show_run, self._another_workspace, self.batch
+        )
         self.commands, self._job_menu = build_menus(self, self.do)
-        self.welcome, self.pages = Welcome(preferences, self.do), QStackedWidget()
+        self.welcome = Welcome(preferences, self.do)
         in_the_tray = [self.commands[command] for command in ("pause", "pause_10", "quit")]
         self.desktop = DesktopIntegration(self, self.bring_forward, in_the_tray)
         self.toolbar = Toolbar(self.commands)
-        self.messages, self.attached = MessageBar(), label(_ATTACHED, "faint")
+        self.attached = label(_ATTACHED, "faint")
         self._window_commands = WindowCommands(
-            self, preferences, self.workspace, self.commands.values()
+            self, preferences, self.workspace, self.commands.values(), lambda: self.view
         )
         self._closing = asyncio.Lock()
         self._turn = self._events_seen = 0
@@ -85,6 +91,7 @@ class MainWindow(QMainWindow):
         self._restore("window", self.restoreGeometry)
         self.welcome.recent.chosen.connect(lambda path: spawn(self.workspace.open(path)))
         self.show_run(None)
+        self.pages.currentChanged.connect(self.refresh)
 
     def do(self, command: str, lane: str | None = None) -> None:
         result: Any = None
@@ -150,7 +157,7 @@ class MainWindow(QMainWindow):
         now = run and run.snapshot
         if now and (now.load_results or now.load_test) and not now.counts.total:
             self.show_load_view()
-        elif not (self.load_view and self.load_view.testing):
+        elif not (self.load_view and self.load_view.testing) and not self.batch.is_shown:
             self.pages.setCurrentWidget(self.view or self.welcome)
         self.refresh()
 
@@ -225,7 +232,7 @@ class MainWindow(QMainWindow):
 
     def _toggle_load_view(self) -> None:
         if self.pages.currentWidget() is self.load_view:
-            self.pages.setCurrentWidget(self.view or self.welcome)
+            self.pages.setCurrentWidget(self.batch.page or self.view or self.welcome)
         else:
             self.show_load_view().refresh()
 
@@ -284,7 +291,7 @@ class MainWindow(QMainWindow):
             self._drawn[turn] = state
             if turn == 0:
                 self._refresh_frame()
-            elif self.isMinimized():
+            elif self.isMinimized() or self.batch.is_shown:
                 pass
             elif load is not None and page is load:
                 if turn == 2:
@@ -301,6 +308,7 @@ class MainWindow(QMainWindow):
     def _refresh_frame(self) -> None:
         view = self.view
         fraction, text, verb, title = 0.0, "", "Pause", "Sluiceway"
+        has_work = view is not None and view.run.snapshot.counts.unfinished > 0
         if view is not None:
             view.refresh_banner()
             self._announce(view)
@@ -319,6 +327,8 @@ class MainWindow(QMainWindow):
         self.setWindowTitle(title)
         self.commands["load"].setChecked(self.pages.currentWidget() is self.load_view)
         self._enable_commands()
+        # Its Start must not be taken for the page's, and the page can use the room.
+        self.toolbar.setVisible(not self.batch.is_shown or has_work)
         self.toolbar.show_progress(fraction, text)
         self.toolbar.show_pause(verb)
         self.desktop.show_state(view.notice if view else None, text)
@@ -327,7 +337,8 @@ class MainWindow(QMainWindow):
         view, run = self.view, self.workspace.run
         has_selection = view is not None and view.isVisible() and view.detail.job is not None
         for command, action in self.commands.items():
-            action.setEnabled(applies(command, run, has_selection))
+            is_out_of_sight = self.batch.is_shown and command in _OF_THE_TABLE
+            action.setEnabled(applies(command, run, has_selection) and not is_out_of_sight)
         steps = (run.snapshot.next_undo, run.snapshot.next_redo) if run else ("", "")
         for command, step in zip(("undo", "redo"), steps, strict=True):
             text = f"&{command.capitalize()} {step.replace('&', '&&')}".strip()
@@ -357,13 +368,14 @@ class MainWindow(QMainWindow):
         )
         view.table.current_changed.connect(self._enable_commands)
         view.asked.connect(self.do)
+        view.said.connect(self.messages.show_answer)
         run.changed.connect(self._wake)
         view.table.view.setFocus()
         return view
 
     def _remember_layout(self, view: RunView) -> None:
         states = {splitter.objectName(): splitter.saveState() for splitter in view.splitters}
-        states["columns"] = view.table.view.horizontalHeader().saveState()
+        states["columns"] = view.table.saved_columns()
         self.preferences.layout |= {
             k: bytes(v.toBase64().data()).decode() for k, v in states.items()
         }

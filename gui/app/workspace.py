@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
@@ -10,19 +10,21 @@ from pathlib import Path
 import msgspec
 from PySide6.QtWidgets import QWidget
 
+from gui.app.batch_slot import BatchSlot
 from gui.app.closing import may_close
 from gui.app.desktop import raise_window_of
-from gui.batch.add_jobs import AddJobs
 from gui.batch.adding import add_asking
-from gui.common.async_dialogs import ask, shown, spawn
+from gui.batch.changing import ChangeRecipe
+from gui.batch.new_batch import NewBatch, is_a_recipe
+from gui.batch.page import BatchPage
+from gui.common.async_dialogs import ask, spawn
 from gui.common.open_run import OpenRun, Role
 from gui.common.preferences import Preferences
-from scheduler.api import commands, queries
+from scheduler.api import answers, commands, queries
 from scheduler.api.plan import Plan
 from scheduler.model.errors import InputError, MissingLog, RunInUse
 from scheduler.model.inputs import Input, ReadOptions
 from scheduler.model.settings import Settings
-from scheduler.providers.presets import provider_presets
 from scheduler.session.attaching import attach
 from scheduler.session.offline import (
     Batch,
@@ -38,7 +40,11 @@ _LOOK_FOR_AN_OWNER_EVERY = 1.0
 
 
 class Workspace:
-    """Holds at most one open run, and calls `show_run` whenever that changes."""
+    """Holds at most one open run, and calls `show_run` whenever that changes.
+
+    With none open, a new batch's page has a run of its own, which becomes the open one if it ends
+    up with jobs.
+    """
 
     def __init__(
         self,
@@ -46,12 +52,18 @@ class Workspace:
         preferences: Preferences,
         show_run: Callable[[OpenRun | None], None],
         in_a_new_window: Callable[[], AbstractContextManager["Workspace"]],
+        slot: BatchSlot,
     ) -> None:
         self.run: OpenRun | None = None
         self.has_window = True  # until that has been closed
         self._window, self._preferences, self._show_run = window, preferences, show_run
         self._in_a_new_window = in_a_new_window
-        self._closing = asyncio.Lock()
+        self._slot, self._closing = slot, asyncio.Lock()
+
+    @property
+    def any_run(self) -> OpenRun | None:
+        """The open run, or else the page's own."""
+        return self.run or (self._slot.page and self._slot.page.run)
 
     def adopt(self, run: OpenRun | None) -> None:
         for each in filter(None, (self.run, run)):  # The last one may have been moved.
@@ -63,7 +75,7 @@ class Workspace:
 
     async def need_run(self, title: str = "") -> OpenRun:
         if self.run is None:
-            self.adopt(await self._new_run(title))
+            self.adopt(self.any_run or await self._new_run(title))
         assert self.run is not None
         return self.run
 
@@ -124,10 +136,10 @@ class Workspace:
             await run.apply(commands.Begin())
 
     async def _offer_instead(self, run: OpenRun, plan: Plan) -> None:
-        """The dialog shows what is wrong or doubtful, with the means to mend it."""
+        """The page shows what is wrong or doubtful, with the means to mend it."""
         await run.apply(commands.Pause())
         await run.apply(commands.CarryOut(replace(plan, inputs=[])))
-        await self.offer(plan.inputs)
+        await self.offer(plan.inputs, plan.options, is_checked=True)
 
     async def start_demo(self) -> None:
         plan = Plan(demo=True, start=True, in_window=True)
@@ -135,34 +147,40 @@ class Workspace:
             if await workspace.close() and await workspace.open_plan(plan):
                 await workspace.carry_out(plan)
 
-    async def offer(self, inputs: list[Input]) -> None:
-        """Open the Add Jobs dialog, or the run if that is what was given."""
+    async def offer(
+        self, inputs: list[Input], options: ReadOptions | None = None, *, is_checked: bool = False
+    ) -> None:
+        """Show the New batch page with these, or open the run if that is what was given.
+
+        `is_checked` says that the operator has been asked about an unfinished run of them.
+        """
         if len(inputs) == 1 and (path := inputs[0].path) and is_run_file(path):
             await self.open(path)
             return
-        # With none open, the dialog gets a run to try jobs on, which is shown once it has jobs.
-        run = self.run or await self._new_run()
+        async with self._slot.filling:
+            if not isinstance(page := self._slot.page, NewBatch):
+                if not await self._slot.vacate():
+                    return
+                run = self.run or await self._new_run()
+                page = NewBatch(run, self._preferences, self._prefers_an_earlier_run)
+                await self._put_up(page, page.prepare())
+        self._slot.show()
+        if is_checked:
+            page.sending.was_checked = inputs
+        page.offer(inputs, options or ReadOptions())
 
-        async def add(batch: commands.AddJobs, parent: QWidget) -> None:
-            if earlier := await self._earlier_run_instead(run, batch, parent):
-                await self.open(earlier)
-            else:
-                await self.add(batch, parent, run)
+    async def change_recipe(self, batch: answers.Batch, chosen: list[int]) -> None:
+        async with self._slot.filling:
+            page = self._slot.page
+            if not (isinstance(page, ChangeRecipe) and page.batch.number == batch.number):
+                if self.run is None or not await self._slot.vacate():
+                    return
+                page = ChangeRecipe(self.run, self._preferences, batch)
+                await self._put_up(page, page.prepare(chosen))
+        self._slot.show()
 
-        was_open = run is self.run
-        try:
-            names = [each.key_name for each in provider_presets().values() if each.key_name]
-            keys = {key.name for key in await run.query(queries.KeysNeeded(names)) if key.is_set}
-            settings = await run.query(queries.CurrentSettings())
-            await shown(AddJobs(self._window, run, inputs, settings, keys, add))
-        finally:
-            if not was_open and run is not self.run:
-                await run.close()
-
-    async def add(
-        self, batch: commands.AddJobs, parent: QWidget, run: OpenRun | None = None
-    ) -> None:
-        run = self.run or run or await self.need_run()
+    async def add(self, batch: commands.AddJobs, parent: QWidget) -> None:
+        run = await self.need_run()
         is_first = not run.snapshot.counts.total and run.role is Role.OWNER
         pause = is_first and self._preferences.start_paused
 
@@ -170,14 +188,12 @@ class Workspace:
             return msgspec.structs.replace(batch, options=options, pause=pause)
 
         await add_asking(parent, run, batch.options, command)
-        for path in filter(None, (origin.path for origin in batch.inputs)):
-            self._preferences.folder = str(path.parent)
         self.adopt(run)
 
     async def run_to_carry_on(self, batch: Batch, parent: QWidget) -> Path | None:
         """An unfinished run of the input, if the operator prefers it to a new one."""
         earlier = await asyncio.to_thread(find_unfinished, batch)
-        if earlier is None:
+        if earlier is None or (self.any_run and earlier.path == self.any_run.snapshot.path):
             return None
         text = f"{earlier.path}\n\nA new run sends every job again, the finished ones too."
         answers = ["Open that run", "Start a new run", "Cancel"]
@@ -188,7 +204,9 @@ class Workspace:
 
     async def close(self, *, asking: bool = True, verb: str = "close") -> bool:
         """False if the operator would rather go on. A run that is not the window's goes on."""
-        run = self.run
+        run = self.any_run
+        if asking and self._slot.page and not await self._slot.page.may_leave():
+            return False
         if (
             asking
             and run
@@ -197,7 +215,8 @@ class Workspace:
         ):
             return False
         async with self._closing:  # Whoever is about to quit waits for a close under way.
-            if run is not None and run is self.run:
+            if run is not None and run is self.any_run:
+                self._slot.clear()
                 self.adopt(None)
                 await run.close()
         return True
@@ -232,14 +251,44 @@ class Workspace:
         plan = Plan(settings={"slots": self._preferences.slots}, title=title, in_window=True)
         return await OpenRun.of(await open_run(plan), Role.OWNER)
 
-    async def _earlier_run_instead(
-        self, run: OpenRun, batch: commands.AddJobs, parent: QWidget
-    ) -> Path | None:
-        if run.role is not Role.OWNER or run.snapshot.counts.total:
-            return None
+    async def _put_up(self, page: BatchPage, preparing: Awaitable[None]) -> None:
+        try:
+            await preparing
+            if not self.has_window or self.run not in (None, page.run):
+                raise asyncio.CancelledError
+        except BaseException:
+            page.deleteLater()
+            if page.run is not self.run:
+                await page.run.close()
+            raise
+        page.ended.connect(lambda words: self._take_down(page, words))
+        self._slot.fill(page)
+
+    def _take_down(self, page: BatchPage, words: str) -> None:
+        if page is self._slot.page:
+            self._slot.clear()
+            if page.run is self.run or page.run.snapshot.counts.total:
+                self.adopt(page.run)
+            else:
+                spawn(page.run.close())
+            self._slot.say(words)
+
+    async def _prefers_an_earlier_run(self, batch: commands.AddJobs) -> bool:
+        run = self.any_run
+        if run is None or run.role is not Role.OWNER:
+            return False
         before: Settings = await run.query(queries.CurrentSettings())
-        settings = before.changed(batch.settings, batch.options.recipe.lane)
-        return await self.run_to_carry_on(Batch(batch.inputs, batch.options, settings), parent)
+        settings = before.changed(batch.settings, batch.options.recipe.settings_lane)
+        earlier = await self.run_to_carry_on(
+            Batch(batch.inputs, batch.options, settings), self._window
+        )
+        if earlier is not None:
+            spawn(self._open_instead(earlier))
+        return earlier is not None
+
+    async def _open_instead(self, path: Path) -> None:
+        await self.close(asking=False)
+        await self.open(path)
 
     async def _agrees_to_open_in_part(self, error: MissingLog) -> bool:
         self._window.show()
@@ -253,6 +302,7 @@ class Workspace:
 
 
 def _is_worth_a_look(plan: Plan) -> bool:
-    """Whether files were opened with no word on how to read them, and one is not Unicode."""
-    is_bare = not plan.start and plan.options == ReadOptions()
-    return is_bare and any(map(needs_an_encoding, plan.inputs))
+    """Whether files were opened with no word on how to read them, and one is in doubt."""
+    if plan.start or plan.options != ReadOptions():
+        return False
+    return any(map(is_a_recipe, plan.inputs)) or any(map(needs_an_encoding, plan.inputs))

@@ -21,13 +21,14 @@ class Preferences(msgspec.Struct):
     version: int = PREFERENCES_VERSION
     theme: Literal["system", "light", "dark"] = "system"
     notify: bool = True
-    start_paused: bool = True
+    start_paused: bool = True  # for a run that begins with one request
     slots: int = 10
     span: int = 300
     plots: list[str] = []  # those that are shown on request
     folder: str = ""
     layout: dict[str, str] = {}  # Qt's own saved states, in base64
     recent: list[str] = []  # run files outside the data folder
+    remembered: list[str] = []  # recipes that were saved unasked, and so may be replaced unasked
     profiles: dict[str, dict[str, Any]] = {}  # lanes; their secrets are only `${NAME}`
 
     @classmethod

@@ -12,27 +12,22 @@ from PySide6.QtWidgets import QApplication, QMessageBox, QPlainTextEdit
 from gui.app import dialogs
 from gui.app.recent import RecentRuns
 from gui.batch import adding as adding_module
-from gui.batch.add_jobs import AddJobs
+from gui.batch.changing import ChangeRecipe
 from gui.common.async_dialogs import FormDialog, ask, report_unexpected, shown, spawn
 from gui.common.preferences import Preferences
 from gui.common.widgets import Listing
-from gui.console.editing import MendTemplate, OneRequest
+from gui.console.editing import OneRequest
 from gui.console.export import ExportDialog
 from gui.load.form import LoadForm
 from gui.settings.keys import Keys
 from scheduler.api import queries
 from scheduler.api.commands import Resume
 from scheduler.model.errors import InputError, MissingSecrets
-from scheduler.model.inputs import Input
+from tests.support.batch_page import form_for, leave_by, new_batch, shown_page
 from tests.support.forms import choose_file, pick, press, tick, type_in
 from tests.support.programs import job_file
 from tests.support.server import Reply
 from tests.support.window import answer, click, dialog, enter, finished, load, press_pause, until
-
-
-async def offer(window, *names):
-    offering = spawn(window.workspace.offer([Input.of(name) for name in names]))
-    return await dialog(window, AddJobs), offering
 
 
 def test_rows_become_commands_with_a_pause_after_the_first(in_window):
@@ -40,37 +35,31 @@ def test_rows_become_commands_with_a_pause_after_the_first(in_window):
     Path("work.py").write_text("def handle(row): ...\n")
 
     async def scene(window):
-        adding, offering = await offer(window)
-        click(adding.ok)
-        await until(lambda: adding.pasted.property("bad"))
-        press(adding, "Choose a file…")
-        await choose_file(adding, "rows.csv")
-        await until(lambda: adding.found.columns)
-        key = adding.forms["A prompt to a language model"].key
-        await until(lambda: "has no keyring" in key.accessibleDescription())
-        pick(adding.kind, "A call to a Python function")
-        function = adding.forms[adding.kind.currentData()].handler
-        enter(function, "absent.py:handle")
+        page = await new_batch(window)
+        editor = page.editor
+        click(page.start)
+        await until(lambda: "Choose a file" in page.footer.problem.text())
+        press(page, "Choose a file…")
+        await choose_file(page, "rows.csv")
+        await until(lambda: page.found.columns)
+        function = form_for(page, "handler").handler
+        type_in(function, "absent.py:handle")
+        click(page.start)
         await until(lambda: function.property("bad"))
-        press(adding, "Browse…")
-        await choose_file(adding, "work.py")
+        press(editor.form, "Browse…")
+        await choose_file(page, "work.py")
         await until(lambda: function.text().endswith("work.py:handle"))
-        assert adding.batch().options.recipe.lane == "handle"
-        pick(adding.kind, "A command")
-        type_in(adding.forms["A command"].command, f'"{sys.executable}" -Sc pass {{{{word}}}}')
-        pick(adding.id_column, "The column word")
-        assert adding.batch().trial is None
-        type_in(adding.trial, "1")
-        assert adding.asks.isChecked()
-        click(adding.ok)
-        await offering
-        run = window.view.run
+        assert editor.filled().saved.recipe.lane == "handle"
+        type_in(form_for(page, "command").command, f'"{sys.executable}" -Sc pass {{{{word}}}}')
+        pick(editor.options.id_column, "word")
+        assert editor.trial_size() is None
+        type_in(editor.limits.trial, "1")
+        run = (await leave_by(window, page.add_paused)).run
         assert run.snapshot.is_on_trial and (await run.query(queries.JobDetail(1))).id == "lock"
-        spawn(shown(MendTemplate(window, run, await run.query(queries.TemplateOf(0)))))
-        editing = await dialog(window, MendTemplate)
-        assert editing.windowTitle() == "Edit the template"
-        enter(editing.form.command, "echo {{word}}")
-        await until(lambda: "2 jobs" in run.events[-1].text and "template" in run.events[-1].text)
+        window.commands["mend"].trigger()
+        page = await shown_page(window, ChangeRecipe)
+        type_in(page.editor.form.command, "echo {{word}}")
+        await leave_by(window, page.apply)
         assert "echo" in await run.query(queries.JobText(1))
 
     in_window(scene)
@@ -82,13 +71,13 @@ def test_adding_asks_about_commands_bad_rows_and_keys(in_window, serve, monkeypa
 
     async def scene(window):
         name = job_file([server.url, {"command": ["true"]}, {"url": "no address"}])
-        adding, offering = await offer(window, name)
-        await until(lambda: "1 bad row" in adding.summary.text())
-        type_in(adding.forms[adding.kind.currentData()].headers, "X-Key: ${TEAM_KEY}")
-        click(adding.ok)
+        page = await new_batch(window, name)
+        await until(lambda: "1 bad row" in page.footer.outlook.text())
+        type_in(page.editor.form.headers, "X-Key: ${TEAM_KEY}")
+        click(page.add_paused)
         asked = set()
-        while not offering.done():
-            question = await until(lambda: offering.done() or _question(adding))
+        while window.batch.page:
+            question = await until(lambda: not window.batch.page or _question(page))
             if isinstance(question, Keys):
                 asked.add("key")
                 enter(question.edits["TEAM_KEY"], "k3y")

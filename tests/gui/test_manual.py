@@ -65,7 +65,7 @@ def test_links_lead_to_headings_and_to_the_browser_and_back_returns(
     parent, small_manual, monkeypatch
 ):
     monkeypatch.setattr(QDesktopServices, "openUrl", (browsed := []).append)
-    manual = opened(parent)
+    manual = opened(parent, "window")
     view = manual.view
     assert listed(manual) == "The window" and not manual.isModal() and not manual.back.isEnabled()
     assert "<b>" in view.toPlainText()
@@ -106,6 +106,7 @@ def test_a_missing_manual_is_said(parent, tmp_path, monkeypatch):
 def test_every_page_fits_a_small_screen_and_its_links_and_pictures_are_there(parent):
     manual = opened(parent)
     view, pages = manual.view, manual_pages.pages()
+    assert view.path == pages[0].path == ROOT / "docs/tutorial.md"
     assert {page.path for page in pages} == {ROOT / "README.md", *ROOT.glob("docs/*.md")}
     for page in pages:
         manual.resize(1400, 490)

@@ -11,15 +11,14 @@ from PySide6.QtGui import QFileOpenEvent
 from PySide6.QtWidgets import QApplication, QMessageBox
 
 from gui.app.recent import RecentRuns
-from gui.batch.add_jobs import AddJobs
-from gui.common.async_dialogs import spawn
-from gui.common.widgets import choose
+from gui.common.async_dialogs import FormDialog, spawn
 from gui.console.export import ExportDialog
 from scheduler.api.commands import AddJobs as AddJobsCommand
 from scheduler.api.commands import Pause
 from scheduler.model.inputs import Input
 from scheduler.system.clock import monotonic
 from tests.support.batch import JOBS, SLOTS, Batch
+from tests.support.batch_page import acted, ask_a_model, leave_by, new_batch, shown_page, tried
 from tests.support.programs import job_file, sluiceway
 from tests.support.server import RESET, Reply
 from tests.support.window import (
@@ -36,23 +35,12 @@ from tests.support.window import (
 )
 
 
-async def add_jobs_dialog(window, name):
-    window.offer_files([Path(name)])
-    adding = await dialog(window, AddJobs)
-    await until(lambda: adding.found.jobs or adding.found.columns)
-    return adding
-
-
 async def fill_in_prompt(window, name, address, key, provider):
-    Path(name).write_text("prompt\nWhat is a weir?\n")
-    adding = await add_jobs_dialog(window, name)
-    await until(lambda: adding.kind.currentIndex() == 1)
-    form = adding.forms["A prompt to a language model"]
-    choose(form.provider, provider)
-    for field, text in ((form.base_url, address), (form.key, key), (form.model, "m")):
-        field.setText(text)
-    await until(lambda: adding.found.jobs and address in adding.found.jobs[0].spec.url)
-    return adding
+    Path(name).write_text(f"prompt\nWhat is in {name}?\n")
+    page = await new_batch(window, name)
+    ask_a_model(page, address, "{{prompt}}", key, provider)
+    await until(lambda: page.found.jobs and address in page.found.jobs[0].spec.url)
+    return page
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="only POSIX locks can be dropped by a close")
@@ -154,11 +142,12 @@ def test_a_mistyped_token_limit_fails_nothing(in_window, serve):
     in_window(scene)
 
 
-def test_adding_the_input_of_an_unfinished_run_offers_that_run(in_window, serve):
+@pytest.mark.parametrize("button", ["start", "try_button"])
+def test_sending_the_input_of_an_unfinished_run_offers_that_run(in_window, serve, button):
     (batch := Batch(serve)).crash(None)
 
     async def scene(window):
-        click((await add_jobs_dialog(window, batch.file)).ok)
+        click(getattr(await new_batch(window, batch.file), button))
         assert "40 of 60" in await answer(window, "Open that run")
         await until(lambda: window.view and window.view.run.snapshot.counts.total == JOBS)
         press_pause(window)
@@ -185,25 +174,21 @@ def test_a_run_without_its_log_opens_only_after_a_warning(in_window, serve):
     in_window(scene)
 
 
-def test_cancelling_the_dialog_during_its_commit_keeps_the_jobs_with_their_settings(
-    in_window, serve
-):
+def test_cancelling_during_its_commit_keeps_the_jobs_with_their_settings(in_window, serve):
     server = serve()
 
     async def scene(window):
         writer = (run := (await window.workspace.need_run()).control.session).recorder.writer
-        adding, put_sources = (
-            await add_jobs_dialog(window, job_file([server.url] * 5)),
-            writer.put_sources,
-        )
-        adding.forms["The request that it holds"].headers.setPlainText("X-Batch: one")
+        page = await new_batch(window, job_file([server.url] * 5))
+        page.editor.form.headers.setPlainText("X-Batch: one")
+        put_sources = writer.put_sources
 
         def cancel_at_the_commit(rows):
             put_sources(rows)
-            adding.reject()
+            page.findChild(FormDialog).reject()
 
         writer.put_sources = cancel_at_the_commit
-        click(adding.ok)
+        await leave_by(window, page.add_paused)
         await until(lambda: run.total == 5)
         await until(lambda: "too late to cancel" in run.recorder.events[-1].text)
         assert run.engine.settings.headers == {"X-Batch": "one"}
@@ -217,12 +202,8 @@ def test_two_batches_for_two_addresses_each_send_their_own_key(in_window, serve,
 
     async def scene(window):
         for number, (key, server) in enumerate(servers.items(), 1):
-            adding = await fill_in_prompt(
-                window, f"{number}.csv", server.url, key, provider=provider
-            )
-            click(adding.ok)
-            await until(lambda: window.view and window.view.run.snapshot.counts.total == number)  # noqa: B023
-            await until(lambda: not any(d.isVisible() for d in window.findChildren(AddJobs)))
+            page = await fill_in_prompt(window, f"{number}.csv", server.url, key, provider)
+            await leave_by(window, page.add_paused)
         press_pause(window)
         await finished(window.view)
 
@@ -232,34 +213,33 @@ def test_two_batches_for_two_addresses_each_send_their_own_key(in_window, serve,
         assert (request.headers.get("api-key") or request.headers["authorization"]).endswith(key)
 
 
-def test_try_one_and_a_new_base_url_do_not_take_the_runs_key_elsewhere(in_window, serve):
+def test_a_try_and_a_new_base_url_do_not_take_the_runs_key_elsewhere(in_window, serve):
     home, elsewhere = serve(), serve()
 
     async def scene(window):
         await load(window, [home.url], headers={"Authorization": "Bearer abc"})
-        adding = await add_jobs_dialog(window, job_file([elsewhere.url], "more.jsonl"))
-        click(adding.try_button)
-        await until(lambda: "would go to both" in adding.shown.toPlainText())
-        adding.forms["The request that it holds"].base_url.setText(elsewhere.url)
-        click(adding.ok)
-        await until(lambda: "belongs to" in adding.problem.text())
-        adding.reject()
+        page = await new_batch(window, job_file([elsewhere.url], "more.jsonl"))
+        click(page.try_button)
+        await until(lambda: "would go to both" in page.footer.problem.text())
+        page.editor.form.base_url.setText(elsewhere.url)
+        click(page.start)
+        await until(lambda: "belongs to" in page.footer.problem.text())
         assert not elsewhere.log
 
     in_window(scene)
 
 
-def test_try_one_is_paid_from_the_budget(in_window, serve):
+def test_a_try_is_paid_from_the_budget(in_window, serve):
     server = serve()
 
     async def scene(window):
         run = (await load(window, [server.url] * 9, budget=2, prices={"per_request": 1})).run
-        adding = await add_jobs_dialog(window, "jobs.jsonl")
-        for _ in range(3):
-            click(adding.try_button)
-            await adding._trying
-        assert "Held back by the budget" in adding.shown.toPlainText()
-        adding.reject()
+        page = await new_batch(window, job_file([f"{server.url}/{n}" for n in range(3)], "more"))
+        for _ in range(2):
+            assert "1 of 1" in await tried(page)
+        click(page.try_button)
+        await acted(page)
+        await until(lambda: "budget" in page.status.text())
         await window.workspace.close(asking=False)
         await asyncio.to_thread(sluiceway, "resume", run.snapshot.path, status=3)
         assert len(server.log) == 2
@@ -286,9 +266,8 @@ def test_a_file_opened_from_finder_is_offered(in_window, serve):
         )  # before the window listens
         app.open_files_with(window.offer_files)
         try:
-            adding = await dialog(window, AddJobs)
-            await until(lambda: adding.found.good == 1)
-            adding.reject()
+            page = await shown_page(window)
+            await until(lambda: page.found.good == 1)
         finally:
             app.open_files_with(None)
 
@@ -300,20 +279,18 @@ def test_a_second_batchs_key_never_goes_with_the_first_batchs_jobs(in_window, se
     server = serve()
 
     async def add(window, name, key):
-        adding = await add_jobs_dialog(window, job_file([f"{server.url}/{name}"], name))
-        adding.forms["The request that it holds"].headers.setPlainText(key)
-        click(adding.ok)
-        return adding
+        page = await new_batch(window, job_file([f"{server.url}/{name}"], name))
+        page.editor.form.headers.setPlainText(key)
+        click(page.add_paused)
+        return page
 
     async def scene(window):
         await add(window, "first", first_key)
-        await until(lambda: window.view and window.view.run.snapshot.counts.total)
-        await until(lambda: not any(d.isVisible() for d in window.findChildren(AddJobs)))
-        adding = await add(window, "second", "Authorization: Bearer second")
-        await until(lambda: "a lane of their own" in adding.problem.text())
-        adding.lane.setText("second account")
-        click(adding.ok)
-        await until(lambda: window.view.run.snapshot.counts.total == 2)
+        await until(lambda: not window.batch.page)
+        page = await add(window, "second", "Authorization: Bearer second")
+        await until(lambda: "a lane of their own" in page.footer.problem.text())
+        page.editor.options.lane.setText("second account")
+        await leave_by(window, page.add_paused)
         press_pause(window)
         await finished(window.view)
 
@@ -326,13 +303,12 @@ def test_a_second_batchs_key_never_goes_with_the_first_batchs_jobs(in_window, se
 
 def test_a_second_address_needs_a_key_of_its_own(in_window, serve):
     async def scene(window):
-        click((await fill_in_prompt(window, "1.csv", serve().url, "first key", "azure")).ok)
-        await until(lambda: not any(d.isVisible() for d in window.findChildren(AddJobs)))
-        adding = await fill_in_prompt(window, "2.csv", serve().url, "second key", "azure")
-        adding.forms["A prompt to a language model"].key.clear()
-        click(adding.ok)
-        await until(lambda: "API key for this address" in adding.problem.text())
-        adding.reject()
+        page = await fill_in_prompt(window, "1.csv", serve().url, "first key", "azure")
+        await leave_by(window, page.add_paused)
+        page = await fill_in_prompt(window, "2.csv", serve().url, "second key", "azure")
+        page.editor.form.server.key.clear()
+        click(page.start)
+        await until(lambda: "API key for this address" in page.footer.problem.text())
 
     in_window(scene)
 

@@ -3,54 +3,30 @@
 import json
 from pathlib import Path
 
-from gui.batch.add_jobs import AddJobs
-from gui.common.async_dialogs import spawn
-from gui.console.editing import MendTemplate
-from scheduler.api import queries
+from gui.batch.changing import ChangeRecipe
 from scheduler.api.plan import Plan
 from scheduler.model.inputs import Input
+from tests.support.batch_page import ask_a_model, form_for, leave_by, new_batch, shown_page
 from tests.support.forms import pick, tick, type_in
 from tests.support.server import parts_of
-from tests.support.window import (
-    answer,
-    carry_out,
-    click,
-    dialog,
-    finished,
-    headline,
-    press_pause,
-    until,
-)
-
-REQUEST = "An HTTP request, from a template"
-
-
-async def offer(window, name):
-    offering = spawn(window.workspace.offer([Input.of(name)]))
-    return await dialog(window, AddJobs), offering
-
-
-async def run_through(window, offering):
-    await offering
-    press_pause(window)
-    await finished(window.view)
+from tests.support.window import answer, carry_out, click, finished, press_pause, until
 
 
 def test_a_file_that_is_not_unicode_opens_where_its_encoding_can_be_chosen(in_window, server):
     Path("czech.csv").write_bytes(f"url\n{server.url}/Dvořák\n".encode("cp1250"))
 
     async def scene(window):
-        opening = spawn(carry_out(window, Plan([Input.of("czech.csv")], in_window=True)))
-        adding = await dialog(window, AddJobs)
-        await until(lambda: adding.found.jobs)
-        assert adding.reading.encoding.currentText() == "Assumed: Western European (Windows-1252)"
-        await until(lambda: headline(window) == "Paused")
-        assert "Dvoøák" in adding.found.notes[0]
-        pick(adding.reading.encoding, "Central European (Windows-1250)")
-        await until(lambda: not adding.found.notes)
-        assert "Dvořák" in adding.reading.encoding.accessibleDescription()
-        click(adding.ok)
-        await run_through(window, opening)
+        await carry_out(window, Plan([Input.of("czech.csv")], in_window=True))
+        page = await shown_page(window)
+        await until(lambda: page.found.jobs)
+        assert (
+            page.data.reading.encoding.currentText() == "Assumed: Western European (Windows-1252)"
+        )
+        assert "Dvoøák" in page.found.notes[0]
+        pick(page.data.reading.encoding, "Central European (Windows-1250)")
+        await until(lambda: not page.found.notes)
+        assert "Dvořák" in page.data.reading.encoding.accessibleDescription()
+        await finished(await leave_by(window, page.start))
 
     in_window(scene)
     assert server.paths == ["/Dvo%C5%99%C3%A1k"]
@@ -64,14 +40,13 @@ def test_a_collection_takes_an_environment_a_table_and_variables(in_window, serv
     Path("d.csv").write_text("id\n1\n2\n")
 
     async def scene(window):
-        adding, offering = await offer(window, "c.json")
-        await until(adding.reading.environment.isVisible)
-        type_in(adding.reading.environment, "e.json")
-        type_in(adding.reading.data, "d.csv")
-        type_in(adding.reading.variables, "kind=users")
-        await until(lambda: adding.found.good == 2)
-        click(adding.ok)
-        await run_through(window, offering)
+        page = await new_batch(window, "c.json")
+        await until(page.data.reading.environment.isVisible)
+        type_in(page.data.reading.environment, "e.json")
+        type_in(page.data.reading.data, "d.csv")
+        type_in(page.data.reading.variables, "kind=users")
+        await until(lambda: page.found.good == 2)
+        await finished(await leave_by(window, page.start))
 
     in_window(scene)
     assert sorted(server.paths) == ["/users/1", "/users/2"]
@@ -83,29 +58,29 @@ def test_rows_upload_their_files_and_their_replies_are_saved(in_window, server):
     Path("a.wav").write_bytes(b"RIFF")
 
     async def scene(window):
-        adding, offering = await offer(window, "data/t.csv")
-        await until(lambda: adding.kind.currentData() == REQUEST)
-        form = adding.forms[REQUEST]
+        page = await new_batch(window, "data/t.csv")
+        form = form_for(page, "request")
         type_in(form.url, server.url + "/up/{{folder}}")
-        await until(lambda: adding.found.problems.count)
+        await until(lambda: page.found.problems.count)
         tick(form.allow_empty)
         pick(form.body_kind, "A file")
         type_in(form.body, "{{sound}}")
-        type_in(adding.save_to, "replies")
-        await until(lambda: "You will be asked" in (adding.found.error or ""))
-        click(adding.ok)
-        await answer(adding, "Allow")
-        await offering
-        run = window.workspace.run
-        mending = MendTemplate(window, run, await run.query(queries.TemplateOf(0)))
-        mending.open()
-        assert mending.form.body_kind.currentData() == "upload"
-        pick(mending.form.body_kind, "A form with files")
-        type_in(mending.form.body, "file=@{{sound}}")
-        click(mending.ok)
+        type_in(page.editor.options.save_to, "replies")
+        await until(lambda: "You will be asked" in (page.found.error or ""))
+        click(page.add_paused)
+        await answer(page, "Allow")
+        await until(lambda: not window.batch.page)
+        window.do("mend")
+        mending = await shown_page(window, ChangeRecipe)
+        form = mending.editor.form
+        assert form.body_kind.currentData() == "upload"
+        pick(form.body_kind, "A form with files")
+        type_in(form.body, "file=@{{sound}}")
+        click(mending.apply)
         await answer(mending, "Allow")
-        await until(lambda: not mending.isVisible())
-        await run_through(window, offering)
+        await until(lambda: not window.batch.page)
+        press_pause(window)
+        await finished(window.view)
 
     in_window(scene)
     assert parts_of(server.log[0])[0].get_payload(decode=True) == b"RIFF"
@@ -118,13 +93,15 @@ def test_jobs_that_upload_different_files_do_not_look_identical(in_window):
     Path("b").touch()
 
     async def scene(window):
-        adding, _ = await offer(window, "t.csv")
-        await until(lambda: adding.kind.currentData() == REQUEST)
-        form = adding.forms[REQUEST]
+        page = await new_batch(window, "t.csv")
+        form = form_for(page, "request")
         pick(form.body_kind, "A file")
         type_in(form.body, "{{name}}")
         type_in(form.url, "http://localhost/")
-        await until(lambda: adding.summary.text() == "Preview: 2 jobs")
+        await until(lambda: page.found.good == 2)
+        assert not page.notes.isVisible()
+        type_in(form.body, "a")
+        await until(lambda: "all send the same thing" in page.notes.text())
 
     in_window(scene)
 
@@ -134,13 +111,11 @@ def test_a_prompt_takes_a_picture_from_a_column(in_window):
     Path("a.png").write_bytes(b"PNG")
 
     async def scene(window):
-        adding, _ = await offer(window, "t.csv")
-        form = adding.forms["A prompt to a language model"]
-        await until(form.isVisible)
-        type_in(form.model, "m")
-        pick(form.picture, "The column photo")
+        page = await new_batch(window, "t.csv")
+        form = ask_a_model(page, "http://127.0.0.1:8000", "{{prompt}}")
+        pick(form.picture, "photo")
         await until(
-            lambda: any(b"image/png;base64,UE5H" in j.spec.content() for j in adding.found.jobs)
+            lambda: any(b"image/png;base64,UE5H" in j.spec.content() for j in page.found.jobs)
         )
 
     in_window(scene)

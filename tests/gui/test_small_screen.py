@@ -26,7 +26,7 @@ from gui.app.loop import PreciseLoop
 from gui.app.window import MainWindow
 from gui.common.preferences import Preferences
 from tests.support.programs import ROOT
-from tests.support.screens import every_dialog
+from tests.support.screens import every_batch_page, every_dialog
 from tests.support.window import dialog
 
 SCREEN = QSize(960, 540)
@@ -77,6 +77,9 @@ async def scene(url):
         await check(command, opened := await dialog(window))
         assert room.contains(opened.geometry().adjusted(0, -TITLE_BAR, 0, 0)), command
         opened.reject()
+    async for name in every_batch_page(window, url):
+        await check(name, window)
+        assert room.contains(window.geometry().adjusted(0, -TITLE_BAR, 0, 0)), name
     await window.view.table.show_job(0)
     for command in ("tab_1", "tab_2", "tab_3", "tab_4", "tab_0", "load"):
         window.do(command)

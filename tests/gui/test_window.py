@@ -11,15 +11,16 @@ from PySide6.QtCore import QPoint, Qt
 from PySide6.QtTest import QAbstractItemModelTester, QTest
 from PySide6.QtWidgets import QApplication, QMenu, QMessageBox
 
-from gui.batch.add_jobs import AddJobs
+from gui.batch.changing import ChangeRecipe
 from gui.common.async_dialogs import FormDialog
 from gui.common.widgets import choose
-from gui.console.editing import EditJob, MendTemplate
+from gui.console.editing import EditJob
 from gui.console.export import ExportDialog
 from gui.console.job_model import JobModel
 from scheduler.api.commands import Resume
 from scheduler.api.plan import Plan
 from scheduler.model.inputs import Input, ReadOptions, Recipe
+from tests.support.batch_page import ask_a_model, leave_by, shown_page
 from tests.support.programs import ROOT, practice_server
 from tests.support.server import ARRIVAL_MARGIN, Reply, fullest
 from tests.support.window import (
@@ -181,27 +182,12 @@ def test_prompts_become_answers_without_any_json(in_window):
     async def scene(window):
         QApplication.clipboard().setText(Path("in.csv").read_text())
         window.commands["paste"].trigger()
-        adding = await dialog(window, AddJobs)
-        await until(lambda: adding.kind.currentIndex() == 1)
-        form = adding.forms[adding.kind.currentData()]
-        choose(form.provider, "openai-compatible")
-        form.base_url.setText(url)
-        form.model.setText("m")
-        form.prompt.setPlainText("Say {{prompt}}")
-        adding.trial.setValue(1)
-        await until(lambda: adding.found.good == 3 and adding.try_button.isEnabled())
-        click(adding.try_button)
-        await until(
-            lambda: (
-                "Say alpha" in adding.shown.toPlainText() and "succeeded" in adding.summary.text()
-            )
-        )
-        click(adding.ok)
-        view = await until(
-            lambda: window.view and window.view.run.snapshot.counts.total and window.view
-        )
-        for text in ("Start", "Go ahead"):
-            click(await offered(window, text))
+        page = await shown_page(window)
+        await until(lambda: page.data.table and page.editor.kind == "model")
+        ask_a_model(page, url, "Say {{prompt}}")
+        page.editor.limits.trial.setValue(1)
+        view = await leave_by(window, page.start)
+        click(await offered(window, "Go ahead"))
         await finished(view)
         click(view.banner.buttons[1])
         export = await dialog(window, ExportDialog)
@@ -332,9 +318,9 @@ def test_a_mended_template_reaches_the_queue_and_the_timeline_selects_jobs(in_wi
         await until(lambda: len(view.table.model.jobs) == 2)
         select(view, 0)
         window.commands["mend"].trigger()
-        mending = await dialog(window, MendTemplate)
-        enter(mending.form.url, server.url + "/b/{{sku}}")
-        await until(lambda: any("edited template" in event.text for event in view.run.events))
+        page = await shown_page(window, ChangeRecipe)
+        page.editor.form.url.setText(server.url + "/b/{{sku}}")
+        await leave_by(window, page.apply)
         press_pause(window)
         await finished(view)
         window.commands["tab_1"].trigger()

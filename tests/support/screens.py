@@ -7,11 +7,10 @@ from PySide6.QtWidgets import QDialog
 
 from gui.app import dialogs
 from gui.app.recent import RecentRuns
-from gui.batch.add_jobs import AddJobs
+from gui.batch.changing import ChangeRecipe
 from gui.common.async_dialogs import FormDialog, ask, pick_files, show_error, shown, spawn
-from gui.common.widgets import choose
 from gui.console.detail import Detail
-from gui.console.editing import EditJob, MendTemplate, OneRequest, SetPriority
+from gui.console.editing import EditJob, OneRequest, SetPriority
 from gui.console.export import ExportDialog
 from gui.settings.keys import ask_for_keys
 from gui.settings.lane_settings import LaneSettingsDialog
@@ -19,6 +18,8 @@ from scheduler.api import queries
 from scheduler.api.plan import Plan
 from scheduler.model.errors import InputError
 from scheduler.model.inputs import Input, ReadOptions, Recipe
+from tests.support.batch_page import form_for, new_batch, shown_page
+from tests.support.programs import job_file
 from tests.support.window import carry_out, click, dialog, until
 
 
@@ -31,7 +32,7 @@ async def every_dialog(window, url):
     await carry_out(window, plan)
     run, preferences = window.view.run, window.preferences
     settings = await run.query(queries.CurrentSettings())
-    template, text = await run.query(queries.TemplateOf(0)), await run.query(queries.JobText(0))
+    text = await run.query(queries.JobText(0))
     recent, runs = FormDialog(window, "Recent runs", None), RecentRuns(preferences)
     recent.lay_out(runs)
     await runs.reload()
@@ -42,11 +43,8 @@ async def every_dialog(window, url):
         "new lane": shown(LaneSettingsDialog(window, run, settings, "", preferences)),
         "keys": ask_for_keys(window, run),
         "many keys": ask_for_keys(window, run, [f"KEY_{n}" for n in range(20)]),
-        "paste jobs": window.workspace.offer([]),
-        "add a file": window.workspace.offer([Input.of("items.csv")]),
         "one request": shown(OneRequest(window, window.workspace.add)),
         "edit a job": shown(EditJob(window, run, 0, text)),
-        "template": shown(MendTemplate(window, run, template)),
         "priority": shown(SetPriority(window, 10)),
         "export": shown(ExportDialog(window, run, await run.query(queries.Sources()), "")),
         "preferences": shown(dialogs.PreferencesDialog(window, preferences)),
@@ -72,16 +70,31 @@ async def every_dialog(window, url):
     pane.stop()
 
 
+async def every_batch_page(window, url):
+    """After `every_dialog`. Gives a name for each state that the window is then in."""
+    page = await new_batch(window)
+    yield "no data"
+    await new_batch(window, job_file([url] * 3))
+    yield "requests"
+    await new_batch(window, "items.csv")
+    await until(lambda: page.data.table)
+    for fold in (page.editor.more, page.editor.limits.more):
+        fold.toggle.setChecked(True)
+    for kind in ("model", "request", "command", "handler"):
+        form_for(page, kind)
+        yield kind
+    page.recipes.clear()
+    window.do("mend")
+    await shown_page(window, ChangeRecipe)
+    yield "change the recipe"
+    await window.batch.vacate()
+
+
 async def _pages_of(opened):
     await asyncio.sleep(0)
     if isinstance(opened, LaneSettingsDialog):
         for page in range(opened.tabs.count()):
             opened.tabs.setCurrentIndex(page)
             yield opened.tabs.tabText(page)
-    elif isinstance(opened, AddJobs):
-        await until(opened.summary.text)
-        for number, kind in enumerate(opened.forms):
-            choose(opened.kind, kind)
-            yield str(number)
     else:
         yield ""

@@ -13,7 +13,6 @@ from tests.support.programs import job_file
 
 CTRL = Qt.KeyboardModifier.ControlModifier
 DIALOG_COMMANDS = (
-    "add",
     "add_one",
     "open_run",
     "recent",

@@ -1,0 +1,53 @@
+"""The place in a window for one batch's page."""
+
+import asyncio
+from collections.abc import Callable
+
+from PySide6.QtWidgets import QStackedWidget, QWidget
+
+from gui.app.message_bar import MessageBar
+from gui.batch.page import BatchPage
+
+
+class BatchSlot:
+    """The page keeps what was typed while the console or the load test is looked at."""
+
+    def __init__(
+        self, pages: QStackedWidget, messages: MessageBar, home: Callable[[], QWidget]
+    ) -> None:
+        """`home` gives the page to go back to."""
+        self.page: BatchPage | None = None
+        self.filling = asyncio.Lock()  # A page takes several turns of the loop to make.
+        self._pages, self._messages, self._home = pages, messages, home
+
+    @property
+    def is_shown(self) -> bool:
+        return self.page is not None and self._pages.currentWidget() is self.page
+
+    def fill(self, page: BatchPage) -> None:
+        self.page = page
+        self._pages.addWidget(page)
+
+    def show(self) -> None:
+        if self.page is not None:
+            self._pages.setCurrentWidget(self.page)
+
+    def say(self, words: str) -> None:
+        if words:
+            self._messages.show_answer(words)
+
+    async def vacate(self) -> bool:
+        """As by the page's Cancel. False if the operator would rather keep it."""
+        if self.page is not None:
+            self.show()
+            await self.page.leave()
+        return self.page is None
+
+    def clear(self) -> None:
+        was_shown, page, self.page = self.is_shown, self.page, None
+        if page is not None:
+            page.stop()
+            if was_shown:
+                self._pages.setCurrentWidget(self._home())
+            self._pages.removeWidget(page)
+            page.deleteLater()

@@ -1,0 +1,227 @@
+"""The New batch page: data, what to do with each row, a few tries, and Start."""
+
+import asyncio
+from dataclasses import replace
+
+import msgspec
+import numpy as np
+
+from gui.batch.adding import add_asking
+from gui.batch.data_step import DataStep
+from gui.batch.forms.editor import FormResult
+from gui.batch.page import BatchPage
+from gui.batch.requests_view import RequestsView, count_in, doubts_about
+from gui.batch.sending import EarlierCheck, Sending
+from gui.batch.trials import WAITING
+from gui.common.async_dialogs import sentence, spawn
+from gui.common.open_run import OpenRun
+from gui.common.preferences import Preferences
+from gui.common.widgets import button
+from scheduler.api import commands
+from scheduler.formats.recipe_files import is_recipe_file
+from scheduler.model.errors import InputError
+from scheduler.model.inputs import Input, ReadOptions, SavedRecipe
+from scheduler.model.wording import counted
+from scheduler.session.offline import Preview, estimate, preview
+
+
+class NewBatch(BatchPage):
+    """Tried rows are jobs of the run, and Start adds the rest to their batch."""
+
+    def __init__(self, run: OpenRun, preferences: Preferences, earlier: EarlierCheck) -> None:
+        super().__init__(run, preferences)
+        self.found, self.sending = Preview(), Sending(self, run, earlier)
+        self._read: tuple[list[Input], str | None] = ([], None)  # the inputs, and their sheet
+        self._offered: list[Input] = []
+        self._sheets_asked: list[object] = []
+        self._is_read = asyncio.Event()
+
+    async def prepare(self) -> None:
+        self.data, self.requests = DataStep(), RequestsView()
+        self.data.folder = self._preferences.folder
+        self.add_paused = button("Add paused", lambda: self.act(self._add_paused))
+        self.start = button("Start", lambda: self.act(self._start), primary=True)
+        await self.build("New batch", self.data, self.add_paused, self.start)
+        self.right.addWidget(self.requests, 1)
+        self.requests.hide()
+        self.data.changed.connect(self._take_data)
+        self.data.counted.connect(self._show_outlook)
+        self.recipes.loaded.connect(self._take_recipe)
+        self._show_trials()
+
+    def offer(self, inputs: list[Input], options: ReadOptions) -> None:
+        """Data, a recipe file, or both."""
+        recipes = [origin for origin in inputs if is_a_recipe(origin)]
+        if data := [origin for origin in inputs if origin not in recipes]:
+            self._offered = data
+            self.data.set_inputs(data, options.sheet)
+        if options.recipe.is_set:
+            self.recipes.show_own(SavedRecipe(recipe=options.recipe))
+        if recipes and (path := recipes[0].path):
+            self.recipes.open(path)
+
+    async def leave(self) -> None:
+        if await self.may_leave():
+            kept = sum(row.answer is not None for row in self.trials.rows.values())
+            await self._withdraw(self._waiting_jobs())
+            self.ended.emit(f"This run keeps the {counted(kept, 'tried row')}." if kept else "")
+
+    def stop(self) -> None:
+        super().stop()
+        self.data.stop()
+
+    def _take_data(self) -> None:
+        inputs, table = self.data.inputs(), self.data.table
+        if any(map(is_a_recipe, inputs)):  # It was chosen in step 1's own file dialog.
+            has_data = not all(map(is_a_recipe, inputs))
+            self.data.set_inputs([] if has_data else self._read[0], self._read[1])
+            self.offer(inputs, ReadOptions())
+            return
+        if (read := (inputs, self._reading().sheet)) != self._read:
+            self._read, self.found = read, Preview()
+            spawn(self._withdraw(self._waiting_jobs()))
+            self.sending.begin_anew()
+            self.trials.forget()
+        self.grid.show_table(table)
+        if table is None:
+            self.editor.set_data([], [], None, bool(inputs) and not self.data.problem)
+        else:
+            columns, id_column = table.columns, table.likely_id_column()
+            self.editor.set_data(columns, table.first_rows(), id_column, table.holds_requests)
+        columns = table.columns if table and not table.holds_requests else []
+        self.recipes.offer_one_for(columns)
+        self._is_read.set()
+        self.refresh()
+
+    def _take_recipe(self, saved: SavedRecipe) -> None:
+        # Only once, or two recipes that fit each other's sheets would take turns for ever.
+        if (asked := (self.data.inputs(), saved.sheet)) not in self._sheets_asked:
+            self._sheets_asked.append(asked)
+            self.data.prefer_sheet(saved.sheet)
+
+    async def _settled(self) -> None:
+        while self.data.is_reading:
+            self._is_read.clear()
+            await self._is_read.wait()
+        await super()._settled()
+
+    async def _look(self) -> None:
+        inputs, table, found = self.data.inputs(), self.data.table, Preview()
+        if self.data.is_reading:
+            return
+        if inputs:
+            options = self._options(self.form) if self.form else self._reading()
+            found = await asyncio.to_thread(preview, inputs[0], options, self._settings)
+            self.data.show_found(found)
+        self.found = found
+        self.rows.setVisible(not self._is_listed())
+        self.requests.setVisible(self._is_listed())
+        self._show_doubts(doubts_about(found) if self.form and table else [])
+
+    def _is_listed(self) -> bool:
+        """Whether its requests are shown in place of a grid."""
+        return bool(self.data.inputs()) and self.data.table is None
+
+    def _reading(self) -> ReadOptions:
+        try:
+            return self.data.options()
+        except ValueError:  # Try and Start say what is wrong.
+            return ReadOptions(sheet=self._read[1])
+
+    def _options(self, form: FormResult) -> ReadOptions:
+        own = super()._options(form)
+        return replace(self._reading(), recipe=own.recipe, base_url=own.base_url)
+
+    def _batch(self, form: FormResult) -> commands.AddJobs:
+        saved, inputs = form.saved, self.data.inputs()
+        options = self._options(form)
+        return commands.AddJobs(inputs, options, saved.settings, form.keys, limits=saved.limits)
+
+    async def _send(self, form: FormResult, lines: list[int]) -> int:
+        return (await self.sending.send(self._batch(form), lines)).batch
+
+    async def _start(self) -> None:
+        await self._add(pause=False)
+
+    async def _add_paused(self) -> None:
+        await self._add(pause=True)
+
+    async def _add(self, *, pause: bool) -> None:
+        form, trial = self._filled(), self.editor.trial_size()
+        batch = msgspec.structs.replace(self._batch(form), pause=pause, trial=trial)
+        receipt = await self.sending.send(batch)
+        words = [f"{receipt.text}."]
+        if not pause and self.run.snapshot.is_paused:
+            resume = commands.Resume(lift_holds=False)
+            try:
+                await add_asking(self, self.run, ReadOptions(), lambda _: resume)
+            except InputError as error:  # The rows are in the run, so the page has done its work.
+                words.append(f"{sentence(error)}.")
+        if form.saved.recipe.is_set:
+            words.append(await self.recipes.remember(self._saved(form), self._origin()))
+        for path in filter(None, (origin.path for origin in batch.inputs)):
+            self._preferences.folder = str(path.parent)
+        self.ended.emit(" ".join(filter(None, [*words, *receipt.notes[:1]])))
+
+    def _waiting_jobs(self) -> list[int]:
+        return [row.job for row in self.trials.rows.values() if row.state in WAITING]
+
+    async def _withdraw(self, jobs: list[int]) -> None:
+        if jobs:
+            await self.run.apply(commands.Cancel(np.array(jobs, np.int32)))
+
+    def _lines_to_try(self) -> list[int]:
+        if self._is_listed():  # One at a time, since nothing is known of what they do.
+            done = self.trials.counting()
+            return [job.line for job in self.found.jobs if job.line not in done][:1]
+        return super()._lines_to_try()
+
+    def _standing(self) -> tuple[str, bool]:
+        if self._is_listed() and self.form and not self.trials.last:
+            return "A real try, to see what comes back. It counts toward the run.", False
+        if not self.data.inputs():
+            return "Choose a file in step 1, drop one here, or paste a table.", False
+        return super()._standing()
+
+    def _show_outlook(self) -> None:
+        table, found, done = self.data.table, self.found, self.trials.counting()
+        rows, text = max((table.count if table else found.good) - len(done), 0), ""
+        if table:
+            text = f"{counted(rows, 'row')} to go" + ("" if table.is_counted else ", and counting")
+        elif self._is_listed():
+            self.requests.show_found(found, self.trials.rows)
+            text = count_in(found) if found.good or found.problems.count else ""
+        expected = None
+        if self.form and found.jobs:
+            tried = [self.trials.rows[line] for line in done]
+            expected = estimate(found, self._settings, rows, tried)
+            if not (table.is_counted if table else found.is_whole):
+                expected = expected._replace(dollars=None, most_dollars=None, seconds=None)
+        self.footer.show_outlook(text, expected, self._budget_left())
+        now = self.run.snapshot
+        others = now.counts.waiting > len(self.trials.rows)
+        self.add_paused.setText(
+            "Add, and pause the run" if others and not now.is_paused else "Add paused"
+        )
+        self.start.setText("Add, and resume the run" if others and now.is_paused else "Start")
+
+    def _filled(self) -> FormResult:
+        if not self.data.inputs():
+            raise InputError("choose a file, or paste some rows")
+        self.data.options()
+        return super()._filled()
+
+    def _saved(self, form: FormResult) -> SavedRecipe:
+        return msgspec.structs.replace(form.to_keep, sheet=self._read[1])
+
+    def _origin(self) -> Input:
+        return next(iter(self.data.inputs()), Input("pasted text"))
+
+    def _has_unsaved_work(self) -> bool:
+        inputs = self.data.inputs()
+        is_typed = inputs != self._offered and any(origin.data for origin in inputs)
+        return is_typed or super()._has_unsaved_work()
+
+
+def is_a_recipe(origin: Input) -> bool:
+    return origin.path is not None and is_recipe_file(origin.path)

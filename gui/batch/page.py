@@ -1,0 +1,290 @@
+"""What the pages for a new batch and for a changed recipe share: the form, the grid, and tries."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtWidgets import QPushButton, QSplitter, QWidget
+
+from gui.batch.footer import Footer
+from gui.batch.forms.editor import FormResult, RecipeEditor
+from gui.batch.grid import RowGrid
+from gui.batch.recipe_bar import RecipeBar
+from gui.batch.row_pane import RowPane
+from gui.batch.trials import FEW, Trials
+from gui.common.async_dialogs import ask, sentence, spawn
+from gui.common.entries import Entry, EntryError
+from gui.common.fitting import Scrolling
+from gui.common.open_run import Fetcher, OpenRun
+from gui.common.preferences import Preferences
+from gui.common.widgets import button, column, holding, label, restyle, row, tip
+from scheduler.api import queries
+from scheduler.api.commands import MOST_TRIED
+from scheduler.model.inputs import Input, ReadOptions, SavedRecipe
+from scheduler.model.settings import Settings
+from scheduler.model.wording import counted
+from scheduler.session.offline import request_for
+
+_TYPING_PAUSE = 0.2
+_LONGEST_STATUS = 260
+_FORM_WIDTH = 430
+
+
+class BatchPage(QWidget):
+    """The steps on the left, and the rows on the right. It signals `ended` with its last words."""
+
+    ended = Signal(str)
+
+    def __init__(self, run: OpenRun, preferences: Preferences) -> None:
+        """Then `build` it."""
+        super().__init__()
+        self.run, self._preferences = run, preferences
+        self.trials = Trials(run)
+        self.form: FormResult | None = None  # None while something is missing or wrong
+        self._lacking = ""
+        self._settings = Settings()  # the run's, as the form would make them
+        self._acting: dict[object, asyncio.Task[None]] = {}
+        self._turn = asyncio.Lock()
+        self._looking = Fetcher(self._look_after_a_pause)
+        self._pointed_at: int | None = None
+        self._is_stopped = False
+
+    async def build(self, title: str, first_step: QWidget, *buttons: QPushButton) -> None:
+        """In several turns of the loop, since a run may be going."""
+        await asyncio.sleep(0)
+        self.editor = RecipeEditor(self.run)
+        await asyncio.sleep(0)
+        self.grid, self.pane = RowGrid(), RowPane(self.run)
+        self.recipes = RecipeBar(self.editor, self._preferences)
+        self.try_button = button(f"Try {FEW} rows", lambda: self.act(self._try))
+        self.cancel = button("Cancel", lambda: spawn(self.leave()))
+        self.status, self.notes = label(wrap=True), label("", "warning", wrap=True)
+        self.footer = Footer(self.cancel, *buttons)
+        await asyncio.sleep(0)
+        self._lay_out(title, first_step)
+        await asyncio.sleep(0)
+        await self.editor.load()
+        await self.recipes.list_the_shelf()
+        self.editor.changed.connect(self.refresh)
+        self.grid.current_changed.connect(self._show_current)
+        self.grid.column_clicked.connect(self.editor.insert_column)
+        self.pane.picked.connect(self.editor.add_picked_column)
+        self.trials.changed.connect(self._show_trials)
+        self.recipes.save_asked.connect(lambda: self.act(self._save_recipe))
+        self.recipes.file_asked.connect(lambda: self.act(self._save_recipe_file))
+
+    def act(self, action: Callable[[], Awaitable[None]]) -> None:
+        """One at a time. What it refuses is said in the footer, and at its field."""
+        if action not in self._acting and not self._is_stopped:
+            self._acting[action] = spawn(self._act(action))
+
+    def refresh(self) -> None:
+        self.footer.refuse("")
+        self._looking.restart()
+
+    async def may_leave(self) -> bool:
+        if not self._has_unsaved_work():
+            return True
+        text = "What you have typed here is not saved. Save recipe keeps it for later."
+        if self.trials.last:
+            text += " The rows that you have tried stay in the run, with their answers."
+        answers = ["Keep editing", "Discard"]
+        return await ask(self, "Discard this recipe?", text, answers, escape=0) == "Discard"
+
+    def stop(self) -> None:
+        self._is_stopped = True
+        for task in set(self._acting.values()) - {asyncio.current_task()}:
+            task.cancel()
+        self._looking.close()
+        for part in (self.trials, self.pane, self.editor, self.recipes):
+            part.stop()
+
+    # What each kind of page supplies.
+
+    async def _look(self) -> None:
+        """Work out what the form would do, after a change to it."""
+        raise NotImplementedError
+
+    async def _send(self, form: FormResult, lines: list[int]) -> int:
+        """Try these rows. Gives the number of their batch."""
+        raise NotImplementedError
+
+    def _show_outlook(self) -> None:
+        raise NotImplementedError
+
+    def _origin(self) -> Input:
+        raise NotImplementedError
+
+    async def leave(self) -> None:
+        raise NotImplementedError
+
+    def _lay_out(self, title: str, first_step: QWidget) -> None:
+        self.status.setAccessibleName("How the try went")
+        self.notes.hide()
+        steps = column(first_step, (self.editor, 1), margin=10, spacing=12)
+        left = holding(column(Scrolling(steps), margin=2), "card")
+        self.rows = QSplitter(Qt.Orientation.Vertical, childrenCollapsible=False)
+        self.rows.addWidget(self.grid)
+        self.rows.addWidget(self.pane)
+        self.rows.setStretchFactor(0, 1)
+        self.rows.setSizes([400, 150])
+        trying = row(self.try_button, (self.status, 1), spacing=10)
+        self.right = column(trying, self.notes, (self.rows, 1), spacing=6)
+        halves = QSplitter(childrenCollapsible=False, handleWidth=8)
+        halves.addWidget(left)
+        halves.addWidget(holding(self.right))
+        halves.setStretchFactor(1, 1)
+        left.setMinimumWidth(_FORM_WIDTH - 20)
+        halves.setSizes([_FORM_WIDTH, 1])
+        heading = row(label(title, "heading"), (self.recipes, 1), spacing=16)
+        page = column(heading, (halves, 1), self.footer, spacing=6)
+        page.setContentsMargins(10, 6, 10, 6)
+        self.setLayout(page)
+
+    async def _act(self, action: Callable[[], Awaitable[None]]) -> None:
+        self.footer.refuse("")
+        for entry in self.findChildren(Entry):
+            entry.unflag()
+        try:
+            async with self._turn:
+                await self._settled()
+                await action()
+        except ValueError as error:
+            if not self._is_stopped:
+                self.footer.refuse(sentence(error))
+                if isinstance(error, EntryError):
+                    error.entry.flag(sentence(error.cause))
+                    error.entry.reveal()
+        finally:
+            del self._acting[action]
+            if not self._is_stopped:
+                self._looking.restart()
+
+    async def _look_after_a_pause(self) -> None:
+        await asyncio.sleep(_TYPING_PAUSE)
+        self._settings = await self.run.query(queries.CurrentSettings())
+        try:
+            form = self.editor.filled()
+            saved = form.saved
+            with_limits = self._settings.changed(saved.limits)
+            self._settings = with_limits.changed(saved.settings, saved.recipe.settings_lane)
+        except ValueError as error:
+            self.form, self._lacking = None, sentence(error)
+        else:
+            self.form, self._lacking, self.trials.recipe = form, "", saved
+        self.grid.set_answer_columns(self.editor.answer_names())
+        self._show_trials()
+        await self._look()
+        self._show_trials()
+        if self.form and self.trials.to_read_again() and not self.footer.is_refusing:
+            self.act(self._read_again)
+
+    async def _settled(self) -> None:
+        """A click can outrun what fills the form in."""
+        await self.recipes.settled()
+        await self.editor.settled()
+
+    async def _try(self) -> None:
+        form = self._filled()
+        if lines := self._lines_to_try():
+            await self.trials.note(await self._send(form, lines), lines, form.saved)
+            self.trials.last = lines
+            current = self.grid.current()
+            if current is None or current[0] not in lines:
+                self._point_at(lines[0])
+            self._show_trials()
+
+    async def _read_again(self) -> None:
+        """Rows that have succeeded with the same request are not sent."""
+        form = self._filled()
+        if lines := self.trials.to_read_again():
+            await self.trials.note(await self._send(form, lines), lines, form.saved)
+
+    async def _save_recipe(self) -> None:
+        await self.recipes.save_by_name(self._saved(self.editor.filled()), self._origin())
+
+    async def _save_recipe_file(self) -> None:
+        await self.recipes.save_to_a_file(self._saved(self.editor.filled()), self._origin())
+
+    def _filled(self) -> FormResult:
+        """The form as it is this moment. Raises EntryError."""
+        self.form = form = self.editor.filled()
+        self.trials.recipe = form.saved
+        return form
+
+    def _has_unsaved_work(self) -> bool:
+        return self.recipes.is_edited
+
+    def _saved(self, form: FormResult) -> SavedRecipe:
+        return form.to_keep
+
+    def _point_at(self, line: int) -> None:
+        self._pointed_at = line
+        self.grid.select_line(line)
+
+    def _selected(self) -> list[int]:
+        """By the user."""
+        lines = self.grid.selected_lines()
+        return [] if lines == [self._pointed_at] else lines
+
+    def _lines_to_try(self) -> list[int]:
+        return self.trials.next_lines(self._selected(), self.grid.first_lines)
+
+    def _options(self, form: FormResult) -> ReadOptions:
+        saved = form.saved
+        return ReadOptions(recipe=saved.recipe, base_url=saved.settings.get("base_url"))
+
+    def _budget_left(self) -> float | None:
+        budget, gauge = self._settings.budget, self.run.snapshot.limits.gauges.get("budget")
+        return None if budget is None else budget - (gauge.used if gauge else 0)
+
+    def _show_trials(self) -> None:
+        self.grid.show_answers(list(filter(None, map(self.trials.shown, self.trials.rows))))
+        text, is_bad = self._standing()
+        restyle(self.status, "role", "error" if is_bad else "faint")
+        self.status.setText(text if len(text) <= _LONGEST_STATUS else f"{text[:_LONGEST_STATUS]}…")
+        self.status.setToolTip(tip(text))
+        self._show_current()
+        self._show_outlook()
+
+    def _show_doubts(self, doubts: list[str]) -> None:
+        self.notes.setText("\n".join(doubt[:_LONGEST_STATUS] for doubt in doubts[:2]))
+        self.notes.setToolTip(tip("\n".join(doubts)))
+        self.notes.setVisible(bool(doubts))
+
+    def _standing(self) -> tuple[str, bool]:
+        if self.trials.last:
+            return self.trials.verdict()
+        return self._lacking or "See a few answers first. Tried rows count toward the run.", False
+
+    def _show_current(self) -> None:
+        line, cells = self.grid.current() or (None, {})
+        form, request = self.form, ("", "")
+        if form and cells:
+            try:
+                request = request_for(cells, self._options(form), self._settings, self._origin())
+            except ValueError as error:
+                request = (f"This row cannot be sent: {error}", "")
+        recipe = self.trials.recipe.recipe if self.trials.recipe else None
+        name = cells.get(recipe.id_column or "") if recipe else None
+        self.pane.show_row(
+            line,
+            str(name or (f"Row {line:,}" if line is not None else "")),
+            None if line is None else self.trials.shown(line),
+            request,
+            is_a_model=recipe is None or recipe.model is not None,
+        )
+        self._enable()
+
+    def _enable(self) -> None:
+        lines, selected = self._lines_to_try(), self._selected()
+        text = f"Try {counted(len(lines) or FEW, 'row')}"
+        if self.trials.is_a_choice(selected):
+            most = "the first " if len(selected) > MOST_TRIED else ""
+            text = f"Try {most}{counted(len(lines), 'selected row')}"
+        elif lines and set(lines) <= set(self.trials.last):
+            text += " again"
+        elif lines and self.trials.last:
+            text = f"Try {len(lines)} more"
+        self.try_button.setText(text)
+        self.try_button.setEnabled(bool(lines))
