@@ -91,7 +91,7 @@ def fields(*rows: tuple[str, QWidget | QLayout], margin_for: str = "Provider") -
         item = layout.itemAt(number, QFormLayout.ItemRole.LabelRole)
         if item and isinstance(title := item.widget(), QLabel):
             title.setMinimumWidth(title.fontMetrics().horizontalAdvance(margin_for) + 2)
-            title.setMinimumHeight(title.fontMetrics().height() + _FIELD_PADDING)
+            title.setFixedHeight(title.fontMetrics().height() + _FIELD_PADDING)
     return layout
 
 
@@ -107,10 +107,9 @@ def with_notes_below(among: QLayout, *entries: Entry) -> QBoxLayout:
 
 def in_reading_order(layout: QLayout | None) -> Iterator[QWidget]:
     """The widgets that hold no others."""
-    for item in map(layout.itemAt, range(layout.count())) if layout else ():
-        widget = item and item.widget()
-        if widget is None:
-            yield from in_reading_order(item and item.layout())
+    for item in filter(None, map(layout.itemAt, range(layout.count())) if layout else ()):
+        if (widget := item.widget()) is None:
+            yield from in_reading_order(item.layout())
         elif widget.layout() is not None:
             yield from in_reading_order(widget.layout())
         else:

@@ -134,7 +134,7 @@ class ModelForm(RecipeForm):
         """A lane that only a try has made may still hold a key that was meant for elsewhere."""
         lane, settings, keys = self._server()
         existing = self._at_hand.settings.lanes.get(lane)
-        home = existing and (existing.base_url or self.server.chosen.base_url)
+        home = (existing.base_url or self.server.chosen.base_url) if existing else None
         is_its_own = is_same_origin(home, settings["base_url"])
         return Models(settings, lane if is_its_own else _SPARE_LANE, keys)
 

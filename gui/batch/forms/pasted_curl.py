@@ -80,7 +80,8 @@ def _with_references(header: re.Match[str]) -> str:
 def _form_line(part: Part) -> str:
     if part.file is not None:
         options = {"type": part.type, "filename": part.filename}
-        stated = "".join(f";{name}={value}" for name, value in options.items() if value is not None)
+        usual = (None, "application/octet-stream", Path(part.file).name)
+        stated = "".join(f";{key}={value}" for key, value in options.items() if value not in usual)
         return f"{part.name}=@{part.file}{stated}"
     value = part.value or ""
     if value.startswith("@") or len(value.splitlines()) > 1:

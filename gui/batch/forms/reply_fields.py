@@ -16,7 +16,7 @@ from scheduler.model.masking import printable
 from scheduler.model.wording import counted
 from scheduler.providers.column_checks import header_named
 
-LARGEST_REPLY = 2**20  # characters
+LARGEST_REPLY = 2**19  # characters
 _MOST_KEYS, _MOST_ITEMS = 200, 20  # of one object, and of one list
 _OPENED_AT_FIRST = 120  # rows
 _DEEPEST = 20

@@ -1,5 +1,6 @@
 """The forms for rows that become HTTP requests, and for files that hold their own."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -93,8 +94,15 @@ class RequestForm(RecipeForm):
 
     shows = ("base_url", "headers")
 
-    def __init__(self, blanks: Blanks | None = None, *, has_columns: bool = True) -> None:
+    def __init__(
+        self,
+        blanks: Blanks | None = None,
+        run_has_jobs: Callable[[], bool] = bool,
+        *,
+        has_columns: bool = True,
+    ) -> None:
         super().__init__()
+        self._run_has_jobs = run_has_jobs
         blanks = blanks or Blanks()
         value = "{{column}}" if has_columns else "1"
         self.main = self.url = _UrlLine("URL", blanks, f"https://api.example.com/items/{value}")
@@ -120,6 +128,7 @@ class RequestForm(RecipeForm):
         self._url_entry, self._body_entry = Entry(self.url), Entry(self.body)
         self._content_type: str | None = None  # that a recipe states with no header
         self._lanes_with_headers: set[str] = set()
+        self._laneless_host: str | None = None  # of a recipe that gives the run its headers
         self.lay_out(
             fields(
                 ("URL", self._url_entry),
@@ -152,6 +161,8 @@ class RequestForm(RecipeForm):
         self.base_url.setText(saved.settings.get("base_url") or "")
         self.allow_empty.setChecked(saved.recipe.allow_empty_cells)
         self._url_entry.explain("")
+        is_laneless = saved.recipe.lane is None and saved.settings.get("headers")
+        self._laneless_host = _host_in(saved) if is_laneless else None
 
     def filled(self) -> Filled:
         url = self.url.needed("a URL").strip()
@@ -170,17 +181,17 @@ class RequestForm(RecipeForm):
         with blamed_on(self.url):
             host = _host_of(url)
         # Once a try has given a lane headers, only that lane's settings can take them away.
-        if host and (fixed or host in self._lanes_with_headers):
+        may_have_some = host in self._lanes_with_headers and self._run_has_jobs()
+        if host and host != self._laneless_host and (fixed or may_have_some):
             recipe.lane = host
             self._lanes_with_headers.add(host)
         return Filled(recipe, {**_base_url(self.base_url), "headers": fixed})
 
     def lane_of(self, saved: SavedRecipe) -> str | None:
-        with suppress(ValueError):
-            if (host := _host_of(saved.recipe.url or "")) and host == saved.recipe.lane:
-                self._lanes_with_headers.add(host)
-                return host
-        return None
+        host = _host_in(saved) if saved.settings.get("headers") else None
+        if host and host == saved.recipe.lane:
+            self._lanes_with_headers.add(host)
+        return host
 
     def _show_request(self, recipe: Recipe, fixed: dict[str, str]) -> None:
         if recipe.method and self.method.findData(recipe.method) < 0:
@@ -196,6 +207,12 @@ class RequestForm(RecipeForm):
         help = self._body_help[self.body_kind.currentData()]
         self.body.setPlaceholderText(help)
         self.body.setAccessibleDescription(help)
+
+
+def _host_in(saved: SavedRecipe) -> str | None:
+    with suppress(ValueError):
+        return _host_of(saved.recipe.url or "")
+    return None
 
 
 def _host_of(url: str) -> str | None:

@@ -46,7 +46,8 @@ class RowOptions(QWidget):
         watch(self, self.changed.emit)
 
     def summary(self) -> str:
-        name, lane = self._has_template and self.id_column.column(), self.lane.text().strip()
+        name = self.id_column.column() if self._has_template else None
+        lane = self.lane.text().strip()
         return " · ".join(filter(None, (name and f"Id: {name}", lane and f"Lane: {lane}")))
 
     def suit(self, *, has_template: bool, has_replies: bool) -> None:

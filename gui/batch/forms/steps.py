@@ -70,7 +70,7 @@ class Steps(QWidget):
         if kind == MODEL:
             made = ModelForm(self._run, self._blanks, self._at_hand)
         elif kind == REQUEST:
-            made = RequestForm(self._blanks)
+            made = RequestForm(self._blanks, lambda: bool(self._run.snapshot.counts.total))
         elif kind == COMMAND:
             made = CommandForm(self._blanks)
         else:
