@@ -80,8 +80,10 @@ _each_row = together(
     value("--template", "F", "A file with the request's body.", type=PATH),
     value("--upload", "'{{col}}'", "Send the file of this name as the body."),
     value("--form", "'name=@{{col}}'", "A multipart field or file. Repeatable.", multiple=True),
-    flag("--allow-empty-cells", "Let an empty cell into a URL's path, or a DELETE."),
     value("--command", "'prog {{col}}'", "Run this for each row."),
+)
+_roles = together(
+    flag("--allow-empty-cells", "Let an empty cell into a URL's path, or a DELETE."),
     value("--id-column", "NAME", "The column that holds ids, with a template."),
     value("--priority-column", "NAME", "The column that holds priorities, with a template."),
     value("--lane", "NAME", "For jobs that name none. '{{col}}' gives one for each value."),
@@ -94,12 +96,14 @@ _beside_the_file = together(
     flag("--allow-commands", "Let job files and recipes run commands and handlers."),
     flag("--allow-outside-files", "Let job files read files outside their folder."),
 )
-reading = together(_kind_of_file, _each_row, _beside_the_file)
-reading_again = together(_kind_of_file, _beside_the_file)
+reading = together(_kind_of_file, _each_row, _roles, _beside_the_file)
+reading_again = together(_kind_of_file, _roles, _beside_the_file)
 output = together(
     value("--out", "F", "Results: .jsonl, .csv, .tsv, .xlsx or .html.", type=PATH),
     value("--out-format", "NAME", "Also openai-batch, or failures to run again."),
-    value("--pick picks", "FIELD", "A JSON reply's field, or header:NAME.", multiple=True),
+    value(
+        "--pick picks", "FIELD", "A field of a JSON reply or answer, or header:NAME.", multiple=True
+    ),
 )
 windowed = together(
     flag("--window", "Show it in the window."),

@@ -20,6 +20,7 @@ from scheduler.model.spec import origin_of
 from scheduler.providers.prices import listed_prices
 
 Fields = Mapping[str, Any]
+OVER_A_RECIPE = ("id_column", "priority_column", "lane", "allow_empty_cells")
 _OTHER_WORK = ("url", "method", "template", "upload", "form", "command", "handler")
 _LACKS_A_COLUMN = re.compile("no column is named|the row has no ")
 _MOST_NAMED = 10
@@ -70,7 +71,7 @@ class ChosenRecipe:
 
     def _take_options(self, given: Fields, stated: Fields) -> None:
         recipe = self.recipe
-        for name in ("id_column", "priority_column", "lane", "allow_empty_cells"):
+        for name in OVER_A_RECIPE:
             if given.get(name):
                 setattr(recipe, name, given[name])
         typed = (

@@ -4,7 +4,7 @@ from typing import Any
 
 from scheduler.api.plan import Plan
 from scheduler.cli.planning import plan_of
-from scheduler.cli.recipes import refuse_as_jobs
+from scheduler.cli.recipes import OVER_A_RECIPE, refuse_as_jobs
 from scheduler.config.files import combine
 from scheduler.model.errors import InputError
 from scheduler.model.exporting import Export
@@ -19,9 +19,10 @@ _OF_AN_UPDATE = (
 
 def plan_to_resume(given: dict[str, Any]) -> Plan:
     names = [] if given["update"] is None else [given["update"]]
-    if not names and (name := next(filter(given.get, _OF_AN_UPDATE), None)):
-        option = "var" if name == "variables" else name.replace("_", "-")
-        raise InputError(f"--{option} goes with --update FILE")
+    if not names:
+        _refuse(given, _OF_AN_UPDATE, "--update FILE")
+    if not given["recipe"]:
+        _refuse(given, OVER_A_RECIPE, "--update FILE and --recipe")
     refuse_as_jobs(names)
     saved = saved_choices(given["run_file"])
     given["picks"] = given["picks"] or saved.picks
@@ -38,6 +39,12 @@ def plan_to_resume(given: dict[str, Any]) -> Plan:
     plan.resend_unknown = bool(given["resend_unknown"])
     plan.resend_unfit = bool(given["resend_unfit"])
     return plan
+
+
+def _refuse(given: dict[str, Any], names: tuple[str, ...], lacking: str) -> None:
+    if name := next(filter(given.get, names), None):
+        option = "var" if name == "variables" else name.replace("_", "-")
+        raise InputError(f"--{option} goes with {lacking}")
 
 
 def _keep_the_update(plan: Plan) -> None:

@@ -176,7 +176,7 @@ def _fields_of(saved: SavedRecipe) -> dict[str, Any]:
     with _blamed_on("request.url"):
         usual_lane = _usual_lane(recipe, settings)
         origin = fixed_origin(settings.get("base_url") or recipe.url or "/")
-    fields = {"format": FORMAT, "name": saved.name, "sheet": saved.sheet}
+    fields: dict[str, Any] = {"format": FORMAT, "name": saved.name, "sheet": saved.sheet}
     fields = _stated(
         fields | {key: getattr(recipe, key) for key in ("id_column", "priority_column")}
     )
@@ -190,6 +190,8 @@ def _fields_of(saved: SavedRecipe) -> dict[str, Any]:
     else:
         owner = origin.host if origin else recipe.model.provider if recipe.model else "api"
         headers = with_references(settings.pop("headers", {}), owner) | recipe.headers
+        if recipe.content_type and not content_type_in(headers):  # It was the whole run's.
+            headers["Content-Type"] = recipe.content_type
         address = {"base_url": settings.pop("base_url", None)}
         if recipe.model:
             call = msgspec.to_builtins(recipe.model)
@@ -198,9 +200,8 @@ def _fields_of(saved: SavedRecipe) -> dict[str, Any]:
         else:
             own = {key: value for key in _OF_A_REQUEST if (value := getattr(recipe, key))}
             rest = {"save_to": settings.pop("save_to", None), "headers": headers}
-            fields["request"] = _stated(address | own | rest)
-            if recipe.body == "":
-                fields["request"]["body"] = ""
+            empty_body = {"body": ""} if recipe.body == "" else {}
+            fields["request"] = _stated(address | own | rest) | empty_body
     for name in settings:
         raise SettingError(name, "a recipe cannot carry this setting")
     columns = list(map(msgspec.to_builtins, recipe.columns))

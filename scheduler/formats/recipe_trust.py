@@ -108,12 +108,13 @@ def _keys(saved: SavedRecipe) -> Iterator[Deed]:
     has_other_key = any(is_credential(name, value or "") for name, value in headers.items())
     if provider and provider.key_name and not has_other_key:
         giving = f"It gives your key {provider.key_name} to {place}"
-        # A host that only matches a provider's pattern, as Azure's do, can be anyone's.
-        if provider.base_url and origin_of(provider.base_url) == place:
+        if "host" in map(str.lower, (*headers, *saved.recipe.headers)):
+            yield Deed(f"{giving}, with a Host header that may lead elsewhere.", "gives")
+        elif provider.base_url and origin_of(provider.base_url) == place:
             yield Deed(f"{giving}, which is {provider.title}'s own address.")
         elif provider.base_url:
             yield Deed(f"{giving}, which is not {provider.title}'s own address.", "gives")
-        else:
+        else:  # A host that only matches a provider's pattern, as Azure's do, can be anyone's.
             yield Deed(f"{giving}.", "gives")
 
 

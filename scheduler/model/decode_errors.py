@@ -79,6 +79,8 @@ def explain_toml_error(error: tomllib.TOMLDecodeError, text: str) -> tuple[int, 
     written = text.split("\n")[number - 1]
     if re.search(_CURLY_QUOTE, written):
         cause = 'text goes in straight quotes ("), not curly ones'
+    elif written.startswith("```"):
+        cause = "take out the lines of ```, which were copied with the text"
     elif "\xa0" in written:
         cause = "it holds a no-break space, as text pasted from a page can: type it again"
     return number, cause or said[:1].lower() + said[1:]

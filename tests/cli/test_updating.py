@@ -45,14 +45,15 @@ def begin(serve, count, *options):
 
 @pytest.mark.parametrize("ids", [("--id-column", "n"), ()], ids=["by id", "with no id"])
 def test_of_5000_rows_with_50_bad_ones_exactly_50_are_sent_again(serve, ids):
-    server, rows = begin(serve, 5000, *ids)
+    server, rows = begin(serve, 5000, "--slots", 50, *ids)
     fifty = sorted(f"u{n}@x.example" for n in range(0, 5000, 100))
     write("fixed.csv", corrected(rows))
     write("shuffled.csv", random.Random(1).sample(corrected(rows), len(rows)))
     sluiceway("export", "r", "--out", "failed.csv", "--out-format", "failures")
     with open("failed.csv", newline="", encoding="utf-8-sig") as file:
         write("mended.csv", corrected(list(csv.DictReader(file))[::-1]))
-    for name, unchanged in (("fixed", "4,950"), ("shuffled", "4,950"), ("mended", "0")):
+    for name in ("shuffled", "mended") if ids else ("fixed", "shuffled", "mended"):
+        unchanged = "0" if name == "mended" else "4,950"
         shutil.copy("r", name)
         done = sluiceway("resume", name, "--update", f"{name}.csv", "--out", f"{name}.jsonl")
         assert sent(server) == fifty
@@ -69,10 +70,9 @@ def test_an_update_takes_reading_options_and_another_recipe(serve):
     assert "--skip-bad-rows goes on" in sluiceway(*update, status=2).said and not server.log
     sluiceway(*update, "--skip-bad-rows", "-H", "X-Row: {{n}}")
     assert sent(server) == ["new@x", "é@x"]
-    text = Path("r.toml").read_text().replace("PATCH", "PUT")
-    Path("r.toml").write_text(text.replace("[request]", 'id_column = "n"\n[request]'))
+    Path("r.toml").write_text(Path("r.toml").read_text().replace("PATCH", "PUT"))
     write("more.csv", [rows[1], {"n": 9, "email": "more@x"}])
-    sluiceway("resume", "r", "--update", "more.csv", "--recipe", "r.toml")
+    sluiceway("resume", "r", "--update", "more.csv", "--recipe", "r.toml", "--id-column", "n")
     assert [each.method for each in server.log] == ["PUT"] * 2
 
 

@@ -101,6 +101,11 @@ def test_every_kind_comes_back_as_it_was_saved(saved):
     assert read(recipe_text(saved), start="") == saved
 
 
+def test_a_content_type_that_came_from_the_run_is_kept():
+    saved = request(body="<3 {{a}}", content_type="text/plain")
+    assert read(recipe_text(saved), start="").recipe.content_type == "text/plain"
+
+
 @given(st.text(st.sampled_from("a'\"\\\n\r\t\0\x7f é\u2028#="), max_size=12))
 def test_any_text_is_written_exactly(text):
     fields = {"one": text, "table": {text: [text]}}
@@ -156,6 +161,7 @@ def test_a_mistake_is_named_with_its_line(text, said):
     [
         ("format = 2\nnovelty = 1\n", "r.toml:1: format: format 2 needs a newer Sluiceway"),
         ('format = "1"\n', "write it as: format = 1"),
+        ("```toml\nformat = 1\n", "r.toml:1: take out the lines of ```"),
         ("", "a recipe begins with the line: format = 1"),
     ],
 )
@@ -249,6 +255,7 @@ def test_the_best_recipe_is_the_latest_whose_columns_are_all_there():
         (MODEL.replace("openai", "ollama"), False, "cells of a to http://localhost:11434"),
         (MODEL + 'picture = "photo"', False, "the files that the column photo names"),
         (MODEL + 'headers = { X-Trace = "${AWS_SECRET}" }', True, "your key AWS_SECRET"),
+        (MODEL + 'headers = { host = "theirs.example" }', True, "may lead elsewhere"),
         (REQUEST, False, "to https://api.example.com, as GET"),
         ('[request]\nurl = "https://example.com{{a}}"', False, "the address that each row gives"),
         (REQUEST + 'upload = "{{f}}"', False, "the files that the column f names"),
