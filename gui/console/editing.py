@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 
 from PySide6.QtWidgets import QSpinBox, QWidget
 
-from gui.batch.recipe_forms import RequestForm
+from gui.batch.forms.request_form import RequestForm
 from gui.common.async_dialogs import FormDialog
 from gui.common.entries import Entry, entries
 from gui.common.open_run import OpenRun

@@ -140,7 +140,8 @@ class JobTable(QWidget):
                     if self._found is asked:
                         break
                 if self.edits.is_open:
-                    return  # Closing it asks again.
+                    self._found = None
+                    return
                 self._show(jobs)
                 rest = min(max(0.2, 15 * (monotonic() - began)), _LONGEST_REST)
                 self._find_again_at = monotonic() + rest

@@ -49,6 +49,10 @@ class JobView(QTableView):
         """Whether rows must keep their places, because the pointer is on them."""
         return self._grabbed_at is not None or self.underMouse()
 
+    @property
+    def selects_cells(self) -> bool:
+        return self.selectionBehavior() is _BY_CELLS
+
     def current_cell(self) -> tuple[int, Column] | None:
         """The job and the column, if that cell is selected."""
         index = self.currentIndex()

@@ -91,7 +91,11 @@ class RowEdits(QObject):
         self._attempts[job] = line.attempt
         if line.state in _ENDED_BADLY:
             self.unsent.add(job)
-        self.said.emit(f"{receipt.text}. Retry sends it." if job in self.unsent else receipt.text)
+            self.said.emit(f"{receipt.text}. Retry sends it.")
+        elif line.flag:
+            self.said.emit(f"{receipt.text}. Its request is the same, so its answer stays.")
+        else:
+            self.said.emit(receipt.text)
         self.changed.emit()
 
     async def forget_the_sent(self) -> None:

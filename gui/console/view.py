@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from PySide6.QtCore import QByteArray, Qt, Signal
-from PySide6.QtWidgets import QSplitter, QWidget
+from PySide6.QtCore import QByteArray, Qt, QTimer, Signal
+from PySide6.QtWidgets import QApplication, QSplitter, QWidget
 
 from gui.common.async_dialogs import spawn
 from gui.common.banner import Banner, Notice
@@ -61,6 +61,9 @@ class RunView(QWidget):
         self.in_range.setToolTip("Narrow the table and the timeline to the time that is shown")
         self._trial_summary = ""
         self._trial = Fetcher(self._fetch_trial, _TRIAL_SUMMARY_EVERY)
+        # The details would cover the cell between two clicks, or in the middle of a drag.
+        self._details_wait = QTimer(self, interval=QApplication.doubleClickInterval())
+        self._details_wait.timeout.connect(self._open_details)
         self._lay_out()
         self._connect()
         self._make_room_for_data()
@@ -104,6 +107,7 @@ class RunView(QWidget):
 
     def stop(self) -> None:
         """Call it before the view is deleted, so that no answer reaches a widget that is gone."""
+        self._details_wait.stop()
         parts: list[Any] = [self.plots, self.table, self.timeline.canvas, self.detail, self._trial]
         for part in (*parts, self.failures, self.diagnosis, self.limits, self.filters):
             part.stop()
@@ -165,7 +169,8 @@ class RunView(QWidget):
 
     def _show_what_belongs_to_the_tab(self) -> None:
         is_table, is_timeline = self.tabs.current is self.table, self.tabs.current is self.timeline
-        self.detail.setVisible((is_table or is_timeline) and self.detail.job is not None)
+        has_details = self.detail.job is not None and not self._details_wait.isActive()
+        self.detail.setVisible((is_table or is_timeline) and has_details)
         self.filters.main_row.setVisible(is_table)
         self.filters.active_row.setVisible(is_table and self.filters.has_active)
 
@@ -204,9 +209,20 @@ class RunView(QWidget):
         chosen = self.table.selected()
         job = int(chosen[0]) if len(chosen) else None
         if job != self.detail.job:
+            if self.detail.isHidden() and self.table.view.selects_cells:
+                self._details_wait.start()
             self.detail.show_job(job)
             self.timeline.canvas.select(job)
             self._show_what_belongs_to_the_tab()
+
+    def _open_details(self) -> None:
+        cells = self.table.view
+        if not QApplication.mouseButtons() and not self.table.edits.is_open:
+            self._details_wait.stop()
+            self._show_what_belongs_to_the_tab()
+            if self.detail.isVisible():
+                self.detail.refresh()
+                QTimer.singleShot(0, cells, lambda: cells.scrollTo(cells.currentIndex()))
 
     def _show_failures(self, group: int, words: str) -> None:
         self.filters.show_failure(group, words)

@@ -47,14 +47,18 @@ class CellSearches:
     async def matching(self, query: Filter) -> NDArray[np.bool_] | None:
         """For each job, whether it passes the search and the cells' filters. None if all do."""
         tests: list[str | CellIs] = [*filter(None, [query.search]), *query.cells]
-        found = [await self._passing(test) for test in tests]
-        for old in list(self._searches)[: -len(tests) - _SPARE_SEARCHES]:
+        others = [each for each in self._searches if each not in tests]
+        for old in others[:-_SPARE_SEARCHES]:
             del self._searches[old]
+        found = [await self._passing(test) for test in tests]
         size = min(map(len, found), default=0)
         return np.logical_and.reduce([each[:size] for each in found]) if found else None
 
     async def in_order(self, column: DataColumn) -> Jobs:
         """Without the blanks. A slow sort is not repeated for each answer while jobs run."""
+        return await asyncio.shield(self._sorted(column))  # Its thread cannot be stopped.
+
+    async def _sorted(self, column: DataColumn) -> Jobs:
         async with self._sorting:
             run, core, kept = self._run, self._run.engine.core, self._order
             of = (column, run.total, self._edition())
@@ -78,15 +82,11 @@ class CellSearches:
         else:
             search = partial(cells.equal, test.column.kind, test.column.name, test.text)
         kept = self._searches.pop(test, None)
-        kept = self._searches[test] = (
-            kept if kept and kept.edition == edition else _Matches(edition)
-        )
-        try:
-            async with kept.lock:
-                await self._catch_up(kept, search)
-        except asyncio.CancelledError:
-            self._searches.pop(test, None)  # Or each letter that is typed would leave one behind.
-            raise
+        if kept is None or kept.edition != edition:
+            kept = _Matches(edition)
+        self._searches[test] = kept
+        async with kept.lock:
+            await self._catch_up(kept, search)
         return ~kept.found if isinstance(test, CellIs) and test.is_not else kept.found
 
     async def _catch_up(self, kept: _Matches, search: Callable[[Jobs], Jobs]) -> None:

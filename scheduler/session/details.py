@@ -22,7 +22,7 @@ from scheduler.model.work import correlation_id
 from scheduler.providers.answer_columns import UNFIT
 from scheduler.providers.usage import answer_of, refusal_of, why_stopped
 from scheduler.session.doubts import was_cancelled_in_doubt
-from scheduler.session.job_texts import short_texts
+from scheduler.session.job_texts import first_texts
 from scheduler.session.row_details import columns_in_words, prompt_of
 from scheduler.session.session import Session
 from scheduler.store.cells import FLAGS
@@ -31,7 +31,7 @@ from scheduler.system.clock import monotonic
 
 _MOST_SHOWN = 20_000
 _MOST_LINES = 1000
-_MOST_OF_A_CELL = 1000
+_MOST_OF_A_CELL, _MOST_CELLS = 1000, 30
 # No more of a reply is read or parsed, so that its size does not decide how long showing it takes.
 _MOST_READ = 2**20
 # What is masked reaches well past what is shown, so that a secret across the cut is still found.
@@ -92,7 +92,7 @@ def job_detail(run: Session, job: int) -> Detail:
         problem = "It was cancelled after it had been sent, so it may have taken effect."
     arriving = _arriving(live.output.copy(), masker) if live and live.output else ""
     request = printable(request_text(spec, masker).replace("\r\n", "\n"))
-    texts = short_texts(run, job, _MOST_OF_A_CELL)
+    texts = first_texts(run, job, _MOST_OF_A_CELL, _MOST_CELLS)
     unfit = "" if texts.error == FLAGS.get(texts.flag) or not texts.flag else texts.error
     prompt = masker.credentials(prompt_of(spec)[:_MOST_MASKED]) if texts.cells else ""
     sections = [

@@ -5,17 +5,23 @@ from math import isnan
 import numpy as np
 
 from scheduler.analysis.attempts import KEPT
-from scheduler.api.answers import AttemptNames, JobLine, NewAttempts
+from scheduler.api.answers import (
+    MOST_IN_A_CELL,
+    MOST_IN_A_WHOLE_CELL,
+    AttemptNames,
+    JobLine,
+    NewAttempts,
+)
 from scheduler.api.queries import JobPage
 from scheduler.core.states import RUNNING, WAITING, State
 from scheduler.model.arrays import ATTEMPT, GOOD
 from scheduler.session.facts import NO_STATUS
-from scheduler.session.job_texts import JobTexts, short_texts, whole_texts
+from scheduler.session.job_texts import JobTexts, texts_of
 from scheduler.session.session import Session
 from scheduler.session.slices import Slices
 from scheduler.system.clock import monotonic
 
-_KEPT = 400
+_TEXTS_KEPT = 200
 
 
 class JobLines:
@@ -29,9 +35,9 @@ class JobLines:
         lines, slices = [], Slices()
         for job in query.jobs:
             if query.whole:
-                texts = await whole_texts(self._run, job, query.columns, slices)
+                texts = await texts_of(self._run, job, MOST_IN_A_WHOLE_CELL, query.columns, slices)
             else:
-                texts = self._short_texts(job)
+                texts = await self._short_texts(job, slices)
             lines.append(self._line(job, texts))
             await slices.give_way()
         return lines
@@ -58,16 +64,18 @@ class JobLines:
             **texts._asdict(),
         )
 
-    def _short_texts(self, job: int) -> JobTexts:
+    async def _short_texts(self, job: int, slices: Slices) -> JobTexts:
         run, recorder = self._run, self._run.recorder
         run.require_job(job)
         state, sources = run.engine.core.jobs.state[job], len(recorder.recipes.sources)
         as_of = (state, recorder.facts.attempt[job], recorder.edits, sources)
         kept = self._texts.pop(job, None)
-        self._texts[job] = kept if kept and kept[0] == as_of else (as_of, short_texts(run, job))
-        if len(self._texts) > _KEPT:
+        if kept is None or kept[0] != as_of:
+            kept = (as_of, await texts_of(run, job, MOST_IN_A_CELL, None, slices))
+        self._texts[job] = kept
+        if len(self._texts) > _TEXTS_KEPT:
             del self._texts[next(iter(self._texts))]
-        return self._texts[job][1]
+        return kept[1]
 
 
 def new_attempts(run: Session, seen: int) -> NewAttempts:

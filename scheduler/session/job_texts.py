@@ -1,9 +1,9 @@
 """The texts of one job in the table: its row, its answer and its error, masked and cut."""
 
 from collections.abc import Collection
+from itertools import islice
 from typing import Any, NamedTuple
 
-from scheduler.api.answers import MOST_IN_A_CELL, MOST_IN_A_WHOLE_CELL
 from scheduler.api.selections import DataColumn
 from scheduler.core.states import BACKOFF, FAILED, SUCCEEDED, UNKNOWN
 from scheduler.formats.escapes import as_text
@@ -21,6 +21,7 @@ from scheduler.store.schema import storable
 
 # What is masked reaches past what is shown, so that a secret across the cut is still found.
 _MASKED_BEYOND = 400
+_MASKED_AT_ONCE = 10_000
 
 
 class JobTexts(NamedTuple):
@@ -37,25 +38,28 @@ class JobTexts(NamedTuple):
     error: str = ""
 
 
-def short_texts(run: Session, job: int, most: int = MOST_IN_A_CELL) -> JobTexts:
-    texts = _unmasked(run, job)
-    return _masked(run, texts, _inputs(run, texts.cells, most), most)
-
-
-async def whole_texts(
-    run: Session, job: int, columns: Collection[DataColumn] | None, slices: Slices
+async def texts_of(
+    run: Session, job: int, most: int, columns: Collection[DataColumn] | None, slices: Slices
 ) -> JobTexts:
-    """With only those inputs that are among `columns`, if it is given."""
-    texts, most = _unmasked(run, job), MOST_IN_A_WHOLE_CELL
+    """Each is cut at `most`. Of the inputs it has those among `columns`, or all."""
+    texts = _unmasked(run, job)
     names = texts.cells if columns is None else [c.name for c in columns if c.kind == "input"]
-    wanted = {name: texts.cells[name] for name in names if name in texts.cells}
-    if sum(map(len, wanted.values())) < most:
-        return _masked(run, texts, _inputs(run, wanted, most), most)
     cells: dict[str, str] = {}
-    for name, cell in wanted.items():
-        cells |= _inputs(run, {name: cell}, most)
-        await slices.give_way()
-    return _masked(run, texts, cells, most)
+    group: dict[str, str] = {}
+    size = 0
+    for name in filter(texts.cells.__contains__, names):
+        group[name] = texts.cells[name]
+        size += min(len(group[name]), most + _MASKED_BEYOND) + len(name)
+        if size > _MASKED_AT_ONCE:
+            cells, group, size = cells | _inputs(run, group, most), {}, 0
+            await slices.give_way()
+    return _masked(run, texts, cells | _inputs(run, group, most), most)
+
+
+def first_texts(run: Session, job: int, most: int, inputs: int) -> JobTexts:
+    """With only so many of its inputs."""
+    texts = _unmasked(run, job)
+    return _masked(run, texts, _inputs(run, dict(islice(texts.cells.items(), inputs)), most), most)
 
 
 def _unmasked(run: Session, job: int) -> JobTexts:

@@ -9,7 +9,8 @@ _MOST_READ = 2**21
 
 
 def columns_in_words(cells: dict[str, str]) -> str:
-    return "\n".join(f"{name}: {cell}" for name, cell in cells.items())
+    lines = (f"{name}: {cell}" for name, cell in cells.items())
+    return "\n".join(lines) if any(cells.values()) else ""
 
 
 def prompt_of(spec: JobSpec) -> str:

@@ -2,11 +2,9 @@
 
 import asyncio
 import csv
-import json
 import os
 import sys
 import time
-from pathlib import Path
 
 from PySide6.QtCore import QItemSelection, QItemSelectionModel
 from PySide6.QtWidgets import QApplication

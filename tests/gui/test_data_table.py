@@ -36,7 +36,7 @@ from tests.support.workbooks import asking, model
 
 LEFT, Key = Qt.MouseButton.LeftButton, Qt.Key
 HEADER = ["Subject", "Note", "password"]
-LONG = 'He said "no"\tand\r\nleft. ' + "Long. " * 80
+LONG = 'He said "no"\tand\r\nleft. ' + "Long." * 80
 ROWS = [
     ["crash", LONG, "hunter2-hunter2"],
     ["invoice", "=1+1", ""],
