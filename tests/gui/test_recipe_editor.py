@@ -411,6 +411,35 @@ def test_a_running_runs_recipe_keeps_its_key_when_it_is_changed(editing, serve):
     assert [each.headers["authorization"] for each in server.log] == ["Bearer typed-key"] * 2
 
 
+def test_a_file_of_requests_is_sent_as_it_is_and_can_get_columns_back(editing, serve):
+    server = serve(lambda _: Reply(200, {"size": 3}))
+
+    async def scene(editor, run):
+        Path("in.csv").write_text("url\n/a\n")
+        editor.form.prompt.setText("For other data")
+        editor.set_data([], [], None, True)
+        editor.form.base_url.setText(server.url)
+        editor.add_picked_column("size")
+        [row] = await run.query(queries.BatchRows(await try_row(editor, run)))
+        assert row.answer.cells == {"size": 3}
+        editor.set_data(COLUMNS, [ROW], None, False)
+        assert editor.form.prompt.text() == "For other data"
+
+    editing(scene)
+
+
+def test_a_recipes_hidden_keys_do_not_follow_it_to_another_server(editing):
+    hidden = {"headers": {"X-Key": "${TEAM_KEY}"}, "token_command": ["login"], "retries": 1}
+
+    async def scene(editor, run):
+        settings = {"base_url": "http://127.0.0.1:9", **hidden}
+        editor.show_recipe(SavedRecipe(recipe=asking("openai-compatible"), settings=settings))
+        choose(editor.form.server.provider, "ollama")
+        assert editor.filled().to_keep.settings.keys() == {"provider", "base_url", "retries"}
+
+    editing(scene)
+
+
 def test_blanks_are_marked_and_a_missing_column_is_named(editing):
     def marks(field):
         formats = field.document().firstBlock().layout().formats()

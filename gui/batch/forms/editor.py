@@ -15,7 +15,7 @@ from gui.batch.forms.lane_changes import LaneChanges
 from gui.batch.forms.model_form import ModelForm
 from gui.batch.forms.prices import Priced
 from gui.batch.forms.request_form import RequestForm, WholeRequests
-from gui.batch.forms.server_fields import key_names_in
+from gui.batch.forms.server_fields import is_same_origin, key_names_in
 from gui.batch.forms.steps import Steps
 from gui.common.async_dialogs import spawn
 from gui.common.entries import blamed_on
@@ -152,7 +152,11 @@ class RecipeEditor(Steps):
             with blamed_on(self.form.main):
                 made = model_recipe(recipe.model, columns)
             recipe.url, recipe.body = made.url, made.body
-        return filled._replace(settings=self._carried() | filled.settings)
+        carried, address = self._carried(), filled.settings.get("base_url")
+        home = self._shown.settings.get("base_url")
+        if home and not is_same_origin(home, address):
+            carried.pop("token_command", None)  # Its key is for the recipe's own address.
+        return filled._replace(settings=carried | filled.settings)
 
     def _carried(self) -> dict[str, Any]:
         """A recipe's settings that have no field here."""

@@ -37,9 +37,10 @@ class ModelForm(RecipeForm):
 
     def __init__(self, run: OpenRun, blanks: Blanks, at_hand: AtHand) -> None:
         super().__init__()
-        self._at_hand, self._shows_everything = at_hand, False
+        self._at_hand = at_hand
+        self._shows_everything = self._list_was_open = False
         self.server, self.model = ServerFields(at_hand), ModelBox(run, self._question)
-        self.main = self.prompt = TemplateText("Prompt", blanks, _PROMPT_HINT, 4, code=False)
+        self.main = self.prompt = TemplateText("Prompt", blanks, _PROMPT_HINT, 3, code=False)
         self.system = TemplateText(
             "Instructions", blanks, "The system text, sent with each row", code=False
         )
@@ -72,6 +73,10 @@ class ModelForm(RecipeForm):
         for edit in (self.server.address, self.server.key):
             edit.textChanged.connect(self.model.forget)
         self.server.provider.currentIndexChanged.connect(self._take_provider)
+        self.server.provider.highlighted.connect(self._note_open_list)
+        self.server.provider.activated.connect(self._ask_for_the_address)
+        for edit in (self.server.address, self.server.key):
+            edit.returnPressed.connect(edit.focusNextChild)
         self.server.typed.connect(self.model.fetch)
         self.server.suggest()
         self._show_address()
@@ -148,7 +153,17 @@ class ModelForm(RecipeForm):
 
     def _take_provider(self) -> None:
         self.model.forget()
+        self.headers.clear()  # They may hold the other provider's key, out of sight.
         self._show_address()
+
+    def _note_open_list(self) -> None:
+        self._list_was_open = self.server.provider.view().isVisible()
+
+    def _ask_for_the_address(self) -> None:
+        """Not for the arrow keys, which may only be passing this provider."""
+        if self._list_was_open and not self.server.address.text():
+            self.server.address.setFocus()
+        self._list_was_open = False
 
     def _show_address(self) -> None:
         is_shown = self._shows_everything or self.server.shows_address

@@ -61,7 +61,7 @@ class Steps(QWidget):
             column(columns, self.columns, spacing=GAP),
             column(limits, self.limits, self.prices, self.limits.more, spacing=GAP),
             None,
-            spacing=12,
+            spacing=10,
         )
         self.setLayout(self._steps)
 
