@@ -81,7 +81,7 @@ class Fold(QWidget):
         self.toggle.setCheckable(True)
         self.toggle.setAutoDefault(False)
         self.toggle.toggled.connect(self._show)
-        self.toggle.clicked.connect(lambda is_open: is_open and scroll_to(self))
+        self.toggle.clicked.connect(lambda is_open: scroll_to(self) if is_open else None)
         self._show(False)
 
     def _show(self, is_open: bool) -> None:

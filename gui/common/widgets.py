@@ -4,7 +4,7 @@ import html
 from collections.abc import Callable, Iterable, Sequence
 
 from PySide6.QtCore import QRectF, QSize, Qt
-from PySide6.QtGui import QAction, QFont, QFontDatabase, QPainter, QPaintEvent
+from PySide6.QtGui import QAction, QDragEnterEvent, QFont, QFontDatabase, QPainter, QPaintEvent
 from PySide6.QtWidgets import (
     QBoxLayout,
     QComboBox,
@@ -102,8 +102,21 @@ def scaled_font(widget: QWidget, scale: float, weight: QFont.Weight | None = Non
     return font
 
 
+def _leaves_to_the_window(event: QDragEnterEvent) -> bool:
+    """A dropped file is to be opened, and a field would only type its name."""
+    if has_files := any(url.isLocalFile() for url in event.mimeData().urls()):
+        event.ignore()
+    return has_files
+
+
+class _Line(QLineEdit):
+    def dragEnterEvent(self, event: QDragEnterEvent) -> None:
+        if not _leaves_to_the_window(event):
+            super().dragEnterEvent(event)
+
+
 def line(name: str, hint: str = "", text: str = "") -> QLineEdit:
-    made = QLineEdit(text)
+    made = _Line(text)
     made.setAccessibleName(name)
     made.setPlaceholderText(hint)
     return made
@@ -115,14 +128,20 @@ def code_font() -> QFont:
     return font
 
 
-class _TextArea(QPlainTextEdit):
+class TextArea(QPlainTextEdit):
+    """A field of several lines."""
+
+    def dragEnterEvent(self, event: QDragEnterEvent) -> None:
+        if not _leaves_to_the_window(event):
+            super().dragEnterEvent(event)
+
     def sizeHint(self) -> QSize:
         """Beside wrapped text, Qt never lets a widget shrink below this height."""
         return QSize(super().sizeHint().width(), self.minimumHeight())
 
 
 def text_area(name: str, hint: str = "", lines: int = 0, *, code: bool = True) -> QPlainTextEdit:
-    made = _TextArea()
+    made = TextArea()
     made.setAccessibleName(name)
     made.setPlaceholderText(hint)
     made.setTabChangesFocus(True)

@@ -5,7 +5,8 @@ import json
 from pathlib import Path
 
 import pytest
-from PySide6.QtCore import Qt
+from PySide6.QtCore import QMimeData, QPoint, Qt, QUrl
+from PySide6.QtGui import QDragEnterEvent
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QAbstractSpinBox, QApplication, QComboBox
 
@@ -436,6 +437,23 @@ def test_a_recipes_hidden_keys_do_not_follow_it_to_another_server(editing):
         editor.show_recipe(SavedRecipe(recipe=asking("openai-compatible"), settings=settings))
         choose(editor.form.server.provider, "ollama")
         assert editor.filled().to_keep.settings.keys() == {"provider", "base_url", "retries"}
+
+    editing(scene)
+
+
+def test_a_field_takes_dropped_text_but_leaves_a_file_to_the_window(editing):
+    def takes(field, data):
+        held = (Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier)
+        event = QDragEnterEvent(QPoint(5, 5), Qt.DropAction.CopyAction, data, *held)
+        QApplication.sendEvent(field, event)
+        return event.isAccepted()
+
+    async def scene(editor, run):
+        text, file = QMimeData(), QMimeData()
+        text.setText("words")
+        file.setUrls([QUrl.fromLocalFile(Path("in.csv").absolute())])
+        for field in (editor.form.prompt.viewport(), editor.limits.edits["rates"]):
+            assert (takes(field, file), takes(field, text)) == (False, True)
 
     editing(scene)
 

@@ -7,12 +7,12 @@ from itertools import islice
 
 from PySide6.QtCore import QObject, QSize, Qt, Signal
 from PySide6.QtGui import QFocusEvent, QKeyEvent, QSyntaxHighlighter, QTextCharFormat, QTextCursor
-from PySide6.QtWidgets import QPlainTextEdit, QSizePolicy
+from PySide6.QtWidgets import QSizePolicy
 
 from gui.common.colouring import qt_length
 from gui.common.entries import EntryError
 from gui.common.theme import theme
-from gui.common.widgets import code_font
+from gui.common.widgets import TextArea, code_font
 from scheduler.formats.patterns import PLACEHOLDER, Blank, pattern_of
 from scheduler.formats.template import column_key
 
@@ -61,7 +61,7 @@ class Blanks(QObject):
         return f"{lead}. It has {names}{' and more' * (len(self.columns) > _MOST_NAMED)}"
 
 
-class TemplateText(QPlainTextEdit):
+class TemplateText(TextArea):
     """A template of several lines. Unlike `textChanged`, `retyped` ignores a change of colours."""
 
     retyped = Signal()

@@ -162,7 +162,9 @@ class ColumnRow(QWidget):
         detail.setVisible(is_a_list or not self._has_path())
         self.name.setPlaceholderText("+ Column" if self.is_empty else "name")
         self.detail.setAccessibleName("Column options" if is_a_list else "Column description")
-        self.detail.setPlaceholderText("a, b, c" if is_a_list else "a, b, c, or what it means")
+        self.detail.setPlaceholderText(
+            "Options, with commas" if is_a_list else "Options, or what it means"
+        )
         self.remove.setVisible(not self.is_empty)
         # Tab passes over the rest of the spare row.
         policy = Qt.FocusPolicy.ClickFocus if self.is_empty else Qt.FocusPolicy.StrongFocus

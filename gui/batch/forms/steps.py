@@ -98,7 +98,9 @@ class Steps(QWidget):
         self.options.suit(has_template=kind != WHOLE, has_replies=kind not in (COMMAND, HANDLER))
         self.columns.set_asked(kind == MODEL)
         self._of_columns.setText("Optional" if kind == MODEL else "Click a field in a tried reply")
-        self._steps.setStretch(0, 3 if kind in (MODEL, REQUEST) else 0)
+        has_long_text = kind in (MODEL, REQUEST)
+        self._steps.setStretch(0, int(has_long_text))
+        self._steps.setStretch(self._steps.count() - 1, int(not has_long_text))
         self._show_everything()
         order_tabs([*self.kinds.chips.values(), *in_reading_order(self.layout())])
 
