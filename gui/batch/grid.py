@@ -193,13 +193,14 @@ class RowGrid(QFrame):
     def _answer_widths(self) -> Iterator[int]:
         model = self.model
         outcomes = [model.outcome(number) for number in model.tried_rows()[:_ROWS_MEASURED]]
+        has_problem = any(each.problem for each in outcomes)
         for place, name in enumerate(model.answers):
             texts = [one_line(name)]
             for each in (each for each in outcomes if each.cells):
                 was = each.earlier[place] if each.earlier else ""
                 texts.append(one_line(each.cells[place] + (was and f", was {was}")))
-            is_last = place == len(model.answers) - 1
-            yield max(self._width_of(texts), 2 * _USUAL if is_last else _NARROWEST)
+            least = (_WIDEST if has_problem else 2 * _USUAL) // len(model.answers)
+            yield max(self._width_of(texts), least, _NARROWEST)
 
     def _fit(self) -> None:
         """The answers get their room first. Then the widest inputs give way, to a point."""

@@ -6,7 +6,6 @@ that the server has yet to reveal cannot be counted, so the time errs on the sho
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 from math import ceil, isfinite
 from statistics import fmean
 from typing import NamedTuple
@@ -28,8 +27,7 @@ _TEXT_CELL, _SHORT_CELL = 30, 8
 _MOST_LANES = 50
 
 
-@dataclass(frozen=True, slots=True)
-class Estimate:
+class Estimate(NamedTuple):
     """None is unknown. `most_dollars` is for one attempt at each row, each as dear as it can be."""
 
     dollars: float | None
