@@ -412,19 +412,17 @@ def test_a_running_runs_recipe_keeps_its_key_when_it_is_changed(editing, serve):
     assert [each.headers["authorization"] for each in server.log] == ["Bearer typed-key"] * 2
 
 
-def test_a_file_of_requests_is_sent_as_it_is_and_can_get_columns_back(editing, serve):
-    server = serve(lambda _: Reply(200, {"size": 3}))
-
+def test_a_file_of_requests_is_sent_as_it_is_and_the_other_form_is_kept(editing, server):
     async def scene(editor, run):
         Path("in.csv").write_text("url\n/a\n")
         editor.form.prompt.setText("For other data")
+        editor.columns.rows[0].name.setText("size")
         editor.set_data([], [], None, True)
         editor.form.base_url.setText(server.url)
-        editor.add_picked_column("size")
-        [row] = await run.query(queries.BatchRows(await try_row(editor, run)))
-        assert row.answer.cells == {"size": 3}
+        await try_row(editor, run)
+        assert (server.paths, editor.answer_names()) == (["/a"], [])
         editor.set_data(COLUMNS, [ROW], None, False)
-        assert editor.form.prompt.text() == "For other data"
+        assert (editor.form.prompt.text(), editor.answer_names()) == ("For other data", ["size"])
 
     editing(scene)
 
@@ -441,6 +439,7 @@ def test_a_recipes_hidden_keys_do_not_follow_it_to_another_server(editing):
     editing(scene)
 
 
+@pytest.mark.filterwarnings("ignore:.*QDragEnterEvent")  # Older Qts have only this constructor.
 def test_a_field_takes_dropped_text_but_leaves_a_file_to_the_window(editing):
     def takes(field, data):
         held = (Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier)

@@ -104,7 +104,7 @@ class RecipeEditor(Steps):
         with self._quietly():
             self._shown, self._chosen = saved, kinds.kind_of(saved.recipe)
             self._is_overruled = self._holds_requests and not self._chosen
-            if saved.recipe.columns or any(map(saved.settings.get, WholeRequests.shows)):
+            if any(map(saved.settings.get, WholeRequests.shows)):
                 self._chosen = self._chosen or WHOLE
             self._show_kind()
             for each in self._forms.values():
@@ -135,18 +135,19 @@ class RecipeEditor(Steps):
         return FormResult(saved, keys, replace(saved, settings=kept, limits=limits))
 
     def answer_names(self) -> list[str]:
-        return self.columns.names()
+        return [] if self.kind == WHOLE else self.columns.names()
 
     def trial_size(self) -> int | None:
         return self.limits.trial.value() if self.limits.asks.isChecked() else None
 
     def add_picked_column(self, path: str) -> None:
-        self.columns.add_picked(path)
+        if self.kind != WHOLE:
+            self.columns.add_picked(path)
 
     def _request(self) -> Filled:
         filled = self.form.filled()
         self.options.add_to(filled)
-        recipe, columns = filled.recipe, self.columns.filled()
+        recipe, columns = filled.recipe, [] if self.kind == WHOLE else self.columns.filled()
         recipe.columns = columns
         if recipe.model:
             with blamed_on(self.form.main):

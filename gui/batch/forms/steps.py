@@ -20,6 +20,8 @@ from gui.common.entries import Fold
 from gui.common.open_run import OpenRun
 from gui.common.widgets import Elided, column, label, row, say
 
+_ABOUT_COLUMNS = {MODEL: "Optional", WHOLE: "Pick fields when you export"}
+
 
 class Steps(QWidget):
     """What `RecipeEditor` looks like. `form` is that of the `kind` in view."""
@@ -97,7 +99,8 @@ class Steps(QWidget):
         self.inserts.setVisible(bool(columns) and isinstance(self.form.main, TemplateText))
         self.options.suit(has_template=kind != WHOLE, has_replies=kind not in (COMMAND, HANDLER))
         self.columns.set_asked(kind == MODEL)
-        self._of_columns.setText("Optional" if kind == MODEL else "Click a field in a tried reply")
+        self.columns.setVisible(kind != WHOLE)
+        self._of_columns.setText(_ABOUT_COLUMNS.get(kind, "Click a field in a tried reply"))
         has_long_text = kind in (MODEL, REQUEST)
         self._steps.setStretch(0, int(has_long_text))
         self._steps.setStretch(self._steps.count() - 1, int(not has_long_text))
