@@ -1,5 +1,6 @@
 """Answering each kind of query."""
 
+import asyncio
 from pathlib import Path
 from typing import Any
 
@@ -98,6 +99,8 @@ class Queries:
             case queries.WithoutKeys(settings):
                 return engine.secrets.take_from(settings)
             case queries.KeysNeeded(names):
+                if names and engine.secrets.missing(names):
+                    await asyncio.to_thread(engine.secrets.look_up_names, names)
                 return self._keys(names)
             case queries.Sources():
                 return [
