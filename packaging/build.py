@@ -24,6 +24,11 @@ SYSTEM_OF = {
 }
 # Before this, the clock behind asyncio's timers steps by 15.6 ms on Windows.
 OLDEST_FOR_WINDOWS = (3, 13)
+# Not every library: Qt must stay unmodified, and stripping breaks those that numpy carries.
+WITH_DEBUG_SYMBOLS = (
+    *("libpython*", "python3*/lib-dynload/*.so", "_brotli*.so", "aiohttp/**/*.so"),
+    *("multidict/*.so", "frozenlist/*.so", "propcache/*.so"),
+)
 
 
 def freeze() -> None:
@@ -39,6 +44,9 @@ def freeze() -> None:
     subprocess.check_call(
         [sys.executable, "-m", "PyInstaller", "-y", "--log-level=ERROR", *folders, spec]
     )
+    if sys.platform == "linux":
+        files = [path for name in WITH_DEBUG_SYMBOLS for path in (FROZEN / "_internal").glob(name)]
+        subprocess.check_call(["strip", "--strip-debug", *files])
 
 
 def nsis(out: Path) -> Path:

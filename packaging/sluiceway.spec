@@ -6,7 +6,7 @@ import sys
 from importlib.util import find_spec
 from pathlib import Path
 
-from PyInstaller.utils.hooks import collect_data_files, collect_submodules
+from PyInstaller.utils.hooks import collect_data_files, collect_submodules, copy_metadata
 
 ROOT = Path(SPECPATH).parent
 BUILD = ROOT / "build"
@@ -41,7 +41,7 @@ def is_wanted(destination, source, kind):
 found = Analysis(
     [str(ROOT / "main.py")],
     pathex=[str(ROOT)],
-    datas=[*collect_data_files("resources"), *MANUAL, (str(BUILD / "THIRD-PARTY.txt"), "resources/licences")],
+    datas=[*collect_data_files("resources"), *copy_metadata("genai-prices"), *MANUAL, (str(BUILD / "THIRD-PARTY.txt"), "resources/licences")],
     hiddenimports=["resources", *STANDARD, *collect_submodules("pyreqwest", lambda n: "pytest" not in n), "PySide6.QtOpenGL", "PySide6.QtOpenGLWidgets", "h2"],
     excludes=[*UNUSED, *(f"_{name}" for name in UNUSED), "_curses_panel", "_gdbm", *NOT_BUNDLED],
 )

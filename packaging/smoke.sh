@@ -23,6 +23,26 @@ printf 'GIF89a\350\003\350\003\0\0\0' > a.gif
 echo '{"messages": [{"content": "?", "images": ["{{$base64 photo}}"]}]}' > body.json
 printf 'photo\na.gif\n' > photos.csv
 (alone check photos.csv --url http://localhost/ --template body.json) | grep -c R0lGOD
+cat > prices.py <<'END'
+from scheduler.providers.prices import listed_prices
+def go(row):
+    return listed_prices("openai", "gpt-4o-mini").output_per_million
+END
+(alone run photos.csv --handler prices.py:go) | grep -c '"body":"0\.[0-9]'
+
+cat > recipe.toml <<END
+format = 1
+[model]
+provider = "openai-compatible"
+base_url = "$(tr -d '\r' < address)"
+name = "practice"
+prompt = "{{Subject}}"
+[[columns]]
+name = "category"
+one_of = ["bug", "billing"]
+END
+printf 'Subject\nAn invoice\n' > tickets.csv
+(alone run tickets.csv --recipe recipe.toml) | grep -c '"columns":{"category":"billing"}'
 
 printf 'import csv, httpx, sluiceway\ndef go(row):\n    return sluiceway.current_job().id\n' > h.py
 (alone run jobs.csv --handler h.py:go) | grep -c '"body":"1:20"'
