@@ -89,28 +89,6 @@ def _without_blanks(value: Any) -> Any:
     return _SECOND_BRACE.sub(_BRACE, whole_characters(value)) if isinstance(value, str) else value
 
 
-def chat_template(
-    provider: Provider,
-    model: str,
-    system: str,
-    prompt: str,
-    max_tokens: int,
-    stream: bool,
-    *,
-    picture: str | None = None,
-) -> str:
-    call = ModelCall(
-        provider=provider.name,
-        name=model,
-        prompt=prompt,
-        system=system,
-        max_tokens=max_tokens,
-        stream=stream,
-        picture=picture,
-    )
-    return json.dumps(_body(provider, call, prompt), indent=2, ensure_ascii=False)
-
-
 def _with_picture(provider: Provider, prompt: str, column: str) -> dict[str, Any]:
     data, kind = f"{{{{$base64 {column}}}}}", f"{{{{$type {column}}}}}"
     if provider.style == "ollama":
