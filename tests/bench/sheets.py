@@ -16,6 +16,7 @@ from pathlib import Path
 
 import openpyxl
 import psutil
+import xlsxwriter
 from PySide6.QtCore import QItemSelection, QItemSelectionModel
 from PySide6.QtGui import QTextCursor
 from PySide6.QtTest import QTest
@@ -65,10 +66,10 @@ def as_csv():
 
 def as_xlsx():
     """With shared strings, as Excel saves it. A library would take minutes to write it."""
-    book, strings = openpyxl.Workbook(), {}
-    book.active.append(HEADER)
-    book.create_sheet("Notes").append([1])
-    book.save("shell.xlsx")
+    strings = {}
+    with xlsxwriter.Workbook("shell.xlsx") as book:
+        book.add_worksheet("Rows").write_row(0, 0, HEADER)
+        book.add_worksheet("Notes").write(0, 0, 1)
 
     def cell(value, place):
         if isinstance(value, str):
