@@ -159,13 +159,13 @@ class _StoredCells:
         book, is_wanted = where.book, np.isin(where.jobs, self._jobs)
         lines, jobs = where.lines[is_wanted], where.jobs[is_wanted]
         self._books.append(book)
-        for line, cells in book.stored_rows(map(int, lines)):
+        for place, cells in book.stored_rows(map(int, lines)):
             kinds = {
                 name: (kind, cell.style, cell.value)
                 for name, column in book.columns.items()
                 if (cell := cells.get(column)) and (kind := cell.kind) in ("n", "d", "b")
             }
-            self._offsets[jobs[lines.searchsorted(line)]] = self._spool.tell()
+            self._offsets[jobs[place]] = self._spool.tell()
             self._spool.write(msgspec.json.encode((len(self._books) - 1, kinds)) + b"\n")
 
     def of(self, job: int) -> tuple[Original, _Kinds] | None:

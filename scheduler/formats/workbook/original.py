@@ -1,6 +1,6 @@
 """The workbook that a batch was read from, opened again to give its rows back."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import BinaryIO
 
@@ -8,6 +8,7 @@ from scheduler.formats.tables import ROWS_SEARCHED, Table, header_index
 from scheduler.formats.workbook.archive import Archive
 from scheduler.formats.workbook.book import Workbook
 from scheduler.formats.workbook.row_markup import CellXml, SheetXml
+from scheduler.formats.workbook.sheet import MAX_ROWS
 from scheduler.formats.workbook.values import Formatted, Value, number_for, number_format, reads_as
 
 _DAYS_BEFORE_1904 = 1462
@@ -52,16 +53,15 @@ class Original(Workbook):
             return None
         return [*self._row, *[""] * (self.width - len(self._row))]
 
-    def stored_rows(self, lines: Iterator[int]) -> Iterator[tuple[int, dict[int, CellXml]]]:
-        """The cells of these rows, which must be in order."""
-        sheet, wanted = SheetXml(self.archive, self.part), next(lines, None)
-        for number, _, content in sheet.rows():
-            while wanted is not None and wanted < number:
-                wanted = next(lines, None)
-            if wanted is None:
-                return
-            if wanted == number:
-                yield number, sheet.cells(number, content)[0]
+    def stored_rows(self, lines: Iterable[int]) -> Iterator[tuple[int, dict[int, CellXml]]]:
+        """The cells of these rows, which must be in order, each with its place among them."""
+        sheet, number, content = SheetXml(self.archive, self.part), 0, b""
+        rows = sheet.rows()
+        for place, line in enumerate(lines):
+            while number < line:
+                number, _, content = next(rows, (MAX_ROWS + 1, b"", b""))
+            if number == line:
+                yield place, sheet.cells(number, content)[0]
 
     def format_of(self, style: int) -> str | int:
         formats = self.archive.formats
