@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import ctypes
 import gc
+import importlib
 import platform
 import signal
 import sys
@@ -32,6 +33,7 @@ from scheduler.session.offline import batch_of
 
 APP_ID = "app.sluiceway.Sluiceway"
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_FIRST_PAINT = 0.05  # seconds
 OnLoadResult = Callable[[LoadResult], None]
 
 
@@ -69,6 +71,12 @@ def run_application(plan: Plan, on_load_result: OnLoadResult | None = None) -> i
         return run_past_display_loss(loop, launch.see_through(), launch.runs, launch.stop_gently)
 
 
+async def _load_the_console() -> None:
+    """Once the window is up. Its plots take long to import, and later that would hold up a run."""
+    await asyncio.sleep(_FIRST_PAINT)
+    importlib.import_module("gui.console.view")
+
+
 def _on_loop_error(_: object, details: dict[str, Any]) -> None:
     if isinstance(error := details.get("exception"), Exception):
         report_unexpected(error)
@@ -93,6 +101,7 @@ class Launch:
             window.show()
             if isinstance(app := QApplication.instance(), Application):
                 app.open_files_with(lambda paths: window.windows[-1].offer_files(paths))
+            await _load_the_console()
             gc.freeze()
             work = asyncio.ensure_future(self._carry_out())
             closed = asyncio.ensure_future(window.closed.wait())

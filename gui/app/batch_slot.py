@@ -1,7 +1,7 @@
 """The place in a window for one batch's page."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
 from PySide6.QtWidgets import QStackedWidget, QWidget
 
@@ -24,9 +24,14 @@ class BatchSlot:
     def is_shown(self) -> bool:
         return self.page is not None and self._pages.currentWidget() is self.page
 
-    def fill(self, page: BatchPage) -> None:
-        self.page = page
+    async def fill(self, page: BatchPage, preparing: Awaitable[None]) -> None:
         self._pages.addWidget(page)
+        try:
+            await preparing
+        except BaseException:
+            page.deleteLater()
+            raise
+        self.page = page
 
     def show(self) -> None:
         if self.page is not None:
@@ -46,8 +51,8 @@ class BatchSlot:
     def clear(self) -> None:
         was_shown, page, self.page = self.is_shown, self.page, None
         if page is not None:
-            page.stop()
-            if was_shown:
+            if was_shown:  # first, since a field that loses the keyboard may start something
                 self._pages.setCurrentWidget(self._home())
+            page.stop()
             self._pages.removeWidget(page)
             page.deleteLater()

@@ -165,6 +165,8 @@ class Workspace:
                 page = NewBatch(run, self._preferences, self._prefers_an_earlier_run)
                 await self._put_up(page, page.prepare())
         self._slot.show()
+        if page is not self._slot.page:
+            return
         if is_checked:
             page.sending.was_checked = inputs
         page.offer(inputs, options or ReadOptions())
@@ -252,17 +254,15 @@ class Workspace:
         return await OpenRun.of(await open_run(plan), Role.OWNER)
 
     async def _put_up(self, page: BatchPage, preparing: Awaitable[None]) -> None:
+        before = page.run if page.run is self.run else None
         try:
-            await preparing
-            if not self.has_window or self.run not in (None, page.run):
-                raise asyncio.CancelledError
-        except BaseException:
-            page.deleteLater()
-            if page.run is not self.run:
+            await self._slot.fill(page, preparing)
+        finally:
+            if not self.has_window or self.run is not before:  # while the page was being made
+                self._slot.clear()
+            if before is None and page is not self._slot.page:
                 await page.run.close()
-            raise
         page.ended.connect(lambda words: self._take_down(page, words))
-        self._slot.fill(page)
 
     def _take_down(self, page: BatchPage, words: str) -> None:
         if page is self._slot.page:

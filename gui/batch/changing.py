@@ -1,8 +1,10 @@
 """The page that changes the recipe of a batch that the run already has."""
 
+import asyncio
 from typing import Literal
 
 from gui.batch.adding import add_asking
+from gui.batch.footer import roughly
 from gui.batch.forms.editor import FormResult
 from gui.batch.page import BatchPage
 from gui.batch.trials import request_of
@@ -15,7 +17,7 @@ from scheduler.api.answers import Batch
 from scheduler.api.control import Receipt
 from scheduler.model.errors import InputError
 from scheduler.model.inputs import Input, ReadOptions
-from scheduler.model.wording import counted, dollars
+from scheduler.model.wording import counted
 
 Redo = Literal["none", "bad", "all"]
 
@@ -44,9 +46,12 @@ class ChangeRecipe(BatchPage):
         self.apply = button("Apply", lambda: self.act(self._apply), primary=True)
         await self.build("Change the recipe", holding(step), self.apply)
         self.grid.show_rows(batch.columns, rows)
+        await asyncio.sleep(0)
         cells = [row.cells for row in rows]
         self.editor.set_data(batch.columns, cells, saved.recipe.id_column, False)
+        await asyncio.sleep(0)
         self.recipes.show_own(saved)
+        await asyncio.sleep(0)
         try:  # The form may spell the same recipe in another way.
             saved = self._filled().saved
         except ValueError:
@@ -61,9 +66,8 @@ class ChangeRecipe(BatchPage):
         batches = await self.run.query(queries.Batches())
         self.batch = next(each for each in batches if each.number == self.batch.number)
 
-    async def _send(self, form: FormResult, lines: list[int]) -> int:
-        await self._change(form, "none", [self.trials.rows[line].job for line in lines])
-        return self.batch.number
+    async def _send(self, form: FormResult, lines: list[int]) -> Receipt:
+        return await self._change(form, "none", [self.trials.rows[line].job for line in lines])
 
     async def _apply(self) -> None:
         form = self._filled()
@@ -119,6 +123,11 @@ class ChangeRecipe(BatchPage):
         if await self.may_leave():
             self.ended.emit("")
 
+    def _standing(self) -> tuple[str, bool]:
+        if self.form and not self.trials.last:
+            return "Change the recipe, and try it on a few rows before you apply it.", False
+        return super()._standing()
+
     def _show_outlook(self) -> None:
         batch = self.batch
         parts = (f"{batch.waiting:,} waiting", f"{batch.good:,} done")
@@ -132,4 +141,4 @@ class ChangeRecipe(BatchPage):
 
 
 def _for(cost: float) -> str:
-    return f", for about {dollars(cost)}" if cost else ""
+    return f", for about {roughly(cost)}" if cost else ""

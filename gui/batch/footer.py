@@ -29,7 +29,7 @@ class Footer(QWidget):
     def show_outlook(self, rows: str, found: Estimate | None, budget_left: float | None) -> None:
         parts, self._warning = [rows], ""
         if found and found.dollars is not None:
-            parts.append(f"about {dollars(found.dollars)}")
+            parts.append(f"about {roughly(found.dollars)}")
             if budget_left is not None and budget_left < found.dollars:
                 self._warning = (
                     f"The budget leaves {dollars(max(budget_left, 0))}, which is less than the "
@@ -38,7 +38,9 @@ class Footer(QWidget):
         elif found and found.most_dollars is not None:
             parts.append(f"at most {dollars(found.most_dollars)}")
         if found and found.seconds is not None:
-            parts.append(f"about {duration(max(found.seconds, 1))}")
+            parts.append(
+                "a few seconds" if found.seconds < 10 else f"about {duration(found.seconds)}"
+            )
         self.outlook.setText(" · ".join(parts))
         self.limits.setText(found.limits if found else "")
         self.limits.setToolTip(tip(self.limits.text()))
@@ -58,3 +60,7 @@ class Footer(QWidget):
         self.problem.setText(text if len(text) <= _LONGEST else f"{text[:_LONGEST]}…")
         self.problem.setToolTip(tip(text))
         self.problem.setVisible(bool(text))
+
+
+def roughly(amount: float) -> str:
+    return f"${amount:,.2f}" if amount >= 0.01 else dollars(amount)

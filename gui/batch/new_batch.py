@@ -18,11 +18,13 @@ from gui.common.open_run import OpenRun
 from gui.common.preferences import Preferences
 from gui.common.widgets import button
 from scheduler.api import commands
+from scheduler.api.control import Receipt
 from scheduler.formats.recipe_files import is_recipe_file
 from scheduler.model.errors import InputError
 from scheduler.model.inputs import Input, ReadOptions, SavedRecipe
 from scheduler.model.wording import counted
 from scheduler.session.offline import Preview, estimate, preview
+from scheduler.system.taking_turns import in_turns
 
 
 class NewBatch(BatchPage):
@@ -33,6 +35,7 @@ class NewBatch(BatchPage):
         self.found, self.sending = Preview(), Sending(self, run, earlier)
         self._read: tuple[list[Input], str | None] = ([], None)  # the inputs, and their sheet
         self._offered: list[Input] = []
+        self._told: object = None  # what the editor knows of the table
         self._sheets_asked: list[object] = []
         self._is_read = asyncio.Event()
 
@@ -42,10 +45,10 @@ class NewBatch(BatchPage):
         self.add_paused = button("Add paused", lambda: self.act(self._add_paused))
         self.start = button("Start", lambda: self.act(self._start), primary=True)
         await self.build("New batch", self.data, self.add_paused, self.start)
-        self.right.addWidget(self.requests, 1)
+        self.frame.right.addWidget(self.requests, 1)
         self.requests.hide()
         self.data.changed.connect(self._take_data)
-        self.data.counted.connect(self._show_outlook)
+        self.data.counted.connect(self._take_count)
         self.recipes.loaded.connect(self._take_recipe)
         self._show_trials()
 
@@ -83,15 +86,25 @@ class NewBatch(BatchPage):
             self.sending.begin_anew()
             self.trials.forget()
         self.grid.show_table(table)
-        if table is None:
-            self.editor.set_data([], [], None, bool(inputs) and not self.data.problem)
-        else:
-            columns, id_column = table.columns, table.likely_id_column()
-            self.editor.set_data(columns, table.first_rows(), id_column, table.holds_requests)
+        for line in self.grid.first_lines(1):
+            self._point_at(line)
+        self._tell_the_editor()
         columns = table.columns if table and not table.holds_requests else []
         self.recipes.offer_one_for(columns)
         self._is_read.set()
         self.refresh()
+
+    def _take_count(self) -> None:
+        if (table := self.data.table) and (table.columns, table.likely_id_column()) != self._told:
+            self._tell_the_editor()
+        self._show_outlook()
+
+    def _tell_the_editor(self) -> None:
+        if table := self.data.table:
+            self._told = columns, id_column = list(table.columns), table.likely_id_column()
+            self.editor.set_data(columns, table.first_rows(), id_column, table.holds_requests)
+        else:
+            self.editor.set_data([], [], None, bool(self.data.inputs()) and not self.data.problem)
 
     def _take_recipe(self, saved: SavedRecipe) -> None:
         # Only once, or two recipes that fit each other's sheets would take turns for ever.
@@ -111,12 +124,14 @@ class NewBatch(BatchPage):
             return
         if inputs:
             options = self._options(self.form) if self.form else self._reading()
-            found = await asyncio.to_thread(preview, inputs[0], options, self._settings)
+            found = await in_turns(preview, inputs[0], options, self._settings)
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise asyncio.CancelledError
             self.data.show_found(found)
         self.found = found
-        self.rows.setVisible(not self._is_listed())
+        self.frame.rows.setVisible(not self._is_listed())
         self.requests.setVisible(self._is_listed())
-        self._show_doubts(doubts_about(found) if self.form and table else [])
+        self.frame.show_doubts(doubts_about(found) if self.form and table else [])
 
     def _is_listed(self) -> bool:
         """Whether its requests are shown in place of a grid."""
@@ -137,8 +152,8 @@ class NewBatch(BatchPage):
         options = self._options(form)
         return commands.AddJobs(inputs, options, saved.settings, form.keys, limits=saved.limits)
 
-    async def _send(self, form: FormResult, lines: list[int]) -> int:
-        return (await self.sending.send(self._batch(form), lines)).batch
+    async def _send(self, form: FormResult, lines: list[int]) -> Receipt:
+        return await self.sending.send(self._batch(form), lines)
 
     async def _start(self) -> None:
         await self._add(pause=False)

@@ -3,31 +3,32 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 
-from PySide6.QtCore import Qt, Signal
-from PySide6.QtWidgets import QPushButton, QSplitter, QWidget
+from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QPushButton, QWidget
 
 from gui.batch.footer import Footer
 from gui.batch.forms.editor import FormResult, RecipeEditor
+from gui.batch.forms.kinds import WHOLE
+from gui.batch.frame import PageFrame, put_in
 from gui.batch.grid import RowGrid
 from gui.batch.recipe_bar import RecipeBar
 from gui.batch.row_pane import RowPane
 from gui.batch.trials import FEW, Trials
 from gui.common.async_dialogs import ask, sentence, spawn
 from gui.common.entries import Entry, EntryError
-from gui.common.fitting import Scrolling
+from gui.common.fitting import leave_the_wheel_to_scroll
 from gui.common.open_run import Fetcher, OpenRun
 from gui.common.preferences import Preferences
-from gui.common.widgets import button, column, holding, label, restyle, row, tip
+from gui.common.widgets import button
 from scheduler.api import queries
 from scheduler.api.commands import MOST_TRIED
+from scheduler.api.control import Receipt
 from scheduler.model.inputs import Input, ReadOptions, SavedRecipe
 from scheduler.model.settings import Settings
 from scheduler.model.wording import counted
 from scheduler.session.offline import request_for
 
 _TYPING_PAUSE = 0.2
-_LONGEST_STATUS = 260
-_FORM_WIDTH = 430
 
 
 class BatchPage(QWidget):
@@ -50,20 +51,25 @@ class BatchPage(QWidget):
         self._is_stopped = False
 
     async def build(self, title: str, first_step: QWidget, *buttons: QPushButton) -> None:
-        """In several turns of the loop, since a run may be going."""
-        await asyncio.sleep(0)
-        self.editor = RecipeEditor(self.run)
-        await asyncio.sleep(0)
-        self.grid, self.pane = RowGrid(), RowPane(self.run)
-        self.recipes = RecipeBar(self.editor, self._preferences)
+        """In several turns of the loop, since a run may be going.
+
+        The frame comes first, because Qt styles a part anew each time that it gets a parent.
+        """
         self.try_button = button(f"Try {FEW} rows", lambda: self.act(self._try))
         self.cancel = button("Cancel", lambda: spawn(self.leave()))
-        self.status, self.notes = label(wrap=True), label("", "warning", wrap=True)
         self.footer = Footer(self.cancel, *buttons)
-        await asyncio.sleep(0)
-        self._lay_out(title, first_step)
-        await asyncio.sleep(0)
+        self.frame = frame = PageFrame(self, title, self.try_button, self.footer)
+        await put_in(frame.steps, first_step)
+        self.editor = RecipeEditor(self.run)
+        await put_in(frame.steps, self.editor, 1)
+        self.grid = RowGrid()
+        await put_in(frame.rows, self.grid)
+        self.pane, self.recipes = RowPane(self.run), RecipeBar(self.editor, self._preferences)
+        await put_in(frame.rows, self.pane)
+        await put_in(frame.heading, self.recipes, 1)
+        frame.share_the_room()
         await self.editor.load()
+        leave_the_wheel_to_scroll(self)
         await self.recipes.list_the_shelf()
         self.editor.changed.connect(self.refresh)
         self.grid.current_changed.connect(self._show_current)
@@ -105,8 +111,8 @@ class BatchPage(QWidget):
         """Work out what the form would do, after a change to it."""
         raise NotImplementedError
 
-    async def _send(self, form: FormResult, lines: list[int]) -> int:
-        """Try these rows. Gives the number of their batch."""
+    async def _send(self, form: FormResult, lines: list[int]) -> Receipt:
+        """Try these rows."""
         raise NotImplementedError
 
     def _show_outlook(self) -> None:
@@ -117,29 +123,6 @@ class BatchPage(QWidget):
 
     async def leave(self) -> None:
         raise NotImplementedError
-
-    def _lay_out(self, title: str, first_step: QWidget) -> None:
-        self.status.setAccessibleName("How the try went")
-        self.notes.hide()
-        steps = column(first_step, (self.editor, 1), margin=10, spacing=12)
-        left = holding(column(Scrolling(steps), margin=2), "card")
-        self.rows = QSplitter(Qt.Orientation.Vertical, childrenCollapsible=False)
-        self.rows.addWidget(self.grid)
-        self.rows.addWidget(self.pane)
-        self.rows.setStretchFactor(0, 1)
-        self.rows.setSizes([400, 150])
-        trying = row(self.try_button, (self.status, 1), spacing=10)
-        self.right = column(trying, self.notes, (self.rows, 1), spacing=6)
-        halves = QSplitter(childrenCollapsible=False, handleWidth=8)
-        halves.addWidget(left)
-        halves.addWidget(holding(self.right))
-        halves.setStretchFactor(1, 1)
-        left.setMinimumWidth(_FORM_WIDTH - 20)
-        halves.setSizes([_FORM_WIDTH, 1])
-        heading = row(label(title, "heading"), (self.recipes, 1), spacing=16)
-        page = column(heading, (halves, 1), self.footer, spacing=6)
-        page.setContentsMargins(10, 6, 10, 6)
-        self.setLayout(page)
 
     async def _act(self, action: Callable[[], Awaitable[None]]) -> None:
         self.footer.refuse("")
@@ -240,17 +223,9 @@ class BatchPage(QWidget):
 
     def _show_trials(self) -> None:
         self.grid.show_answers(list(filter(None, map(self.trials.shown, self.trials.rows))))
-        text, is_bad = self._standing()
-        restyle(self.status, "role", "error" if is_bad else "faint")
-        self.status.setText(text if len(text) <= _LONGEST_STATUS else f"{text[:_LONGEST_STATUS]}…")
-        self.status.setToolTip(tip(text))
+        self.frame.show_status(*self._standing())
         self._show_current()
         self._show_outlook()
-
-    def _show_doubts(self, doubts: list[str]) -> None:
-        self.notes.setText("\n".join(doubt[:_LONGEST_STATUS] for doubt in doubts[:2]))
-        self.notes.setToolTip(tip("\n".join(doubts)))
-        self.notes.setVisible(bool(doubts))
 
     def _standing(self) -> tuple[str, bool]:
         if self.trials.last:
@@ -273,6 +248,7 @@ class BatchPage(QWidget):
             None if line is None else self.trials.shown(line),
             request,
             is_a_model=recipe is None or recipe.model is not None,
+            can_pick=self.editor.kind != WHOLE,
         )
         self._enable()
 

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 from itertools import count
 from pathlib import Path
 
+import msgspec
 from msgspec.structs import replace
 
 from scheduler.formats.recipe_files import read_recipe, recipe_text
@@ -22,6 +23,7 @@ def name_for(origin: Input) -> str:
 def remember(saved: SavedRecipe, replaceable: Collection[str]) -> str | None:
     """Gives the name under which it was saved, or None if the shelf had it already. Blocks."""
     shelf = saved_recipes()
+    saved = msgspec.convert(msgspec.to_builtins(saved), SavedRecipe)  # as if read from a file
     for _, path in shelf:
         if _holds(path, saved):
             mark_used(path)

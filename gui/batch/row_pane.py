@@ -31,7 +31,7 @@ class RowPane(QFrame):
         self._run, self._fetcher = run, Fetcher(self._fetch_raw)
         self._line: int | None = None
         self._row: BatchRow | None = None
-        self._request, self._is_a_model = ("", ""), True
+        self._request, self._can_pick = ("", ""), False
         self._raw: list[Section] = []
         self._reply = ""
         self.tabs.setAccessibleName("What to show of the row")
@@ -54,12 +54,14 @@ class RowPane(QFrame):
         request: tuple[str, str],
         *,
         is_a_model: bool,
+        can_pick: bool,
     ) -> None:
         """`request` is the prompt and the whole request that the form makes of the row."""
         is_news = tried != self._row
         if is_news and not (tried and self._row and tried.job == self._row.job):
             self._raw = []
-        self._line, self._row, self._request, self._is_a_model = line, tried, request, is_a_model
+        self._line, self._row, self._request = line, tried, request
+        self._can_pick = can_pick and not is_a_model
         name = " ".join(name.split())
         self.name.setText(name if len(name) <= _LONGEST_NAME else f"{name[:_LONGEST_NAME]}…")
         self.tabs.setTabText(PROMPT, "Prompt as sent" if is_a_model else "What is sent")
@@ -85,7 +87,7 @@ class RowPane(QFrame):
             passages = (self._answer, self._prompt, self._whole)[tab]()
         self.text.show_passages(passages, (self._line, tab))
         is_good = tried is not None and tried.state is State.SUCCEEDED
-        reply = answer.text if answer and is_good and not self._is_a_model else ""
+        reply = answer.text if answer and is_good and self._can_pick else ""
         has_fields = tab == ANSWER and reply.lstrip().startswith(("{", "["))
         if has_fields and reply != self._reply:
             self._reply = reply

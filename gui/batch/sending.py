@@ -55,7 +55,10 @@ class Sending:
             self._allowed, adding = options, msgspec.structs.replace(batch, options=options)
             if lines is None:
                 return adding
-            return commands.TryRows(msgspec.structs.replace(adding, resend_unchanged=False), lines)
+            # Start asks about bad rows. A try passes over them.
+            lenient = replace(options, skip_bad_rows=True)
+            trying = msgspec.structs.replace(adding, options=lenient, resend_unchanged=False)
+            return commands.TryRows(trying, lines)
 
         receipt = await add_asking(self._parent, self._run, batch.options, command)
         self._updates, self._resends = receipt.batch or None, batch.resend_unchanged

@@ -8,6 +8,7 @@ from PySide6.QtCore import QObject, Signal
 from gui.common.open_run import Fetcher, OpenRun
 from scheduler.api import queries
 from scheduler.api.answers import BatchRow, State
+from scheduler.api.control import Receipt
 from scheduler.model.inputs import SavedRecipe
 from scheduler.model.wording import counted
 
@@ -57,10 +58,10 @@ class Trials(QObject):
                 self._sent_with[row.line] = recipe
         self.changed.emit()
 
-    async def note(self, batch: int, lines: list[int], recipe: SavedRecipe) -> None:
+    async def note(self, receipt: Receipt, lines: list[int], recipe: SavedRecipe) -> None:
         """These lines have just been given to the run with this recipe."""
         self._fetcher.stop()
-        self.batch = batch
+        self.batch = batch = receipt.batch
         rows = await self._run.query(queries.BatchRows(batch, lines=lines))
         self._sent_with |= dict.fromkeys(lines, recipe)
         self._keep(rows)
@@ -96,6 +97,7 @@ class Trials(QObject):
             return selected[: queries.PAGE_SIZE]
         # A row that may have taken effect goes again only if it is chosen.
         settled = self.counting() | {n for n, r in self.rows.items() if r.state is State.UNKNOWN}
+        settled |= {n for n in self._sent_with if n not in self.rows and self.is_current(n)}  # bad
         again = [line for line in self.last if line not in settled]
         if len(again) >= FEW or (again and len(again) == len(self.last)):
             return again
@@ -136,6 +138,8 @@ class Trials(QObject):
         if failed := [row for row in rows if row.state is not State.SUCCEEDED]:
             why = next((f": {r.answer.problem}" for r in failed if r.answer), ".")
             return f"{text if answered else ''} {len(failed)} failed{why}".strip(), True
+        if bad := len(self.last) - len(rows):
+            return f"{text} {counted(bad, 'bad row')} could not be sent.", False
         return f"{text} Tried rows are kept unless you change the recipe.", False
 
     def _follow(self) -> None:

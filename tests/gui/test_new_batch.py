@@ -61,7 +61,7 @@ async def open_by_hand(window, hand, path):
 
 async def export_by_hand(window, hand):
     await finished(window.view)
-    hand.click(await offered(window, "Export…"))
+    hand.click(await offered(window, "Export results…"))
     export = await dialog(window, ExportDialog)
     path = Path(export.path.text())
     hand.click(export.ok)
@@ -102,7 +102,7 @@ def test_a_workbook_gets_three_columns_in_15_clicks_and_the_next_in_4(in_window,
         hand.click(form.prompt)
         QTest.keyClick(form.prompt, Qt.Key.Key_End, CTRL)
         hand.type(" A greeting is other.")
-        await until(lambda: "The recipe has changed" in page.status.text())
+        await until(lambda: "The recipe has changed" in page.frame.status.text())
         assert page.footer.outlook.text().startswith("300 rows to go")
         assert "5 of 5 answers fit the columns" in await tried(page, hand.click)
         page.grid.select_line(4)
@@ -188,7 +188,7 @@ def test_a_refused_key_is_said_and_never_saved(in_window, serve):
         page.editor.limits.edits["slots"].setText("1")
         await until(page.try_button.isEnabled)
         click(page.try_button)
-        await until(lambda: "refuses its credentials" in page.status.text())
+        await until(lambda: "refuses its credentials" in page.frame.status.text())
         form.server.key.setText("good-key-123")
         assert "5 of 5" in await tried(page)
         click(page.recipes.save)
@@ -258,7 +258,7 @@ def test_a_recipe_from_elsewhere_asks_first_and_names_a_missing_column(in_window
         assert not page.editor.form.prompt.toPlainText() and not server.log
         window.offer_files([Path(items()), Path("theirs.toml")])
         await answer(window, "Use it")
-        await until(lambda: "Subject" in page.notes.text() + page.status.text())
+        await until(lambda: "Subject" in page.frame.doubts.text() + page.frame.status.text())
         window.offer_files([tickets("t.xlsx", 2)])
         await until(lambda: page.found.good == 2)
         await finished(await leave_by(window, page.start))

@@ -18,7 +18,7 @@ from scheduler.api.commands import Pause
 from scheduler.model.inputs import Input
 from scheduler.system.clock import monotonic
 from tests.support.batch import JOBS, SLOTS, Batch
-from tests.support.batch_page import acted, ask_a_model, leave_by, new_batch, shown_page, tried
+from tests.support.batch_page import ask_a_model, leave_by, new_batch, shown_page
 from tests.support.programs import job_file, sluiceway
 from tests.support.server import RESET, Reply
 from tests.support.window import (
@@ -190,7 +190,7 @@ def test_cancelling_during_its_commit_keeps_the_jobs_with_their_settings(in_wind
         writer.put_sources = cancel_at_the_commit
         await leave_by(window, page.add_paused)
         await until(lambda: run.total == 5)
-        await until(lambda: "too late to cancel" in run.recorder.events[-1].text)
+        await until(lambda: any("too late to cancel" in each.text for each in run.recorder.events))
         assert run.engine.settings.headers == {"X-Batch": "one"}
 
     in_window(scene)
@@ -235,11 +235,8 @@ def test_a_try_is_paid_from_the_budget(in_window, serve):
     async def scene(window):
         run = (await load(window, [server.url] * 9, budget=2, prices={"per_request": 1})).run
         page = await new_batch(window, job_file([f"{server.url}/{n}" for n in range(3)], "more"))
-        for _ in range(2):
-            assert "1 of 1" in await tried(page)
         click(page.try_button)
-        await acted(page)
-        await until(lambda: "budget" in page.status.text())
+        await until(lambda: "2 of 3 are back. Held back by the budget" in page.frame.status.text())
         await window.workspace.close(asking=False)
         await asyncio.to_thread(sluiceway, "resume", run.snapshot.path, status=3)
         assert len(server.log) == 2

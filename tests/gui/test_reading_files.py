@@ -99,9 +99,9 @@ def test_jobs_that_upload_different_files_do_not_look_identical(in_window):
         type_in(form.body, "{{name}}")
         type_in(form.url, "http://localhost/")
         await until(lambda: page.found.good == 2)
-        assert not page.notes.isVisible()
+        assert not page.frame.doubts.isVisible()
         type_in(form.body, "a")
-        await until(lambda: "all send the same thing" in page.notes.text())
+        await until(lambda: "all send the same thing" in page.frame.doubts.text())
 
     in_window(scene)
 

@@ -24,6 +24,8 @@ from PySide6.QtWidgets import (
 from gui.app.application import qt_application
 from gui.app.loop import PreciseLoop
 from gui.app.window import MainWindow
+from gui.batch.forms.base import RecipeForm
+from gui.batch.page import BatchPage
 from gui.common.preferences import Preferences
 from tests.support.programs import ROOT
 from tests.support.screens import every_batch_page, every_dialog
@@ -49,6 +51,8 @@ async def check(name, page):
     for _ in range(10):  # A change of layout rises through one parent in each round.
         QApplication.sendPostedEvents(None, QEvent.Type.LayoutRequest)
         await asyncio.sleep(0)
+    # These have no room for lines of help, so their hints are in their fields.
+    hinted = [*page.findChildren(BatchPage), *page.findChildren(RecipeForm)]
     for control in (c for c in page.findChildren(QWidget) if isinstance(c, CONTROLS)):
         if not control.isVisible() or control.objectName().startswith(("Scroll", "qt_")):
             continue
@@ -60,6 +64,8 @@ async def check(name, page):
             assert not area.horizontalScrollBar().maximum(), place
         assert control.visibleRegion().boundingRect().size() == control.size(), place
         hint = control.property("placeholderText")
+        if any(each.isAncestorOf(control) for each in hinted):
+            continue
         assert not hint or hint.startswith("For example") or hint in NOT_EXAMPLES, place
     print(name)
 

@@ -20,7 +20,7 @@ from gui.console.job_model import JobModel
 from scheduler.api.commands import Resume
 from scheduler.api.plan import Plan
 from scheduler.model.inputs import Input, ReadOptions, Recipe
-from tests.support.batch_page import ask_a_model, leave_by, shown_page
+from tests.support.batch_page import ask_a_model, leave_by, new_batch, shown_page
 from tests.support.programs import ROOT, practice_server
 from tests.support.server import ARRIVAL_MARGIN, Reply, fullest
 from tests.support.window import (
@@ -158,6 +158,9 @@ def test_work_flows_behind_every_dialog_and_menu(in_window, serve):
             await hold()
             shown.reject()
             await asyncio.sleep(0)
+        await new_batch(window)
+        await hold()
+        assert window.toolbar.pause.isVisible() and window.toolbar.pause.isEnabled()
         for menu in window.menuBar().findChildren(QMenu):
             menu.popup(window.pos())
             await hold()

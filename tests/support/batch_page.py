@@ -113,7 +113,7 @@ async def tried(page, press=click):
     await acted(page)
     trials, going = page.trials, (State.QUEUED, State.RUNNING, State.BACKOFF)
     await until(lambda: all(trials.rows[line].state not in going for line in trials.last))
-    return page.status.text()
+    return page.frame.status.text()
 
 
 async def leave_by(window, button, press=click):
