@@ -4,6 +4,7 @@ import asyncio
 import csv
 import io
 
+import numpy as np
 from PySide6.QtWidgets import QApplication
 
 from gui.common.open_run import OpenRun
@@ -27,39 +28,43 @@ async def copy_cells(
     if len(jobs) > MOST_ROWS:
         raise _too_much(f"{MOST_ROWS:,} rows")
     chosen = [
-        (set(block.jobs.tolist()), {n for a, b in block.columns for n in range(a, b + 1)})
+        (np.isin(jobs, block.jobs), {n for a, b in block.columns for n in range(a, b + 1)})
         for block in blocks
     ]
     columns = {n: each for n, each in shown.items() if any(n in own for _, own in chosen)}
+    if not columns:
+        return "Nothing was copied: the selected columns are hidden"
     if len(jobs) * len(columns) > MOST_CELLS:
         raise _too_much(f"{MOST_CELLS:,} cells")
-    text, cut, done, at_once = io.StringIO(), 0, 0, 1
-    writer = csv.writer(text, csv.excel_tab)
-    if headers:
-        titles = (title_of(c) if isinstance(c, str) else c.title for c in columns.values())
-        writer.writerow(map(never_a_formula, titles))
+    titles = [title_of(c) if isinstance(c, str) else c.title for c in columns.values()]
     data = [column for column in columns.values() if not isinstance(column, str)]
+    pages, size, cut, done, at_once = [_as_table([titles] * headers)], 0, 0, 0, 1
     while done < len(jobs):
-        before, page = text.tell(), jobs[done : done + at_once].tolist()
-        for line in await run.query(JobPage(page, whole=True, columns=data)):
-            own = set().union(*(numbers for among, numbers in chosen if line.job in among))
-            row = [_whole(line, column) if n in own else "" for n, column in columns.items()]
-            cut += sum(len(cell) > MOST_IN_A_WHOLE_CELL for cell in row)
-            if row == [""]:  # The writer would quote it.
-                text.write("\r\n")
-            else:
-                writer.writerow(map(never_a_formula, row))
-        if text.tell() > MOST_CHARACTERS:
+        page, rows = jobs[done : done + at_once].tolist(), []
+        for place, line in enumerate(await run.query(JobPage(page, True, data)), done):
+            own = set().union(*(numbers for is_in, numbers in chosen if is_in[place]))
+            rows.append([_whole(line, column) if n in own else "" for n, column in columns.items()])
+        cut += sum(len(cell) > MOST_IN_A_WHOLE_CELL for row in rows for cell in row)
+        pages.append(_as_table(rows))
+        done, size = done + len(page), size + len(pages[-1])
+        if size > MOST_CHARACTERS:
             raise _too_much(f"{MOST_CHARACTERS:,} characters")
-        done += len(page)
-        by_size = _CHARACTERS_AT_ONCE * len(page) // (text.tell() - before + 1)
-        at_once = max(min(PAGE_SIZE, 4 * at_once, by_size, _CELLS_AT_ONCE // len(shown)), 1)
+        by_size = _CHARACTERS_AT_ONCE * len(page) // len(pages[-1])
+        at_once = max(min(PAGE_SIZE, 4 * at_once, by_size, _CELLS_AT_ONCE // len(titles)), 1)
         await asyncio.sleep(0)
-    QApplication.clipboard().setText(text.getvalue().removesuffix("\r\n"))
+    pages[-1] = pages[-1].removesuffix("\r\n")
+    QApplication.clipboard().setText("".join(pages))
     said = f"Copied {counted(len(jobs), 'row')} of {counted(len(columns), 'column')}"
     if cut:
         said += f", with {counted(cut, 'cell')} cut at {MOST_IN_A_WHOLE_CELL:,} characters"
     return said
+
+
+def _as_table(rows: list[list[str]]) -> str:
+    writer = csv.writer(text := io.StringIO(), csv.excel_tab)
+    for row in rows:
+        writer.writerow([] if row == [""] else map(never_a_formula, row))  # It would quote that.
+    return text.getvalue()
 
 
 def _whole(line: JobLine, column: Column) -> str:

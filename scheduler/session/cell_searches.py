@@ -15,7 +15,7 @@ from scheduler.session.session import Session
 from scheduler.store.cells import Cells
 from scheduler.system.clock import monotonic
 
-_CHUNK = 20_000
+_CHUNK = 10_000
 _SPARE_SEARCHES = 1
 _QUICK_SORT, _REST_AFTER_A_SORT = 0.1, 10  # seconds, and a multiple of the time that it took
 
@@ -48,7 +48,9 @@ class CellSearches:
         """For each job, whether it passes the search and the cells' filters. None if all do."""
         tests: list[str | CellIs] = [*filter(None, [query.search]), *query.cells]
         others = [each for each in self._searches if each not in tests]
-        for old in others[:-_SPARE_SEARCHES]:
+        if not query.sort:  # The queue's own order needs the memory.
+            self._order = None
+        for old in others[:-_SPARE_SEARCHES] if query.sort else others:
             del self._searches[old]
         found = [await self._passing(test) for test in tests]
         size = min(map(len, found), default=0)
@@ -76,7 +78,7 @@ class CellSearches:
 
     async def _passing(self, test: str | CellIs) -> NDArray[np.bool_]:
         cells, edition = self._cells(), self._edition()
-        search: Callable[[Jobs], Jobs]
+        search: Callable[[list[int]], Jobs]
         if isinstance(test, str):
             search = partial(cells.holding, test)
         else:
@@ -89,19 +91,21 @@ class CellSearches:
             await self._catch_up(kept, search)
         return ~kept.found if isinstance(test, CellIs) and test.is_not else kept.found
 
-    async def _catch_up(self, kept: _Matches, search: Callable[[Jobs], Jobs]) -> None:
+    async def _catch_up(self, kept: _Matches, search: Callable[[list[int]], Jobs]) -> None:
         async with self._run.joining:
             stamps = self._stamps()
         await self._run.record()
         if (more := len(stamps) - len(kept.stamps)) > 0:
             kept.found = np.pad(kept.found, (0, more))
             kept.stamps = np.pad(kept.stamps, (0, more), constant_values=-1)
-        changed = np.flatnonzero(stamps != kept.stamps[: len(stamps)]).astype(np.int32)
-        for start in range(0, len(changed), _CHUNK):
-            jobs = changed[start : start + _CHUNK]
-            found = await asyncio.to_thread(search, jobs)
-            kept.found[jobs], kept.stamps[jobs] = False, stamps[jobs]
-            kept.found[found] = True
+        changed: list[int] = []
+        for start in range(0, len(stamps), _CHUNK):
+            some = slice(start, min(start + _CHUNK, len(stamps)))
+            changed += (np.flatnonzero(stamps[some] != kept.stamps[some]) + start).tolist()
+            if changed and (len(changed) >= _CHUNK or some.stop == len(stamps)):
+                found = await asyncio.to_thread(search, changed)
+                kept.found[changed], kept.stamps[changed] = False, stamps[changed]
+                kept.found[found], changed = True, []
 
     def _stamps(self) -> NDArray[np.int32]:
         """A number for each job, which changes with its state or its latest attempt."""

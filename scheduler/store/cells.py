@@ -65,7 +65,7 @@ class Cells(NamedTuple):
     tables: Sequence[int]
     plain: Sequence[int]
 
-    def holding(self, text: str, among: NDArray[np.int32]) -> NDArray[np.int32]:
+    def holding(self, text: str, among: list[int]) -> NDArray[np.int32]:
         """In any case. A row's request is left out, since every row repeats its template."""
         test, pattern = _pattern_for(text[:_LONGEST_SOUGHT])
         # Unless JSON may spell the text with escapes, most rows need not be parsed.
@@ -79,7 +79,7 @@ class Cells(NamedTuple):
                 OR EXISTS (SELECT 1 FROM {_ANSWERS} WHERE {_ANSWER} {test}))"""
         return self._among(among, where, pattern=pattern)
 
-    def equal(self, kind: str, name: str, text: str, among: NDArray[np.int32]) -> NDArray[np.int32]:
+    def equal(self, kind: str, name: str, text: str, among: list[int]) -> NDArray[np.int32]:
         number = _as_number(text)
         where = f"coalesce({_CELL[kind]}, '') IN (:text, :number)"
         return self._among(among, where, name=name, text=text, number=number)
@@ -97,10 +97,10 @@ class Cells(NamedTuple):
         select = f"SELECT job FROM ({cells}) WHERE cell != '' ORDER BY {key}, job"
         return self._numbers(select, name=name)
 
-    def _among(self, jobs: NDArray[np.int32], where: str, **values: object) -> NDArray[np.int32]:
+    def _among(self, jobs: list[int], where: str, **values: object) -> NDArray[np.int32]:
         listed = "json_each(:jobs) listed CROSS JOIN jobs j ON j.job = listed.value"
         select = f"SELECT j.job FROM {listed} {_JOINS} WHERE {where}"
-        return self._numbers(select, jobs=str(jobs.tolist()), **values)
+        return self._numbers(select, jobs=str(jobs), **values)
 
     def _numbers(self, select: str, **values: object) -> NDArray[np.int32]:
         values |= {"tables": json.dumps(self.tables), "plain": json.dumps(self.plain)}

@@ -38,6 +38,16 @@ def million():
         )
 
 
+async def longest_turn(task):
+    """In the loop's processor time, which other programs on the machine do not add to."""
+    longest = 0
+    while not task.done():
+        began = time.thread_time()
+        await asyncio.sleep(0.001)
+        longest = max(longest, time.thread_time() - began)
+    return longest * 1000
+
+
 async def play(launch):
     window, url = launch.window, f"http://127.0.0.1:{sys.argv[2]}/{{{{sku}}}}"
     await window.workspace.open_plan(
@@ -62,8 +72,13 @@ async def play(launch):
             await asyncio.sleep(1)
 
         took = 0
-        worst = (await stalls_during(step()))["worst"]
-        show(f"{title}: {took:.2f} s, and the worst stall", worst, "ms")
+        working = asyncio.ensure_future(longest_turn(task := asyncio.ensure_future(step())))
+        worst = (await stalls_during(task))["worst"]
+        print(
+            f"{title:<30}{took:6.2f} s, worst stall {worst:4.0f} ms, of which the loop's own work "
+            f"{await working:3.0f} ms, peak {peak_megabytes():.0f} MB",
+            flush=True,
+        )
 
     async def pasted():
         while not QApplication.clipboard().text():
@@ -85,7 +100,6 @@ async def play(launch):
     await timed("filter by an answer", lambda: filters.add_cell(CellIs(ANSWER, "7")))
     await timed("no filter", filters.reset)
     await timed("copy a twentieth of the rows", copy, pasted)
-    show("memory at its highest", peak_megabytes(), "MB")
     await run.apply(commands.Pause())
     await run.query(queries.Drained())
     await window.workspace.close(asking=False)

@@ -55,8 +55,17 @@ async def test_lines_have_their_cells_and_answers_and_jobs_are_found_by_them(run
         assert await found(run, sort=by, descending=True) == down
     assert (await found(run, sort=ERROR))[2:] == [0, 1, 4]
     for text, jobs in {
-        "ZÜR": [1], "οδος": [2], '"B"\n1': [4], "0%": [4], "NOT ALLOWED": [3], "yes": [0],
-        "Town": [], "Classify": [], "completions": [], "é*": [], "3.5": [1],
+        "ZÜR": [1],
+        "οδος": [2],
+        '"B"\n1': [4],
+        "0%": [4],
+        "NOT ALLOWED": [3],
+        "yes": [0],
+        "Town": [],
+        "Classify": [],
+        "completions": [],
+        "é*": [],
+        "3.5": [1],
     }.items():
         assert await found(run, search=text) == jobs, text
     for cells, jobs in {
