@@ -2,6 +2,7 @@
 
 import asyncio
 from dataclasses import replace
+from functools import partial
 
 from PySide6.QtCore import QSignalBlocker, Signal
 from PySide6.QtWidgets import QMenu, QWidget
@@ -97,10 +98,7 @@ class DataStep(QWidget):
 
     def options(self) -> ReadOptions:
         """Raises EntryError."""
-        is_a_choice = len(self._look.sheets) > 1
-        return replace(
-            self.reading.options(), sheet=self._look.options.sheet if is_a_choice else None
-        )
+        return replace(self.reading.options(), sheet=self._chosen_sheet())
 
     def show_found(self, found: Preview) -> None:
         """What the recipe makes of the input."""
@@ -113,6 +111,11 @@ class DataStep(QWidget):
         self._looking.close()
         if self.table is not None:
             self.table.close()
+
+    def _chosen_sheet(self) -> str | None:
+        """None where there is no choice, so that other files need not have its name."""
+        sheet = self._look.options.sheet
+        return None if self._look.sheets == [sheet] else sheet
 
     def _lay_out(self) -> None:
         self.summary, self.trouble = Elided(), label(wrap=True)
@@ -138,9 +141,7 @@ class DataStep(QWidget):
     def _list_sheets(self, menu: QMenu) -> None:
         for name in self._look.sheets:
             is_read = name == self._look.options.sheet
-            add_choice(
-                menu, _on_a_button(name, 80), is_read, lambda name=name: self.read_sheet(name)
-            )  # type: ignore[misc]
+            add_choice(menu, _on_a_button(name, 80), is_read, partial(self.read_sheet, name))
 
     def read_sheet(self, name: str) -> None:
         self._sheet = name
@@ -196,7 +197,7 @@ class DataStep(QWidget):
         self.summary.setToolTip(tip("\n".join([text, *(str(o.path or "") for o in self._given)])))
         self.summary.setVisible(bool(text))
         self.sheet.setText(f"Sheet: {_on_a_button(look.options.sheet or '', _LONGEST_NAME)} ▾")
-        self.sheet.setVisible(len(look.sheets) > 1)
+        self.sheet.setVisible(self._chosen_sheet() is not None)
         say(self.trouble, "" if self.is_reading else printable(self.problem[:400]), bad=True)
         self.reading.show_look(look, is_a_file=is_a_file, has_failed=bool(self.problem))
 

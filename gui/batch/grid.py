@@ -154,10 +154,11 @@ class RowGrid(QFrame):
         sample = range(min(len(rows), _ROWS_MEASURED))
         self._wanted = [
             self._width_of([self.model.title(n), *(self.model.shown(r, n) for r in sample)])
-            if n < _COLUMNS_MEASURED
-            else _USUAL
-            for n in range(len(rows.columns))
+            for n in range(min(len(rows.columns), _COLUMNS_MEASURED))
         ]
+        for column in range(_COLUMNS_MEASURED, len(rows.columns)):
+            self.inputs.showColumn(column)
+            self.answers.hideColumn(column)
         self._empty.setVisible(not rows.columns)
         for pane in (self.inputs, self.answers):
             pane.setVisible(bool(rows.columns))
@@ -174,7 +175,7 @@ class RowGrid(QFrame):
 
     def _selected(self) -> list[range]:
         parts: list[range] = []
-        for top, bottom in sorted((p.top(), p.bottom()) for p in self._selection.selection()):
+        for top, bottom in self.inputs.chosen():
             start = max(top, parts[-1].stop) if parts else top
             parts += [range(start, bottom + 1)] if start <= bottom else []
         return parts
@@ -210,10 +211,10 @@ class RowGrid(QFrame):
         most = max(int(room * _SHARE_OF_ANSWERS), room - sum(self._wanted))
         answers = _shrunk(list(self._answer_widths()), most, _NARROWEST)
         taken = max(min(sum(answers), int(room * _MOST_FOR_ANSWERS)), room - sum(self._wanted))
-        widths = [*_shrunk(self._wanted, room - taken, 2 * _NARROWEST), *answers]
+        inputs = _shrunk(self._wanted, room - taken, 2 * _NARROWEST)
         self._halves.setStretchFactor(self.answers, max(taken + bar, 1))
         self._halves.setStretchFactor(self.inputs, max(self.width() - 8 - taken - bar, 1))
-        for column, width in enumerate(widths):
+        for column, width in (*enumerate(inputs), *enumerate(answers, first)):
             own, other = (self.inputs, self.answers)[:: 1 if column < first else -1]
             if not other.isColumnHidden(column):
                 other.hideColumn(column)
@@ -246,10 +247,7 @@ class RowGrid(QFrame):
 def _shrunk(widths: list[int], room: int, otherwise: int) -> list[int]:
     """None is wider than a cap, which is as high as `room` allows, or `otherwise` if none fits."""
     cap = _WIDEST
-    while (
-        cap > _NARROWEST
-        and sum(min(width, cap) for width in widths[: 2 * _COLUMNS_MEASURED]) > room
-    ):
+    while cap > _NARROWEST and sum(min(width, cap) for width in widths) > room:
         cap -= 2
     if sum(min(width, cap) for width in widths) > room:
         cap = otherwise

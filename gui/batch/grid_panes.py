@@ -117,6 +117,11 @@ class Pane(QTableView):
         marks.setMinimumSectionSize(8)
         marks.setDefaultSectionSize(self.fontMetrics().height() + 9)
 
+    def chosen(self) -> list[tuple[int, int]]:
+        """The first and the last row of each selected range."""
+        ranges: Any = self.selectionModel().selection()
+        return sorted((part.top(), part.bottom()) for part in ranges)
+
     def keyPressEvent(self, event: QKeyEvent) -> None:
         if event.matches(QKeySequence.StandardKey.Copy):
             self.copy_asked.emit()
@@ -133,7 +138,7 @@ class Pane(QTableView):
     def paintEvent(self, event: QPaintEvent) -> None:
         area, height = self.viewport().rect(), self.verticalHeader().defaultSectionSize()
         spans = list(self._columns_in_view())
-        chosen = [(part.top(), part.bottom()) for part in self.selectionModel().selection()]
+        chosen = self.chosen()
         with QPainter(self.viewport()) as painter:
             self._paint_behind(painter, area)
             first = max(self.rowAt(0), 0)

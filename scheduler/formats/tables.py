@@ -74,7 +74,7 @@ class Table:
             self.notes.append(f"the header is on line {line}, and {above} above it made no job.")
 
     def records(self) -> Iterator[tuple[int, dict[str, str] | str]]:
-        width = len(self._header)
+        width, is_all_named = len(self._header), all(self._header)
         for line, row in self._rows:
             if isinstance(row, str):
                 yield line, row
@@ -86,6 +86,8 @@ class Table:
                     self.notes.append(
                         f"rows that repeat the header make no job, as on line {line}."
                     )
+            elif len(row) == width and is_all_named:
+                yield line, dict(zip(self._names, row, strict=True))
             elif any(row[width:]):
                 cause = f"the row has {len(row)} cells, but the header has {width}"
                 yield line, f"{cause}: a cell that holds the separator needs quotes"

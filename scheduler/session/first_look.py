@@ -61,8 +61,6 @@ def _may_be_data(look: FirstLook, origin: Input) -> bool:
     source.close()
     _describe(look, source)
     look.holds_requests = source.format not in _RECORDS
-    if source.format == "urls":
-        look.options.format = "urls"
     return source.format in (*_TABLES, *_RECORDS, "urls")
 
 

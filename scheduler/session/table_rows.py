@@ -31,9 +31,11 @@ from scheduler.system.clock import monotonic
 from scheduler.system.taking_turns import in_turns
 
 _SLICE = 0.005
+_IDLE_WORK = 0.002  # what the loop does in one slice when nothing else is going on
 _LONGEST_PAUSE = 0.1
 _TELL_EVERY = 0.25
 _PAGES_KEPT = 8
+_FIRST_CELLS = 10_000
 _ID_NAME = re.compile(r"(?i:(.*[ _-])?(id|uuid|key|sku|ref|no\.?|number))|.*[a-z](Id|ID)|#")
 _ID_CELL = re.compile(r"[A-Za-z_#-]{0,12}\d[\w-]{0,40}")
 
@@ -88,7 +90,8 @@ class RowTable:
         return index if self.lines(index, index + 1) == [line] else None
 
     def first_rows(self) -> list[dict[str, str]]:
-        rows = (cells for _, cells in self._first if isinstance(cells, dict))
+        first = self._first[: max(_FIRST_CELLS // max(len(self.columns), 1), 1)]
+        rows = (cells for _, cells in first if isinstance(cells, dict))
         return [{name: as_text(cell) for name, cell in cells.items()} for cells in rows]
 
     def likely_id_column(self) -> str | None:
@@ -137,7 +140,7 @@ class RowTable:
             await asyncio.sleep(pause)
             page = [] if self._is_stopped else await in_turns(self._next_page, source.rows)
             # The busier the loop is with a run or an import, the less this takes from it.
-            pause = min(2 * (time.thread_time() - used), _LONGEST_PAUSE)
+            pause = min(3 * max(time.thread_time() - used - _IDLE_WORK, 0), _LONGEST_PAUSE)
             if self._is_stopped or not page:
                 break
             self._keep(page)
