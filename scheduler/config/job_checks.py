@@ -3,6 +3,7 @@
 import contextlib
 import shlex
 from collections.abc import Callable, Collection, Iterator, Sequence
+from itertools import chain
 
 import msgspec
 
@@ -19,6 +20,7 @@ from scheduler.model.spec import JobSpec
 from scheduler.store.parts import Identity, identity
 
 MAX_JOBS = 20_000_000
+MOST_PUT_OFF = 20_000  # rows, which wait in memory
 _COMMANDS_SHOWN = 20
 
 
@@ -68,7 +70,7 @@ class JobChecker:
         source: Source,
         number: int,
         origin: Input,
-        match: Callable[[ParsedJob], int] | None = None,
+        match: Callable[[ParsedJob, bool], int | None] | None = None,
         lines: Collection[int] | None = None,
     ) -> Iterator[CheckedJob | None]:
         """None stands for a bad row, so that a caller can give way even in a file of nothing else.
@@ -76,7 +78,8 @@ class JobChecker:
         `number` is the file's among all the run's, counted from 1. Generated ids begin with it.
         Raises NeedsConsent if there are commands that the user has not allowed.
 
-        `match` gives the job that the run has for a row, or -1, and may mend the row. With `lines`,
+        `match` gives the job that the run has for a row, or -1, and may mend the row. If it is
+        told that it may, it can give None to be asked again at the end of the file. With `lines`,
         other rows are passed over, and no more are taken than there are lines.
         """
         router, ids, recipe = self._router, self._ids, self._options.recipe
@@ -88,7 +91,9 @@ class JobChecker:
             self._origins.append(ids.new_origin(origin.name))
         lane_template = Template(Recipe(lane=recipe.lane))
         last_line, room = max(lines or [0]), len(lines or ())
-        for row, item in enumerate(source.items, 1):
+        put_off: list[tuple[int, ParsedJob]] = []
+        latest = 0
+        for row, item in chain(enumerate(source.items, 1), put_off):
             line, job = item.line, -1
             if lines is not None:
                 if line > last_line or not room:
@@ -112,7 +117,13 @@ class JobChecker:
                         _lane_of(item, lane_template) if lane_template.columns else recipe.lane
                     )
                 if match is not None:
-                    job, spec = match(item), item.spec
+                    may_wait = lines is None and row > latest and len(put_off) < MOST_PUT_OFF
+                    latest = max(row, latest)
+                    if (found := match(item, may_wait)) is None:
+                        put_off.append((row, item))
+                        yield None
+                        continue
+                    job, spec = found, item.spec
                 lane, job_size = router.admit(spec)
                 if ids is not None and job < 0:
                     id = f"{number}:{row}" if spec.id is None else str(spec.id)

@@ -39,6 +39,7 @@ class Work:
     context: Context | None = None
     timeout: float | None = None
     repeatable: bool | None = None
+    answered: int | None = None  # the serial of its last attempt to succeed, if it goes again
 
 
 @dataclass(slots=True)

@@ -25,10 +25,11 @@ from scheduler.session.batch_settings import BatchSettings
 from scheduler.session.batches import batch_numbered
 from scheduler.session.columns import values_of
 from scheduler.session.intake import Intake
+from scheduler.session.rereading import options_for
 from scheduler.session.row_matching import cells_of
 from scheduler.session.session import Session
 from scheduler.session.slices import Slices
-from scheduler.session.updating import Updating, jobs_of, options_for
+from scheduler.session.updating import Updating, jobs_of
 from scheduler.store.batches import StoredBatch, rows_of
 from scheduler.store.schema import AttemptRow, JobRow
 from scheduler.system.clock import monotonic
@@ -171,7 +172,7 @@ async def compare(run: Session, command: AddJobs) -> answers.Comparison:
         options = options_for(batch, command.options)
         try:
             stated = await BatchSettings(run, command, options.recipe, batch).checked()
-            intake = Intake(run, stated.router, Updating(batch))
+            intake = Intake(run, stated.router, Updating(batch, only_compares=True))
             found.append(await intake.compare(command.inputs[0], options))
         except InputError as error:
             errors.append(error)

@@ -8,6 +8,7 @@ from functools import partial
 from scheduler.api.commands import AddJobs, TryRows
 from scheduler.api.control import Receipt
 from scheduler.api.snapshots import Reading
+from scheduler.core.states import ENDED
 from scheduler.model.errors import InputError
 from scheduler.model.settings import Settings
 from scheduler.model.wording import counted
@@ -16,9 +17,10 @@ from scheduler.session.actions import Operator
 from scheduler.session.batch_settings import BatchSettings, save_keys
 from scheduler.session.checking import skipped_rows
 from scheduler.session.intake import Added, Intake
+from scheduler.session.rereading import options_for
 from scheduler.session.session import Session
 from scheduler.session.trying import Tries
-from scheduler.session.updating import Updating, jobs_of, options_for
+from scheduler.session.updating import Updating, jobs_of
 from scheduler.store import meta
 from scheduler.store.batches import StoredBatch
 
@@ -95,8 +97,9 @@ class Batches:
         updating = batch and Updating(batch, command.resend_unchanged, lines is not None)
         intake = Intake(run, stated.router, updating, lines)
         with contextlib.ExitStack() as stack:
-            if batch and not is_trial:  # Or rows would go as they were before the correction.
-                stack.enter_context(self._operator.holding_starts("a corrected file is being read"))
+            if batch and (not is_trial or self._has_unfinished(batch)):
+                # Or rows would go as they were before the correction, and then again.
+                stack.enter_context(self._operator.holding_starts("a batch's file is being read"))
             put_in_force = partial(self._put_in_force, command, stated, is_a_try=lines is not None)
             added = await intake.add(inputs, options, self._read_so_far, put_in_force)
         if is_alone and (batch is None or is_trial):
@@ -108,6 +111,10 @@ class Batches:
         if not run.title:
             run.set_title(unfinished.title_of(command.inputs))
         return added, stated
+
+    def _has_unfinished(self, batch: StoredBatch) -> bool:
+        states = self._run.engine.core.jobs.state
+        return any(states[job] not in ENDED for job in jobs_of(self._run, batch).tolist())
 
     async def _fingerprint(self, command: AddJobs, settings: Settings) -> str | None:
         batch = unfinished.Batch(command.inputs, command.options, settings)

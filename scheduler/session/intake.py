@@ -23,12 +23,12 @@ from scheduler.formats.text import named_errors
 from scheduler.model.errors import InputError
 from scheduler.model.inputs import Input, ReadOptions
 from scheduler.model.spec import encode_spec
-from scheduler.session.actions import Operator
+from scheduler.session.rereading import open_like
 from scheduler.session.row_matching import NO_JOB
 from scheduler.session.session import Session
 from scheduler.session.slices import Slices, uncancelled
 from scheduler.session.unfinished import destination_of, digest_of
-from scheduler.session.updating import Update, Updating, open_like
+from scheduler.session.updating import Update, Updating
 from scheduler.store.batches import StoredBatch
 from scheduler.store.schema import JobRow, SourceDetails, SourceRow, as_json, job_size_text
 from scheduler.system.clock import monotonic
@@ -158,6 +158,7 @@ class Intake:
                 jobs = [item for item in chunk if item is not None]
                 if update:
                     jobs = self._new_among(update, jobs)
+                    size += update.staged.newly_added()
                 if jobs and dry_ids is None:
                     size += self._stage(number, jobs)
                 rows += len(chunk)
@@ -251,8 +252,7 @@ class Intake:
         if idle := not engine.core.unfinished:
             engine.suspend(reason)
         if self._update:
-            with Operator(engine).holding_starts("rows are being changed"):
-                await self._update.apply()
+            await self._update.staged.apply()
         async with self._run.joining:
             for numbers in self._ranges:
                 engine.core.backlog.enqueue_new(numbers)

@@ -14,6 +14,7 @@ from scheduler.session.actions import Operator
 from scheduler.session.batches import Batches
 from scheduler.session.control import LocalControl
 from scheduler.session.session import PREPARING, Session
+from scheduler.session.staged_changes import finish_changes
 from scheduler.session.unfinished import title_of
 from scheduler.store.file import remove_run
 from scheduler.store.parts import modified_at
@@ -30,6 +31,8 @@ async def open_run(plan: Plan) -> Control:
     try:
         if plan.is_attended:
             engine.never_give_up()
+        if plan.reopen:
+            await finish_changes(run)
         if plan.start and plan.load_test is None:
             engine.suspend(PREPARING)
         elif plan.reopen and engine.core.unfinished and not engine.core.limiter.paused_by_operator:

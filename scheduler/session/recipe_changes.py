@@ -2,7 +2,6 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
@@ -12,7 +11,7 @@ from scheduler.api.commands import ChangeRecipe
 from scheduler.api.control import Receipt
 from scheduler.api.selections import Jobs
 from scheduler.config.routing import Router
-from scheduler.core.states import CANCELLED, FAILED, SUCCEEDED, UNKNOWN
+from scheduler.core.states import CANCELLED, ENDED, FAILED, SUCCEEDED, UNKNOWN
 from scheduler.formats.template import Template
 from scheduler.model.errors import InputError, NeedsConsent
 from scheduler.model.inputs import Input, ReadOptions, Recipe
@@ -23,15 +22,18 @@ from scheduler.session.batch_settings import BatchSettings, save_keys
 from scheduler.session.batches import batch_numbered
 from scheduler.session.columns import values_of
 from scheduler.session.recipes import request_part
-from scheduler.session.row_changes import RowChange, RowChanger, send_again
+from scheduler.session.row_changes import RowChange, RowChanger, change_awaiting, send_again
 from scheduler.session.row_matching import Cells, cells_of, request_of
 from scheduler.session.session import Session
 from scheduler.session.slices import Slices, uncancelled
+from scheduler.session.staged_changes import StagedChanges
 from scheduler.session.trying import Tries
 from scheduler.session.unfinished import destination_of
 from scheduler.session.updating import jobs_of
-from scheduler.store.batches import StoredBatch, rows_of
+from scheduler.store.batches import StoredBatch, jobs_in_file_order, rows_of
 from scheduler.store.schema import SCRIPT_FUNCTION, JobRow, SourceRow, as_json
+
+_UNWRITTEN = 4096
 
 
 class Remaker:
@@ -45,12 +47,17 @@ class Remaker:
         origin = Input(source.name, Path(source.path) if source.path else None)
         self.template = Template(recipe, origin, ReadOptions(allow_outside_files=anywhere))
         self.lanes: set[str] = set()
-        self._name, self._router, self._jobs = source.name, router, jobs_of(run, batch)
+        self._name, self._router = source.name, router
+        jobs = jobs_of(run, batch)
+        if self.template.varies and (order := jobs_in_file_order(run.file)) is not None:
+            jobs = order[np.isin(order, jobs)]  # Tried rows have the first numbers.
+        self._places = np.zeros(len(run.engine.core.jobs), np.int32)  # for {{$seq}}
+        self._places[jobs] = np.arange(1, len(jobs) + 1)
 
     def spec_of(self, row: JobRow, cells: Cells | None = None) -> JobSpec:
         before = decode_spec(row.spec)
         try:
-            place = int(self._jobs.searchsorted(np.int32(row.job))) + 1
+            place = int(self._places[row.job])
             spec = self.template.apply(cells_of(before, "") if cells is None else cells, place)
             self.lanes.add(self._router.admit(spec)[0])
         except NeedsConsent:
@@ -68,6 +75,7 @@ class RecipeChange:
         self._run, self._command, self._tries = run, command, tries
         self._batch = batch_numbered(run, command.batch)
         self._done = Counter[str]()
+        self._asks_the_same: dict[int, bool] = {}  # by source
 
     async def carry_out(self) -> Receipt:
         run, command, batch = self._run, self._command, self._batch
@@ -88,7 +96,7 @@ class RecipeChange:
         return Receipt(operator.log(text), self._done["changed"], batch=batch.number)
 
     async def _check(self) -> BatchSettings:
-        run, command, batch, slices = self._run, self._command, self._batch, Slices()
+        run, command, batch = self._run, self._command, self._batch
         self._jobs = jobs_of(run, batch)
         if command.only:
             if not np.isin(command.only, self._jobs).all():
@@ -99,25 +107,31 @@ class RecipeChange:
         await self._tries.load_handlers(router.settings, command.recipe, batch)
         self._source = await self._new_source(router)
         self._remaker = Remaker(run, batch, command.recipe, router, anywhere=anywhere)
-        await run.record()
-        for _ in self._changes():
-            await slices.give_way()
-        router.require_secrets(list(self._remaker.lanes))
-        stated.put_in_force()
+        self._staged = StagedChanges(run, self._source.number)
+        try:
+            await self._stage()
+            router.require_secrets(list(self._remaker.lanes))
+            stated.put_in_force()
+        except BaseException:
+            self._staged.abandon()
+            raise
         return stated
 
-    async def _apply(self) -> None:
-        run, states = self._run, self._run.engine.core.jobs.state
-        run.recorder.add_sources([self._source])
-        changer = RowChanger(run)
-        for change in self._changes():
-            if change is not None:
-                goes_again = change.send != "no" and states[change.job] >= SUCCEEDED
+    async def _stage(self) -> None:
+        run, states, slices = self._run, self._run.engine.core.jobs.state, Slices()
+        await run.recorder.writer.flush()
+        for count, (row, _) in enumerate(rows_of(run.file, self._jobs), 1):
+            if change := self._change_of(row):
+                goes_again = change.send != "no" and states[row.job] in ENDED
                 self._done["sent again"] += goes_again
-                self._done["changed"] += goes_again or states[change.job] != SUCCEEDED
-                changer.change(change)
-            await changer.give_way()
-        await run.record()
+                self._done["changed"] += goes_again or states[row.job] != SUCCEEDED
+                self._staged.add(change)
+            await (slices.give_way() if count % _UNWRITTEN else run.recorder.writer.flush())
+        await run.recorder.writer.flush()
+
+    async def _apply(self) -> None:
+        self._run.recorder.add_sources([self._source])
+        await self._staged.apply()
         if self._command.only:
             await self._tries.send_first(self._jobs.tolist(), self._batch)
 
@@ -132,13 +146,12 @@ class RecipeChange:
             more=as_json(msgspec.structs.replace(now.details, destination=destination)),
         )
 
-    def _changes(self) -> Iterator[RowChange | None]:
-        """None for a job that is left as it is."""
-        self._asks_the_same: dict[int, bool] = {}  # by source
-        return (self._change_of(row) for row, _ in rows_of(self._run.file, self._jobs))
-
     def _change_of(self, row: JobRow) -> RowChange | None:
+        """None for a job that is left as it is."""
         run, command, job = self._run, self._command, row.job
+        if (awaiting := change_awaiting(run, job)) and awaiting.send == "yes":
+            spec = self._remaker.spec_of(row, cells_of(awaiting.spec, ""))  # It was corrected.
+            return msgspec.structs.replace(awaiting, spec=spec, source=self._source.number)
         state, is_flagged = run.engine.core.jobs.state[job], run.recorder.facts.flagged[job]
         redo = "all" if command.only else command.redo
         redoes_bad = redo != "none" and (state == FAILED or bool(is_flagged))

@@ -11,7 +11,6 @@ import logging
 from collections import deque
 from collections.abc import Callable, Sequence
 from functools import partial
-from math import inf
 
 import numpy as np
 
@@ -19,22 +18,22 @@ from scheduler.analysis.failures import MOST_GROUPS, group_failures
 from scheduler.config.job_ids import UsedIds
 from scheduler.core.attempt import Decision, Verdict
 from scheduler.core.budget import NO_CHARGE
-from scheduler.core.states import BACKOFF, CANCELLED, FAILED, QUEUED, RUNNING, SUCCEEDED, UNKNOWN
-from scheduler.core.waits import Cause, Wait
+from scheduler.core.states import BACKOFF, FAILED, QUEUED, RUNNING, SUCCEEDED, UNKNOWN
+from scheduler.core.waits import Wait
 from scheduler.engine.attempt import LiveAttempt
 from scheduler.engine.engine import Engine
-from scheduler.engine.reasons import describe_wait
 from scheduler.model.events import Event
 from scheduler.model.failures import FailureGroup, JobFailure
 from scheduler.model.spec import JobSpec, decode_spec, encode_spec, raw_json
 from scheduler.model.work import Hop, Outcome, Work, work_for
 from scheduler.providers.answer_columns import UNFIT
 from scheduler.session.facts import JobFacts
-from scheduler.session.found_limits import saved_limits
 from scheduler.session.observations import Observations, relative_phases
 from scheduler.session.recipes import Recipes
+from scheduler.session.saved_state import NEEDS_OPERATOR, save_state
 from scheduler.session.stored_replies import without_secrets
 from scheduler.store import meta
+from scheduler.store.batches import last_success
 from scheduler.store.failures import failure_of
 from scheduler.store.file import RunFile
 from scheduler.store.schema import (
@@ -55,8 +54,6 @@ from scheduler.system.clock import monotonic
 log = logging.getLogger("sluiceway")
 EVENTS_SHOWN = 2000
 _SAVE_PLOTS_EVERY = 10.0
-# With these the run waits for the operator, though no limiter has a hold.
-_NEEDS_OPERATOR = (Cause.BUDGET, Cause.UNBOUNDED, Cause.TRIAL, Cause.TOO_LARGE)
 
 # The fields of an AttemptRow that are known once it has started.
 _Start = tuple[int, int, int, str, int, float, float, float | None, int, int, int, float]
@@ -92,7 +89,14 @@ class Recorder:
 
     def work_of(self, job: int) -> Work:
         spec = decode_spec(self.specs.text_of(job))
-        return work_for(spec, str(spec.id))
+        work, engine = work_for(spec, str(spec.id)), self._engine
+        last = self.facts.attempt[job]
+        if (
+            last >= 0
+            and engine.router.config(engine.core.lane_of(job).name).options.idempotency_key
+        ):
+            work.answered = last_success(self._file, last)
+        return work
 
     def failure_of(self, job: int) -> JobFailure | None:
         """None unless the job failed or is unknown."""
@@ -259,7 +263,7 @@ class Recorder:
         core = self._engine.core
         if not core.suspensions:  # Closing is one, and must not hide why the run had stopped.
             wait = core.run_wait(now) if core.waiting and not core.running else None
-            if wait and wait.cause in _NEEDS_OPERATOR and wait != self._idle_wait:
+            if wait and wait.cause in NEEDS_OPERATOR and wait != self._idle_wait:
                 self._state_is_stale = True
             self._idle_wait = wait
         self.observed.pumped(now)
@@ -285,39 +289,11 @@ class Recorder:
         engine.faults.tell(self.on_file_changed)
 
     def save_state(self) -> None:
-        """All that reopening and `status` need, beyond the jobs and their attempts."""
-        engine, put, now = self._engine, self.writer.set_meta, monotonic()
-        core, counts = engine.core, engine.core.jobs.counts
-        mask = engine.secrets.masker.everything
-        lanes = {lane.name: lane.limiter for lane in core.lanes}
         self._state_is_stale = False
-        put(meta.PAUSED, core.limiter.paused_by_operator)
-        put(meta.PAUSED_LANES, [name for name, own in lanes.items() if own.paused_by_operator])
-        put(meta.PAUSE_ENDS, list(engine.timetable.pause_ends.items()))
-        hold = core.limiter.hold
-        if hold is None and self._idle_wait and self._idle_wait.cause in _NEEDS_OPERATOR:
-            hold = describe_wait(self._idle_wait, core, now)
-        put(meta.HOLD, hold and mask(hold))
-        put(meta.LANE_HOLDS, {name: mask(own.hold) for name, own in lanes.items() if own.hold})
-        throttles = {
-            name: engine.wall(limiter.throttled_until)
-            for name, limiter in lanes.items()
-            if limiter.throttled_until > now
-        }
-        put(meta.THROTTLES, throttles)
-        put(meta.FOUND, saved_limits(engine))
-        limiters = (core.limiter, *lanes.values())
-        put(meta.LOWERED, [limiter.name for limiter in limiters if limiter.lowered_at > -inf])
-        put(meta.OVERRUNS, {lane.name: lane.overrun for lane in core.lanes if lane.overrun})
         if self._moves_are_stale:
             self._moves_are_stale = False
-            put(meta.MOVED, self.facts.saved_moves())
-        put(meta.PINS, engine.router.pins)
-        trial = core.trial
-        put(meta.TRIAL, meta.SavedTrial(trial.size, sorted(trial.jobs)) if trial else None)
-        left = core.unfinished + counts[UNKNOWN]
-        total = left + counts[SUCCEEDED] + counts[FAILED] + counts[CANCELLED]
-        put(meta.SUMMARY, meta.Summary(total, left, counts[FAILED]))
+            self.writer.set_meta(meta.MOVED, self.facts.saved_moves())
+        save_state(self._engine, self.writer, self._idle_wait)
 
     def save_plots(self) -> None:
         self.observed.save(self.writer)

@@ -1,12 +1,13 @@
 """Giving a job of the run another request, other cells or another recipe."""
 
 import logging
+from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
 import msgspec
 
-from scheduler.core.states import RUNNING, SUCCEEDED
+from scheduler.core.states import CANCELLED, RUNNING, SUCCEEDED, UNKNOWN
 from scheduler.model.spec import JobSpec, decode_spec, encode_spec
 from scheduler.model.work import work_for
 from scheduler.session.actions import Operator
@@ -32,6 +33,7 @@ class RowChange(msgspec.Struct, gc=False):
     send: Literal["no", "unless succeeded", "yes"] = "no"
     cells: str | None = None  # None keeps that field of its row, as does `line`
     line: int | None = None
+    state: int | None = None  # the job's when this was decided, if it is not made at once
 
 
 class RowChanger:
@@ -41,13 +43,28 @@ class RowChanger:
         self._run, self._operator = run, Operator(run.engine)
         self._slices, self._unwritten = Slices(), 0
 
+    def change_as_things_stand(self, change: RowChange) -> None:
+        """For one that was decided a while ago. It raises nothing."""
+        run = self._run
+        if (state := run.engine.core.jobs.state[change.job]) != change.state and (
+            state == CANCELLED or (state == UNKNOWN and change.send != "yes")
+        ):
+            change.send = "no"  # Whether it goes again is for the operator to say.
+        try:
+            self.change(change)
+        except ValueError as error:  # The settings have changed meanwhile.
+            text = f"Job {run.row_of(change.job).id} was left as it was: {error}"
+            run.engine.note("system", text, logging.WARNING)
+
     def change(self, change: RowChange) -> None:
         """Its spec must have been admitted. A job in flight is changed when its attempt ends."""
         run, job, spec = self._run, change.job, change.spec
         state = run.engine.core.jobs.state[job]
-        run.after_attempt.pop(job, None)
+        if run.after_attempt.pop(job, None):
+            run.recorder.writer.put_change(job, "")
         if state == RUNNING and not change.is_same_request:
-            run.after_attempt[job] = partial(_change_later, run, change)
+            change.state, run.after_attempt[job] = state, _Later(run, change)
+            run.recorder.writer.put_change(job, as_json(change))
             return
         if state == SUCCEEDED and not change.is_same_request and change.send != "yes":
             return
@@ -67,6 +84,7 @@ class RowChanger:
             self._keep_originals(job, cells_of(before, old.cells), cells_of(spec, row.cells))
         if row.id != old.id:
             run.recorder.ids.remove(old.id)
+            run.recorder.ids.add(row.id)
         run.recorder.replaced(row)
         sources = run.recorder.recipes.sources
         if change.send == "yes" or (change.send != "no" and state != SUCCEEDED):
@@ -115,12 +133,22 @@ def send_again(run: Session, job: int) -> None:
         run.recorder.facts.flagged[job] = False
 
 
-def _change_later(run: Session, change: RowChange) -> None:
-    id = run.row_of(change.job).id
-    run.engine.suspend(reason := f"job {id} is being changed")
-    try:
-        RowChanger(run).change(change)
-    except ValueError as error:  # The settings have changed meanwhile.
-        run.engine.note("system", f"Job {id} was left as it was: {error}", logging.WARNING)
-    finally:
+def change_awaiting(run: Session, job: int) -> RowChange | None:
+    """The one that is to be made when the job's attempt ends."""
+    later = run.after_attempt.get(job)
+    return later.change if isinstance(later, _Later) else None
+
+
+@dataclass(slots=True)
+class _Later:
+    """Called when the job's attempt has ended."""
+
+    run: Session
+    change: RowChange
+
+    def __call__(self) -> None:
+        run, job = self.run, self.change.job
+        run.engine.suspend(reason := f"job {run.row_of(job).id} is being changed")
+        run.recorder.writer.put_change(job, "")
         run.recorder.writer.then(partial(run.engine.unsuspend, reason))
+        RowChanger(run).change_as_things_stand(self.change)

@@ -1,9 +1,13 @@
 """Finding the job that a row of a file stands for, when the file is read a second time.
 
 In the very same file, a row is known by its line. Otherwise it is known by its id. A row without
-one is known by its content, so that sorting the file changes nothing. If its content has changed,
-it is known by its key: the column named "id" or else the first, if no two jobs have the same value
-there, and only if at least half of its cells are as they were.
+one is known by its content, so that sorting the file changes nothing. The cells that are not sent
+may be shown in another way, as a spreadsheet shows dates and numbers.
+
+A row that is not found so may still be guessed: by its id as a number, by the content that a job
+had before it was edited, or by its key. That is the column named "id" or else the first, if no two
+jobs have the same value there and at least half of the row's cells are as they were. Guesses wait
+until the end of the file, or they could take the job of a later row, which would be sent again.
 
 Only hashes are kept, in sorted arrays, since a million rows would not fit in memory.
 """
@@ -11,6 +15,7 @@ Only hashes are kept, in sorted arrays, since a million rows would not fit in me
 import contextlib
 from array import array
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import islice
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
@@ -18,21 +23,24 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from scheduler.config.job_checks import MOST_PUT_OFF
 from scheduler.formats.escapes import as_text
 from scheduler.formats.reading import open_source
 from scheduler.formats.source import ParsedJob
-from scheduler.formats.template import column_key
+from scheduler.formats.template import Template, column_key
 from scheduler.formats.text import named_errors
 from scheduler.model.credentials import is_credential_column
 from scheduler.model.inputs import Input, ReadOptions, Recipe
 from scheduler.model.json_fields import json_or_none
 from scheduler.model.spec import JobSpec, decode_spec
+from scheduler.session.rereading import Spelling, looks_alike, plain_number
 from scheduler.store.batches import StoredBatch, jobs_of_batch, recipe_of, rows_of
 from scheduler.store.file import RunFile
 from scheduler.store.schema import JobRow, SourceRow
 from scheduler.system.taking_turns import give_way
 
 NO_JOB = -1
+_MOST_COMPARED = 200
 Cells = dict[str, Any]
 _encode = msgspec.json.Encoder().encode
 _sent_fields = attrgetter(
@@ -73,33 +81,45 @@ class _Index:
         return bool((self._sorted[1:] == self._sorted[:-1]).any())
 
     def find(self, key: object, taken: bytearray) -> int:
+        return next(self.find_all(key, taken), NO_JOB)
+
+    def find_all(self, key: object, taken: bytearray) -> Iterator[int]:
         wanted, hashes = hash(key), self._hashes
         first = int(self._sorted.searchsorted(wanted))
-        place = first + self._skipped.get(first, 0)
+        place = untaken = first + self._skipped.get(first, 0)
         while place < len(hashes) and hashes[place] == wanted:
             if not taken[self._jobs[place]]:
-                return self._jobs[place]
+                yield self._jobs[place]
+            elif place == untaken:
+                untaken += 1
+                self._skipped[first] = untaken - first
             place += 1
-            self._skipped[first] = place - first
-        return NO_JOB
 
 
 class RowMatcher:
     """Give it each job of a batch with `add`, then `finish`, then ask for each row's job.
 
-    `columns` are those that the batch and the file both have. No job is given out twice.
+    `columns` are those that the batch and the file both have, and `sent` those that go into
+    requests. A job that is given to `take` is not found again.
     """
 
     def __init__(
-        self, columns: Sequence[str], row_of: Callable[[int], JobRow], *, by_line: bool = False
+        self,
+        columns: Sequence[str],
+        sent: Sequence[str],
+        row_of: Callable[[int], JobRow],
+        *,
+        by_line: bool = False,
     ) -> None:
         self.jobs = self.matched = 0
         self._row_of, self._by_line = row_of, by_line
         # An export has neither a credential nor, in front of a formula, just what the cell held.
         self._columns = [name for name in columns if not is_credential_column(name)] or columns
+        self._sent = [name for name in self._columns if column_key(name) in map(column_key, sent)]
         named = (name for name in self._columns if column_key(name) == "id")
         self._key = next(named, self._columns[0] if self._columns else None)
-        self._ids, self._contents, self._keys = _Index(), _Index(), _Index()
+        self._ids, self._contents, self._sent_cells = _Index(), _Index(), _Index()
+        self._numbers, self._originals, self._keys = _Index(), _Index(), _Index()
         self._taken = bytearray()
 
     def add(self, row: JobRow, originals: str) -> None:
@@ -111,48 +131,68 @@ class RowMatcher:
             return
         spec = decode_spec(row.spec)
         cells = cells_of(spec, row.cells)
-        self._ids.add(row.id, row.job)
+        self._ids.add(row.id.strip(), row.job)
+        self._numbers.add(plain_number(row.id.strip()), row.job)
         self._contents.add(self._content(spec, cells), row.job)
+        if self._sent:
+            self._sent_cells.add(_texts(cells, self._sent), row.job)
         if originals:
-            self._contents.add(self._content(spec, cells | msgspec.json.decode(originals)), row.job)
+            before = cells | msgspec.json.decode(originals)
+            self._originals.add(self._content(spec, before), row.job)
         if self._key is not None:
             self._keys.add(_text(cells, self._key), row.job)
 
     def finish(self) -> None:
         """It may block."""
-        for index in (self._ids, self._contents, self._keys):
-            index.sort()
+        for index in vars(self).values():
+            if isinstance(index, _Index):
+                index.sort()
         if self._keys.has_repeats():
             self._key = None
 
     def job_of(self, line: int, spec: JobSpec, cells: Cells, id: str | None) -> int:
         """With an `id`, that alone decides."""
+        if self._by_line:
+            return self._contents.find(line, self._taken)
+        if id is not None:
+            return self._ids.find(id.strip(), self._taken)
+        if (job := self._contents.find(self._content(spec, cells), self._taken)) != NO_JOB:
+            return job
+        alike = self._sent_cells.find_all(_texts(cells, self._sent), self._taken)
+        whole = (j for j in islice(alike, _MOST_COMPARED) if all(self._alike_cells(j, cells)))
+        return next(whole, NO_JOB)
+
+    def guess(self, spec: JobSpec, cells: Cells, id: str | None) -> int:
+        """For a row of which `job_of` knows nothing."""
         taken = self._taken
         if self._by_line:
-            job = self._contents.find(line, taken)
-        elif id is not None:
-            job = self._ids.find(id.strip(), taken)
-        elif (job := self._contents.find(self._content(spec, cells), taken)) == NO_JOB:
-            job = self._with_the_key(cells)
-        if job != NO_JOB:
-            taken[job] = True
-            self.matched += 1
-        return job
+            return NO_JOB
+        if id is not None:
+            job = self._numbers.find(plain_number(id.strip()), taken)
+        elif (job := self._originals.find(self._content(spec, cells), taken)) != NO_JOB:
+            return job
+        elif self._key is not None and (key := _text(cells, self._key)):
+            job = self._keys.find(key, taken)
+        is_alike = job != NO_JOB and 2 * sum(self._alike_cells(job, cells)) >= len(self._columns)
+        return job if is_alike else NO_JOB
 
-    def _with_the_key(self, cells: Cells) -> int:
-        if self._key is None or not (key := _text(cells, self._key)):
-            return NO_JOB
-        if (job := self._keys.find(key, self._taken)) == NO_JOB:
-            return NO_JOB
+    def take(self, job: int) -> None:
+        self._taken[job] = True
+        self.matched += 1
+
+    def _alike_cells(self, job: int, cells: Cells) -> Iterator[bool]:
         row = self._row_of(job)
         before = cells_of(decode_spec(row.spec), row.cells)
-        same = sum(_text(before, name) == _text(cells, name) for name in self._columns)
-        return job if 2 * same >= len(self._columns) else NO_JOB
+        return (looks_alike(_text(before, name), _text(cells, name)) for name in self._columns)
 
     def _content(self, spec: JobSpec, cells: Cells) -> object:
         if not self._columns:
             return request_of(spec)
-        return tuple([_text(cells, name) for name in self._columns])
+        return _texts(cells, self._columns)
+
+
+def _texts(cells: Cells, names: Sequence[str]) -> tuple[str, ...]:
+    return tuple([_text(cells, name) for name in names])
 
 
 def _text(cells: Mapping[str, Any], name: str) -> str:
@@ -172,22 +212,34 @@ def locate_rows(file: RunFile, batch: StoredBatch, source: SourceRow) -> dict[in
         return row
 
     with contextlib.closing(open_source(origin, options)) as table, named_errors(origin):
-        matcher = RowMatcher([name for name in batch.columns if name in table.columns], row_of)
+        spelling = Spelling(batch.columns, table.columns)
+        common = [name for name in batch.columns if name in spelling.columns]
+        matcher = RowMatcher(common, Template(options.recipe).sent_columns, row_of)
         for row, originals in rows_of(file, jobs_of_batch(file, batch.number)):
             matcher.add(row, originals)
             give_way()
         matcher.finish()
-        return dict(
-            _located(matcher, (item for item in table.items if isinstance(item, ParsedJob)))
-        )
+        items = (item for item in table.items if isinstance(item, ParsedJob))
+        return dict(_located(matcher, spelling, items))
 
 
-def _located(matcher: RowMatcher, items: Iterator[ParsedJob]) -> Iterator[tuple[int, int]]:
-    for item in items:
-        give_way()
-        spec, cells = item.spec, cells_of(item.spec, item.cells)
-        job = NO_JOB if spec.id is None else matcher.job_of(item.line, spec, cells, str(spec.id))
-        if job == NO_JOB:  # Its id may have been edited since.
-            job = matcher.job_of(item.line, spec, cells, None)
-        if job != NO_JOB:
-            yield item.line, job
+def _located(
+    matcher: RowMatcher, spelling: Spelling, items: Iterator[ParsedJob]
+) -> Iterator[tuple[int, int]]:
+    put_off: list[ParsedJob] = []
+    for rows in (items, put_off):
+        for item in rows:
+            give_way()
+            spec, cells = item.spec, spelling.applied_to(cells_of(item.spec, item.cells))
+            id = None if spec.id is None else str(spec.id)
+            job = NO_JOB if id is None else matcher.job_of(item.line, spec, cells, id)
+            if job == NO_JOB:  # Its id may have been edited since.
+                job = matcher.job_of(item.line, spec, cells, None)
+            if job == NO_JOB:
+                job = matcher.guess(spec, cells, None)
+                if job != NO_JOB and rows is items and len(put_off) < MOST_PUT_OFF:
+                    put_off.append(item)
+                    continue
+            if job != NO_JOB:
+                matcher.take(job)
+                yield item.line, job

@@ -17,6 +17,10 @@ class Slices:
     def __init__(self) -> None:
         self._ends = monotonic() + _SLICE
 
+    @property
+    def is_over(self) -> bool:
+        return monotonic() >= self._ends
+
     async def give_way(self) -> None:
         if monotonic() >= self._ends:
             await asyncio.sleep(0)

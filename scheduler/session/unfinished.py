@@ -91,7 +91,8 @@ def destination_of(settings: Settings, lane: str | None) -> str:
     plain = {name.lower(): value for name, value in pairs if not is_credential(name, value)}
     handler = own.handler or settings.handler
     code = handler and digest_of(Input.of(handler.rpartition(":")[0]))
-    stated = (sorted(plain.items()), handler, code, own.save_to or settings.save_to)
+    address = (own.base_url or settings.base_url or "").rstrip("/")
+    stated = (sorted(plain.items()), handler, code, own.save_to or settings.save_to, address)
     return hashlib.sha256(ascii(stated).encode()).hexdigest()[:16]
 
 

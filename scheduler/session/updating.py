@@ -1,15 +1,11 @@
 """Reading a file against a batch that the run has: which rows are new, changed and unchanged.
 
-New rows join the run as any do. What is to become of the others is kept in a temporary file until
-the whole input has been found sound.
+New rows join the run as any do. What is to become of the others is staged until the whole input
+has been found sound.
 """
 
 import asyncio
-import contextlib
-import re
-import tempfile
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import msgspec
 import numpy as np
@@ -21,27 +17,26 @@ from scheduler.config.job_ids import UsedIds
 from scheduler.config.routing import Router
 from scheduler.core.states import CANCELLED, FAILED, SUCCEEDED, UNUSED
 from scheduler.formats.escapes import as_text
-from scheduler.formats.reading import open_source
 from scheduler.formats.result_columns import exported_ids
 from scheduler.formats.source import ParsedJob, Source
 from scheduler.formats.tables import request_of_row
 from scheduler.formats.template import Template, column_key
-from scheduler.model.errors import InputError
-from scheduler.model.inputs import Input, ReadOptions, Recipe
-from scheduler.model.masking import MASK
+from scheduler.model.inputs import Input, ReadOptions
 from scheduler.model.spec import JobSpec, decode_spec, raw_json
 from scheduler.session.recipes import request_part
-from scheduler.session.row_changes import RowChange, RowChanger
+from scheduler.session.rereading import (
+    MARKS_OF_AN_EXPORT,
+    Spelling,
+    as_before_export,
+    id_before_export,
+)
+from scheduler.session.row_changes import RowChange
 from scheduler.session.row_matching import NO_JOB, Cells, RowMatcher, cells_of, request_of
 from scheduler.session.session import Session
 from scheduler.session.slices import Slices
+from scheduler.session.staged_changes import StagedChanges
 from scheduler.store.batches import StoredBatch, rows_of
 from scheduler.store.schema import JobRow, SourceRow, as_json
-
-_TIME = re.compile(r"([0-9]{1,6}):([0-5][0-9])(?::00)?")
-_MARKS_OF_AN_EXPORT = re.compile(rb"\"'|" + re.escape(MASK).encode())
-_IN_MEMORY = 2**22
-_decode_change = msgspec.json.Decoder(RowChange).decode
 
 
 def jobs_of(run: Session, batch: StoredBatch) -> Jobs:
@@ -62,6 +57,7 @@ class Updating:
     batch: StoredBatch
     resend_unchanged: bool = False
     is_a_try: bool = False
+    only_compares: bool = False
 
 
 class Update:
@@ -85,8 +81,9 @@ class Update:
         self._is_trial = asked.batch.is_trial
         is_same_recipe = request_part(asked.batch.recipe) == request_part(recipe)
         self._keeps_the_recipe = is_same_recipe and not self._is_trial
-        self._had_no_ids = bool(asked.batch.recipe and not asked.batch.recipe.id_column)
-        self._changes = tempfile.SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115
+        was, now = (column_key((r or recipe).id_column or "") for r in (asked.batch.recipe, recipe))
+        self._has_other_ids = was != now
+        self.staged = StagedChanges(run, run.recorder.recipes.next_number)
         self._matched: dict[int, JobRow] = {}  # until each is taken
         self._renamed: list[str] = []
 
@@ -94,20 +91,23 @@ class Update:
         """`row` describes this reading. It comes back without columns that an export had added."""
         run, batch, known = self._run, self._batch, self._batch.columns
         needed = set(map(column_key, self._template.columns if self._template else ()))
-        added = [n for n in source.columns if n not in known and column_key(n) not in needed]
+        self._spelling = Spelling(known, source.columns)
+        columns = self._spelling.columns
+        added = [n for n in columns if n not in known and column_key(n) not in needed]
         self._exported_ids = exported_ids(added) if known else None
         self._results = added if self._exported_ids else []
         self._is_templated = source.templated
         self._row = row = row._replace(
-            columns=as_json([name for name in source.columns if name not in self._results])
+            columns=as_json([name for name in columns if name not in self._results])
         )
         self._by_line = bool(row.digest) and all(
             (each.digest, each.sheet, each.format) == (row.digest, row.sheet, row.format)
             for each in batch.sources
         )
-        self._common = [name for name in known if name in source.columns]
-        self._matcher = matcher = RowMatcher(self._common, run.row_of, by_line=self._by_line)
-        await run.record()
+        self._common = [name for name in known if name in columns]
+        sent = self._template.sent_columns if self._template else []
+        self._matcher = matcher = RowMatcher(self._common, sent, run.row_of, by_line=self._by_line)
+        await run.recorder.writer.flush()
         slices = Slices()
         for each in rows_of(run.file, jobs_of(run, batch)):
             matcher.add(*each)
@@ -115,25 +115,29 @@ class Update:
         await asyncio.to_thread(matcher.finish)
         return row
 
-    def match(self, item: ParsedJob) -> int:
-        """It also takes out of the row what an export had added or changed."""
-        cells = cells_of(item.spec, item.cells)
-        id = None if item.spec.id is None else str(item.spec.id)
+    def match(self, item: ParsedJob, may_wait: bool) -> int | None:
+        """As `JobChecker.jobs` needs. It also undoes what an export or a spreadsheet changed."""
+        cells = self._spelling.applied_to(cells_of(item.spec, item.cells))
         if not self._common:  # Stored requests are complete.
             self._router.admit(item.spec)
-        job = NO_JOB
+        id = None if item.spec.id is None or self._has_other_ids else str(item.spec.id)
+        job, matcher = NO_JOB, self._matcher
         if known_as := id or self._exported_id(cells):
-            job = self._matcher.job_of(item.line, item.spec, cells, known_as)
-        # An export's id may be from another run, and the batch may have had no ids.
-        if job == NO_JOB and (id is None or self._had_no_ids):
-            job = self._matcher.job_of(item.line, item.spec, cells, None)
+            job = matcher.job_of(item.line, item.spec, cells, known_as)
+        if job == NO_JOB and id is None:  # An export's id may be from another run.
+            job = matcher.job_of(item.line, item.spec, cells, None)
+        if job == NO_JOB and (job := matcher.guess(item.spec, cells, id)) != NO_JOB and may_wait:
+            return None
+        if self._spelling.differs:
+            _respell(item, cells, self._spelling)
         row = None if job == NO_JOB else self._run.row_of(job)
-        if self._results or _MARKS_OF_AN_EXPORT.search(item.cells.encode() or item.spec.meta):
+        if self._results or MARKS_OF_AN_EXPORT.search(item.cells.encode() or item.spec.meta):
             own = {name: cell for name, cell in cells.items() if name not in self._results}
-            own = _as_before_export(own, cells_of(decode_spec(row.spec), row.cells) if row else {})
+            own = as_before_export(own, cells_of(decode_spec(row.spec), row.cells) if row else {})
             if own != cells:
                 self._remake(item, own)
         if row is not None:
+            matcher.take(job)
             self._matched[job] = row
             if item.spec.id is not None:
                 self._claim(str(item.spec.id).strip(), row)
@@ -171,23 +175,18 @@ class Update:
                 change.send = "unless succeeded"
             is_as_it_was = (change.source, found.cells, spec.meta, spec.priority, spec.lane)
             was = (old.source, old.cells, before.meta, before.priority, before.lane)
-            if is_as_it_was == was and spec.id in (None, old.id) and change.send == "no":
+            is_settled = change.send == "no" and found.job not in run.after_attempt
+            if is_as_it_was == was and spec.id in (None, old.id) and is_settled:
                 return False
-        self._changes.write(msgspec.json.encode(change) + b"\n")
+        if not asked.only_compares:
+            self.staged.add(change)
         return change.send != "no"
-
-    async def apply(self) -> None:
-        """Once the source is recorded. Starts must be held."""
-        changer = RowChanger(self._run)
-        for change in self._spooled():
-            changer.change(change)
-            await changer.give_way()
-        await self._run.record()
 
     def abandon(self) -> None:
         for id in self._renamed:
             self._ids.remove(id)
-        self._changes.close()
+        if not self._asked.only_compares:
+            self.staged.abandon()
 
     def comparison(self, bad: int) -> Comparison:
         matched, current = self.changed + self.unchanged, self._batch.current
@@ -202,17 +201,8 @@ class Update:
             bad=bad,
         )
 
-    def _spooled(self) -> Iterator[RowChange]:
-        with self._changes:
-            self._changes.seek(0)
-            yield from map(_decode_change, self._changes)
-
     def _exported_id(self, cells: Cells) -> str:
-        """A spreadsheet takes a generated id such as 1:75 for a time, and saves it as 02:15:00."""
-        text, batch = as_text(cells.get(self._exported_ids or "")), self._batch.number
-        if time := _TIME.fullmatch(text):
-            return f"{batch}:{60 * (int(time[1]) - batch) + int(time[2])}"
-        return text
+        return id_before_export(as_text(cells.get(self._exported_ids or "")), self._batch.number)
 
     def _remake(self, item: ParsedJob, cells: Cells) -> None:
         lane = item.spec.lane
@@ -253,39 +243,12 @@ class Update:
         return request_of(before) != request_of(now)
 
 
-def _as_before_export(cells: Cells, before: Cells) -> Cells:
-    """An export has masks for credentials, and a quote before what looks like a formula."""
-
-    def restored(name: str, cell: object) -> object:
-        if not isinstance(cell, str) or name not in before:
-            return cell
-        text = as_text(before[name])
-        if cell != before[name] and cell in (text, f"'{text}"):
-            return before[name]
-        start, masked, end = cell.partition(MASK)
-        is_masked = masked and text.startswith(start) and text.endswith(end.rpartition(MASK)[2])
-        return before[name] if is_masked else cell
-
-    return {name: restored(name, cell) for name, cell in cells.items()}
-
-
-def options_for(batch: StoredBatch, options: ReadOptions) -> ReadOptions:
-    """With what the batch's jobs were given if they needed no template, such as their lane."""
-    own = batch.current.details.defaults
-    is_bare = options.recipe == Recipe() and not batch.is_trial
-    return replace(options, recipe=own) if own and is_bare else options
-
-
-def open_like(batch: StoredBatch | None, origin: Input, options: ReadOptions) -> Source:
-    """With the sheet and the encoding that were chosen for the batch, if they apply. May block."""
-    if batch is None:
-        return open_source(origin, options)
-    if options.sheet is None and batch.current.sheet:
-        with contextlib.suppress(InputError):
-            return open_source(origin, replace(options, sheet=batch.current.sheet))
-    source = open_source(origin, options)
-    stated = next(filter(None, (each.details.encoding for each in batch.sources[::-1])), None)
-    if options.encoding or not stated or (source.encoding or "utf").startswith("utf"):
-        return source
-    source.close()
-    return open_source(origin, replace(options, encoding=stated))
+def _respell(item: ParsedJob, cells: Cells, spelling: Spelling) -> None:
+    spec = item.spec
+    is_its_input = bool(spec.input) and spec.input == spec.meta
+    if spec.meta:
+        spec.meta = raw_json(spelling.applied_to(cells_of(spec, "")) if item.cells else cells)
+    if is_its_input:
+        spec.input = spec.meta
+    if item.cells:
+        item.cells = as_json(cells)

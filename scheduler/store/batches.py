@@ -91,6 +91,31 @@ def rows_of(file: RunFile, jobs: NDArray[np.int32]) -> Iterator[tuple[JobRow, st
             yield JobRow(*row), originals
 
 
+def last_success(file: RunFile, serial: int) -> int | None:
+    """The latest of this attempt and its job's earlier ones that succeeded."""
+    while row := file.row("SELECT previous, verdict FROM attempts WHERE serial = ?", serial):
+        if row[1] == "SUCCEEDED":
+            return serial
+        serial = row[0]
+    return None
+
+
+def change_numbers(source: int) -> range:
+    """By job. Source 0 has those that wait for an attempt to end, and blanks where one did."""
+    return range(source << 32, (source + 1) << 32)
+
+
+def staged_changes(file: RunFile, numbers: range) -> Iterator[tuple[int, str]]:
+    """In order, each with its number. No query stays open between two of them."""
+    select = """
+        SELECT * FROM changes WHERE number >= ? AND number < ? AND change != ''
+        ORDER BY number LIMIT ?"""
+    start = numbers.start
+    while chunk := list(file.rows(select, start, numbers.stop, _CHUNK)):
+        yield from chunk
+        start = chunk[-1][0] + 1
+
+
 def _numbers(file: RunFile, select: str, *parameters: object) -> NDArray[np.int32]:
     listed = file.value(f"SELECT group_concat(job) FROM ({select})", *parameters)
     return np.fromstring(listed or "", np.int32, sep=",")

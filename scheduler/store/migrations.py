@@ -8,7 +8,7 @@ from scheduler.model.spec import decode_spec
 from scheduler.providers.estimate import job_size_of, without_tokens_if_bodiless
 from scheduler.store.meta import NEEDS_LOG
 from scheduler.store.parts import companion
-from scheduler.store.schema import ANSWERS, EDITS, ESTIMATES, FORMAT, job_size_text
+from scheduler.store.schema import ANSWERS, CHANGES, EDITS, ESTIMATES, FORMAT, job_size_text
 
 # Format 1 did not say which charges were upper bounds. These are the ones that its rows give away.
 _ESTIMATES_OF_1 = """
@@ -68,8 +68,8 @@ def upgrade(db: sqlite3.Connection, version: int) -> None:
         for name, (kind, value) in _SOURCES_OF_2.items():
             db.execute(f"ALTER TABLE sources ADD COLUMN {name} {kind}")
             db.execute(f"UPDATE sources SET {name} = {value}")
-        db.execute(f"CREATE {ANSWERS}")
-        db.execute(f"CREATE {EDITS}")
+        for table in (ANSWERS, EDITS, CHANGES):
+            db.execute(f"CREATE {table}")
     db.execute(f"PRAGMA user_version = {FORMAT}")
 
 

@@ -28,6 +28,8 @@ SCRIPT_FUNCTION = 1  # marks a job of which the file has only the name
 ESTIMATES = "CREATE TABLE estimates (serial INTEGER PRIMARY KEY, dollars REAL)"
 ANSWERS = "TABLE answers (serial INTEGER PRIMARY KEY, version INTEGER, cells TEXT, problem TEXT)"
 EDITS = "TABLE edits (job INTEGER PRIMARY KEY, originals TEXT)"
+# What jobs are yet to become. See `batches.change_numbers`.
+CHANGES = "TABLE changes (number INTEGER PRIMARY KEY, change TEXT)"
 # A job's row never changes as it runs. Its state and its place have tables of their own, so
 # that the dispatcher and the operator never overwrite each other.
 TABLES = f"""
@@ -55,6 +57,7 @@ CREATE TABLE samples (number INTEGER PRIMARY KEY, experiment INTEGER, data BLOB)
 {ESTIMATES};
 CREATE {ANSWERS};
 CREATE {EDITS};
+CREATE {CHANGES};
 """
 # Whether the job `j` counts. Those of an import do once the row of their source is written.
 COMMITTED = "(j.source = 0 OR j.source IN (SELECT number FROM sources))"

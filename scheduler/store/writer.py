@@ -116,6 +116,13 @@ class Writer:
     def put_edit(self, row: EditRow) -> None:
         self._put("edits", row)
 
+    def put_change(self, number: int, change: str) -> None:
+        self._put("changes", (number, change))
+
+    def delete_changes(self, numbers: range) -> None:
+        delete = "DELETE FROM changes WHERE number >= ? AND number < ?"
+        self._execute(delete, numbers.start, numbers.stop)
+
     def set_flag(self, serial: int, flag: str) -> None:
         self._execute("UPDATE attempts SET flag = ? WHERE serial = ?", flag, serial)
 
@@ -132,10 +139,11 @@ class Writer:
         self._execute(delete, first_source, jobs.start, jobs.stop)
 
     def delete_unfinished_imports(self) -> None:
-        """The jobs that a crash left without a source. No import may be under way."""
+        """The jobs and changes that a crash left without a source. No import may be under way."""
         self._execute(
             "DELETE FROM jobs WHERE source != 0 AND source NOT IN (SELECT number FROM sources)"
         )
+        self._execute("DELETE FROM changes WHERE number >> 32 > (SELECT max(number) FROM sources)")
 
     def unwritten_job(self, job: int) -> JobRow | None:
         return cast(JobRow | None, self._unwritten("jobs", job))

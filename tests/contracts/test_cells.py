@@ -7,7 +7,7 @@ from scheduler.api import commands, queries
 from scheduler.api.answers import MOST_IN_A_CELL, MOST_IN_A_WHOLE_CELL
 from scheduler.api.selections import CellIs, DataColumn, Filter
 from scheduler.model.inputs import Input, ReadOptions
-from tests.contracts.test_batches import ONLY_LOCAL, exported, settled, table
+from tests.contracts.tables import ONLY_LOCAL, exported, settled, table
 from tests.support.programs import job_file
 from tests.support.workbooks import asking, model
 

@@ -15,7 +15,7 @@ from gui.console.row_form import EditRow
 from scheduler.api.commands import AddJobs, Move
 from scheduler.api.selections import Ranges
 from scheduler.model.inputs import ReadOptions
-from tests.contracts.test_batches import table
+from tests.contracts.tables import table
 from tests.support.server import Reply
 from tests.support.window import (
     CTRL,

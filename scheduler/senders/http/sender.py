@@ -283,7 +283,9 @@ def _headers_of(prepared: Prepared) -> dict[str, str]:
     headers = headers_for(prepared.config, prepared.credentials, prepared.spec, prepared.hop)
     headers.setdefault("x-request-id", prepared.correlation_id)
     if prepared.config.options.idempotency_key:
-        key = idempotency_key(prepared.run_id, prepared.work.id, prepared.spec)
+        work = prepared.work  # With the old key, a server would only repeat its old answer.
+        name = work.id if work.answered is None else f"{work.id}\0{work.answered}"
+        key = idempotency_key(prepared.run_id, name, prepared.spec)
         headers.setdefault("idempotency-key", key)
     for name in prepared.spec.omit_headers or ():
         headers.pop(name.lower(), None)
