@@ -66,7 +66,9 @@ async def tutorial(window: MainWindow) -> None:
     with closing(DemoServer(("--latency", "300ms-700ms"))) as server:
         await window.workspace.offer([Input(path.name, path)])
         page = window.batch.page
-        assert isinstance(page, NewBatch) and isinstance(form := page.editor.form, ModelForm)
+        assert isinstance(page, NewBatch)
+        form = page.editor.form
+        assert isinstance(form, ModelForm)
         await until(lambda: page.data.table)
         choose(form.server.provider, "openai-compatible")
         form.server.address.setText(server.url)
@@ -77,7 +79,7 @@ async def tutorial(window: MainWindow) -> None:
         page.editor.prices.edits["output_per_million"].setText("$4")
         for name, prompt in {
             "try": "Classify this support ticket.\n\n{{Body}}\n{{Subject}}",
-            "again": "Classify this support ticket. Only what stops\nwork is urgent.\n\n"
+            "again": "Classify this support ticket. Sum it up\nin the customer's own words.\n\n"
             "{{Subject}}\n{{Body}}",
         }.items():
             form.prompt.setPlainText(prompt)

@@ -1,23 +1,28 @@
 """The place in a window for one batch's page."""
 
-import asyncio
 from collections.abc import Awaitable, Callable
 
 from PySide6.QtWidgets import QStackedWidget, QWidget
 
 from gui.app.message_bar import MessageBar
 from gui.batch.page import BatchPage
+from gui.common.open_run import OpenRun
 
 
 class BatchSlot:
     """The page keeps what was typed while the console or the load test is looked at."""
 
     def __init__(
-        self, pages: QStackedWidget, messages: MessageBar, home: Callable[[], QWidget]
+        self,
+        pages: QStackedWidget,
+        messages: MessageBar,
+        home: Callable[[], QWidget],
+        get_console_ready: Callable[[OpenRun], Awaitable[None]],
     ) -> None:
         """`home` gives the page to go back to."""
         self.page: BatchPage | None = None
-        self.filling = asyncio.Lock()  # A page takes several turns of the loop to make.
+        self.is_beside_work = False  # whether its run had any when it was opened
+        self.get_console_ready = get_console_ready
         self._pages, self._messages, self._home = pages, messages, home
 
     @property
@@ -31,7 +36,9 @@ class BatchSlot:
         except BaseException:
             page.deleteLater()
             raise
-        self.page = page
+        now = page.run.snapshot
+        self.page, self.is_beside_work = page, bool(now.counts.unfinished or now.load_test)
+        self._messages.clearMessage()
 
     def show(self) -> None:
         if self.page is not None:

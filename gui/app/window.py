@@ -58,9 +58,12 @@ class MainWindow(QMainWindow):
         self.windows.append(self)
         self.closed = asyncio.Event()
         self.view: RunView | None = None
+        self._ready_view: RunView | None = None  # for the run that is about to be shown
         self.load_view: LoadView | None = None
         self.pages, self.messages = QStackedWidget(), MessageBar()
-        self.batch = BatchSlot(self.pages, self.messages, lambda: self.view or self.welcome)
+        self.batch = BatchSlot(
+            self.pages, self.messages, lambda: self.view or self.welcome, self._get_view_ready
+        )
         self.workspace = Workspace(
             self, preferences, self.show_run, self._another_workspace, self.batch
         )
@@ -308,7 +311,6 @@ class MainWindow(QMainWindow):
     def _refresh_frame(self) -> None:
         view = self.view
         fraction, text, verb, title = 0.0, "", "Pause", "Sluiceway"
-        has_work = view is not None and view.run.snapshot.counts.unfinished > 0
         if view is not None:
             view.refresh_banner()
             self._announce(view)
@@ -328,7 +330,7 @@ class MainWindow(QMainWindow):
         self.commands["load"].setChecked(self.pages.currentWidget() is self.load_view)
         self._enable_commands()
         # Its Start must not be taken for the page's, and the page can use the room.
-        self.toolbar.setVisible(not self.batch.is_shown or has_work)
+        self.toolbar.setVisible(not self.batch.is_shown or self.batch.is_beside_work)
         self.toolbar.show_progress(fraction, text)
         self.toolbar.show_pause(verb)
         self.desktop.show_state(view.notice if view else None, text)
@@ -348,17 +350,28 @@ class MainWindow(QMainWindow):
         run, notice = view.run, view.notice
         if run.event_count != self._events_seen:
             self._events_seen = run.event_count
-            self.messages.show_event(run.events[-1])
+            if run.snapshot.counts.total or not self.batch.is_shown:
+                self.messages.show_event(run.events[-1])
         if notice is not None and (news := (notice.headline, notice.offers)) != self._announced:
             is_news, self._announced = self._announced is not None, news
             if is_news and notice.headline in _WORTH_NOTIFYING and self.preferences.notify:
                 self.desktop.notify(_WORTH_NOTIFYING[notice.headline], notice.text)
 
+    async def _get_view_ready(self, run: OpenRun) -> None:
+        """In a turn of its own, since the run has begun."""
+        from gui.console.view import RunView
+
+        if self.view is None:
+            self.pages.addWidget(view := RunView(run, self.preferences))
+            self._ready_view = view
+            await asyncio.sleep(0)
+
     def _make_view(self, run: OpenRun) -> RunView:
         from gui.console.view import RunView
 
-        view = RunView(run, self.preferences)
-        self.pages.addWidget(view)
+        view, self._ready_view = self._ready_view, None
+        if view is None or view.run is not run:
+            self.pages.addWidget(view := RunView(run, self.preferences))
         for splitter in view.splitters:
             self._restore(splitter.objectName(), splitter.restoreState)
         self._restore("columns", view.table.restore_columns)

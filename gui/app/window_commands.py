@@ -58,7 +58,7 @@ class WindowCommands:
                 "be edited from the Job menu"
             )
         chosen = view.table.selected()[: queries.PAGE_SIZE].tolist()
-        await self._workspace.change_recipe(_batch_in_hand(view, batches), chosen)
+        await self._workspace.pages.change_recipe(view.run, _batch_in_hand(view, batches), chosen)
 
     async def update(self) -> None:
         if (view := self._view()) is None:

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
@@ -10,21 +10,19 @@ from pathlib import Path
 import msgspec
 from PySide6.QtWidgets import QWidget
 
+from gui.app.batch_opening import BatchOpening
 from gui.app.batch_slot import BatchSlot
 from gui.app.closing import may_close
 from gui.app.desktop import raise_window_of
 from gui.batch.adding import add_asking
-from gui.batch.changing import ChangeRecipe
-from gui.batch.new_batch import NewBatch, is_a_recipe
-from gui.batch.page import BatchPage
+from gui.batch.new_batch import is_a_recipe
 from gui.common.async_dialogs import ask, spawn
 from gui.common.open_run import OpenRun, Role
 from gui.common.preferences import Preferences
-from scheduler.api import answers, commands, queries
+from scheduler.api import commands
 from scheduler.api.plan import Plan
 from scheduler.model.errors import InputError, MissingLog, RunInUse
 from scheduler.model.inputs import Input, ReadOptions
-from scheduler.model.settings import Settings
 from scheduler.session.attaching import attach
 from scheduler.session.offline import (
     Batch,
@@ -40,11 +38,7 @@ _LOOK_FOR_AN_OWNER_EVERY = 1.0
 
 
 class Workspace:
-    """Holds at most one open run, and calls `show_run` whenever that changes.
-
-    With none open, a new batch's page has a run of its own, which becomes the open one if it ends
-    up with jobs.
-    """
+    """Holds at most one open run, and calls `show_run` whenever that changes."""
 
     def __init__(
         self,
@@ -59,11 +53,12 @@ class Workspace:
         self._window, self._preferences, self._show_run = window, preferences, show_run
         self._in_a_new_window = in_a_new_window
         self._slot, self._closing = slot, asyncio.Lock()
+        self.pages = BatchOpening(self, slot, preferences)
 
     @property
     def any_run(self) -> OpenRun | None:
         """The open run, or else the page's own."""
-        return self.run or (self._slot.page and self._slot.page.run)
+        return self.run or (self._slot.page.run if self._slot.page else None)
 
     def adopt(self, run: OpenRun | None) -> None:
         for each in filter(None, (self.run, run)):  # The last one may have been moved.
@@ -73,9 +68,14 @@ class Workspace:
         self.run = run
         self._show_run(run)
 
+    async def new_run(self, title: str = "") -> OpenRun:
+        """It is not adopted."""
+        plan = Plan(settings={"slots": self._preferences.slots}, title=title, in_window=True)
+        return await OpenRun.of(await open_run(plan), Role.OWNER)
+
     async def need_run(self, title: str = "") -> OpenRun:
         if self.run is None:
-            self.adopt(self.any_run or await self._new_run(title))
+            self.adopt(self.any_run or await self.new_run(title))
         assert self.run is not None
         return self.run
 
@@ -157,29 +157,7 @@ class Workspace:
         if len(inputs) == 1 and (path := inputs[0].path) and is_run_file(path):
             await self.open(path)
             return
-        async with self._slot.filling:
-            if not isinstance(page := self._slot.page, NewBatch):
-                if not await self._slot.vacate():
-                    return
-                run = self.run or await self._new_run()
-                page = NewBatch(run, self._preferences, self._prefers_an_earlier_run)
-                await self._put_up(page, page.prepare())
-        self._slot.show()
-        if page is not self._slot.page:
-            return
-        if is_checked:
-            page.sending.was_checked = inputs
-        page.offer(inputs, options or ReadOptions())
-
-    async def change_recipe(self, batch: answers.Batch, chosen: list[int]) -> None:
-        async with self._slot.filling:
-            page = self._slot.page
-            if not (isinstance(page, ChangeRecipe) and page.batch.number == batch.number):
-                if self.run is None or not await self._slot.vacate():
-                    return
-                page = ChangeRecipe(self.run, self._preferences, batch)
-                await self._put_up(page, page.prepare(chosen))
-        self._slot.show()
+        await self.pages.new_batch(inputs, options or ReadOptions(), is_checked)
 
     async def add(self, batch: commands.AddJobs, parent: QWidget) -> None:
         run = await self.need_run()
@@ -248,47 +226,6 @@ class Workspace:
                     if self.run is run:
                         self.adopt(again)
                     await (run if self.run is again else again).close()
-
-    async def _new_run(self, title: str = "") -> OpenRun:
-        plan = Plan(settings={"slots": self._preferences.slots}, title=title, in_window=True)
-        return await OpenRun.of(await open_run(plan), Role.OWNER)
-
-    async def _put_up(self, page: BatchPage, preparing: Awaitable[None]) -> None:
-        before = page.run if page.run is self.run else None
-        try:
-            await self._slot.fill(page, preparing)
-        finally:
-            if not self.has_window or self.run is not before:  # while the page was being made
-                self._slot.clear()
-            if before is None and page is not self._slot.page:
-                await page.run.close()
-        page.ended.connect(lambda words: self._take_down(page, words))
-
-    def _take_down(self, page: BatchPage, words: str) -> None:
-        if page is self._slot.page:
-            self._slot.clear()
-            if page.run is self.run or page.run.snapshot.counts.total:
-                self.adopt(page.run)
-            else:
-                spawn(page.run.close())
-            self._slot.say(words)
-
-    async def _prefers_an_earlier_run(self, batch: commands.AddJobs) -> bool:
-        run = self.any_run
-        if run is None or run.role is not Role.OWNER:
-            return False
-        before: Settings = await run.query(queries.CurrentSettings())
-        settings = before.changed(batch.settings, batch.options.recipe.settings_lane)
-        earlier = await self.run_to_carry_on(
-            Batch(batch.inputs, batch.options, settings), self._window
-        )
-        if earlier is not None:
-            spawn(self._open_instead(earlier))
-        return earlier is not None
-
-    async def _open_instead(self, path: Path) -> None:
-        await self.close(asking=False)
-        await self.open(path)
 
     async def _agrees_to_open_in_part(self, error: MissingLog) -> bool:
         self._window.show()

@@ -73,7 +73,7 @@ class ChangeRecipe(BatchPage):
         form = self._filled()
         await self._look()
         receipt = await self._change(form, await self._which_to_redo(form), [])
-        self.ended.emit(" ".join([f"{receipt.text}.", *receipt.notes[:1]]))
+        await self.end(" ".join([f"{receipt.text}.", *receipt.notes[:1]]))
 
     async def _which_to_redo(self, form: FormResult) -> Redo:
         batch = self.batch
@@ -121,7 +121,7 @@ class ChangeRecipe(BatchPage):
 
     async def leave(self) -> None:
         if await self.may_leave():
-            self.ended.emit("")
+            await self.end("")
 
     def _standing(self) -> tuple[str, bool]:
         if self.form and not self.trials.last:

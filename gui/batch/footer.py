@@ -39,7 +39,9 @@ class Footer(QWidget):
             parts.append(f"at most {dollars(found.most_dollars)}")
         if found and found.seconds is not None:
             parts.append(
-                "a few seconds" if found.seconds < 10 else f"about {duration(found.seconds)}"
+                "under a minute"
+                if found.seconds < 60
+                else f"about {duration(round(found.seconds / 60) * 60)}"
             )
         self.outlook.setText(" · ".join(parts))
         self.limits.setText(found.limits if found else "")

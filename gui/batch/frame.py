@@ -15,7 +15,7 @@ _FORM_WIDTH = 430
 class PageFrame:
     """A heading, the steps on the left, the rows on the right under two lines of news, a footer."""
 
-    def __init__(self, page: QWidget, title: str, try_button: QWidget, footer: QWidget) -> None:
+    def __init__(self, page: QWidget, title: str, try_button: QWidget) -> None:
         self.status, self.doubts = label(wrap=True), label("", "warning", wrap=True)
         self.status.setAccessibleName("How the try went")
         self.doubts.hide()
@@ -31,14 +31,20 @@ class PageFrame:
         halves.addWidget(holding(self.right))
         halves.setStretchFactor(1, 1)
         halves.setSizes([_FORM_WIDTH, 1])
-        page.setLayout(whole := column(self.heading, (halves, 1), footer, spacing=6))
-        whole.setContentsMargins(10, 6, 10, 6)
+        self.whole = column(self.heading, (halves, 1), spacing=6)
+        page.setLayout(self.whole)
+        self.whole.setContentsMargins(10, 6, 10, 6)
 
     def share_the_room(self) -> None:
         """Once the grid and the pane are in `rows`."""
         for place, share in enumerate((3, 1)):
             self.rows.setStretchFactor(place, share)
         self.rows.setSizes([440, 150])
+
+    def enlarge_the_pane(self) -> None:
+        grid, pane = self.rows.sizes()
+        half = (grid + pane) // 2
+        self.rows.setSizes([min(grid, half), max(pane, half)])
 
     def show_status(self, text: str, is_bad: bool) -> None:
         restyle(self.status, "role", "error" if is_bad else "faint")

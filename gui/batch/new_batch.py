@@ -19,6 +19,7 @@ from gui.common.preferences import Preferences
 from gui.common.widgets import button
 from scheduler.api import commands
 from scheduler.api.control import Receipt
+from scheduler.api.selections import Ranges
 from scheduler.formats.recipe_files import is_recipe_file
 from scheduler.model.errors import InputError
 from scheduler.model.inputs import Input, ReadOptions, SavedRecipe
@@ -44,7 +45,11 @@ class NewBatch(BatchPage):
         self.data.folder = self._preferences.folder
         self.add_paused = button("Add paused", lambda: self.act(self._add_paused))
         self.start = button("Start", lambda: self.act(self._start), primary=True)
-        await self.build("New batch", self.data, self.add_paused, self.start)
+        now = self.run.snapshot
+        title = (
+            f"New batch in “{now.title[:32]}”" if now.counts.total and now.title else "New batch"
+        )
+        await self.build(title, self.data, self.add_paused, self.start)
         self.frame.right.addWidget(self.requests, 1)
         self.requests.hide()
         self.data.changed.connect(self._take_data)
@@ -63,11 +68,17 @@ class NewBatch(BatchPage):
         if recipes and (path := recipes[0].path):
             self.recipes.open(path)
 
+    def take_the_keyboard(self) -> None:
+        if self.data.inputs():
+            super().take_the_keyboard()
+        else:
+            self.data.pasted.setFocus()
+
     async def leave(self) -> None:
         if await self.may_leave():
             kept = sum(row.answer is not None for row in self.trials.rows.values())
             await self._withdraw(self._waiting_jobs())
-            self.ended.emit(f"This run keeps the {counted(kept, 'tried row')}." if kept else "")
+            await self.end(f"This run keeps the {counted(kept, 'tried row')}." if kept else "")
 
     def stop(self) -> None:
         super().stop()
@@ -176,14 +187,14 @@ class NewBatch(BatchPage):
             words.append(await self.recipes.remember(self._saved(form), self._origin()))
         for path in filter(None, (origin.path for origin in batch.inputs)):
             self._preferences.folder = str(path.parent)
-        self.ended.emit(" ".join(filter(None, [*words, *receipt.notes[:1]])))
+        await self.end(" ".join(filter(None, [*words, *receipt.notes[:1]])))
 
     def _waiting_jobs(self) -> list[int]:
         return [row.job for row in self.trials.rows.values() if row.state in WAITING]
 
     async def _withdraw(self, jobs: list[int]) -> None:
         if jobs:
-            await self.run.apply(commands.Cancel(np.array(jobs, np.int32)))
+            await self.run.apply(commands.Cancel(Ranges.of(np.array(jobs, np.int32))))
 
     def _lines_to_try(self) -> list[int]:
         if self._is_listed():  # One at a time, since nothing is known of what they do.
@@ -200,12 +211,21 @@ class NewBatch(BatchPage):
 
     def _show_outlook(self) -> None:
         table, found, done = self.data.table, self.found, self.trials.counting()
-        rows, text = max((table.count if table else found.good) - len(done), 0), ""
+        rows, text = (
+            max(
+                (table.count if table and not (found.is_whole and self.form) else found.good)
+                - len(done),
+                0,
+            ),
+            "",
+        )
         if table:
             text = f"{counted(rows, 'row')} to go" + ("" if table.is_counted else ", and counting")
         elif self._is_listed():
             self.requests.show_found(found, self.trials.rows)
             text = count_in(found) if found.good or found.problems.count else ""
+        if (files := len(self.data.inputs())) > 1 and text:
+            text = f"In the first of {files} files: {text}"
         expected = None
         if self.form and found.jobs:
             tried = [self.trials.rows[line] for line in done]

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 
-from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QPushButton, QWidget
 
 from gui.batch.footer import Footer
@@ -32,9 +31,9 @@ _TYPING_PAUSE = 0.2
 
 
 class BatchPage(QWidget):
-    """The steps on the left, and the rows on the right. It signals `ended` with its last words."""
+    """The steps on the left, and the rows on the right."""
 
-    ended = Signal(str)
+    end: Callable[[str], Awaitable[None]]  # takes it away, with its last words
 
     def __init__(self, run: OpenRun, preferences: Preferences) -> None:
         """Then `build` it."""
@@ -56,9 +55,9 @@ class BatchPage(QWidget):
         The frame comes first, because Qt styles a part anew each time that it gets a parent.
         """
         self.try_button = button(f"Try {FEW} rows", lambda: self.act(self._try))
-        self.cancel = button("Cancel", lambda: spawn(self.leave()))
+        self.cancel = button("Cancel", lambda: self.act(self.leave))
         self.footer = Footer(self.cancel, *buttons)
-        self.frame = frame = PageFrame(self, title, self.try_button, self.footer)
+        self.frame = frame = PageFrame(self, title, self.try_button)
         await put_in(frame.steps, first_step)
         self.editor = RecipeEditor(self.run)
         await put_in(frame.steps, self.editor, 1)
@@ -69,15 +68,20 @@ class BatchPage(QWidget):
         await put_in(frame.heading, self.recipes, 1)
         frame.share_the_room()
         await self.editor.load()
+        await put_in(frame.whole, self.footer)  # last, for the order of Tab
         leave_the_wheel_to_scroll(self)
         await self.recipes.list_the_shelf()
         self.editor.changed.connect(self.refresh)
         self.grid.current_changed.connect(self._show_current)
         self.grid.column_clicked.connect(self.editor.insert_column)
         self.pane.picked.connect(self.editor.add_picked_column)
+        self.pane.needs_room.connect(frame.enlarge_the_pane)
         self.trials.changed.connect(self._show_trials)
         self.recipes.save_asked.connect(lambda: self.act(self._save_recipe))
         self.recipes.file_asked.connect(lambda: self.act(self._save_recipe_file))
+
+    def take_the_keyboard(self) -> None:
+        self.editor.form.main.setFocus()
 
     def act(self, action: Callable[[], Awaitable[None]]) -> None:
         """One at a time. What it refuses is said in the footer, and at its field."""
@@ -130,7 +134,8 @@ class BatchPage(QWidget):
             entry.unflag()
         try:
             async with self._turn:
-                await self._settled()
+                if action != self.leave:
+                    await self._settled()
                 await action()
         except ValueError as error:
             if not self._is_stopped:

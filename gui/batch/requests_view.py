@@ -43,6 +43,7 @@ def doubts_about(found: Preview) -> list[str]:
     if bad := found.problems.count:
         so_far = "" if found.is_whole else " so far"
         doubts.append(f"{counted(bad, 'bad row')}{so_far}. {''.join(found.problems.shown[:1])}")
-    if len({(job.text, job.spec.content()) for job in found.jobs}) == 1 < len(found.jobs):
+    different = {(job.text, job.spec.content()) for job in found.jobs}
+    if found.recipe.is_set and len(different) == 1 < len(found.jobs):
         doubts.append("The first rows would all send the same thing: is a {{column}} missing?")
     return [*doubts, *found.notes]

@@ -21,6 +21,7 @@ class RowPane(QFrame):
     """An earlier recipe's answer stands beside the present one. So do a reply's fields."""
 
     picked = Signal(str)
+    needs_room = Signal()
 
     def __init__(self, run: OpenRun) -> None:
         super().__init__()
@@ -33,7 +34,7 @@ class RowPane(QFrame):
         self._row: BatchRow | None = None
         self._request, self._can_pick = ("", ""), False
         self._raw: list[Section] = []
-        self._reply = ""
+        self._reply, self._has_shown_fields = "", False
         self.tabs.setAccessibleName("What to show of the row")
         self.tabs.setDrawBase(False)
         for title in ("Answer", "Prompt as sent", "Raw request and reply"):
@@ -92,6 +93,9 @@ class RowPane(QFrame):
         if has_fields and reply != self._reply:
             self._reply = reply
             self.fields.show_reply(reply)
+        if has_fields and not self._has_shown_fields:
+            self._has_shown_fields = True
+            self.needs_room.emit()
         self.fields.setVisible(has_fields)
         self.earlier.setVisible(tab == ANSWER and earlier is not None)
         if earlier is not None:

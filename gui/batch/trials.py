@@ -20,8 +20,8 @@ _DESTINATION = ("base_url", "provider", "handler")
 
 def request_of(saved: SavedRecipe) -> object:
     """What decides a row's request, and where it goes. A model's columns are in the body."""
-    unsent = {"columns": [], "model": None, "id_column": None, "priority_column": None}
-    return replace(saved.recipe, **unsent), [saved.settings.get(name) for name in _DESTINATION]
+    sent = replace(saved.recipe, columns=[], model=None, id_column=None, priority_column=None)
+    return sent, [saved.settings.get(name) for name in _DESTINATION]
 
 
 class Trials(QObject):

@@ -6,8 +6,9 @@ from pathlib import Path
 import openpyxl
 from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QApplication, QFileDialog, QPushButton
+from PySide6.QtWidgets import QApplication, QFileDialog, QPushButton, QTreeView
 
+from gui.batch import adding
 from gui.batch.changing import ChangeRecipe
 from gui.common.async_dialogs import FormDialog
 from gui.console.export import ExportDialog
@@ -19,6 +20,7 @@ from scheduler.model.columns import AnswerColumn
 from scheduler.model.inputs import Input
 from tests.support.batch_page import (
     Hand,
+    acted,
     ask_a_model,
     form_for,
     leave_by,
@@ -30,7 +32,7 @@ from tests.support.batch_page import (
     tried,
 )
 from tests.support.forms import choose_file
-from tests.support.server import Reply
+from tests.support.server import Reply, free_port
 from tests.support.window import (
     CTRL,
     answer,
@@ -70,7 +72,7 @@ async def export_by_hand(window, hand):
     return [dict(zip(header, row, strict=True)) for row in rows]
 
 
-def test_a_workbook_gets_three_columns_in_15_clicks_and_the_next_in_4(in_window, serve):
+def test_a_workbook_gets_three_columns_in_14_clicks_and_the_next_in_4(in_window, serve):
     server = serve(model)
     today, tomorrow = tickets("tickets.xlsx", 300), tickets("tuesday.xlsx", 20, first=2001)
 
@@ -83,7 +85,7 @@ def test_a_workbook_gets_three_columns_in_15_clicks_and_the_next_in_4(in_window,
         choices.scrollTo(wanted)
         hand.choose(choices, wanted)
         await in_front(window)
-        hand.click(form.server.address)
+        await until(form.server.address.hasFocus)
         hand.type(server.url)
         hand.click(form.prompt)
         await until(lambda: form.model.currentText() == "small-chat")
@@ -113,7 +115,7 @@ def test_a_workbook_gets_three_columns_in_15_clicks_and_the_next_in_4(in_window,
 
         view = await leave_by(window, page.start, hand.click)
         rows = await export_by_hand(window, hand)
-        assert hand.clicks == 15 and view.run.snapshot.limits.limits.budget == 2
+        assert hand.clicks == 14 and view.run.snapshot.limits.limits.budget == 2
         assert len(rows) == 300 and all(
             r["category"] and r["urgency"] and r["summary"] for r in rows
         )
@@ -165,7 +167,9 @@ def test_tries_go_on_through_the_rows_and_a_picked_field_sends_nothing(in_window
         assert page.try_button.text() == "Try 1 selected row"
         await tried(page)
         await until(page.pane.fields.isVisible)
-        page.pane.fields.picked.emit("stock.count")
+        tree = page.pane.fields.findChild(QTreeView)
+        field = tree.model().index(0, 0, tree.model().index(0, 0))
+        Hand().choose(tree, field)
         rows = page.trials.rows
         await until(
             lambda: (rows[13].answer.cells, rows[2].answer.cells) == ({"count": 5}, {"count": 4})
@@ -219,13 +223,43 @@ def test_leaving_asks_about_typed_work_and_keeps_the_tried_rows(in_window, serve
         await until(lambda: "keeps the 5 tried rows" in window.messages.currentMessage())
         assert window.view.isVisible() and window.view.run.snapshot.counts.succeeded == 5
         page = await calling(window, server)
+        assert "5 of 5" in await tried(page) and len(server.log) == 5
+        await finished(await leave_by(window, page.start))
+        assert len(set(server.paths)) == len(server.log) == 12
+        page = await calling(window, server, path="/b/{{sku}}")
         click(page.start)
-        assert "already sent 5" in await answer(window, "Send the 7 new and changed")
-        await until(lambda: not window.batch.page and len(server.log) == 12)
-        await finished(window.view)
+        assert "already sent 12" in await answer(window, "Cancel")
+        await acted(page)
+        click(page.try_button)
+        assert "already has 12" in await answer(window, "Try them as another batch")
+        await acted(page)
+        await finished(await leave_by(window, page.start))
+        await until(lambda: window.view.run.snapshot.counts.succeeded == 24)
 
     in_window(scene)
-    assert len(set(server.paths)) == len(server.log) == 12
+    assert len(set(server.paths)) == len(server.log) == 24
+
+
+def test_cancel_withdraws_tried_rows_that_wait_and_a_long_start(in_window, monkeypatch):
+    monkeypatch.setattr(adding, "_PROGRESS_AFTER", 0)
+
+    async def scene(window):
+        page = await new_batch(window, items(count=50_000))
+        form_for(page, "request").url.setText(f"http://127.0.0.1:{free_port()}/{{{{sku}}}}")
+        await until(page.try_button.isEnabled)
+        click(page.try_button)
+        await until(lambda: "refused" in page.frame.status.text())
+        await acted(page)
+        click(page.start)
+        await until(lambda: page.run.snapshot.reading)
+        click((await dialog(page, FormDialog)).cancel)
+        await until(lambda: "nothing was added" in page.footer.problem.text())
+        click(page.cancel)
+        await answer(window, "Discard")
+        await until(lambda: window.view and window.view.run.snapshot.counts.cancelled == 5)
+        assert window.view.run.snapshot.counts.total == 5
+
+    in_window(scene)
 
 
 def test_another_file_is_another_batch_and_a_small_budget_is_warned_of(in_window, server):

@@ -112,7 +112,7 @@ async def tried(page, press=click):
     press(page.try_button)
     await acted(page)
     trials, going = page.trials, (State.QUEUED, State.RUNNING, State.BACKOFF)
-    await until(lambda: all(trials.rows[line].state not in going for line in trials.last))
+    await until(lambda: all(row.state not in going for row in trials.rows.values()))
     return page.frame.status.text()
 
 
