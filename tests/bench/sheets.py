@@ -127,9 +127,9 @@ async def timed(title, work):
         stall = max(stall, time.perf_counter() - began - 0.001)
         working = max(working, time.thread_time() - used)  # A busy machine does not add to this.
     task.result()
-    memory = psutil.Process().memory_info().rss / 2**20
+    memory = f"{psutil.Process().memory_info().rss / 2**20:>6.0f} MB, peak {peak_megabytes():.0f}"
     stalls = f"worst stall{stall * 1000:>6.0f} ms, at work{working * 1000:>5.0f} ms"
-    print(f"{title:<38}{took[0]:>7.2f} s   {stalls}{memory:>6.0f} MB", flush=True)
+    print(f"{title:<38}{took[0]:>7.2f} s   {stalls}{memory}", flush=True)
     if title == os.environ.get("UNTIL"):
         raise Enough
 
