@@ -203,6 +203,7 @@ class JobTable(QWidget):
             self.view.scrollTo(selection.at(0).topLeft())
             self.view.horizontalScrollBar().setValue(across)
         self._restoring = self._must_reveal = False
+        self.unsetCursor()
         has_jobs = self._run.snapshot.counts.total
         self.view.empty_text = "No job matches the filters above." if has_jobs else "No jobs yet."
         self.view.viewport().update()
@@ -214,6 +215,7 @@ class JobTable(QWidget):
 
     def _filters_changed(self) -> None:
         self._show_sort()
+        self.setCursor(Qt.CursorShape.BusyCursor)
         if self._finding is not None:  # A search of a million rows need not run to its end.
             self._finding.cancel()
             self._finding = None

@@ -26,6 +26,7 @@ _STATES_SHOWN: dict[str, tuple[State, ...]] = {
 _IDS_LISTED = 10
 _SETTLES_IN = 1.0  # The start of an attempt is written a little late.
 _POSITION_BITS = 39
+_CHUNK = 2**16
 
 
 def _copy(column: "array[Any]", size: int) -> NDArray[Any]:
@@ -134,17 +135,19 @@ class Finder:
 def _arrange(
     query: Filter, keep: NDArray[np.bool_], columns: dict[str, NDArray[Any]], aging: float | None
 ) -> Jobs:
-    jobs = np.flatnonzero(keep).astype(np.int32)
     if query.sort == "none":
-        return jobs
+        return np.arange(len(keep), dtype=np.int32)[keep]
     if query.sort:
-        key = columns[str(query.sort)][jobs]
+        key = columns[str(query.sort)]
         key = columns["lane_order"][key] if query.sort == "lane" else key
         key = np.nan_to_num(key, copy=False, nan=-1)
     else:
-        key = _running_order(columns, aging)[jobs]
+        key = _running_order(columns, aging)
     columns.clear()
-    jobs = jobs[np.argsort(key, kind="stable")]
+    key = key[keep]
+    order = np.argsort(key, kind="stable")
+    del key  # With a million jobs, each of these arrays counts.
+    jobs = np.arange(len(keep), dtype=np.int32)[keep][order]
     return jobs[::-1] if query.descending else jobs
 
 
@@ -159,11 +162,12 @@ def _in_order(keep: NDArray[np.bool_], ordered: Jobs, descending: bool) -> Jobs:
 
 def _running_order(columns: dict[str, NDArray[Any]], aging: float | None) -> NDArray[np.int64]:
     states, key = columns["state"], columns["position"]
-    level = columns["priority"].astype(np.int64)
+    level = columns["priority"]
     if aging is not None:
-        level = np.unique(level * aging + columns["since"], return_inverse=True)[1]
-    level <<= _POSITION_BITS
-    key += level
+        level = np.unique(level.astype(np.int64) * aging + columns["since"], return_inverse=True)[1]
+    for start in range(0, len(key), _CHUNK):
+        some = slice(start, start + _CHUNK)
+        key[some] += level[some].astype(np.int64) << _POSITION_BITS
     running, ended = states == RUNNING, states > RUNNING
     key[running] = columns["attempt"][running] - 2**62
     key[ended] = 2**62 - columns["attempt"][ended]
