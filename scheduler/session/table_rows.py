@@ -9,6 +9,7 @@ import contextlib
 import pickle
 import re
 import tempfile
+import threading
 import time
 from array import array
 from bisect import bisect_left, bisect_right
@@ -76,7 +77,7 @@ class RowTable:
         """Its cells are not masked."""
         if index < len(self._first):
             return self._first[index]
-        if self._file is None or self._file.closed:
+        if self._file is None:
             return self._lines[index], {}
         page = bisect_right(self._starts, index) - 1
         return self._page(page)[index - self._starts[page]]
@@ -120,9 +121,9 @@ class RowTable:
     def close(self) -> None:
         self.stop_reading()
         self._page.cache_clear()
-        if self._file is not None:
-            with contextlib.suppress(OSError):  # What it could not write is not wanted.
-                self._file.close()
+        file, self._file = self._file, None
+        if file is not None:  # The system takes a while to free a large one.
+            threading.Thread(target=_discard, args=[file]).start()
 
     def _tell(self) -> None:
         for listener in list(self.on_more):
@@ -228,6 +229,11 @@ class _Distinct:
     def conclude(self) -> None:
         self.check()
         self._hashes = array("q")
+
+
+def _discard(file: IO[bytes]) -> None:
+    with contextlib.suppress(OSError):  # What it could not write is not wanted.
+        file.close()
 
 
 def _bad_among(rows: list[DataRow]) -> int:

@@ -32,7 +32,6 @@ from scheduler.model.exporting import Export
 from scheduler.model.inputs import Input, ModelCall, SavedRecipe
 from scheduler.providers.prompts import model_recipe
 from tests.bench.common import run_parts, show
-from tests.bench.scenes import peak_megabytes
 from tests.support.programs import nginx
 
 ROWS = int(os.environ.get("ROWS", 10**6))
@@ -105,6 +104,11 @@ def in_a_window(name):
     place = f"location / {{ default_type application/json; return 200 '{json.dumps(REPLY)}'; }}"
     with nginx(os.getcwd(), server=place) as port:
         subprocess.run([sys.executable, "-m", __spec__.name, "scene", name, str(port)], check=True)
+
+
+def peak_megabytes():
+    """That of `getrusage` would start at the parent's, which has made the file."""
+    return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) / 1024
 
 
 async def until(condition):
