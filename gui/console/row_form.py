@@ -16,7 +16,7 @@ from scheduler.api.queries import JobPage
 from scheduler.model.errors import InputError
 from scheduler.model.masking import MASK
 
-_MOST_FIELDS = 40
+_MOST_FIELDS = 20
 _LETTERS, _MOST_LINES = 70, 6
 
 

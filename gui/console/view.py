@@ -1,5 +1,6 @@
 """Everything that is on screen for one run."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from PySide6.QtCore import QByteArray, Qt, QTimer, Signal
@@ -48,23 +49,38 @@ class RunView(QWidget):
     asked = Signal(str, object)  # a command, and the lane that it is for or None
     said = Signal(str)  # for the message bar
 
-    def __init__(self, run: OpenRun, preferences: Preferences) -> None:
+    def __init__(self, run: OpenRun, preferences: Preferences, *, in_steps: bool = False) -> None:
+        """With `in_steps`, it is of no use until its caller has gone through `build`."""
         super().__init__()
         self.run, self._preferences = run, preferences
         self.notice: Notice | None = None
-        self.banner, self.plots = Banner(), Plots(preferences.span, preferences.plots)
-        self.limits, self.filters = LimitsPanel(run), Filters(run)
-        self.table, self.timeline = JobTable(run, self.filters), Timeline(run)
-        self.failures, self.diagnosis, self.events = Failures(run), DiagnosisTab(run), Events(run)
-        self.detail = Detail(run)
-        self.in_range = chip("Jobs of this time", self._toggle_range_filter)
-        self.in_range.setToolTip("Narrow the table and the timeline to the time that is shown")
         self._trial_summary = ""
         self._trial = Fetcher(self._fetch_trial, _TRIAL_SUMMARY_EVERY)
         # The details would cover the cell between two clicks, or in the middle of a drag.
         self._details_wait = QTimer(self, interval=QApplication.doubleClickInterval())
         self._details_wait.timeout.connect(self._open_details)
-        self._lay_out()
+        for _ in () if in_steps else self.build():
+            pass
+
+    def build(self) -> Iterator[None]:
+        """Makes the parts. It yields between them, so that its caller can let the loop turn."""
+        run, preferences = self.run, self._preferences
+        self.banner, self.plots = Banner(), Plots(preferences.span, preferences.plots)
+        yield
+        self.limits = LimitsPanel(run)
+        yield
+        self.filters = Filters(run)
+        self.table = JobTable(run, self.filters)
+        yield
+        self.timeline, self.failures = Timeline(run), Failures(run)
+        yield
+        self.diagnosis, self.events = DiagnosisTab(run), Events(run)
+        yield
+        self.detail = Detail(run)
+        self.in_range = chip("Jobs of this time", self._toggle_range_filter)
+        self.in_range.setToolTip("Narrow the table and the timeline to the time that is shown")
+        yield
+        yield from self._lay_out()
         self._connect()
         self._make_room_for_data()
 
@@ -112,18 +128,21 @@ class RunView(QWidget):
         for part in (*parts, self.failures, self.diagnosis, self.limits, self.filters):
             part.stop()
 
-    def _lay_out(self) -> None:
+    def _lay_out(self) -> Iterator[None]:
         pages = (self.table, self.timeline, self.failures, self.diagnosis, self.events)
         self.tabs = Tabs(dict(zip(TABS, pages, strict=True)), self.filters.main_row)
         across, down = Qt.Orientation.Horizontal, Qt.Orientation.Vertical
         lower = _splitter("jobs", across, (self.tabs.pages, 680), (self.detail, 320))
         self.tabs.lay_out(self.filters.active_row, lower)
+        yield
         head = row((self.banner, 1), self.in_range, self.plots.tools, spacing=6)
         card = holding(column(head, (self.plots, 1), spacing=2), "card")
         if layout := card.layout():
             layout.setContentsMargins(8, 5, 8, 0)
         main = _splitter("console", down, (card, 445), (self.tabs, 168))
+        yield
         sides = _splitter("sides", across, (self.limits, 270), (main, 1000))
+        yield
         self.splitters = [lower, main, sides]
         self.setLayout(whole := column(sides))
         whole.setContentsMargins(8, 6, 8, 0)
