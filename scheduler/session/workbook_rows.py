@@ -13,7 +13,7 @@ from scheduler.api.selections import Jobs
 from scheduler.formats.cells import SheetCell
 from scheduler.formats.escapes import as_text
 from scheduler.formats.result_columns import Layout, without_credentials
-from scheduler.formats.template import Template
+from scheduler.formats.template import Template, column_key
 from scheduler.formats.workbook.copying import Change, Filling
 from scheduler.formats.workbook.markup import CannotCopy, letters
 from scheduler.formats.workbook.original import Original
@@ -118,7 +118,8 @@ class RowFiller:
         self._next = next(self._placed, None)
         added = {column.name for column in layout.added}
         own = {name: at - 1 for name, at in self._book.columns.items() if name not in added}
-        self._inputs = {name: place for name, place in own.items() if name in layout.inputs}
+        keyed = {column_key(name): place for name, place in own.items()}
+        self._inputs = {n: keyed[column_key(n)] for n in layout.inputs if column_key(n) in keyed}
         self._secret = {place for name, place in own.items() if is_credential_column(name)}
         self._replaced = [at - 1 for name, at in self._book.columns.items() if name in added]
 

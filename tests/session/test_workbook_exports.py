@@ -143,9 +143,9 @@ async def test_the_columns_go_after_a_note_at_the_side_and_a_table_left_behind_i
 async def test_a_cell_that_was_also_changed_in_the_workbook_is_left(run):
     await run.add(plain_workbook([["Ticket", "Subject", "Note"], [1, "refused", "x"]]))
     await run.control.apply(commands.EditCells(0, {"Subject": "here"}))
-    plain_workbook([["Ticket", "Subject", "Note"], [1, "there", "x"]])
+    plain_workbook([["Ticket", "SUBJECT", "Note"], [1, "there", "x"]])
     assert "since it was read, in row 2." in await run.export("o.xlsx")
-    assert rows_in("o.xlsx")[0]["Subject"] == "there"
+    assert rows_in("o.xlsx")[0]["SUBJECT"] == "there"
 
 
 async def test_a_corrected_copy_is_loaded_back_and_its_columns_are_used_again(run):
