@@ -13,6 +13,8 @@ from scheduler.model.inputs import Input, ReadOptions, Recipe
 from scheduler.model.wording import counted
 
 _CANCEL = "Cancel"
+_ALL_OF_IT = "Send all of it"
+_ADD_IT_ALONE = "To send only its new and changed rows, add it by itself."
 
 
 async def load_corrected_file(parent: QWidget, run: OpenRun, batch: answers.Batch) -> None:
@@ -32,6 +34,7 @@ async def load_corrected_file(parent: QWidget, run: OpenRun, batch: answers.Batc
 
 async def without_repeats(parent: QWidget, run: OpenRun, batch: AddJobs) -> AddJobs:
     """The command that adds what the operator wants of it. Raises InputError if that is nothing."""
+    batch = await _without_known_files(parent, run, batch)
     batch, found = await _compared(parent, run, batch)
     if not found.batch:
         return batch
@@ -50,6 +53,23 @@ async def without_repeats(parent: QWidget, run: OpenRun, batch: AddJobs) -> AddJ
         batch.options.recipe = replace(batch.options.recipe, id_column=None)  # They are in use.
         return batch
     return replace(batch, updates=found.batch, resend_unchanged=answer == every)
+
+
+async def _without_known_files(parent: QWidget, run: OpenRun, batch: AddJobs) -> AddJobs:
+    """Only the first file can update a batch, so each of the others comes whole or not at all."""
+    kept = batch.inputs[:1]
+    for origin in batch.inputs[1:]:
+        alone, found = await _compared(parent, run, replace(batch, inputs=[origin]))
+        batch, answer = replace(batch, options=alone.options), _ALL_OF_IT
+        if found.batch:
+            title = f"The run already has {found.changed + found.unchanged:,} rows of {origin.name}"
+            text = f"Compared with {found.name}: {found}.\n\n{_ADD_IT_ALONE}"
+            answer = await ask(parent, title, text, ["Leave it out", _ALL_OF_IT, _CANCEL])
+        if answer == _CANCEL:
+            raise InputError("nothing was added")
+        if answer == _ALL_OF_IT:
+            kept.append(origin)
+    return replace(batch, inputs=kept)
 
 
 async def _add(parent: QWidget, run: OpenRun, command: AddJobs) -> None:

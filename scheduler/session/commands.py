@@ -28,7 +28,8 @@ from scheduler.session.job_lists import Finder
 from scheduler.session.limit_steps import step_between
 from scheduler.session.load_tests import LoadTests
 from scheduler.session.output import Output
-from scheduler.session.recipe_changes import RecipeChange, send_anew
+from scheduler.session.recipe_changes import RecipeChange
+from scheduler.session.resending import send_anew
 from scheduler.session.session import CLOSING, LONGEST_TITLE, PREPARING, Session
 from scheduler.session.setting_changes import Change
 from scheduler.session.turns import Turns
@@ -109,8 +110,9 @@ class Commands:
             case commands.LiftHolds(lane):
                 await self._require_keys_and_handlers(self._known(lane))
                 return Receipt(operator.lift_holds(lane))
+            case commands.GoAhead() if self._batches.tries.has_lifted_a_pause:
+                raise InputError("only the rows of a try are being sent: resume the run instead")
             case commands.GoAhead():
-                self._batches.tries.end()
                 if engine.core.trial is None:
                     raise InputError("no trial is going on")
                 return Receipt(operator.go_ahead())

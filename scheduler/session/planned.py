@@ -21,7 +21,7 @@ from scheduler.session.batch_views import compare
 from scheduler.session.batches import Batches
 from scheduler.session.exports import check_export, inputs_of
 from scheduler.session.output import Output
-from scheduler.session.recipe_changes import send_anew
+from scheduler.session.resending import send_anew
 from scheduler.session.session import Session
 from scheduler.store.batches import StoredBatch
 

@@ -1,4 +1,4 @@
-"""Making a batch's jobs anew from their stored rows, by a changed recipe or the present one."""
+"""Making a batch's jobs anew from their stored rows, by a changed recipe."""
 
 import asyncio
 from collections import Counter
@@ -9,9 +9,8 @@ import numpy as np
 
 from scheduler.api.commands import ChangeRecipe
 from scheduler.api.control import Receipt
-from scheduler.api.selections import Jobs
 from scheduler.config.routing import Router
-from scheduler.core.states import CANCELLED, ENDED, FAILED, SUCCEEDED, UNKNOWN
+from scheduler.core.states import CANCELLED, ENDED, FAILED, RUNNING, SUCCEEDED, UNKNOWN
 from scheduler.formats.template import Template
 from scheduler.model.errors import InputError, NeedsConsent
 from scheduler.model.inputs import Input, ReadOptions, Recipe
@@ -22,7 +21,7 @@ from scheduler.session.batch_settings import BatchSettings, save_keys
 from scheduler.session.batches import batch_numbered
 from scheduler.session.columns import values_of
 from scheduler.session.recipes import request_part
-from scheduler.session.row_changes import RowChange, RowChanger, change_awaiting, send_again
+from scheduler.session.row_changes import RowChange, change_awaiting
 from scheduler.session.row_matching import Cells, cells_of, request_of
 from scheduler.session.session import Session
 from scheduler.session.slices import Slices, uncancelled
@@ -31,7 +30,7 @@ from scheduler.session.trying import Tries
 from scheduler.session.unfinished import destination_of
 from scheduler.session.updating import jobs_of
 from scheduler.store.batches import StoredBatch, jobs_in_file_order, rows_of
-from scheduler.store.schema import SCRIPT_FUNCTION, JobRow, SourceRow, as_json
+from scheduler.store.schema import JobRow, SourceRow, as_json
 
 _UNWRITTEN = 4096
 
@@ -104,8 +103,10 @@ class RecipeChange:
             self._jobs = np.unique(np.array(command.only, np.int32))
         stated = await BatchSettings(run, command, command.recipe, batch).checked()
         router, anywhere = stated.router, command.allow_outside_files
-        await self._tries.load_handlers(router.settings, command.recipe, batch)
         self._source = await self._new_source(router)
+        if command.only:
+            await self._keep_the_try_apart()
+        await self._tries.load_handlers(router.settings, command.recipe, batch)
         self._remaker = Remaker(run, batch, command.recipe, router, anywhere=anywhere)
         self._staged = StagedChanges(run, self._source.number)
         try:
@@ -116,6 +117,21 @@ class RecipeChange:
             self._staged.abandon()
             raise
         return stated
+
+    async def _keep_the_try_apart(self) -> None:
+        run, core, recipe = self._run, self._run.engine.core, self._command.recipe
+        others = np.setdiff1d(jobs_of(run, self._batch), self._jobs, assume_unique=True)
+        is_held = core.limiter.paused or core.trial is not None
+        if is_held or not (values_of(core.jobs.state, others) < RUNNING).any():
+            return
+        now = await asyncio.to_thread(destination_of, run.engine.settings, recipe.settings_lane)
+        if recipe.handler:  # Its file may have been edited since it was imported.
+            now = self._batch.sources[-1].details.destination or now
+        if now != self._source.details.destination:
+            raise InputError(
+                "the address, headers and handler are the whole lane's, so the waiting rows would "
+                "get them too. Pause the run to try them, or apply the recipe"
+            )
 
     async def _stage(self) -> None:
         run, states, slices = self._run, self._run.engine.core.jobs.state, Slices()
@@ -187,44 +203,3 @@ class RecipeChange:
     def _goes_the_same_way(self, row: JobRow) -> bool:
         before = self._run.recorder.recipes.sources[row.source].details.destination
         return before in ("", self._source.details.destination)
-
-
-async def send_anew(run: Session, jobs: Jobs) -> Receipt:
-    """Carry out a `SendAgain`."""
-    operator, recipes, slices = Operator(run.engine), run.recorder.recipes, Slices()
-    chosen = jobs[values_of(run.engine.core.jobs.state, jobs) == SUCCEEDED]
-    if run.is_a_scripts:  # The script has had the results of its own.
-        chosen = chosen[values_of(run.recorder.facts.source, chosen) > 0]
-    remakers: dict[int, Remaker] = {}
-
-    def change_of(row: JobRow) -> RowChange | None:
-        """None if the job's request is that of its batch's present recipe."""
-        source = recipes.sources.get(row.source)
-        batch = source and recipes.batches[source.batch]
-        if not source or not batch or source.version == batch.current.version:
-            return None
-        if batch.number not in remakers:
-            recipe = batch.recipe or Recipe()
-            remakers[batch.number] = Remaker(run, batch, recipe, run.engine.router, anywhere=False)
-        spec = remakers[batch.number].spec_of(row)
-        return RowChange(row.job, spec, batch.current.number, send="yes")
-
-    with operator.holding_starts("jobs are being queued again"):
-        await run.record()
-        for row, _ in rows_of(run.file, chosen):
-            if row.line == SCRIPT_FUNCTION and not row.source:
-                raise InputError(f"job {row.id} is a function of a script, which must run it")
-            change_of(row)
-            await slices.give_way()
-        changer = RowChanger(run)
-        for row, _ in rows_of(run.file, chosen):
-            if change := change_of(row):
-                changer.change(change)
-            else:
-                send_again(run, row.job)
-            await changer.give_way()
-        await run.record()
-    text = "Nothing changed: only jobs that have succeeded can take that."
-    if len(chosen):
-        text = operator.log(f"Queued {counted(len(chosen), 'job')} again")
-    return Receipt(text, len(chosen), len(jobs) - len(chosen))

@@ -15,6 +15,7 @@ Only hashes are kept, in sorted arrays, since a million rows would not fit in me
 import contextlib
 from array import array
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from decimal import Decimal
 from itertools import islice
 from operator import attrgetter
 from pathlib import Path
@@ -42,10 +43,11 @@ from scheduler.system.taking_turns import give_way
 NO_JOB = -1
 _MOST_COMPARED = 200
 Cells = dict[str, Any]
-_encode = msgspec.json.Encoder().encode
+_encode = msgspec.json.Encoder(decimal_format="number").encode
+_decode = msgspec.json.Decoder(float_hook=Decimal).decode
 _sent_fields = attrgetter(
-    *("url", "headers", "omit_headers", "json", "body", "body_base64", "body_file", "multipart"),
-    *("command", "cwd", "env", "input"),
+    *("url", "headers", "omit_headers", "body", "body_base64", "body_file", "multipart"),
+    *("command", "cwd", "env"),
 )
 
 
@@ -57,7 +59,16 @@ def cells_of(spec: JobSpec, cells: str) -> Cells:
 
 def request_of(spec: JobSpec) -> bytes:
     """Equal for two admitted jobs that send the same."""
-    return _encode([spec.url and spec.http_method, *[each or None for each in _sent_fields(spec)]])
+    sent = (*_sent_fields(spec), _one_way(spec.json), _one_way(spec.input))
+    return _encode([spec.url and spec.http_method, *[each or None for each in sent]])
+
+
+def _one_way(raw: msgspec.Raw) -> msgspec.Raw:
+    """Another program may have written the same JSON with other spaces and escapes."""
+    try:
+        return raw and msgspec.Raw(_encode(_decode(raw)))
+    except (ValueError, ArithmeticError, RecursionError):
+        return raw
 
 
 class _Index:

@@ -62,6 +62,10 @@ class Tries:
             steering.lift_holds(core, None, keep_throttles=True)
         self._run.engine.pump_soon()
 
+    @property
+    def has_lifted_a_pause(self) -> bool:
+        return self._watching is not None
+
     def end(self) -> None:
         """Put back the pause that a try has lifted, if there is one."""
         if self._watching is not None:

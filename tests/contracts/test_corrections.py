@@ -13,7 +13,7 @@ from scheduler.api.plan import Plan
 from scheduler.api.selections import Filter, Ids
 from scheduler.model.columns import AnswerColumn
 from scheduler.model.errors import InputError
-from scheduler.model.inputs import Recipe
+from scheduler.model.inputs import Input, Recipe
 from scheduler.session.opening import open_run
 from scheduler.session.staged_changes import StagedChanges
 from scheduler.store.parts import LOG
@@ -224,3 +224,37 @@ async def test_a_changed_recipe_numbers_rows_as_their_file_does(run, serve):
     await run.apply(commands.ChangeRecipe(1, second))
     await run.finish()
     assert server.paths == ["/a/s2/3", "/b/s0/1", "/b/s1/2"]
+
+
+async def test_bodies_that_are_written_with_other_spaces_are_unchanged(run, serve):
+    server = serve()
+    bare = Recipe(url=server.url)
+    Path("a.jsonl").write_text('{"model":"m","messages":["é",0.10000000000000001]}\n', "utf-8")
+    await settled(run, adding(Input.of("a.jsonl"), bare))
+    start = '{"model": "m", "messages": ["\\u00e9", '
+    Path("b.jsonl").write_text(f"{start}0.1]}}\n{start}0.10000000000000001]}}\n")
+    await settled(run, adding(Input.of("b.jsonl"), bare, updates=1))
+    assert [each.body.endswith(b"0.1]}") for each in server.log] == [False, True]
+
+
+async def test_a_go_ahead_leaves_a_try_in_a_paused_run_as_it_is(run, serve):
+    go = threading.Event()
+    server = serve(lambda request: go.wait(30) and shop(request))
+    await run.apply(adding(table(stock(3)), recipe(server), pause=True))
+    await run.apply(commands.ChangeRecipe(1, recipe(server, "b"), only=[0, 1]))
+    with pytest.raises(InputError, match="resume the run"):
+        await run.apply(commands.GoAhead())
+    go.set()
+    await run.until(lambda now: now.counts.succeeded == 2 and now.is_paused)
+    assert server.paths == ["/b/s0/0", "/b/s1/1"]
+
+
+async def test_a_try_gives_its_headers_to_no_row_that_goes_on_meanwhile(run, serve):
+    server = serve(shop)
+    await run.apply(adding(table(stock(3)), recipe(server), limits={"rates": ["1/h"]}))
+    trying = commands.ChangeRecipe(1, recipe(server), {"headers": {"X-Store": "2"}}, only=[2])
+    with pytest.raises(InputError, match="waiting rows would get them too"):
+        await run.apply(trying)
+    assert not (await run.query(queries.CurrentSettings())).headers
+    await run.apply(commands.Pause())
+    assert (await run.apply(trying)).jobs == 1

@@ -52,6 +52,17 @@ def test_adding_rows_that_were_sent_warns_first(in_window, server, step, choice,
     in_window(scene)
 
 
+def test_a_later_file_that_was_sent_can_be_left_out(in_window, server):
+    async def scene(window):
+        run, both = await finished_run(window, server), adding(server, "a,1\nb,2\n")
+        both.inputs.insert(0, other := Input("other.csv", data=b"sku,price\nx,1\n"))
+        asking = asyncio.ensure_future(without_repeats(window, run, both))
+        assert "already has 2 rows of in.csv" in await answer(window, "Leave it out")
+        assert (await asking).inputs == [other]
+
+    in_window(scene)
+
+
 def test_other_rows_are_added_without_a_question(in_window, server):
     async def scene(window):
         run, others = await finished_run(window, server), adding(server, "x,1\n")
