@@ -358,11 +358,13 @@ class MainWindow(QMainWindow):
                 self.desktop.notify(_WORTH_NOTIFYING[notice.headline], notice.text)
 
     async def _get_view_ready(self, run: OpenRun) -> None:
-        """In a turn of its own, since the run has begun."""
+        """In several turns of the loop, since the run has begun."""
         from gui.console.view import RunView
 
         if self.view is None:
-            self.pages.addWidget(view := RunView(run, self.preferences))
+            self.pages.addWidget(view := RunView(run, self.preferences, in_steps=True))
+            for _ in view.build():
+                await asyncio.sleep(0)
             self._ready_view = view
             await asyncio.sleep(0)
 

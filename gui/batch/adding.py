@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from PySide6.QtWidgets import QProgressBar, QWidget
+from shiboken6 import isValid
 
 from gui.common.async_dialogs import FormDialog, ask, sentence
 from gui.common.open_run import OpenRun
@@ -79,8 +80,9 @@ async def _with_progress(parent: QWidget, run: OpenRun, work: Awaitable[T]) -> T
         if adding.cancelled() or adding.exception():
             raise
     finally:
-        dialog.hide()
-        dialog.deleteLater()
+        if isValid(dialog):  # It goes with its page.
+            dialog.hide()
+            dialog.deleteLater()
     if adding.cancelled():
         raise InputError("reading was cancelled, and nothing was added")
     return adding.result()

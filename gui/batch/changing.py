@@ -30,6 +30,7 @@ class ChangeRecipe(BatchPage):
         self.batch = batch
         self._allows_outside_files = False
         self._as_it_was: object = None
+        self._has_older_answers = False
 
     async def prepare(self, chosen: list[int]) -> None:
         """The grid has the `chosen` jobs, and then the batch's first rows."""
@@ -57,6 +58,7 @@ class ChangeRecipe(BatchPage):
         except ValueError:
             self.trials.recipe = saved
         self._as_it_was = request_of(saved)
+        self._has_older_answers = any(r.answer and r.answer.version != batch.version for r in rows)
         self.trials.take(rows, batch.number, batch.version, saved)
         if rows:
             self._point_at(rows[0].line)
@@ -84,7 +86,7 @@ class ChangeRecipe(BatchPage):
         if batch.bad:
             offers[f"Redo {batch.bad:,}"] = "bad"
             lines.append(f"Redo the {batch.bad:,} that failed or are flagged{_for(on_bad)}.")
-        if batch.good and (batch.version > 1 or request_of(form.saved) != self._as_it_was):
+        if batch.good and (self._has_older_answers or request_of(form.saved) != self._as_it_was):
             ended, cost = batch.good + batch.bad, batch.spent_on_good + on_bad
             offers[f"Redo all {ended:,}"] = "all"
             lines.append(

@@ -4,7 +4,6 @@ import asyncio
 from dataclasses import replace
 
 import msgspec
-import numpy as np
 
 from gui.batch.adding import add_asking
 from gui.batch.data_step import DataStep
@@ -12,14 +11,12 @@ from gui.batch.forms.editor import FormResult
 from gui.batch.page import BatchPage
 from gui.batch.requests_view import RequestsView, count_in, doubts_about
 from gui.batch.sending import EarlierCheck, Sending
-from gui.batch.trials import WAITING
-from gui.common.async_dialogs import sentence, spawn
+from gui.common.async_dialogs import sentence
 from gui.common.open_run import OpenRun
 from gui.common.preferences import Preferences
 from gui.common.widgets import button
 from scheduler.api import commands
 from scheduler.api.control import Receipt
-from scheduler.api.selections import Ranges
 from scheduler.formats.recipe_files import is_recipe_file
 from scheduler.model.errors import InputError
 from scheduler.model.inputs import Input, ReadOptions, SavedRecipe
@@ -77,7 +74,7 @@ class NewBatch(BatchPage):
     async def leave(self) -> None:
         if await self.may_leave():
             kept = sum(row.answer is not None for row in self.trials.rows.values())
-            await self._withdraw(self._waiting_jobs())
+            self.trials.withdraw()
             await self.end(f"This run keeps the {counted(kept, 'tried row')}." if kept else "")
 
     def stop(self) -> None:
@@ -93,7 +90,7 @@ class NewBatch(BatchPage):
             return
         if (read := (inputs, self._reading().sheet)) != self._read:
             self._read, self.found = read, Preview()
-            spawn(self._withdraw(self._waiting_jobs()))
+            self.trials.withdraw()
             self.sending.begin_anew()
             self.trials.forget()
         self.grid.show_table(table)
@@ -188,13 +185,6 @@ class NewBatch(BatchPage):
         for path in filter(None, (origin.path for origin in batch.inputs)):
             self._preferences.folder = str(path.parent)
         await self.end(" ".join(filter(None, [*words, *receipt.notes[:1]])))
-
-    def _waiting_jobs(self) -> list[int]:
-        return [row.job for row in self.trials.rows.values() if row.state in WAITING]
-
-    async def _withdraw(self, jobs: list[int]) -> None:
-        if jobs:
-            await self.run.apply(commands.Cancel(Ranges.of(np.array(jobs, np.int32))))
 
     def _lines_to_try(self) -> list[int]:
         if self._is_listed():  # One at a time, since nothing is known of what they do.

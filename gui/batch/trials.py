@@ -1,20 +1,26 @@
 """The rows of a batch that have been tried: following them, and knowing which still count."""
 
+import asyncio
+import contextlib
 from collections.abc import Callable, Iterable
 
+import numpy as np
 from msgspec.structs import replace
 from PySide6.QtCore import QObject, Signal
 
+from gui.common.async_dialogs import spawn
 from gui.common.open_run import Fetcher, OpenRun
-from scheduler.api import queries
+from scheduler.api import commands, queries
 from scheduler.api.answers import BatchRow, State
-from scheduler.api.control import Receipt
+from scheduler.api.control import Receipt, RunGone
+from scheduler.api.selections import Ranges
 from scheduler.model.inputs import SavedRecipe
 from scheduler.model.wording import counted
 
 FEW = 5
-WAITING = (State.QUEUED, State.BACKOFF)
-_UNFINISHED = (*WAITING, State.RUNNING)
+_LOOK_EVERY = 0.1
+_WAITING = (State.QUEUED, State.BACKOFF)
+_UNFINISHED = (*_WAITING, State.RUNNING)
 _DESTINATION = ("base_url", "provider", "handler")
 
 
@@ -37,6 +43,7 @@ class Trials(QObject):
         self.recipe: SavedRecipe | None = None  # the form's, as it last made sense
         self._run = run
         self._sent_with: dict[int, SavedRecipe] = {}
+        self._tried: set[int] = set()  # as opposed to taken from the run
         self._seen: object = None
         self._fetcher = Fetcher(self._fetch)
         run.changed.connect(self._follow)
@@ -44,7 +51,14 @@ class Trials(QObject):
     def forget(self) -> None:
         self._fetcher.stop()
         self.batch, self.rows, self.last, self._sent_with = None, {}, [], {}
+        self._tried.clear()
         self.changed.emit()
+
+    def withdraw(self) -> None:
+        """The rows that have not ended are not wanted after all."""
+        jobs = [row.job for row in self.rows.values() if row.state in _UNFINISHED]
+        if self.batch is not None and jobs:
+            spawn(_withdraw(self._run, self.batch, jobs[: queries.PAGE_SIZE]))
 
     def stop(self) -> None:
         self._fetcher.close()
@@ -64,6 +78,7 @@ class Trials(QObject):
         self.batch = batch = receipt.batch
         rows = await self._run.query(queries.BatchRows(batch, lines=lines))
         self._sent_with |= dict.fromkeys(lines, recipe)
+        self._tried.update(lines)
         self._keep(rows)
         self._fetcher.start()
 
@@ -81,10 +96,10 @@ class Trials(QObject):
         }
 
     def to_read_again(self) -> list[int]:
-        """Those whose replies stand, but were read for other columns than the form's."""
+        """Tried rows whose replies stand, but were read for other columns than the form's."""
         if self.recipe is None:
             return []
-        columns, counting = self.recipe.recipe.columns, self.counting()
+        columns, counting = self.recipe.recipe.columns, self.counting() & self._tried
         return [n for n in sorted(counting) if columns != self._sent_with[n].recipe.columns][
             : queries.PAGE_SIZE
         ]
@@ -159,3 +174,14 @@ class Trials(QObject):
         if any(self.rows.get(row.line) != row for row in rows):
             self.rows |= {row.line: row for row in rows}
             self.changed.emit()
+
+
+async def _withdraw(run: OpenRun, batch: int, jobs: list[int]) -> None:
+    """One that is in flight is paid for, so it may finish. It is not tried again."""
+    with contextlib.suppress(RunGone):
+        while jobs:
+            rows = await run.query(queries.BatchRows(batch, jobs))
+            if waiting := [row.job for row in rows if row.state in _WAITING]:
+                await run.apply(commands.Cancel(Ranges.of(np.array(waiting, np.int32))))
+            jobs = [row.job for row in rows if row.state is State.RUNNING]
+            await asyncio.sleep(_LOOK_EVERY)

@@ -19,6 +19,7 @@ from PySide6.QtWidgets import (
     QMessageBox,
     QWidget,
 )
+from shiboken6 import isValid
 
 from gui.common.entries import Entry, EntryError
 from gui.common.fitting import Scrolling, fit_to_screen
@@ -102,8 +103,9 @@ async def shown(dialog: QDialog) -> int:
     try:
         return await done
     finally:
-        dialog.hide()
-        dialog.deleteLater()
+        if isValid(dialog):  # It goes with its page.
+            dialog.hide()
+            dialog.deleteLater()
 
 
 async def ask(

@@ -178,6 +178,14 @@ def test_tries_go_on_through_the_rows_and_a_picked_field_sends_nothing(in_window
         await until(lambda: "GET" in page.pane.text.toPlainText())
         assert len(server.log) == 11
         await finished(await leave_by(window, page.start))
+        window.do("mend")
+        page = await shown_page(window, ChangeRecipe)
+        page.editor.columns.rows[0].name.setText("left")
+        await until(lambda: page.grid.model.answers == ["left"])
+        await acted(page)
+        assert (await page.run.query(queries.BatchRows(1)))[0].answer.cells == {"count": 4}
+        await leave_by(window, page.apply)
+        assert (await page.run.query(queries.BatchRows(1)))[0].answer.cells == {"left": 4}
 
     in_window(scene)
     assert len(server.log) == 13 and len(set(server.paths)) == 12
@@ -256,8 +264,9 @@ def test_cancel_withdraws_tried_rows_that_wait_and_a_long_start(in_window, monke
         await until(lambda: "nothing was added" in page.footer.problem.text())
         click(page.cancel)
         await answer(window, "Discard")
-        await until(lambda: window.view and window.view.run.snapshot.counts.cancelled == 5)
+        await until(lambda: window.view and window.view.run.snapshot.counts.ended == 5)
         assert window.view.run.snapshot.counts.total == 5
+        await until(lambda: any("Cancelled" in event.text for event in window.view.run.events))
 
     in_window(scene)
 
