@@ -125,6 +125,11 @@ class Backlog:
         """Give a job that is not running another lane and size."""
         jobs = self._jobs
         state = jobs.state[job]
+        if jobs.lane[job] == lane.number:
+            jobs.set_job_size(job, job_size)
+            if state == QUEUED:
+                self.refresh(lane)
+            return
         if state == QUEUED:
             self._remove(job)
         jobs.count_in_lane(jobs.lane[job], state, -1)
