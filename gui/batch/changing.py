@@ -3,6 +3,8 @@
 import asyncio
 from typing import Literal
 
+from msgspec.structs import replace
+
 from gui.batch.adding import add_asking
 from gui.batch.footer import roughly
 from gui.batch.forms.editor import FormResult
@@ -69,7 +71,8 @@ class ChangeRecipe(BatchPage):
         self.batch = next(each for each in batches if each.number == self.batch.number)
 
     async def _send(self, form: FormResult, lines: list[int]) -> Receipt:
-        return await self._change(form, "none", [self.trials.rows[line].job for line in lines])
+        jobs = [self.trials.rows[line].job for line in lines]
+        return replace(await self._change(form, "none", jobs), tried=jobs)
 
     async def _apply(self) -> None:
         form = self._filled()

@@ -1,6 +1,8 @@
 """Step 1 of a new batch: the files or the pasted text, and how they are read."""
 
 import asyncio
+import contextlib
+import stat
 from dataclasses import replace
 from functools import partial
 
@@ -51,6 +53,7 @@ class DataStep(QWidget):
         self.table: RowTable | None = None
         self.is_reading = False
         self.folder = ""  # where the file dialog opens
+        self.stamps: list[object] = []  # of the files, as they were when they were read
         self._given: list[Input] = []  # unless the text box is the input
         self._look = FirstLook(ReadOptions())
         self._sheet: str | None = None  # that the user chose
@@ -106,6 +109,13 @@ class DataStep(QWidget):
         is_elsewhere = is_a_sheet and self.table and self.table.columns != found.columns
         if is_elsewhere and found.recipe != self._header_of:  # The run would find another header.
             self._read_again(header_of=found.recipe)
+
+    async def read_again_if_changed(self) -> bool:
+        """Whether a file has been saved since it was shown."""
+        stamps = await asyncio.to_thread(_stamps_of, self._given)
+        if has_changed := stamps != self.stamps:
+            self._read_again(header_of=self._header_of)
+        return has_changed
 
     def stop(self) -> None:
         self._looking.close()
@@ -174,12 +184,14 @@ class DataStep(QWidget):
         inputs, look = self.inputs(), FirstLook(ReadOptions())
         if self.table is not None:
             self.table.stop_reading()
+        stamps = await asyncio.to_thread(_stamps_of, inputs)
         if inputs:
             options = replace(self.reading.basics(), sheet=self._sheet, recipe=self._header_of)
             look = await in_turns(first_look, inputs[0], options, self._preferred)
         if (task := asyncio.current_task()) and task.cancelling():
             raise asyncio.CancelledError
         before, self._look, self.is_reading = self.table, look, False
+        self.stamps = stamps
         self.table = table = RowTable(inputs[0], look) if look.columns else None
         self._show()
         self.changed.emit()
@@ -218,6 +230,15 @@ class DataStep(QWidget):
         if names[1:]:
             parts.append(f"and {counted(len(names) - 1, 'more file')}")
         return " · ".join(parts)
+
+
+def _stamps_of(inputs: list[Input]) -> list[object]:
+    stamps: list[object] = []
+    for path in filter(None, (origin.path for origin in inputs)):
+        with contextlib.suppress(OSError):  # Reading it says what is wrong.
+            if stat.S_ISREG((found := path.stat()).st_mode):
+                stamps.append((found.st_mtime_ns, found.st_size))
+    return stamps
 
 
 def _on_a_button(name: str, most: int) -> str:

@@ -22,10 +22,6 @@ class Footer(QWidget):
         self.setLayout(column(self.problem, row((words, 1), *buttons), spacing=4))
         self._show_problem()
 
-    @property
-    def is_refusing(self) -> bool:
-        return bool(self._refusal)
-
     def show_outlook(self, rows: str, found: Estimate | None, budget_left: float | None) -> None:
         parts, self._warning = [rows], ""
         if found and found.dollars is not None:

@@ -18,11 +18,14 @@ from gui.common.widgets import button
 from scheduler.api import commands
 from scheduler.api.control import Receipt
 from scheduler.formats.recipe_files import is_recipe_file
+from scheduler.formats.recipe_trust import what_it_does
 from scheduler.model.errors import InputError
 from scheduler.model.inputs import Input, ReadOptions, SavedRecipe
 from scheduler.model.wording import counted
 from scheduler.session.offline import Preview, estimate, preview
 from scheduler.system.taking_turns import in_turns
+
+_RESUME = "Add, and resume the run"
 
 
 class NewBatch(BatchPage):
@@ -32,6 +35,7 @@ class NewBatch(BatchPage):
         super().__init__(run, preferences)
         self.found, self.sending = Preview(), Sending(self, run, earlier)
         self._read: tuple[list[Input], str | None] = ([], None)  # the inputs, and their sheet
+        self._stamps: list[object] = []
         self._offered: list[Input] = []
         self._told: object = None  # what the editor knows of the table
         self._sheets_asked: list[object] = []
@@ -52,6 +56,7 @@ class NewBatch(BatchPage):
         self.data.changed.connect(self._take_data)
         self.data.counted.connect(self._take_count)
         self.recipes.loaded.connect(self._take_recipe)
+        self.run.changed.connect(self._name_the_buttons)
         self._show_trials()
 
     def offer(self, inputs: list[Input], options: ReadOptions) -> None:
@@ -79,6 +84,7 @@ class NewBatch(BatchPage):
 
     def stop(self) -> None:
         super().stop()
+        self.run.changed.disconnect(self._name_the_buttons)
         self.data.stop()
 
     def _take_data(self) -> None:
@@ -88,10 +94,12 @@ class NewBatch(BatchPage):
             self.data.set_inputs([] if has_data else self._read[0], self._read[1])
             self.offer(inputs, ReadOptions())
             return
-        if (read := (inputs, self._reading().sheet)) != self._read:
-            self._read, self.found = read, Preview()
-            self.trials.withdraw()
-            self.sending.begin_anew()
+        read = (inputs, self._reading().sheet)
+        if read != self._read:
+            self.sending = self.sending.for_other_data()
+        # A file that was saved again keeps its batch, so its tried rows are not paid for twice.
+        if (read, self.data.stamps) != (self._read, self._stamps):
+            self._read, self._stamps, self.found = read, self.data.stamps, Preview()
             self.trials.forget()
         self.grid.show_table(table)
         for line in self.grid.first_lines(1):
@@ -121,10 +129,22 @@ class NewBatch(BatchPage):
             self.data.prefer_sheet(saved.sheet)
 
     async def _settled(self) -> None:
+        seen = self.recipes.filled_in
         while self.data.is_reading:
             self._is_read.clear()
             await self._is_read.wait()
         await super()._settled()
+        if self.recipes.filled_in not in (None, seen):
+            raise InputError("a saved recipe has just been filled in: look it over first")
+
+    async def _ready_to_send(self) -> FormResult:
+        if await self.data.read_again_if_changed():
+            await self._settled()
+            raise InputError(
+                "your data has changed on disk. It has been read again: look it over first"
+            )
+        await self._settled()  # Other data may have come while the disk was asked.
+        return self._filled()
 
     async def _look(self) -> None:
         inputs, table, found = self.data.inputs(), self.data.table, Preview()
@@ -170,18 +190,21 @@ class NewBatch(BatchPage):
         await self._add(pause=True)
 
     async def _add(self, *, pause: bool) -> None:
-        form, trial = self._filled(), self.editor.trial_size()
+        # Other jobs stay paused unless the button said otherwise.
+        resumes = not pause and (self.start.text() == _RESUME or not self._others_wait())
+        form, trial = await self._ready_to_send(), self.editor.trial_size()
+        saved, origin = self._saved(form), self._origin()
         batch = msgspec.structs.replace(self._batch(form), pause=pause, trial=trial)
         receipt = await self.sending.send(batch)
         words = [f"{receipt.text}."]
-        if not pause and self.run.snapshot.is_paused:
+        if resumes and self._is_paused_by_the_user():
             resume = commands.Resume(lift_holds=False)
             try:
                 await add_asking(self, self.run, ReadOptions(), lambda _: resume)
             except InputError as error:  # The rows are in the run, so the page has done its work.
                 words.append(f"{sentence(error)}.")
         if form.saved.recipe.is_set:
-            words.append(await self.recipes.remember(self._saved(form), self._origin()))
+            words.append(await self.recipes.remember(saved, origin))
         for path in filter(None, (origin.path for origin in batch.inputs)):
             self._preferences.folder = str(path.parent)
         await self.end(" ".join(filter(None, [*words, *receipt.notes[:1]])))
@@ -197,18 +220,14 @@ class NewBatch(BatchPage):
             return "A real try, to see what comes back. It counts toward the run.", False
         if not self.data.inputs():
             return "Choose a file in step 1, drop one here, or paste a table.", False
+        if self.form and not self.trials.last and (saved := self.recipes.filled_in):
+            return f"This is your saved recipe. {what_it_does(saved)[0]}", False
         return super()._standing()
 
     def _show_outlook(self) -> None:
         table, found, done = self.data.table, self.found, self.trials.counting()
-        rows, text = (
-            max(
-                (table.count if table and not (found.is_whole and self.form) else found.good)
-                - len(done),
-                0,
-            ),
-            "",
-        )
+        total = table.count if table and not (found.is_whole and self.form) else found.good
+        rows, text = max(total - len(done), 0), ""
         if table:
             text = f"{counted(rows, 'row')} to go" + ("" if table.is_counted else ", and counting")
         elif self._is_listed():
@@ -223,12 +242,23 @@ class NewBatch(BatchPage):
             if not (table.is_counted if table else found.is_whole):
                 expected = expected._replace(dollars=None, most_dollars=None, seconds=None)
         self.footer.show_outlook(text, expected, self._budget_left())
-        now = self.run.snapshot
-        others = now.counts.waiting > len(self.trials.rows)
+        self._name_the_buttons()
+
+    def _name_the_buttons(self) -> None:
+        others, is_paused = self._others_wait(), self._is_paused_by_the_user()
         self.add_paused.setText(
-            "Add, and pause the run" if others and not now.is_paused else "Add paused"
+            "Add, and pause the run" if others and not is_paused else "Add paused"
         )
-        self.start.setText("Add, and resume the run" if others and now.is_paused else "Start")
+        self.start.setText(_RESUME if others and is_paused else "Start")
+
+    def _others_wait(self) -> bool:
+        return self.run.snapshot.counts.waiting > self.trials.waiting
+
+    def _is_paused_by_the_user(self) -> bool:
+        """A pause of the schedule is a limit, which a new batch keeps to."""
+        now = self.run.snapshot
+        is_scheduled = any(t.field == "paused" and t.is_scheduled for t in now.limits.timed)
+        return now.is_paused and not is_scheduled
 
     def _filled(self) -> FormResult:
         if not self.data.inputs():

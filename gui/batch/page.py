@@ -18,7 +18,7 @@ from gui.common.entries import Entry, EntryError
 from gui.common.fitting import leave_the_wheel_to_scroll
 from gui.common.open_run import Fetcher, OpenRun
 from gui.common.preferences import Preferences
-from gui.common.widgets import button
+from gui.common.widgets import SingleClickButton, button
 from scheduler.api import queries
 from scheduler.api.commands import MOST_TRIED
 from scheduler.api.control import Receipt
@@ -54,7 +54,7 @@ class BatchPage(QWidget):
 
         The frame comes first, because Qt styles a part anew each time that it gets a parent.
         """
-        self.try_button = button(f"Try {FEW} rows", lambda: self.act(self._try))
+        self.try_button = SingleClickButton(f"Try {FEW} rows", lambda: self.act(self._try))
         self.cancel = button("Cancel", lambda: self.act(self.leave))
         self.footer = Footer(self.cancel, *buttons)
         self.frame = frame = PageFrame(self, title, self.try_button)
@@ -159,34 +159,30 @@ class BatchPage(QWidget):
         except ValueError as error:
             self.form, self._lacking = None, sentence(error)
         else:
-            self.form, self._lacking, self.trials.recipe = form, "", saved
+            self.form, self._lacking = form, ""
+            self.trials.follow_recipe(saved)
         self.grid.set_answer_columns(self.editor.answer_names())
         self._show_trials()
         await self._look()
         self._show_trials()
-        if self.form and self.trials.to_read_again() and not self.footer.is_refusing:
-            self.act(self._read_again)
 
     async def _settled(self) -> None:
         """A click can outrun what fills the form in."""
         await self.recipes.settled()
         await self.editor.settled()
 
-    async def _try(self) -> None:
-        form = self._filled()
-        if lines := self._lines_to_try():
-            await self.trials.note(await self._send(form, lines), lines, form.saved)
-            self.trials.last = lines
-            current = self.grid.current()
-            if current is None or current[0] not in lines:
-                self._point_at(lines[0])
-            self._show_trials()
+    async def _ready_to_send(self) -> FormResult:
+        """Raises ValueError unless what the page shows is what would be sent."""
+        return self._filled()
 
-    async def _read_again(self) -> None:
-        """Rows that have succeeded with the same request are not sent."""
-        form = self._filled()
-        if lines := self.trials.to_read_again():
-            await self.trials.note(await self._send(form, lines), lines, form.saved)
+    async def _try(self) -> None:
+        form = await self._ready_to_send()
+        if lines := self._lines_to_try():
+            await self.trials.note(self._send(form, lines), lines, form.saved)
+            current, tried = self.grid.current(), self.trials.last
+            if tried and (current is None or current[0] not in tried):
+                self._point_at(tried[0])
+            self._show_trials()
 
     async def _save_recipe(self) -> None:
         await self.recipes.save_by_name(self._saved(self.editor.filled()), self._origin())
@@ -197,7 +193,7 @@ class BatchPage(QWidget):
     def _filled(self) -> FormResult:
         """The form as it is this moment. Raises EntryError."""
         self.form = form = self.editor.filled()
-        self.trials.recipe = form.saved
+        self.trials.follow_recipe(form.saved)
         return form
 
     def _has_unsaved_work(self) -> bool:

@@ -40,6 +40,7 @@ class RecipeBar(QWidget):
         super().__init__()
         self.name = ""
         self.is_edited = False  # since it was loaded or saved
+        self.filled_in: SavedRecipe | None = None  # that nobody has chosen or touched
         self._editor, self._preferences = editor, preferences
         self._shelf: list[tuple[str, Path]] = []
         self._tasks: set[asyncio.Task[None]] = set()
@@ -94,20 +95,28 @@ class RecipeBar(QWidget):
         self._is_chosen = True
 
     async def _offer_one_for(self, columns: list[str]) -> None:
-        """The user's latest recipe that fits fills an untouched form, or else is offered."""
+        """The user's latest recipe that fits fills an untouched form, or else is offered.
+
+        A column's name is too little to go on for one that runs or changes something.
+        """
         if self._is_chosen:
             return
         saved = await asyncio.to_thread(shelf.best_recipe_for, columns) if columns else None
         if self._is_chosen:
             return
-        if saved is None:
-            self.clear() if self.name and not self.is_edited else self._show()
-        elif not self.is_edited:
+        if saved is not None and not self.is_edited and _only_asks(saved.recipe):
             self._use(saved, saved.name)
+            self.filled_in = saved
             self._show("Filled in from your saved recipe.", "Start blank", self._decline)
-        elif saved.name != self.name:
-            use = partial(self._use, saved, saved.name)
-            self._show(f"Your recipe “{saved.name}” fits these columns.", "Use it instead", use)
+            return
+        if self.filled_in is not None:
+            self.clear()
+        if saved is None or saved.name == self.name:
+            self._show()
+        else:
+            offer = "Use it instead" if self.is_edited else "Use it"
+            note = f"Your recipe “{saved.name}” fits these columns."
+            self._show(note, offer, partial(self._choose, saved))
 
     def clear(self) -> None:
         self._use(SavedRecipe(recipe=Recipe()), "")
@@ -158,9 +167,13 @@ class RecipeBar(QWidget):
 
     def _use(self, saved: SavedRecipe, name: str) -> None:
         self._editor.show_recipe(saved)
-        self.name, self.is_edited = name, False
+        self.name, self.is_edited, self.filled_in = name, False, None
         self._show()
         self.loaded.emit(saved)
+
+    def _choose(self, saved: SavedRecipe) -> None:
+        self._use(saved, saved.name)
+        self._is_chosen = True
 
     def _decline(self) -> None:
         self.clear()
@@ -168,7 +181,7 @@ class RecipeBar(QWidget):
 
     def _note_edit(self) -> None:
         if not self.is_edited:
-            self.is_edited = True
+            self.is_edited, self.filled_in = True, None
             self._show()
 
     def _show(
@@ -218,7 +231,7 @@ class RecipeBar(QWidget):
             self._mark(name, is_replaceable=False)
             await self.list_the_shelf()
             if name == self.name:
-                self.name, self.is_edited = "", True
+                self.name, self.is_edited, self.filled_in = "", True, None
             self._show(f"Deleted “{name}”.")
 
 
@@ -235,6 +248,12 @@ class _Naming(FormDialog):
     async def apply(self) -> None:
         if not self.name.text().strip():
             raise EntryError(self.name, "enter a name")
+
+
+def _only_asks(recipe: Recipe) -> bool:
+    method = (recipe.method or ("POST" if recipe.has_body else "GET")).upper()
+    is_a_request = not (recipe.command or recipe.handler)
+    return recipe.model is not None or (is_a_request and method in ("GET", "HEAD"))
 
 
 def _in_a_menu(name: str) -> str:

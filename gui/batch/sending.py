@@ -30,13 +30,15 @@ class Sending:
         self._parent, self._run, self._prefers_earlier = parent, run, prefers_earlier
         self._had_jobs = bool(run.snapshot.counts.total)
         self._only_tried = _only_tried.setdefault(run, set())
-        self.begin_anew()
-
-    def begin_anew(self) -> None:
-        """For another input, or another sheet of it."""
         self._updates: int | None = None
         self._resends = self._numbers_rows = False
         self._allowed = ReadOptions()
+
+    def for_other_data(self) -> "Sending":
+        """A send that is under way ends with this one, so no batch or consent passes to that."""
+        other = Sending(self._parent, self._run, self._prefers_earlier)
+        other.was_checked, other._had_jobs = self.was_checked, self._had_jobs
+        return other
 
     async def send(self, batch: commands.AddJobs, lines: list[int] | None = None) -> Receipt:
         """It tries the rows on `lines`, or else adds every row that has not been sent."""

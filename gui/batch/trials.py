@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 
 import numpy as np
 from msgspec.structs import replace
@@ -14,6 +14,8 @@ from scheduler.api import commands, queries
 from scheduler.api.answers import BatchRow, State
 from scheduler.api.control import Receipt, RunGone
 from scheduler.api.selections import Ranges
+from scheduler.model.columns import AnswerColumn
+from scheduler.model.credentials import is_credential
 from scheduler.model.inputs import SavedRecipe
 from scheduler.model.wording import counted
 
@@ -21,13 +23,15 @@ FEW = 5
 _LOOK_EVERY = 0.1
 _WAITING = (State.QUEUED, State.BACKOFF)
 _UNFINISHED = (*_WAITING, State.RUNNING)
-_DESTINATION = ("base_url", "provider", "handler")
+_DESTINATION = ("base_url", "provider", "handler", "save_to")
 
 
 def request_of(saved: SavedRecipe) -> object:
     """What decides a row's request, and where it goes. A model's columns are in the body."""
     sent = replace(saved.recipe, columns=[], model=None, id_column=None, priority_column=None)
-    return sent, [saved.settings.get(name) for name in _DESTINATION]
+    headers = (saved.settings.get("headers") or {}).items()
+    plain = {n.lower(): value for n, value in headers if value and not is_credential(n, value)}
+    return sent, plain, [saved.settings.get(name) for name in _DESTINATION]
 
 
 class Trials(QObject):
@@ -43,22 +47,38 @@ class Trials(QObject):
         self.recipe: SavedRecipe | None = None  # the form's, as it last made sense
         self._run = run
         self._sent_with: dict[int, SavedRecipe] = {}
+        self._bad_with: dict[int, SavedRecipe] = {}  # which could make no request of the row
         self._tried: set[int] = set()  # as opposed to taken from the run
+        self._read_into: dict[int, list[AnswerColumn] | None] = {}  # None: those it was sent with
+        self._times_forgotten = 0
         self._seen: object = None
         self._fetcher = Fetcher(self._fetch)
         run.changed.connect(self._follow)
 
+    @property
+    def waiting(self) -> int:
+        return sum(row.state in _WAITING for row in self.rows.values())
+
     def forget(self) -> None:
+        """For when the lines no longer mean the same rows."""
+        self.withdraw()
         self._fetcher.stop()
-        self.batch, self.rows, self.last, self._sent_with = None, {}, [], {}
-        self._tried.clear()
+        self.batch, self.rows, self.last, self._tried = None, {}, [], set()
+        self._sent_with, self._bad_with, self._read_into = {}, {}, {}
+        self._times_forgotten += 1
         self.changed.emit()
 
     def withdraw(self) -> None:
         """The rows that have not ended are not wanted after all."""
         jobs = [row.job for row in self.rows.values() if row.state in _UNFINISHED]
         if self.batch is not None and jobs:
-            spawn(_withdraw(self._run, self.batch, jobs[: queries.PAGE_SIZE]))
+            spawn(_withdraw(self._run, self.batch, jobs))
+
+    def follow_recipe(self, recipe: SavedRecipe) -> None:
+        """Replies that stand are read into its columns. That sends nothing."""
+        self.recipe = recipe
+        if self._to_read_again():
+            self._fetcher.start()
 
     def stop(self) -> None:
         self._fetcher.close()
@@ -72,20 +92,30 @@ class Trials(QObject):
                 self._sent_with[row.line] = recipe
         self.changed.emit()
 
-    async def note(self, receipt: Receipt, lines: list[int], recipe: SavedRecipe) -> None:
-        """These lines have just been given to the run with this recipe."""
+    async def note(
+        self, sending: Awaitable[Receipt], lines: list[int], recipe: SavedRecipe
+    ) -> None:
+        """These lines are being given to the run with this recipe."""
+        before = self._times_forgotten
+        receipt = await sending
         self._fetcher.stop()
-        self.batch = batch = receipt.batch
-        rows = await self._run.query(queries.BatchRows(batch, lines=lines))
-        self._sent_with |= dict.fromkeys(lines, recipe)
-        self._tried.update(lines)
+        asked = queries.BatchRows(receipt.batch, receipt.tried[: queries.PAGE_SIZE])
+        rows = await self._run.query(asked) if receipt.tried else []
+        if before != self._times_forgotten:  # Other data has come meanwhile.
+            spawn(_withdraw(self._run, receipt.batch, receipt.tried))
+            return
+        self.batch, self.last = receipt.batch, lines
+        self._bad_with |= dict.fromkeys(lines, recipe)
+        for row in rows:
+            self._bad_with.pop(row.line, None)
+            self._sent_with[row.line], self._read_into[row.line] = recipe, None
+            self._tried.add(row.line)
         self._keep(rows)
         self._fetcher.start()
 
     def is_current(self, line: int) -> bool:
         """Whether the form would send this row as it was sent."""
-        then, now = self._sent_with.get(line), self.recipe
-        return then is not None and (now is None or request_of(then) == request_of(now))
+        return self._is_as_now(self._sent_with.get(line))
 
     def counting(self) -> set[int]:
         """The lines that have their answers, and will not be sent again."""
@@ -95,15 +125,6 @@ class Trials(QObject):
             if row.state is State.SUCCEEDED and self.is_current(line)
         }
 
-    def to_read_again(self) -> list[int]:
-        """Tried rows whose replies stand, but were read for other columns than the form's."""
-        if self.recipe is None:
-            return []
-        columns, counting = self.recipe.recipe.columns, self.counting() & self._tried
-        return [n for n in sorted(counting) if columns != self._sent_with[n].recipe.columns][
-            : queries.PAGE_SIZE
-        ]
-
     def next_lines(
         self, selected: list[int], first_lines: Callable[[int, set[int]], list[int]]
     ) -> list[int]:
@@ -112,7 +133,7 @@ class Trials(QObject):
             return selected[: queries.PAGE_SIZE]
         # A row that may have taken effect goes again only if it is chosen.
         settled = self.counting() | {n for n, r in self.rows.items() if r.state is State.UNKNOWN}
-        settled |= {n for n in self._sent_with if n not in self.rows and self.is_current(n)}  # bad
+        settled |= {line for line, then in self._bad_with.items() if self._is_as_now(then)}
         again = [line for line in self.last if line not in settled]
         if len(again) >= FEW or (again and len(again) == len(self.last)):
             return again
@@ -134,9 +155,11 @@ class Trials(QObject):
 
     def verdict(self) -> tuple[str, bool]:
         """How the latest try stands, and whether that is trouble."""
-        rows = [self.rows[line] for line in self.last if line in self.rows]
+        rows = [self.rows[n] for n in self.last if n in self.rows and n not in self._bad_with]
+        bad = len(self.last) - len(rows)
+        unsent = f"{counted(bad, 'bad row')} could not be sent." if bad else ""
         if not rows:
-            return "", False
+            return unsent, bool(unsent)
         if left := [row for row in rows if row.state in _UNFINISHED]:
             text = f"{len(rows) - len(left)} of {len(rows)} are back."
             if any(row.state is State.RUNNING for row in left):
@@ -153,9 +176,21 @@ class Trials(QObject):
         if failed := [row for row in rows if row.state is not State.SUCCEEDED]:
             why = next((f": {r.answer.problem}" for r in failed if r.answer), ".")
             return f"{text if answered else ''} {len(failed)} failed{why}".strip(), True
-        if bad := len(self.last) - len(rows):
-            return f"{text} {counted(bad, 'bad row')} could not be sent.", False
-        return f"{text} Tried rows are kept unless you change the recipe.", False
+        return f"{text} {unsent or 'Tried rows are kept unless you change the recipe.'}", False
+
+    def _is_as_now(self, then: SavedRecipe | None) -> bool:
+        now = self.recipe
+        return then is not None and (now is None or request_of(then) == request_of(now))
+
+    def _columns_for(self, line: int) -> list[AnswerColumn] | None:
+        """The form's, if the row's reply stands but was read into others."""
+        if self.recipe is None or line not in self._tried or not self.is_current(line):
+            return None
+        columns = self.recipe.recipe.columns
+        return None if columns == self._sent_with[line].recipe.columns else columns
+
+    def _to_read_again(self) -> list[int]:
+        return [line for line in self._tried if self._columns_for(line) != self._read_into[line]]
 
     def _follow(self) -> None:
         now = self._run.snapshot
@@ -166,9 +201,17 @@ class Trials(QObject):
 
     async def _fetch(self) -> None:
         unfinished = (line for line, row in self.rows.items() if row.state in _UNFINISHED)
-        lines = list(dict.fromkeys([*self.last, *unfinished]))[: queries.PAGE_SIZE]
-        if self.batch is not None and lines:
-            self._keep(await self._run.query(queries.BatchRows(self.batch, lines=lines)))
+        lines = dict.fromkeys([*self.last, *unfinished, *self._to_read_again()])
+        wanted = {line: self._columns_for(line) for line in lines if line in self.rows}
+        for columns in (None, *[each for each in wanted.values() if each is not None][:1]):
+            some = [line for line, each in wanted.items() if each == columns]
+            for start in range(0, len(some), queries.PAGE_SIZE):
+                page = some[start : start + queries.PAGE_SIZE]
+                jobs = [self.rows[line].job for line in page]
+                self._keep(
+                    await self._run.query(queries.BatchRows(self.batch or 0, jobs, [], columns))
+                )
+                self._read_into |= dict.fromkeys(page, columns)
 
     def _keep(self, rows: list[BatchRow]) -> None:
         if any(self.rows.get(row.line) != row for row in rows):
@@ -180,7 +223,7 @@ async def _withdraw(run: OpenRun, batch: int, jobs: list[int]) -> None:
     """One that is in flight is paid for, so it may finish. It is not tried again."""
     with contextlib.suppress(RunGone):
         while jobs:
-            rows = await run.query(queries.BatchRows(batch, jobs))
+            rows = await run.query(queries.BatchRows(batch, jobs[: queries.PAGE_SIZE]))
             if waiting := [row.job for row in rows if row.state in _WAITING]:
                 await run.apply(commands.Cancel(Ranges.of(np.array(waiting, np.int32))))
             jobs = [row.job for row in rows if row.state is State.RUNNING]

@@ -4,7 +4,15 @@ import html
 from collections.abc import Callable, Iterable, Sequence
 
 from PySide6.QtCore import QRectF, QSize, Qt
-from PySide6.QtGui import QAction, QDragEnterEvent, QFont, QFontDatabase, QPainter, QPaintEvent
+from PySide6.QtGui import (
+    QAction,
+    QDragEnterEvent,
+    QFont,
+    QFontDatabase,
+    QMouseEvent,
+    QPainter,
+    QPaintEvent,
+)
 from PySide6.QtWidgets import (
     QBoxLayout,
     QComboBox,
@@ -64,6 +72,18 @@ def button(text: str, on_click: Callable[[], object], *, primary: bool = False) 
     made.setAutoDefault(False)
     made.clicked.connect(lambda: on_click())
     return made
+
+
+class SingleClickButton(QPushButton):
+    """For what costs money each time: a double click presses it once."""
+
+    def __init__(self, text: str, on_click: Callable[[], object]) -> None:
+        super().__init__(text)
+        self.setAutoDefault(False)
+        self.clicked.connect(lambda: on_click())
+
+    def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
+        event.accept()
 
 
 def chip(text: str, on_click: Callable[[], object], *, checkable: bool = True) -> QPushButton:

@@ -33,6 +33,7 @@ class Receipt(msgspec.Struct, frozen=True):
     passed_over: int = 0  # selected jobs to which the command does not apply
     notes: list[str] = []  # what else the operator should be told
     batch: int = 0  # the number of the one that was added, tried or changed
+    tried: list[int] = []  # the jobs of a try. A bad row has none, or keeps its old request.
 
 
 class Ending(msgspec.Struct, frozen=True):

@@ -11,6 +11,7 @@ from scheduler.api.plan import LoadTest
 from scheduler.api.plots import Series
 from scheduler.api.selections import DataColumn, Filter, Jobs, Selection, Show
 from scheduler.api.snapshots import LanePage, RunSnapshot
+from scheduler.model.columns import AnswerColumn
 from scheduler.model.diagnosis import Diagnosis
 from scheduler.model.load_result import LoadResult
 from scheduler.model.settings import Settings
@@ -99,6 +100,7 @@ class BatchRows(Query[list[answers.BatchRow]], frozen=True):
     batch: int
     jobs: Annotated[list[int], msgspec.Meta(max_length=PAGE_SIZE)] = []
     lines: Annotated[list[int], msgspec.Meta(max_length=PAGE_SIZE)] = []
+    columns: list[AnswerColumn] | None = None  # to read good replies into, in place of their own
 
 
 class CompareRows(Query[answers.Comparison], frozen=True):

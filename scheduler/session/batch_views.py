@@ -12,6 +12,7 @@ from scheduler.api.selections import Jobs
 from scheduler.core.states import ENDED, FAILED, RUNNING, SUCCEEDED, WAITING, State
 from scheduler.engine.reasons import describe_wait
 from scheduler.formats.escapes import as_text
+from scheduler.model.columns import AnswerColumn, Cell
 from scheduler.model.credentials import is_credential_column
 from scheduler.model.errors import InputError
 from scheduler.model.inputs import SavedRecipe
@@ -20,6 +21,7 @@ from scheduler.model.masking import MASK
 from scheduler.model.reply_text import reply_text
 from scheduler.model.settings import rules_of
 from scheduler.model.spec import decode_spec
+from scheduler.providers.answer_columns import UNFIT, fill_columns
 from scheduler.providers.usage import answer_of, refusal_of
 from scheduler.session.batch_settings import BatchSettings
 from scheduler.session.batches import batch_numbered
@@ -91,19 +93,27 @@ async def batch_rows(run: Session, query: queries.BatchRows) -> list[answers.Bat
     await run.record()
     for row, _ in rows_of(run.file, jobs if lines else jobs[: queries.PAGE_SIZE]):
         if not lines or row.line in lines:
-            found.append(_row(run, row))
+            found.append(_row(run, row, query.columns))
         if len(found) == queries.PAGE_SIZE:
             break
         await slices.give_way()
     return found
 
 
-def _row(run: Session, row: JobRow) -> answers.BatchRow:
+def _row(run: Session, row: JobRow, columns: list[AnswerColumn] | None) -> answers.BatchRow:
     engine, job, now = run.engine, row.job, monotonic()
     state = State(engine.core.jobs.state[job])
     ended = [a for a in run.file.attempts_back_from(run.recorder.facts.attempt[job]) if a.ended]
     last = ended[0] if ended and state in ENDED else None
     answer = last and _answer(run, last)
+    flag = last.flag if last and state is SUCCEEDED else ""
+    if last and answer and state is SUCCEEDED and columns is not None:
+        body, _ = run.file.start_of(last.serial, "body", -1)
+        cells, problem = fill_columns(columns, body, last.reply_headers)
+        answer = answers.Answer(
+            answer.version, _cut(run, cells), answer.text, run.showable(problem)
+        )
+        flag = flag if flag not in ("", UNFIT) else UNFIT if problem else ""
     if failure := run.recorder.failure_of(job):
         version = run.recorder.recipes.sources[row.source].version
         text = answer.text if answer else ""
@@ -124,7 +134,7 @@ def _row(run: Session, row: JobRow) -> answers.BatchRow:
             for name, cell in cells_of(decode_spec(row.spec), row.cells).items()
         },
         state=state,
-        flag=last.flag if last and state is SUCCEEDED else "",
+        flag=flag,
         answer=answer,
         earlier=earlier and _answer(run, earlier),
         waiting_for=run.showable(why),
@@ -152,9 +162,12 @@ def _answer(run: Session, attempt: AttemptRow) -> answers.Answer:
     text = _shown(run, text if said is None else said or refusal_of(document), _MOST_SHOWN)
     if (stored := run.file.answer(attempt.serial)) is None:
         return answers.Answer(1, {}, text, "")
-    cells = msgspec.json.decode(stored.cells or "{}")
-    cut = {n: _shown(run, c, 2000) if isinstance(c, str) else c for n, c in cells.items()}
-    return answers.Answer(stored.version, cut, text, run.showable(stored.problem))
+    cells = _cut(run, msgspec.json.decode(stored.cells or "{}"))
+    return answers.Answer(stored.version, cells, text, run.showable(stored.problem))
+
+
+def _cut(run: Session, cells: dict[str, Cell]) -> dict[str, Cell]:
+    return {n: _shown(run, c, 2000) if isinstance(c, str) else c for n, c in cells.items()}
 
 
 def _shown(run: Session, text: str, most: int) -> str:

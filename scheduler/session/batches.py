@@ -82,7 +82,7 @@ class Batches:
         engine.note("operator", event)
         for note in added.notes if lines is None else ():
             engine.note("system", note)
-        return added, Receipt(text, count, notes=notes, batch=added.batch)
+        return added, Receipt(text, count, notes=notes, batch=added.batch, tried=added.tried)
 
     async def _add(
         self, command: AddJobs, batch: StoredBatch | None, lines: Collection[int] | None

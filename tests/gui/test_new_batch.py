@@ -22,7 +22,9 @@ from tests.support.batch_page import (
     Hand,
     acted,
     ask_a_model,
+    calling,
     form_for,
+    items,
     leave_by,
     model,
     new_batch,
@@ -134,19 +136,6 @@ def test_a_workbook_gets_three_columns_in_14_clicks_and_the_next_in_4(in_window,
     in_window(first_day)
     in_window(next_day)
     assert [name for name, _ in saved_recipes()] == ["tickets"]
-
-
-def items(name="items.csv", count=12, first=1):
-    rows = "".join(f"{n},item {n}\n" for n in range(first, first + count))
-    Path(name).write_text(f"sku,title\n{rows}")
-    return name
-
-
-async def calling(window, server, name="items.csv", path="/a/{{sku}}"):
-    page = await new_batch(window, name)
-    await until(lambda: page.data.table)
-    form_for(page, "request").url.setText(server.url + path)
-    return page
 
 
 def test_tries_go_on_through_the_rows_and_a_picked_field_sends_nothing(in_window, serve):

@@ -101,6 +101,19 @@ def ask_a_model(page, address, prompt, key="", provider="openai-compatible"):
     return form
 
 
+def items(name="items.csv", count=12, first=1):
+    rows = "".join(f"{n},item {n}\n" for n in range(first, first + count))
+    Path(name).write_text(f"sku,title\n{rows}")
+    return name
+
+
+async def calling(window, server, name="items.csv", path="/a/{{sku}}"):
+    page = await new_batch(window, name)
+    await until(lambda: page.data.table)
+    form_for(page, "request").url.setText(server.url + path)
+    return page
+
+
 async def acted(page):
     """Once what was clicked has been done, or refused."""
     await asyncio.wait_for(asyncio.gather(*page._acting.values()), 40)

@@ -200,4 +200,12 @@ class ServerFields(QObject):
         if self.address.isModified() or self.key.isModified():
             self.address.setModified(False)
             self.key.setModified(False)
-            self.typed.emit()
+            # A window that is left may hold half an address.
+            if self.address.isActiveWindow() and not self._would_lend_a_key():
+                self.typed.emit()
+
+    def _would_lend_a_key(self) -> bool:
+        """Whether the provider's stored key would go to an address that is not the provider's."""
+        provider = self.chosen
+        is_own = is_same_origin(provider.base_url, self.address.text().strip())
+        return bool(provider.key_name) and not (is_own or self.key.text() or self._stated_key())
