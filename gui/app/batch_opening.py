@@ -83,7 +83,7 @@ class BatchOpening:
     async def _take_down(self, page: BatchPage, words: str) -> None:
         run = page.run
         is_kept = run is self._runs.run or run.snapshot.counts.total > 0
-        if is_kept:
+        if is_kept and self._runs.run is None:
             await self._slot.get_console_ready(run)
         if is_kept and page is self._slot.page:
             self._runs.adopt(run)

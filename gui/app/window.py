@@ -1,4 +1,4 @@
-"""The main window: its pages, and the timer that redraws them."""
+"""The main window: its pages, its frame, and the commands that reach them."""
 
 from __future__ import annotations
 
@@ -9,17 +9,18 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from PySide6.QtCore import QByteArray, QEvent, QMimeData, Qt, QTimer
+from PySide6.QtCore import QEvent, QMimeData, Qt
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QIcon
 from PySide6.QtWidgets import QApplication, QDialog, QMainWindow, QStackedWidget
 
 from gui.app.batch_slot import BatchSlot
+from gui.app.consoles import Consoles, keep_layout, restore_layout
 from gui.app.desktop import DesktopIntegration
 from gui.app.loop import PreciseLoop
 from gui.app.menus import applies, build_menus
 from gui.app.message_bar import MessageBar
+from gui.app.redrawing import Redrawing
 from gui.app.run_commands import RunCommands
-from gui.app.strain import Strain
 from gui.app.toolbar import Toolbar
 from gui.app.welcome import Welcome
 from gui.app.window_commands import WindowCommands
@@ -38,10 +39,6 @@ if TYPE_CHECKING:  # They bring in pyqtgraph, which the empty window need not wa
     from gui.console.view import RunView
     from gui.load.view import LoadView
 
-# The parts redraw in turn, so that no one frame holds up the dispatcher for long.
-_TICK_MS = 80
-_STRAINED_TICK_MS = 200  # Drawing shares its thread with the dispatcher, which comes first.
-_IDLE_TICK_MS = 500
 _WORTH_NOTIFYING = {"Finished": "The run has finished", "Needs you": "The run needs you"}
 _OF_THE_TABLE = ("select_all", "find", "undo", "redo")
 _CASCADE = 28  # pixels from one window to the next
@@ -58,11 +55,11 @@ class MainWindow(QMainWindow):
         self.windows.append(self)
         self.closed = asyncio.Event()
         self.view: RunView | None = None
-        self._ready_view: RunView | None = None  # for the run that is about to be shown
         self.load_view: LoadView | None = None
         self.pages, self.messages = QStackedWidget(), MessageBar()
+        self._consoles = Consoles(self.pages, preferences)
         self.batch = BatchSlot(
-            self.pages, self.messages, lambda: self.view or self.welcome, self._get_view_ready
+            self.pages, self.messages, lambda: self.view or self.welcome, self._consoles.get_ready
         )
         self.workspace = Workspace(
             self, preferences, self.show_run, self._another_workspace, self.batch
@@ -77,11 +74,9 @@ class MainWindow(QMainWindow):
             self, preferences, self.workspace, self.commands.values(), lambda: self.view
         )
         self._closing = asyncio.Lock()
-        self._turn = self._events_seen = 0
-        self._drawn: list[object] = [None] * 4
+        self._events_seen = 0
         self._announced: object = None
-        self._timer, self._strain = QTimer(self), Strain()
-        self._timer.timeout.connect(self._tick)
+        self._redrawing = Redrawing(self, lambda: self.workspace.run, self._draw, self._pass_time)
         self.addToolBar(self.toolbar)
         self.pages.addWidget(self.welcome)
         self.setCentralWidget(self.pages)
@@ -91,7 +86,7 @@ class MainWindow(QMainWindow):
         self.messages.addPermanentWidget(self.attached)
         self.resize(1280, 720)
         fit_to_screen(self)
-        self._restore("window", self.restoreGeometry)
+        restore_layout(preferences, "window", self.restoreGeometry)
         self.welcome.recent.chosen.connect(lambda path: spawn(self.workspace.open(path)))
         self.show_run(None)
         self.pages.currentChanged.connect(self.refresh)
@@ -139,11 +134,8 @@ class MainWindow(QMainWindow):
     def show_run(self, run: OpenRun | None) -> None:
         old = self.view
         if old is not None and old.run is not run:
-            self._remember_layout(old)
-            old.stop()
             self.view = None
-            self.pages.removeWidget(old)
-            old.deleteLater()
+            self._consoles.put_away(old)
         if run is not None and self.view is None:
             self.view = self._make_view(run)
         elif self.view is not None:  # Jobs were added, and show even under the pointer.
@@ -198,17 +190,16 @@ class MainWindow(QMainWindow):
     def refresh(self) -> None:
         """Redraw at once, after the operator has acted."""
         if not self.closed.is_set():
-            self._drawn = [None] * 4
             self._refresh_frame()
             if self.view is not None:
                 self.view.table.refresh(now=True)
-            self._timer.start(_TICK_MS)
+            self._redrawing.restart()
 
     def finish(self) -> None:
         """Call it once the run has been closed."""
-        self.preferences.layout["window"] = bytes(self.saveGeometry().toBase64().data()).decode()
+        keep_layout(self.preferences, "window", self.saveGeometry())
         self.preferences.save()
-        self._timer.stop()
+        self._redrawing.stop()
         self.closed.set()
         self.workspace.has_window = False
         for dialog in self.findChildren(QDialog):
@@ -271,42 +262,21 @@ class MainWindow(QMainWindow):
             run.snapshot.load_test if run and self.pages.currentWidget() is self.load_view else None
         )
 
-    def _state(self) -> object:
-        """It changes when there is something new to draw."""
-        if (run := self.workspace.run) is None:
-            return None
-        now = run.snapshot
-        versions = now.jobs_version, now.series_version, run.event_count
-        return versions, now.status, now.next_undo, run.is_gone, run.is_silent
+    def _draw(self, turn: int) -> None:
+        view, load = self.view, self.load_view
+        if turn == 0:
+            self._refresh_frame()
+        elif self.isMinimized() or self.batch.is_shown:
+            pass
+        elif load is not None and self.pages.currentWidget() is load:
+            if turn == 2:
+                load.refresh()
+        elif view is not None:
+            (view.refresh_plots, view.limits.refresh, view.refresh_tab)[turn - 1]()
 
-    def _wake(self) -> None:
-        is_idle = self._timer.isActive() and self._timer.interval() == _IDLE_TICK_MS
-        if is_idle and self._state() != self._drawn[0]:
-            self._timer.start(_TICK_MS)
-
-    def _tick(self) -> None:
-        view, page, load = self.view, self.pages.currentWidget(), self.load_view
-        now = view.run.snapshot if view and not view.run.is_gone else None
-        busy = bool(now and (now.load_test or (now.counts.unfinished and not now.is_paused)))
-        state = self._state()
-        self._turn = turn = (self._turn + 1) % 4
-        if busy or state != self._drawn[turn]:
-            self._drawn[turn] = state
-            if turn == 0:
-                self._refresh_frame()
-            elif self.isMinimized() or self.batch.is_shown:
-                pass
-            elif load is not None and page is load:
-                if turn == 2:
-                    load.refresh()
-            elif view is not None:
-                (view.refresh_plots, view.limits.refresh, view.refresh_tab)[turn - 1]()
-        elif view is not None and page is view:
-            view.pass_time(turn)
-        settled = not busy and self._drawn.count(state) == 4
-        interval = _STRAINED_TICK_MS if self._strain.is_high() else _TICK_MS
-        if self._timer.interval() != (interval := _IDLE_TICK_MS if settled else interval):
-            self._timer.start(interval)
+    def _pass_time(self, turn: int) -> None:
+        if self.view is not None and self.pages.currentWidget() is self.view:
+            self.view.pass_time(turn)
 
     def _refresh_frame(self) -> None:
         view = self.view
@@ -357,26 +327,8 @@ class MainWindow(QMainWindow):
             if is_news and notice.headline in _WORTH_NOTIFYING and self.preferences.notify:
                 self.desktop.notify(_WORTH_NOTIFYING[notice.headline], notice.text)
 
-    async def _get_view_ready(self, run: OpenRun) -> None:
-        """In several turns of the loop, since the run has begun."""
-        from gui.console.view import RunView
-
-        if self.view is None:
-            self.pages.addWidget(view := RunView(run, self.preferences, in_steps=True))
-            for _ in view.build():
-                await asyncio.sleep(0)
-            self._ready_view = view
-            await asyncio.sleep(0)
-
     def _make_view(self, run: OpenRun) -> RunView:
-        from gui.console.view import RunView
-
-        view, self._ready_view = self._ready_view, None
-        if view is None or view.run is not run:
-            self.pages.addWidget(view := RunView(run, self.preferences))
-        for splitter in view.splitters:
-            self._restore(splitter.objectName(), splitter.restoreState)
-        self._restore("columns", view.table.restore_columns)
+        view = self._consoles.make(run)
         table = view.table.view
         table.customContextMenuRequested.connect(
             lambda at: self._job_menu.popup(table.viewport().mapToGlobal(at))
@@ -384,19 +336,6 @@ class MainWindow(QMainWindow):
         view.table.current_changed.connect(self._enable_commands)
         view.asked.connect(self.do)
         view.said.connect(self.messages.show_answer)
-        run.changed.connect(self._wake)
+        run.changed.connect(self._redrawing.wake)
         view.table.view.setFocus()
         return view
-
-    def _remember_layout(self, view: RunView) -> None:
-        states = {splitter.objectName(): splitter.saveState() for splitter in view.splitters}
-        states["columns"] = view.table.saved_columns()
-        self.preferences.layout |= {
-            k: bytes(v.toBase64().data()).decode() for k, v in states.items()
-        }
-        self.preferences.span = int(view.plots.times.live_span or 0)
-        self.preferences.plots = view.plots.also
-
-    def _restore(self, name: str, restore: Any) -> None:
-        if saved := self.preferences.layout.get(name):
-            restore(QByteArray.fromBase64(saved.encode()))
