@@ -5,7 +5,7 @@ from itertools import groupby
 from typing import Any
 
 from PySide6.QtCore import QRect, QSize, Qt, Signal
-from PySide6.QtGui import QColor, QFont, QKeyEvent, QKeySequence, QMouseEvent, QPainter, QPaintEvent
+from PySide6.QtGui import QFont, QKeyEvent, QKeySequence, QMouseEvent, QPainter, QPaintEvent
 from PySide6.QtWidgets import QHeaderView, QSizePolicy, QTableView
 
 from gui.batch.grid_model import GridModel, Outcome, one_line
@@ -18,13 +18,6 @@ _STYLE = """QTableView { border: none; border-radius: 0; }
 QTableCornerButton::section { border: none; background: transparent; }
 QScrollBar[idle="true"]::handle { background: transparent; }"""
 _CENTRE, _RIGHT = Qt.AlignmentFlag.AlignCenter, Qt.AlignmentFlag.AlignRight | MIDDLE
-
-
-def mixed(name: str, share: float) -> QColor:
-    """That much of a colour, over the surface's. It is opaque, so it paints quickly."""
-    own, surface = theme[name], theme["surface"]
-    parts = (QColor.redF, QColor.greenF, QColor.blueF)
-    return QColor.fromRgbF(*(share * part(own) + (1 - share) * part(surface) for part in parts))
 
 
 def write(painter: QPainter, box: QRect, text: str, colour: str) -> int:
@@ -51,7 +44,7 @@ class Titles(QHeaderView):
 
     def paintSection(self, painter: QPainter, box: QRect, column: int) -> None:
         is_answer = column >= len(self._model.inputs)
-        painter.fillRect(box, mixed("tint", 0.55) if is_answer else theme["surface"])
+        painter.fillRect(box, theme["answer"] if is_answer else theme["surface"])
         painter.fillRect(box.left(), box.bottom(), box.width(), 1, theme["line"])
         write(painter, box, self._model.title(column), "blue" if is_answer else "faint")
 
@@ -148,7 +141,7 @@ class Pane(QTableView):
                 top = self.rowViewportPosition(row)
                 whole = QRect(0, top, area.width(), height)
                 if any(start <= row <= end for start, end in chosen):
-                    painter.fillRect(whole, mixed("sky", 0.45))
+                    painter.fillRect(whole, theme["chosen"])
                 painter.fillRect(0, whole.bottom(), area.width(), 1, theme["grid"])
                 boxes = {column: QRect(x, top, width, height) for column, x, width in spans}
                 self._paint_row(painter, row, whole, boxes)
@@ -176,7 +169,7 @@ class AnswerPane(Pane):
     """It is tinted. A row's problem takes the place of the cells that its answer left empty."""
 
     def _paint_behind(self, painter: QPainter, area: QRect) -> None:
-        painter.fillRect(area, mixed("tint", 0.55))
+        painter.fillRect(area, theme["answer"])
 
     def _paint_row(
         self, painter: QPainter, row: int, whole: QRect, boxes: dict[int, QRect]

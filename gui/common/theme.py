@@ -18,6 +18,8 @@ _COLOURS = {  # light, dark
     "line": ("#d5dce4", "#38424e"),
     "accent": ("#1f66c7", "#2a6fd0"),
     "tint": ("#e1ecfb", "#203350"),
+    "answer": ("#eef5fd", "#202d41"),  # behind the answer columns
+    "chosen": ("#cde1f9", "#2c4564"),  # behind a selection among them
     "blue": ("#1f6fd6", "#62a8f8"),
     "sky": ("#8fbdf2", "#3a6aa6"),
     "green": ("#16824a", "#4cc585"),

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from msgspec.structs import replace
-from PySide6.QtWidgets import QWidget
+from PySide6.QtWidgets import QProgressBar, QWidget
 
 from gui.common.async_dialogs import FormDialog, ask, pick_files, shown, spawn
 from gui.common.entries import Entry, EntryError, entries
@@ -17,6 +17,7 @@ from scheduler.api.commands import ExportResults
 from scheduler.api.control import Receipt
 from scheduler.api.selections import Filter, Jobs, Ranges, Selection
 from scheduler.model.exporting import FORMAT_OF_SUFFIX, TABLE_FORMATS, Export
+from scheduler.model.wording import counted
 
 _KINDS = {
     "xlsx": ("Excel workbook: your rows, with the results beside them", "-results.xlsx"),
@@ -69,7 +70,7 @@ class ExportDialog(FormDialog):
         self._table = next((each for each in sources if each.format in TABLE_FORMATS), None)
         first = sources[0].path if sources else None
         self._stem = first.with_suffix("") if first else Path(folder or Path.home(), "sluiceway")
-        self._suggested = ""
+        self._suggested = self._writing = ""
         self.kind = choice("What to export", [(name, text) for name, (text, _) in _KINDS.items()])
         choose(self.kind, kind or ("xlsx" if self._table else "jsonl"))
         offered = [(name, f"{_SUBSETS[name]} ({n:,})") for name, n, _ in subsets or () if n]
@@ -79,14 +80,17 @@ class ExportDialog(FormDialog):
         self.picks = line("Extra columns")
         self._what = Entry(self.kind)
         where = row((self.path, 1), button("Browse…", lambda: spawn(self._browse())))
-        self.lay_out(
-            entries(
-                ("&What", self._what),
-                ("&Rows", Entry(self.rows)),
-                ("&File", Entry(self.path, among=where)),
-                ("&Extra columns", Entry(self.picks, _PICKS_HELP)),
-            )
+        self.progress = QProgressBar(textVisible=False)
+        self.progress.hide()
+        self.progress.setAccessibleName("Progress of the export")
+        fields = entries(
+            ("&What", self._what),
+            ("&Rows", Entry(self.rows)),
+            ("&File", Entry(self.path, among=where)),
+            ("&Extra columns", Entry(self.picks, _PICKS_HELP)),
         )
+        self.lay_out(fields, (self.progress, 10))
+        run.changed.connect(self._show_progress)
         self.kind.currentIndexChanged.connect(self._follow_choices)
         self.rows.currentIndexChanged.connect(self._follow_choices)
         self.path.textChanged.connect(self._follow_name)
@@ -116,7 +120,18 @@ class ExportDialog(FormDialog):
             if answer != "Replace":
                 raise EntryError(self.path, "choose another name")
         say(self.problem, f"Writing {path.name}…")
-        self._receipt = await self._run.apply(ExportResults(export, self._subsets.get(self._rows)))
+        command, self._writing = ExportResults(export, self._subsets.get(self._rows)), path.name
+        try:
+            self._receipt = await self._run.apply(command)
+        finally:
+            self._writing = ""
+            self.progress.hide()
+
+    def _show_progress(self) -> None:
+        if self._writing and (so_far := self._run.snapshot.exporting):
+            say(self.problem, f"Writing {self._writing}: {counted(so_far.jobs, 'row')} so far…")
+            self.progress.setValue(int(so_far.fraction * 100))
+            self.progress.show()
 
     @property
     def _rows(self) -> str:

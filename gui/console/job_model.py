@@ -179,9 +179,9 @@ class JobDelegate(QStyledItemDelegate):
         cells, column = self._model.cells(index.row()), self._model.columns[index.column()]
         box, state = style.rect, style.state
         if state & _SELECTED:
-            painter.fillRect(box, theme["tint"])
+            painter.fillRect(box, theme["chosen"])
         elif is_kind(column, "answer", "text"):
-            painter.fillRect(box, theme["green_tint"])
+            painter.fillRect(box, theme["answer"])
         if not isinstance(column, str) and state & _FOCUSED and state & _SELECTED:
             painter.setPen(theme["blue"])
             painter.drawRect(box.adjusted(0, 0, -1, -1))

@@ -124,7 +124,7 @@ class LanePage(msgspec.Struct, frozen=True):
 
 
 class Reading(msgspec.Struct, frozen=True):
-    """How far the reading of new jobs has got."""
+    """How far the reading of new jobs, or of results to export, has got."""
 
     jobs: int
     fraction: float
@@ -165,6 +165,7 @@ class RunSnapshot(msgspec.Struct, frozen=True, kw_only=True):
     next_redo: str
     sharing: list[str]  # the instances that share the limits, a line for each
     reading: Reading | None
+    exporting: Reading | None = None  # of an export that was asked for
     load_test: LoadProgress | None
     load_results: int
     events: list[Event]  # since the watcher's last snapshot

@@ -21,7 +21,6 @@ from scheduler.session.batch_settings import save_keys
 from scheduler.session.batches import Batches
 from scheduler.session.columns import without_repeats
 from scheduler.session.connections import CONNECTION_FIELDS
-from scheduler.session.exports import write_export
 from scheduler.session.found_limits import as_settings
 from scheduler.session.job_commands import JobCommands
 from scheduler.session.job_lists import Finder
@@ -34,7 +33,6 @@ from scheduler.session.session import CLOSING, LONGEST_TITLE, PREPARING, Session
 from scheduler.session.setting_changes import Change
 from scheduler.session.turns import Turns
 from scheduler.session.undo import Done
-from scheduler.system.taking_turns import in_turns
 
 # They wait on files, servers or the keyring. A batch takes effect when it has all been read.
 _SLOW = (
@@ -244,12 +242,8 @@ class Commands:
         return Receipt(self._operator.log(f"Renamed the run to {self._run.title}"))
 
     async def _export(self, export: Export, selection: Selection | None) -> Receipt:
-        run = self._run
         jobs = None if selection is None else await self._finder.select(selection)
-        run.recorder.save_plots()
-        await run.recorder.writer.flush()
-        masker = run.engine.secrets.masker
-        notes = await in_turns(write_export, run.file.path, export, masker, jobs)
+        notes = await self._output.export(export, jobs)
         return Receipt(self._operator.log(f"Exported to {export.path}"), notes=notes)
 
     def _pause_load_test(self, paused: bool) -> Receipt:

@@ -13,8 +13,14 @@ from scheduler.api.selections import DataColumn, Filter, Ids, Jobs, Ranges, Sele
 from scheduler.core.states import BACKOFF, FAILED, QUEUED, RUNNING, UNKNOWN, UNUSED, State
 from scheduler.model.errors import InputError
 from scheduler.session.cell_searches import CellSearches
+from scheduler.session.data_columns import table_sources
 from scheduler.session.session import Session
-from scheduler.store.search import jobs_in_flight, jobs_in_order_of_id, jobs_with_ids
+from scheduler.store.search import (
+    jobs_in_flight,
+    jobs_in_order_of_id,
+    jobs_with_ids,
+    places_in_files,
+)
 from scheduler.system.clock import monotonic
 
 _STATES_SHOWN: dict[str, tuple[State, ...]] = {
@@ -62,9 +68,11 @@ class Finder:
         if query.during is not None:
             ran = await self._ran_during(*query.during)
         if query.sort == "id":
-            ordered = await self._ask("ids", "", partial(jobs_in_order_of_id, self._run.file))
+            by_id = partial(jobs_in_order_of_id, self._run.file)
+            ordered = await self._ask("ids", self._run.recorder.edits, by_id)
         elif isinstance(query.sort, DataColumn):
             ordered = await self._cells.in_order(query.sort)
+        places = None if query.sort else await self._places_in_files()
         async with self._run.joining:
             pass  # Or the answer could have half of a file's jobs.
         core, facts = self._run.engine.core, self._run.recorder.facts
@@ -94,6 +102,8 @@ class Finder:
             keep &= np.isin(np.arange(size, dtype=np.int32), ran, kind="table")
         if ordered is not None:
             return await asyncio.to_thread(_in_order, keep, ordered, query.descending)
+        if places is not None:
+            columns["place"] = places
         if query.sort == "lane":
             columns["lane_order"] = np.argsort(np.argsort([lane.name for lane in core.lanes]))
         return await asyncio.to_thread(_arrange, query, keep, columns, table.aging)
@@ -113,8 +123,17 @@ class Finder:
         as_of = f"{start} {end} {is_past or run.engine.core.next_serial}"
         return await self._ask("during", as_of, partial(jobs_in_flight, run.file, start, end))
 
-    async def _ask(self, name: str, text: str, search: Callable[[], Jobs]) -> Jobs:
-        as_of = (text, self._run.total, self._run.recorder.edits)
+    async def _places_in_files(self) -> Jobs | None:
+        """None unless the run has rows of a table, which are read in their own order."""
+        run = self._run
+        if not table_sources(run)[0]:
+            return None
+        as_of = len(run.recorder.recipes.sources)
+        return await self._ask("places", as_of, partial(places_in_files, run.file))
+
+    async def _ask(self, name: str, version: object, search: Callable[[], Jobs]) -> Jobs:
+        """The answer is kept until `version` or the number of jobs changes."""
+        as_of = (version, self._run.total)
         if name not in self._answers or self._answers[name][0] != as_of:
             await self._run.record()
             self._answers[name] = (as_of, await asyncio.to_thread(search))
@@ -170,5 +189,11 @@ def _running_order(columns: dict[str, NDArray[Any]], aging: float | None) -> NDA
         key[some] += level[some].astype(np.int64) << _POSITION_BITS
     running, ended = states == RUNNING, states > RUNNING
     key[running] = columns["attempt"][running] - 2**62
-    key[ended] = 2**62 - columns["attempt"][ended]
+    if (places := columns.get("place")) is None:
+        key[ended] = 2**62 - columns["attempt"][ended]
+        return key
+    # The sort is stable, so equal keys leave jobs in the order of their numbers.
+    known = min(len(places), len(key))
+    key[ended] = 2**62 + known
+    key[:known][ended[:known]] = places[:known][ended[:known]].astype(np.int64) + 2**62
     return key

@@ -11,6 +11,8 @@ import logging
 import sys
 
 from scheduler.api.plan import Plan
+from scheduler.api.selections import Jobs
+from scheduler.api.snapshots import Reading
 from scheduler.core.states import ENDED
 from scheduler.model.errors import InputError
 from scheduler.model.exporting import LINE_FORMATS, STDOUT, Export
@@ -21,13 +23,14 @@ from scheduler.session.standing import has_stopped
 from scheduler.store import meta
 from scheduler.store.file import RunFile
 from scheduler.store.parts import stat_of
+from scheduler.store.results import on_results
 from scheduler.system.taking_turns import in_turns
 
 _WRITTEN_WITHIN = 5.0  # of its record in the run file, a result is in a streamed file
 
 
 class Output:
-    """The one place to which a run's results go by themselves."""
+    """The one place to which a run's results go by themselves, and exports that are asked for."""
 
     def __init__(self, run: Session) -> None:
         self.is_planned = False
@@ -39,6 +42,33 @@ class Output:
         self._keeping_up: asyncio.Task[None] | None = None
         self._writing: asyncio.Future[list[str]] | None = None
         self._written_as_of: object = None
+        self._exported: tuple[int, int] | None = None  # rows so far, and in all
+
+    @property
+    def exporting(self) -> Reading | None:
+        done, total = self._exported or (0, 0)
+        return Reading(done, min(done / total, 1.0)) if total else None
+
+    async def export(self, export: Export, jobs: Jobs | None) -> list[str]:
+        """Gives what the user should be told about the file."""
+        run, most = self._run, 0
+        total = run.total if jobs is None else len(jobs)
+
+        def note(count: int) -> None:
+            nonlocal most
+            most = max(most, count)
+            self._exported = most, total
+
+        run.recorder.save_plots()
+        await run.recorder.writer.flush()
+        token = on_results.set(note)
+        try:
+            return await in_turns(
+                write_export, run.file.path, export, run.engine.secrets.masker, jobs
+            )
+        finally:
+            on_results.reset(token)
+            self._exported = None
 
     async def follow(self, plan: Plan) -> None:
         run, export = self._run, plan.export

@@ -77,6 +77,7 @@ class Snapshots:
             next_redo=run.showable(run.undo_log.next_redo),
             sharing=self._sharing(),
             reading=self._batches.reading,
+            exporting=self._output.exporting,
             load_test=test,
             load_results=len(run.experiments),
             events=[] if events_seen is None else self._events_after(events_seen),

@@ -1,6 +1,7 @@
 """Each job with its latest attempt, as every export needs it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,8 @@ from scheduler.store.schema import COMMITTED, FINAL_URL, SAVED_AS
 from scheduler.system.taking_turns import give_way
 
 _CHUNK = 500
+# Told how many results a pass has given so far, however deep in an export that is.
+on_results: ContextVar[Callable[[int], None] | None] = ContextVar("on_results", default=None)
 # An attempt that never ended stays charged at what it had reserved.
 _ESTIMATE = "CASE WHEN a.ended IS NULL THEN a.spend ELSE e.dollars END"
 _FIELDS = f"""
@@ -157,8 +160,11 @@ def results(
         select = f"{_FIELDS} FROM {listed} {_JOINS} WHERE {COMMITTED}{wanted}"
         chunks = (jobs[start : start + _CHUNK].tolist() for start in range(0, len(jobs), _CHUNK))
         rows = (row for chunk in chunks for row in file.rows(select, run_id, str(chunk)))
-    for row in rows:
+    tell = on_results.get()
+    for count, row in enumerate(rows, 1):
         give_way()
+        if tell:
+            tell(count)
         yield reader.result_from(file, row)
 
 

@@ -56,7 +56,7 @@ async def with_rows(window, server, *, start=True):
     view = window.view
     if start:
         await finished(view)
-    await shows(view, range(4, -1, -1) if start else range(5))
+    await shows(view, range(5))
     await until(lambda: text(view, 0, "State") == ("✓ done" if start else "○ waiting"))
     await in_front(window)
     return view
@@ -139,7 +139,7 @@ def test_inputs_and_answers_are_in_view_and_are_sorted_filtered_and_searched(in_
         QTest.keyClicks(view.filters.search, "Not Allowed")
         await shows(view, [3])
         view.filters.reset()
-        await shows(view, [4, 3, 2, 1, 0])
+        await shows(view, range(5))
         menu_of(*on_header(view, "State"))
         pick_from_menu("Columns", "Request")
         assert titles(view)[-1] == "Request"

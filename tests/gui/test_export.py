@@ -1,5 +1,7 @@
 """The export dialog: which rows, which format, and what it says afterwards."""
 
+import threading
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -11,8 +13,9 @@ from gui.console.export import ExportDialog, export_results
 from scheduler.api.plan import Plan
 from scheduler.api.selections import Filter
 from scheduler.model.inputs import Input, ReadOptions
+from scheduler.session import table_exports
 from tests.support.programs import lines_of
-from tests.support.window import answer, carry_out, click, dialog, enter, finished
+from tests.support.window import answer, carry_out, click, dialog, enter, finished, load, until
 from tests.support.workbooks import asking, model, plain_workbook, rows_in
 
 
@@ -58,3 +61,28 @@ def test_rows_are_chosen_and_the_format_follows_the_name(in_window, serve):
     assert row.startswith("refused,") and "not allowed" in row
     lines = lines_of(Path("mine.jsonl").read_text())
     assert [line["columns"]["category"] for line in lines] == ["slow", "crash"]
+
+
+def test_a_long_export_shows_how_far_it_has_got(in_window, server, monkeypatch):
+    may_go_on, write_csv = threading.Event(), table_exports.write_csv
+
+    def slowly(path, header, rows, delimiter):
+        first = [next(rows)]
+        assert may_go_on.wait(40)
+        return write_csv(path, header, chain(first, rows), delimiter)
+
+    monkeypatch.setattr(table_exports, "write_csv", slowly)
+
+    async def scene(window):
+        view = await load(window, [server.url] * 4)
+        window.do("export")
+        export = await dialog(window, ExportDialog)
+        enter(export.path, "out.csv")
+        await until(export.progress.isVisible)
+        assert export.problem.text() == "Writing out.csv: 1 row so far…"
+        assert export.progress.value() == 25
+        may_go_on.set()
+        await until(lambda: "Exported" in window.messages.currentMessage())
+        assert view.run.snapshot.exporting is None
+
+    in_window(scene)
