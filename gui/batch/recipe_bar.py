@@ -105,7 +105,8 @@ class RecipeBar(QWidget):
         if self._is_chosen:
             return
         if saved is not None and not self.is_edited and _only_asks(saved.recipe):
-            self._use(saved, saved.name)
+            limits = self._editor.limits.within_the_runs(saved.limits)
+            self._use(replace(saved, limits=limits), saved.name)
             self.filled_in = saved
             self._show("Filled in from your saved recipe.", "Start blank", self._decline)
             return

@@ -105,7 +105,7 @@ def _read(file: BinaryIO, origin: Input, options: ReadOptions, glance: bool) -> 
 
         book = Workbook(file, glance=glance)
         rows = book.rows(sheet := book.choose(origin.name, options.sheet, wanted))
-        source = _table("xlsx", Table(rows, wanted, book.notes), template)
+        source = _table("xlsx", Table(rows, wanted, book.notes, is_a_sheet=True), template)
         source.sheets, source.sheet, source.book = book.sheets, sheet, book
         return source
     # Postman saves a collection as UTF-8, so a stated encoding is meant for its table.

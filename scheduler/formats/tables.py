@@ -49,7 +49,14 @@ class Table:
     Making one raises Unreadable if no row near the top names the `wanted` columns.
     """
 
-    def __init__(self, rows: Rows, wanted: Sequence[str], notes: list[str] | None = None) -> None:
+    def __init__(
+        self,
+        rows: Rows,
+        wanted: Sequence[str],
+        notes: list[str] | None = None,
+        *,
+        is_a_sheet: bool = False,
+    ) -> None:
         head = list(islice(rows, ROWS_SEARCHED))
         cells = [row for _, row in head]
         index = header_index(cells, wanted)
@@ -63,6 +70,11 @@ class Table:
         if len(header) > MAX_COLUMNS:
             raise Unreadable(f"a table can have at most {MAX_COLUMNS:,} columns", line)
         self._header = header
+        self._about_extra_cells = (
+            "give that column a heading, or clear the cell"
+            if is_a_sheet
+            else "a cell that holds the separator needs quotes"
+        )
         self._wanted = set(map(column_key, wanted))
         self._names = _unique_names(header, self._wanted, line)
         self.columns = [name for name, cell in zip(self._names, header, strict=True) if cell]
@@ -90,7 +102,7 @@ class Table:
                 yield line, dict(zip(self._names, row, strict=True))
             elif any(row[width:]):
                 cause = f"the row has {len(row)} cells, but the header has {width}"
-                yield line, f"{cause}: a cell that holds the separator needs quotes"
+                yield line, f"{cause}: {self._about_extra_cells}"
             elif lost := [n for n in self._names[len(row) :] if column_key(n) in self._wanted]:
                 yield line, f"the row ends before its {lost[0]!r} cell"
             else:

@@ -10,7 +10,10 @@ from PySide6.QtGui import QMouseEvent
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication
 
+from gui.batch.forms.blanks import blank_for
 from scheduler.api import commands, queries
+from scheduler.api.plan import Plan
+from scheduler.api.selections import Filter
 from scheduler.formats.recipe_shelf import save_recipe
 from scheduler.model.inputs import Input, ReadOptions, Recipe, SavedRecipe
 from tests.support.batch_page import (
@@ -22,9 +25,10 @@ from tests.support.batch_page import (
     leave_by,
     model,
     new_batch,
+    shown_page,
     tried,
 )
-from tests.support.window import click, finished, in_front, load, until
+from tests.support.window import carry_out, click, finished, in_front, load, until
 
 
 def test_a_double_click_tries_once_and_a_row_that_turns_bad_loses_its_answer(in_window, server):
@@ -126,6 +130,41 @@ def test_a_remembered_recipe_is_seen_before_it_is_used(in_window, server):
     assert not server.log and not os.path.exists("made")
 
 
+def test_a_remembered_recipe_loosens_none_of_the_runs_limits(in_window, server):
+    limits = {"slots": 8, "rates": ["100/min"], "budget": 5}
+    save_recipe(SavedRecipe(name="Get", recipe=Recipe(url=server.url + "/{{sku}}"), limits=limits))
+
+    async def scene(window):
+        settings = {"slots": 2, "rates": ["3/min"], "budget": 9, "prices": {"per_request": 0.01}}
+        await carry_out(window, Plan([Input.of(items())], settings=settings, in_window=True))
+        page = await shown_page(window)
+        await until(lambda: page.recipes.filled_in)
+        view = await leave_by(window, page.start)
+        await until(lambda: view.run.snapshot.counts.succeeded >= 3)
+        now = view.run.snapshot.limits.limits
+        assert (now.slots, now.rates, now.budget) == (2, ["3/min", "100/min"], 5)
+
+    in_window(scene)
+    assert len(server.log) == 3
+
+
+def test_a_run_that_is_closed_as_it_starts_leaves_no_console(in_window, server):
+    async def scene(window):
+        page = await calling(window, server, items())
+        click(page.start)
+        async with asyncio.timeout(40):
+            while window.pages.count() < 3:
+                await asyncio.sleep(0)
+        await window.workspace.close(asking=False)
+        await until(lambda: window.pages.count() == 1)
+
+    in_window(scene)
+
+
+def test_a_column_that_is_named_like_a_built_in_blank_is_not_inserted():
+    assert (blank_for("$seq"), blank_for("$ amount")) == (None, "{{$ amount}}")
+
+
 def test_start_says_when_it_would_resume_other_jobs(in_window, server):
     async def scene(window):
         view = await load(window, [f"{server.url}/old"] * 2)
@@ -178,3 +217,24 @@ def test_a_stored_key_goes_to_a_typed_address_only_at_a_click(in_window, serve, 
 
     in_window(scene)
     assert [each.headers["authorization"] for each in server.log] == ["Bearer stored-key"]
+
+
+def test_ended_rows_are_listed_as_their_files_have_them(in_window, server):
+    Path("t.csv").write_text("text\n" + "".join(f"word {letter}\n" for letter in "abcdefghijk"))
+
+    async def ids(run, query):
+        jobs = (await run.query(queries.FindJobs(query))).tolist()
+        return [line.id for line in await run.query(queries.JobPage(jobs))]
+
+    async def scene(window):
+        page = await calling(window, server, "t.csv", "/{{text}}")
+        page.grid.select_line(9)
+        await tried(page)
+        view = await leave_by(window, page.start)
+        more = Input("more", data=f"{server.url}/more".encode())
+        batch = (await view.run.apply(commands.AddJobs([more]))).batch
+        await until(lambda: view.run.snapshot.counts.succeeded == 12)
+        in_order = [*(f"1:{row}" for row in range(1, 12)), f"{batch}:1"]
+        assert await ids(view.run, Filter()) == await ids(view.run, Filter(sort="id")) == in_order
+
+    in_window(scene)

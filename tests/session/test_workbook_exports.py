@@ -11,7 +11,8 @@ import pytest
 from scheduler.api import commands
 from scheduler.api.selections import Filter, Ranges
 from scheduler.formats.workbook import copying
-from scheduler.model.inputs import Recipe
+from scheduler.model.inputs import Input, ReadOptions, Recipe
+from scheduler.session.first_look import first_look
 from tests.support.server import Reply
 from tests.support.workbooks import (
     HEADER,
@@ -291,3 +292,9 @@ async def test_other_batches_get_a_sheet_unless_they_are_half_of_the_run(run):
     await run.add(plain_workbook([["Subject"], ["fourth"]], "u.xlsx"))
     assert "several inputs" in await run.export("o.xlsx")
     assert column("o.xlsx", "category", 1) == ["crash", "slow", "third", "fourth"]
+
+
+def test_a_cell_beyond_a_sheets_headings_is_not_blamed_on_a_separator():
+    name = plain_workbook([["Subject"], ["crash"], ["slow", None, "a note"]])
+    [_, (_, cause)] = first_look(Input.of(name), ReadOptions()).rows
+    assert cause.endswith("the header has 1: give that column a heading, or clear the cell")

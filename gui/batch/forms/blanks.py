@@ -24,9 +24,10 @@ _FRAME = 8  # pixels of border and padding, as in the style sheet
 
 
 def blank_for(column: str) -> str | None:
-    """None if the name has a character that would end the blank, or is too long."""
+    """None if the name has a character that would end the blank, is too long, or is built in."""
     blank = f"{{{{{' '.join(column.split())}}}}}"
-    return blank if list(_columns_in(blank)) == [blank[2:-2]] else None
+    is_usable = list(_columns_in(blank)) == [blank[2:-2]] and blank[2:-2] not in _BUILT_IN
+    return blank if is_usable else None
 
 
 def _columns_in(text: str) -> Iterator[str]:

@@ -14,7 +14,7 @@ from gui.common.widgets import chip, label, tip
 _GAP = 4
 _MOST_CHIPS, _MOST_ROWS = 20, 2
 _WIDEST_NAME = 130
-_NO_BLANK = "This column cannot be inserted: shorten its name, or take out quotes and braces."
+_NO_BLANK = "This column cannot be inserted: shorten its name, or take out quotes, braces and $."
 
 
 class _Wrapping(QWidget):

@@ -73,6 +73,18 @@ class LimitFields(QWidget):
         for name, edit in self.edits.items():
             edit.setText(show_field(name, limits.get(name, self._of_the_run[name])))
 
+    def within_the_runs(self, limits: Mapping[str, Any]) -> dict[str, Any]:
+        """A recipe's limits, made no looser than those that the run has been given."""
+        both = dict(limits)
+        for name, own in self._of_the_run.items():
+            if own is None or not limits.get(name) or (name, own) == ("slots", DEFAULT_SLOTS):
+                continue
+            is_a_list = isinstance(own, list)  # Each of several rates applies.
+            both[name] = (
+                [*dict.fromkeys(own + limits[name])] if is_a_list else min(own, limits[name])
+            )
+        return both
+
     def filled(self) -> tuple[dict[str, Any], dict[str, Any]]:
         """The changes to the run, in which None clears, and the limits to keep with a recipe."""
         values = {name: self._value(name) for name in self.edits}
