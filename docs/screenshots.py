@@ -89,6 +89,7 @@ async def tutorial(window: MainWindow) -> None:
         page.start.click()
         await until(lambda: window.view)
         await page.run.query(Stopped())
+        window.refresh()  # Rows hold still if the pointer happens to be over them.
         await save(window, "tutorial-done")
         await window.workspace.close()
 
