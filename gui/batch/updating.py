@@ -1,5 +1,7 @@
 """Rows that the run already has: a corrected file, and the warning before any is sent twice."""
 
+from pathlib import Path
+
 from msgspec.structs import replace
 from PySide6.QtWidgets import QWidget
 
@@ -17,19 +19,23 @@ _ALL_OF_IT = "Send all of it"
 _ADD_IT_ALONE = "To send only its new and changed rows, add it by itself."
 
 
-async def load_corrected_file(parent: QWidget, run: OpenRun, batch: answers.Batch) -> None:
+async def load_corrected_file(
+    parent: QWidget, run: OpenRun, batch: answers.Batch, path: Path | None = None
+) -> None:
     """It is read by the batch's recipe, and nothing is sent before the summary is agreed to."""
-    folder = str(batch.path.parent) if batch.path else ""
-    for path in (await pick_files(parent, "Choose the corrected file", folder))[:1]:
-        options = ReadOptions(recipe=batch.recipe.recipe if batch.recipe else Recipe())
-        command = AddJobs([Input(path.name, path)], options, updates=batch.number)
-        command, found = await _compared(parent, run, command)
-        text = _summary(found)
-        if not found.batch:
-            text = f"None of its rows is one of {batch.name}. Is it the right file?\n\n{text}"
-        answer = await ask(parent, f"{path.name}: {found}", text, [_only_news(found), _CANCEL])
-        if answer != _CANCEL:
-            await _add(parent, run, command)
+    if path is None:
+        folder = str(batch.path.parent) if batch.path else ""
+        if not (chosen := await pick_files(parent, "Choose the corrected file", folder)):
+            return
+        path = chosen[0]
+    options = ReadOptions(recipe=batch.recipe.recipe if batch.recipe else Recipe())
+    command = AddJobs([Input(path.name, path)], options, updates=batch.number)
+    command, found = await _compared(parent, run, command)
+    text = _summary(found)
+    if not found.batch:
+        text = f"None of its rows is one of {batch.name}. Is it the right file?\n\n{text}"
+    if await ask(parent, f"{path.name}: {found}", text, [_only_news(found), _CANCEL]) != _CANCEL:
+        await _add(parent, run, command)
 
 
 async def without_repeats(parent: QWidget, run: OpenRun, batch: AddJobs) -> AddJobs:
@@ -94,9 +100,11 @@ def _only_news(found: answers.Comparison) -> str:
 
 
 def _summary(found: answers.Comparison) -> str:
-    lines = ["A row is changed if its request is. Unchanged rows are not sent again."]
+    lines = ["Unchanged rows are not sent again. A change counts only in a cell that is sent."]
     if found.changed:
         lines.append("A changed row's new answer takes the place of its old one.")
+    if found.edited:
+        lines.append(f"Cells that you corrected here are kept, in {counted(found.edited, 'row')}.")
     if found.absent:
         lines.append("Rows that are not in the file stay as they are.")
     if found.bad:

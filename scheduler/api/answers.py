@@ -197,6 +197,7 @@ class Comparison(msgspec.Struct, frozen=True):
     absent: int  # jobs of the batch that the file does not have. They are left as they are.
     sent: int  # the changed and unchanged rows that have been sent already
     bad: int
+    edited: int = 0  # rows that keep a cell which the operator typed, since the file's is as it was
 
     def __str__(self) -> str:
         text = f"{self.new:,} new, {self.changed:,} changed and {self.unchanged:,} unchanged"

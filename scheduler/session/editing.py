@@ -57,6 +57,7 @@ async def edit_job(run: Session, command: EditJob) -> Receipt:
     if is_same_request and cells_of(spec, "") != cells_of(whole, "") and _recipe(run, row):
         change = _with_cells(run, row, cells_of(spec, ""))
         change.send, change.spec.priority = "unless succeeded", spec.priority
+    change.is_typed = True
     with operator.holding_starts("a job is being edited"):  # It is read back from the file.
         RowChanger(run).change(change)
         if spec.priority != whole.priority:
@@ -83,6 +84,7 @@ async def edit_cells(run: Session, command: EditCells) -> Receipt:
         cells[name] = _like(cells.get(name), text)
     change = _with_cells(run, row, cells)
     change.is_same_request = request_of(change.spec) == request_of(before)
+    change.is_typed = True
     is_outdated = state == SUCCEEDED and not change.is_same_request
     with operator.holding_starts("a job is being edited"):
         if is_outdated:  # Its answer is not to stand beside cells that it never saw.

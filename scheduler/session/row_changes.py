@@ -34,6 +34,7 @@ class RowChange(msgspec.Struct, gc=False):
     cells: str | None = None  # None keeps that field of its row, as does `line`
     line: int | None = None
     state: int | None = None  # the job's when this was decided, if it is not made at once
+    is_typed: bool = False  # by the operator, and not read from a file
 
 
 class RowChanger:
@@ -81,7 +82,7 @@ class RowChanger:
         if state != RUNNING and (state != SUCCEEDED or change.send == "yes"):
             row = self._route(row, spec, keeps_redirects=change.is_same_request)
         if row.cells != old.cells or spec.meta != before.meta:
-            self._keep_originals(job, cells_of(before, old.cells), cells_of(spec, row.cells))
+            self._keep_originals(change, cells_of(before, old.cells), cells_of(spec, row.cells))
         if row.id != old.id:
             run.recorder.ids.remove(old.id)
             run.recorder.ids.add(row.id)
@@ -116,14 +117,18 @@ class RowChanger:
             lane=lane, job_size=job_size_text(job_size), spec=encode_spec(spec).decode()
         )
 
-    def _keep_originals(self, job: int, before: Cells, after: Cells) -> None:
-        run = self._run
-        if changed := {
-            name: cell for name, cell in before.items() if after.get(name, cell) != cell
-        }:
-            if earlier := run.recorder.writer.unwritten_edit(job) or run.file.edit(job):
-                changed |= msgspec.json.decode(earlier.originals)
-            run.recorder.writer.put_edit(EditRow(job, as_json(changed)))
+    def _keep_originals(self, change: RowChange, before: Cells, after: Cells) -> None:
+        run, job = self._run, change.job
+        changed = {name: cell for name, cell in before.items() if after.get(name, cell) != cell}
+        if not changed:
+            return
+        earlier = run.recorder.writer.unwritten_edit(job) or run.file.edit(job)
+        originals, overruled = map(msgspec.json.decode, earlier[1:] if earlier else ("{}", "{}"))
+        if change.is_typed:
+            overruled = changed | overruled
+        else:
+            overruled = {name: cell for name, cell in overruled.items() if name not in changed}
+        run.recorder.writer.put_edit(EditRow(job, as_json(changed | originals), as_json(overruled)))
 
 
 def send_again(run: Session, job: int) -> None:

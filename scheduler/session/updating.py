@@ -72,7 +72,7 @@ class Update:
         router: Router,
         ids: UsedIds,
     ) -> None:
-        self.new = self.changed = self.unchanged = self.sent = 0
+        self.new = self.changed = self.unchanged = self.sent = self.edited = 0
         self.taken: list[int] = []  # the jobs that matched, in a try
         self._run, self._asked, self._batch = run, asked, asked.batch
         self._options, self._router, self._ids = options, router, ids
@@ -85,6 +85,7 @@ class Update:
         self._has_other_ids = was != now
         self.staged = StagedChanges(run, run.recorder.recipes.next_number)
         self._matched: dict[int, JobRow] = {}  # until each is taken
+        self._edited = bytearray(len(run.engine.core.jobs))  # whether each job has an EditRow
         self._renamed: list[str] = []
 
     async def prepare(self, source: Source, row: SourceRow) -> SourceRow:
@@ -109,8 +110,9 @@ class Update:
         self._matcher = matcher = RowMatcher(self._common, sent, run.row_of, by_line=self._by_line)
         await run.recorder.writer.flush()
         slices = Slices()
-        for each in rows_of(run.file, jobs_of(run, batch)):
-            matcher.add(*each)
+        for stored, originals in rows_of(run.file, jobs_of(run, batch)):
+            matcher.add(stored, originals)
+            self._edited[stored.job] = bool(originals)
             await slices.give_way()
         await asyncio.to_thread(matcher.finish)
         return row
@@ -137,6 +139,8 @@ class Update:
             if own != cells:
                 self._remake(item, own)
         if row is not None:
+            if self._edited[job]:
+                self._keep_what_was_typed(item, row)
             matcher.take(job)
             self._matched[job] = row
             if item.spec.id is not None:
@@ -199,10 +203,24 @@ class Update:
             absent=self._matcher.jobs - self._matcher.matched,
             sent=self.sent,
             bad=bad,
+            edited=self.edited,
         )
 
     def _exported_id(self, cells: Cells) -> str:
         return id_before_export(as_text(cells.get(self._exported_ids or "")), self._batch.number)
+
+    def _keep_what_was_typed(self, item: ParsedJob, row: JobRow) -> None:
+        """A file that still has the cell which the operator corrected is behind, not ahead."""
+        edit, cells = self._run.file.edit(row.job), cells_of(item.spec, item.cells)
+        stored = cells_of(decode_spec(row.spec), row.cells)
+        kept = {
+            name: stored[name]
+            for name, old in msgspec.json.decode(edit.overruled if edit else "{}").items()
+            if name in cells and name in stored and as_text(cells[name]) == as_text(old)
+        }
+        if cells | kept != cells:
+            self.edited += 1
+            self._remake(item, cells | kept)
 
     def _remake(self, item: ParsedJob, cells: Cells) -> None:
         lane = item.spec.lane

@@ -27,7 +27,7 @@ SCRIPT_FUNCTION = 1  # marks a job of which the file has only the name
 # The part of an ended attempt's `spend` that is an upper bound, where there is such a part.
 ESTIMATES = "CREATE TABLE estimates (serial INTEGER PRIMARY KEY, dollars REAL)"
 ANSWERS = "TABLE answers (serial INTEGER PRIMARY KEY, version INTEGER, cells TEXT, problem TEXT)"
-EDITS = "TABLE edits (job INTEGER PRIMARY KEY, originals TEXT)"
+EDITS = "TABLE edits (job INTEGER PRIMARY KEY, originals TEXT, overruled TEXT)"
 # What jobs are yet to become. See `batches.change_numbers`.
 CHANGES = "TABLE changes (number INTEGER PRIMARY KEY, change TEXT)"
 # A job's row never changes as it runs. Its state and its place have tables of their own, so
@@ -162,6 +162,7 @@ class EditRow(NamedTuple):
 
     job: int
     originals: str  # a JSON object
+    overruled: str  # likewise, what the latest file had in the cells that the operator has typed
 
 
 class AttemptRow(NamedTuple):

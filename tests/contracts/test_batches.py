@@ -221,6 +221,27 @@ async def test_a_corrected_file_sends_the_new_and_the_changed(run, serve, id_col
 
 
 @ONLY_LOCAL
+@pytest.mark.parametrize("id_column", ["sku", None])
+async def test_a_file_undoes_no_edit_unless_it_has_changed_that_cell(run, serve, id_column):
+    server = serve(shop)
+    plain = recipe(server, id_column=id_column)
+
+    async def loaded(*prices):
+        before, rows = len(server.log), [[f"s{n}", price, ""] for n, price in enumerate(prices)]
+        await settled(run, adding(table(rows), plain, updates=1 if before else None))
+        return server.paths[before:]
+
+    await loaded("x", "x", "x")
+    for job in (0, 1):
+        await run.apply(commands.EditCells(job, {"price": "5"}))
+    await settled(run, commands.Retry(Filter("failed", search="s0")))
+    assert await loaded("x", "x", "2") == ["/a/s2/2"]
+    assert [row["price"] for row in await exported(run)] == ["5", "5", "2"]
+    assert await loaded("7", "x", "x") == ["/a/s0/7", "/a/s2/x"]
+    assert await loaded("x", "x", "x") == ["/a/s0/x"]
+
+
+@ONLY_LOCAL
 async def test_rows_that_are_alike_are_each_matched_once(run, serve):
     server, same = serve(shop), [["s", "1", ""]] * 3
     await settled(run, adding(table(same), recipe(server)))
