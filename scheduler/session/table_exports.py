@@ -13,7 +13,7 @@ from scheduler.model.masking import Masker
 from scheduler.store import meta
 from scheduler.store.batches import StoredBatch, batches_of, recipe_of
 from scheduler.store.file import RunFile
-from scheduler.store.results import columns_answered, features_of, results
+from scheduler.store.results import batches_holding, columns_answered, features_of, results
 
 LEFT_OUT = "Credentials typed into jobs are left out of this file."
 
@@ -21,7 +21,7 @@ LEFT_OUT = "Credentials typed into jobs are left out of this file."
 def write_table(
     file: RunFile, export: Export, path: Path, masker: Masker, jobs: Jobs | None
 ) -> list[str]:
-    batches = list(batches_of(file).values())
+    batches = _batches_with(file, jobs)
     answers = _answer_columns(file, batches)
     names = (name for batch in batches for name in batch.columns or ["request"])
     inputs = list(dict.fromkeys(names)) or ["request"]
@@ -48,6 +48,13 @@ def write_table(
     if layout.left_out_credentials:
         notes.append(LEFT_OUT)
     return [*layout.picks.notes(), *notes]
+
+
+def _batches_with(file: RunFile, jobs: Jobs | None) -> list[StoredBatch]:
+    """The columns of the others would be empty."""
+    every = batches_of(file)
+    wanted = batches_holding(file, jobs) if jobs is not None and len(every) > 1 else set()
+    return [batch for number, batch in every.items() if number in wanted or not wanted]
 
 
 def _ever_asked(batches: Iterable[StoredBatch]) -> list[str]:

@@ -192,6 +192,14 @@ def every_job(file: RunFile) -> NDArray[np.int32]:
     return np.sort(np.fromstring(listed or "", np.int32, sep=","))
 
 
+def batches_holding(file: RunFile, jobs: NDArray[np.int32]) -> set[int]:
+    select = """
+        SELECT DISTINCT s.batch FROM json_each(?) n
+        CROSS JOIN jobs j ON j.job = n.value JOIN sources s ON s.number = j.source"""
+    parts = np.array_split(jobs, len(jobs) // 10_000 + 1)
+    return {batch for part in parts for (batch,) in file.rows(select, str(part.tolist()))}
+
+
 def count_unfit(file: RunFile) -> int:
     select = f"""
         SELECT count(*) FROM states s JOIN answers n ON n.serial = s.attempt
