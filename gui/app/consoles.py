@@ -54,6 +54,7 @@ class Consoles:
 
     def put_away(self, view: RunView) -> None:
         preferences = self._preferences
+        view.folding.fold(False)  # The next run begins with its plots.
         for splitter in view.splitters:
             keep_layout(preferences, splitter.objectName(), splitter.saveState())
         keep_layout(preferences, "columns", view.table.saved_columns())

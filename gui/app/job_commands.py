@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from gui.app.corrections import agrees_to_old_rows, correct
 from gui.app.message_bar import MessageBar
 from gui.common.async_dialogs import ask, shown
 from gui.common.preferences import Preferences
@@ -16,7 +17,7 @@ from gui.settings.keys import ask_for_keys
 from scheduler.api import commands, queries
 from scheduler.api.answers import MOST_IN_A_WHOLE_CELL, State
 from scheduler.api.control import Command
-from scheduler.api.selections import CellIs, DataColumn, Filter, Ranges
+from scheduler.api.selections import CellIs, DataColumn, Filter, Jobs, Ranges
 from scheduler.model.errors import InputError, MissingSecrets
 from scheduler.model.masking import MASK
 from scheduler.model.wording import counted
@@ -25,6 +26,10 @@ if TYPE_CHECKING:  # It brings in pyqtgraph, which the empty window need not wai
     from gui.console.view import RunView
 
 _CONFIRM_FROM = 20
+_IN_PLACE_OF_AN_EDIT = (
+    "Only inputs can be edited. For another result, right-click the row to send it again, "
+    "or change the recipe."
+)
 NOTHING_STARTS = "Nothing was started"
 
 
@@ -42,7 +47,26 @@ class JobCommands:
         self._cell = view.table.view.current_cell()
 
     async def retry_failed(self) -> None:
-        await self._start(commands.Retry(Filter("failed")))
+        if await self._agrees_to_old_rows(await self._failed()):
+            await self._start(commands.Retry(Filter("failed")))
+
+    async def retry_group(self) -> None:
+        """The one that is chosen among the failures."""
+        chosen = self._view.failures.chosen()
+        if not await self._agrees_to_old_rows(await self._failed(chosen.group)):
+            return
+        if await agrees_to_resend(self._window, chosen.unknown):
+            # One that has become unknown since the user looked is not sent without a warning.
+            jobs = Filter("all" if chosen.unknown else "failed", failure_group=chosen.group)
+            await self._start(commands.Retry(jobs))
+
+    async def correct_failed(self) -> None:
+        in_hand = self._view.table.current_batch()
+        await correct(self._window, self._run, await self._failed(), in_hand)
+
+    async def correct_group(self) -> None:
+        failed = await self._failed(self._view.failures.chosen().group)
+        await correct(self._window, self._run, failed, None)
 
     async def resend_unknown(self) -> None:
         await self._start(commands.Retry(Filter("unknown")))
@@ -73,7 +97,9 @@ class JobCommands:
             counts = await self._run.query(queries.CountJobs(Ranges.of(self._selected)))
             if counts["flagged"] == counts["all"]:
                 await self.ask_again()
-            else:
+                return
+            failed = await self._failed()
+            if await self._agrees_to_old_rows(failed[np.isin(failed, self._selected)]):
                 await self._retry(Ranges.of(self._selected))
 
     async def retry_edited(self) -> None:
@@ -117,8 +143,9 @@ class JobCommands:
         if self._cell is None or not isinstance(self._cell[1], DataColumn):
             raise InputError("select a cell in one of the input's columns first")
         if self._cell[1].kind != "input":
-            raise InputError("only the input's columns can be edited")
-        await self._view.table.edits.open(self._cell[0], self._cell[1])
+            self._messages.show_answer(_IN_PLACE_OF_AN_EDIT)
+        else:
+            await self._view.table.edits.open(self._cell[0], self._cell[1])
 
     async def copy(self, *, headers: bool = False) -> None:
         if len(jobs := self._selected):
@@ -138,6 +165,15 @@ class JobCommands:
         self._view.filters.add_cell(CellIs(column, text, is_not))
 
     without_value = partialmethod(only_value, is_not=True)
+
+    async def _failed(self, group: int | None = None) -> Jobs:
+        failed = Filter("failed", sort="none", failure_group=group)
+        return await self._run.query(queries.FindJobs(failed))
+
+    async def _agrees_to_old_rows(self, failed: Jobs) -> bool:
+        """A row that was edited here is not an old one."""
+        old = failed[~np.isin(failed, list(self._view.table.edits.unsent))]
+        return await agrees_to_old_rows(self._window, self._run, old)
 
     async def _retry(self, jobs: Ranges) -> None:
         if await agrees_to_resend(self._window, await self._run.query(queries.InDoubt(jobs))):

@@ -1,7 +1,8 @@
 """Every command of the window, once: its menu, its text, its keys, and when it applies."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
+from typing import TYPE_CHECKING
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction, QKeySequence
@@ -9,6 +10,11 @@ from PySide6.QtWidgets import QMainWindow, QMenu
 
 from gui.common.open_run import OpenRun, Role
 from gui.console import TABS
+from scheduler.api.answers import State
+from scheduler.api.selections import DataColumn
+
+if TYPE_CHECKING:
+    from gui.console.job_table import JobTable
 
 MENUS: dict[str, tuple[tuple[str, str, str] | None, ...]] = {
     "&File": (
@@ -127,7 +133,7 @@ def applies(command: str, run: OpenRun | None, has_selection: bool) -> bool:
         "go_ahead": now.is_on_trial,
         "find_out": now.counts.waiting and not now.is_finding_out,
         "take_over": False,
-        "mend": now.columns,
+        "mend": now.has_recipe,
         "update": now.counts.total,
         "undo": now.next_undo,
         "redo": now.next_redo,
@@ -142,8 +148,8 @@ def applies(command: str, run: OpenRun | None, has_selection: bool) -> bool:
     return bool(now.columns if command in _ON_A_CELL else conditions.get(command, True))
 
 
-def build_menus(window: QMainWindow, do: Callable[[str], None]) -> tuple[dict[str, QAction], QMenu]:
-    """Every action by its command, and the table's context menu."""
+def build_menus(window: QMainWindow, do: Callable[[str], None]) -> dict[str, QAction]:
+    """Every action by its command."""
     actions = {}
     for title, entries in MENUS.items():
         menu = window.menuBar().addMenu(title)
@@ -159,11 +165,36 @@ def build_menus(window: QMainWindow, do: Callable[[str], None]) -> tuple[dict[st
     actions["redo"].setShortcuts([actions["redo"].shortcut(), QKeySequence("Ctrl+Y")])
     for command in _COPYING:  # The table takes these keys itself, so that other texts keep them.
         actions[command].setShortcutContext(Qt.ShortcutContext.WidgetShortcut)
-    in_the_table = QMenu(window)
+    return actions
+
+
+def table_menu(actions: Mapping[str, QAction], table: "JobTable") -> QMenu:
+    """With only what applies to the selected cell and rows."""
+    menu, suits = QMenu(table), _what_suits(table)
+    menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
     for group in _IN_THE_TABLE:
-        in_the_table.addSeparator()
-        in_the_table.addActions([actions[command] for command in group])
-    return actions, in_the_table
+        menu.addSeparator()
+        offered = (actions[command] for command in group if suits.get(command, True))
+        menu.addActions([action for action in offered if action.isEnabled()])
+    return menu
+
+
+def _what_suits(table: "JobTable") -> dict[str, bool]:
+    job, column = table.view.current_cell() or (None, None)
+    is_input = isinstance(column, DataColumn) and column.kind == "input"
+    suits = dict.fromkeys(_ON_A_CELL, isinstance(column, DataColumn)) | {"edit_cell": is_input}
+    if not (lines := table.model.lines_of(table.selected())):
+        return suits
+    states = {line.state for line in lines}
+    waits = bool(states & {State.QUEUED, State.BACKOFF})
+    return suits | {
+        **dict.fromkeys(("front", "back", "priority"), waits),
+        "edit_cell": is_input and any(line.can_be_edited for line in lines if line.job == job),
+        "retry": bool(states - {State.QUEUED, State.RUNNING, State.SUCCEEDED}),
+        "ask_again": State.SUCCEEDED in states,
+        "edit": lines[0].can_be_edited,
+        "cancel": waits or bool(states & {State.RUNNING, State.UNKNOWN}),
+    }
 
 
 def _trigger(do: Callable[[str], None], command: str, checked: bool = False) -> None:

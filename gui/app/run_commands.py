@@ -108,12 +108,14 @@ class RunCommands(JobCommands):
     async def keys(self) -> None:
         await ask_for_keys(self._window, self._run)
 
-    async def export(self, kind: str = "") -> None:
+    async def export(self, kind: str = "", *, all_rows: bool = False) -> None:
         folder, matching = self._preferences.folder, self._view.table.query
         if said := await export_results(
-            self._window, self._run, folder, kind, matching, self._selected
+            self._window, self._run, folder, kind, matching, self._selected, all_rows=all_rows
         ):
             self._messages.show_answer(said)
+
+    export_all = partialmethod(export, all_rows=True)
 
     async def report(self) -> None:
         await self.export("html")

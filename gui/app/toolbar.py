@@ -7,7 +7,7 @@ from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QMenu, QProgressBar, QSizePolicy, QToolBar
 
 from gui.common.theme import theme
-from gui.common.widgets import Elided, holding, menu_button, row
+from gui.common.widgets import Elided, holding, menu_button, restyle, row
 
 _TOOLS = {"add": "add", "export": "save", "undo": "undo", "load": "gauge"}
 _TIMED = ("pause_1", "pause_10", "pause_60", "pause_for")
@@ -44,14 +44,18 @@ class Toolbar(QToolBar):
         self.progress.setVisible(bool(text))
         self.progress_text.setText(text)
 
-    def show_pause(self, verb: str) -> None:
+    def show_pause(self, verb: str, *, is_quiet: bool) -> None:
+        """It is quiet when there is nothing to pause, but jobs that may yet be added."""
         action = self._commands["pause"]
         self.pause_for.setEnabled(self._commands["pause_for"].isEnabled())
-        if (look := (verb, action.isEnabled(), theme.dark)) != self._pause_look:
+        if (look := (verb, is_quiet, action.isEnabled(), theme.dark)) != self._pause_look:
             self._pause_look = look
             glyph = "pause" if verb == "Pause" else "play"
             action.setText(f"&{verb}")
-            action.setIcon(theme.icon(glyph, "white" if action.isEnabled() else None))
+            is_blue = action.isEnabled() and not is_quiet
+            action.setIcon(theme.icon(glyph, "white" if is_blue else None))
+            restyle(self.pause, "role", "" if is_quiet else "primary")
+            restyle(self.pause_for, "role", "quiet-more" if is_quiet else "more")
 
     def _add_progress(self) -> None:
         self.progress.setRange(0, 1000)

@@ -17,7 +17,7 @@ from gui.app.batch_slot import BatchSlot
 from gui.app.consoles import Consoles, keep_layout, restore_layout
 from gui.app.desktop import DesktopIntegration
 from gui.app.loop import PreciseLoop
-from gui.app.menus import applies, build_menus
+from gui.app.menus import applies, build_menus, table_menu
 from gui.app.message_bar import MessageBar
 from gui.app.redrawing import Redrawing
 from gui.app.run_commands import RunCommands
@@ -64,7 +64,7 @@ class MainWindow(QMainWindow):
         self.workspace = Workspace(
             self, preferences, self.show_run, self._another_workspace, self.batch
         )
-        self.commands, self._job_menu = build_menus(self, self.do)
+        self.commands = build_menus(self, self.do)
         self.welcome = Welcome(preferences, self.do)
         in_the_tray = [self.commands[command] for command in ("pause", "pause_10", "quit")]
         self.desktop = DesktopIntegration(self, self.bring_forward, in_the_tray)
@@ -302,7 +302,8 @@ class MainWindow(QMainWindow):
         # Its Start must not be taken for the page's, and the page can use the room.
         self.toolbar.setVisible(not self.batch.is_shown or self.batch.is_beside_work)
         self.toolbar.show_progress(fraction, text)
-        self.toolbar.show_pause(verb)
+        is_over = view is not None and view.run.snapshot.state == "finished"
+        self.toolbar.show_pause(verb, is_quiet=is_over and verb == "Pause")
         self.desktop.show_state(view.notice if view else None, text)
 
     def _enable_commands(self) -> None:
@@ -331,7 +332,7 @@ class MainWindow(QMainWindow):
         view = self._consoles.make(run)
         table = view.table.view
         table.customContextMenuRequested.connect(
-            lambda at: self._job_menu.popup(table.viewport().mapToGlobal(at))
+            lambda at: table_menu(self.commands, view.table).popup(table.viewport().mapToGlobal(at))
         )
         view.table.current_changed.connect(self._enable_commands)
         view.asked.connect(self.do)

@@ -17,12 +17,14 @@ from PySide6.QtWidgets import (
     QGridLayout,
     QLayout,
     QMessageBox,
+    QToolButton,
     QWidget,
 )
 from shiboken6 import isValid
 
 from gui.common.entries import Entry, EntryError
 from gui.common.fitting import Scrolling, fit_to_screen
+from gui.common.theme import theme
 from gui.common.widgets import Part, button, column, label, restyle, row, say, text_area
 from scheduler.model.errors import InputError, MissingSecrets
 from scheduler.model.key_names import UNKNOWN_KEY
@@ -32,6 +34,7 @@ log = logging.getLogger("sluiceway")
 _tasks: set[asyncio.Task[Any]] = set()
 _reporting = asyncio.Lock()
 # What a message box can hold on the smallest screen. A longer text gets a field that scrolls.
+_ARROWS = {"backButton": "back", "forwardButton": "forward", "toParentButton": "up"}
 _LONGEST_TITLE, _LONGEST_TEXT, _MOST_LINES = 240, 600, 8
 _MOST_SCROLLED = 10_000
 _BESIDE_A_TITLE = 160  # pixels, for the buttons of the window's frame
@@ -145,17 +148,26 @@ def _write_in(box: QMessageBox, title: str, text: str) -> None:
 async def pick_files(
     parent: QWidget, title: str, start: str, kinds: str = "", *, save: bool = False
 ) -> list[Path]:
-    dialog = QFileDialog(parent, title, start, kinds)
+    dialog = _file_dialog(parent, title, start, kinds)
     dialog.setAcceptMode(dialog.AcceptMode.AcceptSave if save else dialog.AcceptMode.AcceptOpen)
     dialog.setFileMode(dialog.FileMode.AnyFile if save else dialog.FileMode.ExistingFiles)
     return [Path(name) for name in dialog.selectedFiles()] if await shown(dialog) else []
 
 
 async def pick_folder(parent: QWidget, title: str, start: str) -> Path | None:
-    dialog = QFileDialog(parent, title, start)
+    dialog = _file_dialog(parent, title, start)
     dialog.setFileMode(dialog.FileMode.Directory)
     dialog.setOption(dialog.Option.ShowDirsOnly)
     return Path(dialog.selectedFiles()[0]) if await shown(dialog) else None
+
+
+def _file_dialog(parent: QWidget, title: str, start: str, kinds: str = "") -> QFileDialog:
+    """Where the desktop has none and Qt's own is used, its arrows are black in either theme."""
+    dialog = QFileDialog(parent, title, start, kinds)
+    for arrow in dialog.findChildren(QToolButton):
+        if glyph := _ARROWS.get(arrow.objectName()):
+            arrow.setIcon(theme.icon(glyph))
+    return dialog
 
 
 class FormDialog(QDialog):

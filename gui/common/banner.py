@@ -1,11 +1,12 @@
 """The status of a run: one word, one sentence, and the buttons that deal with it."""
 
+from functools import partial
 from typing import NamedTuple
 
 from PySide6.QtCore import Signal
-from PySide6.QtWidgets import QFrame, QSizePolicy
+from PySide6.QtWidgets import QFrame, QMenu, QSizePolicy
 
-from gui.common.widgets import button, label, restyle, row, tip
+from gui.common.widgets import button, label, menu_button, restyle, row, tip
 
 _LONGEST = 260
 _PLACES = range(3)
@@ -23,7 +24,10 @@ class Notice(NamedTuple):
 
 
 class Banner(QFrame):
-    """Shows a notice, and tells of the command whose button was pressed."""
+    """Shows a notice, and tells of the command whose button was pressed.
+
+    Offers before the last three are in a menu.
+    """
 
     asked = Signal(str)
 
@@ -32,11 +36,13 @@ class Banner(QFrame):
         self.headline, self.text, self._light = label(), label(wrap=True), label("●")
         self.text.setAccessibleName("Status")
         self.buttons = [button("", lambda n=n: self._clicked(n), primary=n == 1) for n in _PLACES]  # type: ignore[misc]
+        self.more = menu_button("More ▾", self._fill_menu)
+        self.more.hide()
         self._offers: dict[int, str] = {}
         self._shown: Notice | None = None
         word = row(self._light, self.headline, spacing=4)
         buttons = [self.buttons[place] for place in _FROM_THE_RIGHT[::-1]]
-        layout = row(word, (self.text, 1), *buttons, spacing=8)
+        layout = row(word, (self.text, 1), self.more, *buttons, spacing=8)
         layout.setContentsMargins(6, 0, 4, 0)
         self.setLayout(layout)
         self.setMinimumHeight(self.fontMetrics().lineSpacing() * 2 + 4)
@@ -59,6 +65,11 @@ class Banner(QFrame):
             for place, made in enumerate(self.buttons):
                 made.setText(offers[place][1] if place in offers else "")
                 made.setVisible(place in offers)
+            self.more.setVisible(len(now.offers) > len(_PLACES))
+
+    def _fill_menu(self, menu: QMenu) -> None:
+        for command, text in self._shown.offers[: -len(_PLACES)] if self._shown else ():
+            menu.addAction(text, partial(self.asked.emit, command))
 
     def _clicked(self, place: int) -> None:
         self.asked.emit(self._offers[place])

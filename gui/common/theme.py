@@ -54,6 +54,9 @@ _GLYPHS = {
     "add": '<path d="M12 5v14M5 12h14"/>',
     "gauge": '<path d="M4.500 18a9 9 0 1 1 15 0M12 14l4-5"/>',
     "save": '<path d="M12 4v11m-5-4.500 5 5 5-5M5 20h14"/>',
+    "back": '<path d="M19 12H5m6-6-6 6 6 6"/>',
+    "forward": '<path d="M5 12h14m-6-6 6 6-6 6"/>',
+    "up": '<path d="M12 19V5m-6 6 6-6 6 6"/>',
     "undo": '<path d="M9 5 4 10l5 5M4 10h10a5 5 0 0 1 0 10h-3"/>',
 }
 

@@ -44,6 +44,7 @@ class ColumnLayout:
         self._plain, self._with_data = _Choices(), _Choices()
         self.data: list[DataColumn] = []
         self._has_errors = False
+        self._empty: set[DataColumn] = set()
         self._needs: dict[Column, int] = {}  # the width of each, from its first cells
         self._fitted: object = None
         header.sectionMoved.connect(self._moved)
@@ -56,7 +57,9 @@ class ColumnLayout:
         return [n for n in sections if self.is_shown(self._model.columns[n])]
 
     def is_shown(self, column: Column) -> bool:
-        if self.data:
+        if column in self._empty:
+            by_default = False
+        elif self.data:
             by_default = not isinstance(column, str) or column in ("id", "state")
         else:
             by_default = column != ERROR or self._has_errors
@@ -80,8 +83,15 @@ class ColumnLayout:
             self._has_errors = True
             self._size_sections()
 
+    def leave_out(self, empty: set[DataColumn]) -> bool:
+        """Hide the columns that none of the rows has. Says whether that changes anything."""
+        if is_news := empty != self._empty:
+            self._empty = empty
+            self._size_sections()
+        return is_news
+
     def fit(self, room: int) -> None:
-        """The widest columns give way, so that inputs, answers and the error are in view."""
+        """The widest columns give way, inputs first, so that all up to the error are in view."""
         if not self.data:
             return
         shown = [column for column in self._model.columns if self.is_shown(column)]
@@ -99,10 +109,14 @@ class ColumnLayout:
         }
 
         def within(cap: int) -> dict[Column, int]:
-            return wanted | {c: max(width, min(wanted[c], cap)) for c, width in least.items()}
+            most = {c: cap // 2 if is_kind(c, "input") else cap for c in least}
+            return wanted | {c: max(width, min(wanted[c], most[c])) for c, width in least.items()}
 
-        caps = range(self._letters(_WIDEST), 0, -4)
+        caps = range(2 * self._letters(_WIDEST), 0, -4)
         widths = within(next((cap for cap in caps if sum(within(cap).values()) <= room), 0))
+        spare, rest = room - sum(widths.values()), shown[len(front) :]
+        if least and rest and 0 < spare < self._width(rest[0]):  # Or a sliver of it would show.
+            widths[max(least, key=lambda column: wanted[column] - widths[column])] += spare
         for number, column in enumerate(self._model.columns):
             if column in self._needs or column in widths:
                 self._header.resizeSection(number, widths.get(column) or self._width(column))

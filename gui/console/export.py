@@ -2,8 +2,10 @@
 
 import itertools
 import os
+from collections.abc import Mapping
 from pathlib import Path
 
+import numpy as np
 from msgspec.structs import replace
 from PySide6.QtWidgets import QProgressBar, QWidget
 
@@ -11,6 +13,7 @@ from gui.common.async_dialogs import FormDialog, ask, pick_files, shown, spawn
 from gui.common.entries import Entry, EntryError, entries
 from gui.common.open_run import OpenRun
 from gui.common.widgets import button, choice, choose, line, row, say
+from gui.console.batch_members import batches_among
 from scheduler.api import queries
 from scheduler.api.answers import Source
 from scheduler.api.commands import ExportResults
@@ -35,21 +38,52 @@ _PICKS_HELP = (
 
 # What the table has on offer: its name in the dialog, its number of jobs, and how to ask for them.
 Subset = tuple[str, int, Selection]
+# The inputs that have rows in an export, by its subset's name and whether it is of failures alone.
+OwnSources = Mapping[tuple[str, bool], list[Source]]
 
 
 async def export_results(
-    parent: QWidget, run: OpenRun, folder: str, kind: str, shown: Filter, selected: Jobs
+    parent: QWidget,
+    run: OpenRun,
+    folder: str,
+    kind: str,
+    shown: Filter,
+    selected: Jobs,
+    *,
+    all_rows: bool = False,
 ) -> str:
-    """Gives a line that says what was done, or nothing if the user cancelled."""
+    """Gives a line that says what was done, or nothing if the user cancelled.
+
+    The rows shown are chosen at first, unless `all_rows` is set.
+    """
     subsets: list[Subset] = []
+    members = {"selected": selected}
     if replace(shown, sort="", descending=False) != Filter():
         # The table's own order puts what is running first, which means nothing in a file.
         in_order = shown if shown.sort else replace(shown, sort="none", descending=False)
-        subsets.append(("shown", len(await run.query(queries.FindJobs(in_order))), in_order))
+        members["shown"] = await run.query(queries.FindJobs(in_order))
+        subsets.append(("shown", len(members["shown"]), in_order))
     if len(selected):
         subsets.append(("selected", len(selected), Ranges.of(selected)))
     sources = await run.query(queries.Sources())
-    return await ExportDialog(parent, run, sources, folder, kind, subsets).carry_out()
+    own = await _own_sources(run, sources, members) if len(sources) > 1 else {}
+    dialog = ExportDialog(parent, run, sources, folder, kind, subsets, own)
+    choose(dialog.rows, "" if all_rows else "shown")
+    return await dialog.carry_out()
+
+
+async def _own_sources(run: OpenRun, sources: list[Source], members: dict[str, Jobs]) -> OwnSources:
+    batches = await run.query(queries.Batches())
+    source_of = dict(zip((batch.number for batch in batches), sources, strict=False))
+    failed = await run.query(queries.FindJobs(Filter("failed", sort="none")))
+    parts = {("", True): failed}
+    for name, jobs in members.items():
+        parts |= {(name, False): jobs, (name, True): failed[np.isin(failed, jobs, kind="table")]}
+    found = {}
+    for part, jobs in parts.items():
+        among = await batches_among(batches, jobs)
+        found[part] = [source_of[each.number] for each in among if each.number in source_of]
+    return found
 
 
 class ExportDialog(FormDialog):
@@ -63,19 +97,18 @@ class ExportDialog(FormDialog):
         folder: str,
         kind: str = "",
         subsets: list[Subset] | None = None,
+        own: OwnSources | None = None,
     ) -> None:
         super().__init__(parent, "Export", "Export")
         self._run, self._confirmed, self._receipt = run, Path(), Receipt()
         self._subsets = {name: jobs for name, count, jobs in subsets or () if count}
-        self._table = next((each for each in sources if each.format in TABLE_FORMATS), None)
-        first = sources[0].path if sources else None
-        self._stem = first.with_suffix("") if first else Path(folder or Path.home(), "sluiceway")
+        self._every_source, self._own, self._folder = sources, own or {}, folder
         self._suggested = self._writing = ""
         self.kind = choice("What to export", [(name, text) for name, (text, _) in _KINDS.items()])
-        choose(self.kind, kind or ("xlsx" if self._table else "jsonl"))
+        has_table = any(each.format in TABLE_FORMATS for each in sources)
+        choose(self.kind, kind or ("xlsx" if has_table else "jsonl"))
         offered = [(name, f"{_SUBSETS[name]} ({n:,})") for name, n, _ in subsets or () if n]
         self.rows = choice("Rows", [("", f"All rows ({run.snapshot.counts.total:,})"), *offered])
-        choose(self.rows, "shown")
         self.path = line("File")
         self.picks = line("Extra columns")
         self._what = Entry(self.kind)
@@ -137,6 +170,20 @@ class ExportDialog(FormDialog):
     def _rows(self) -> str:
         """The name of the chosen subset, or nothing for all rows."""
         return "" if self.kind.currentData() == "html" else str(self.rows.currentData())
+
+    @property
+    def _sources(self) -> list[Source]:
+        part = (self._rows, self.kind.currentData() == "failures")
+        return self._own.get(part) or self._every_source
+
+    @property
+    def _table(self) -> Source | None:
+        return next((each for each in self._sources if each.format in TABLE_FORMATS), None)
+
+    @property
+    def _stem(self) -> Path:
+        first = self._sources[0].path if self._sources else None
+        return first.with_suffix("") if first else Path(self._folder or Path.home(), "sluiceway")
 
     def _ending(self) -> str:
         kind = self.kind.currentData()

@@ -53,7 +53,7 @@ def one_line(text: str) -> str:
 
 
 def flag_in_words(flag: str) -> str:
-    return "cut short" if flag == "truncated" else flag
+    return {"truncated": "cut short", "unfit": "flagged"}.get(flag, flag)
 
 
 class Cells(NamedTuple):
@@ -161,6 +161,11 @@ class JobModel(QAbstractTableModel):
 
     def cells(self, row: int) -> Cells:
         return self._cells.get(int(self.jobs[row]), _BLANK)
+
+    def lines_of(self, jobs: Jobs) -> list[JobLine] | None:
+        """None unless all of them have been in view."""
+        lines = [self._cells.get(job, _BLANK).line for job in jobs[: _CACHED + 1].tolist()]
+        return list(filter(None, lines)) if all(lines) else None
 
     def latest(self, count: int) -> list[Cells]:
         """Of the rows that have been in view."""

@@ -5,11 +5,13 @@ import contextlib
 
 import numpy as np
 from PySide6.QtCore import QByteArray, QItemSelectionModel, QPoint, Qt, Signal
+from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QMenu, QWidget
 
 from gui.common.async_dialogs import spawn
 from gui.common.open_run import Fetcher, OpenRun
 from gui.common.widgets import column
+from gui.console.batch_members import batches_among, columns_of
 from gui.console.cell_ranges import Block, blocks_of, jobs_in, selection_of
 from gui.console.column_layout import ColumnLayout
 from gui.console.column_menu import add_choice_of_columns, add_sorts_and_filters
@@ -17,17 +19,17 @@ from gui.console.filter_bar import Filters
 from gui.console.job_model import Column, JobModel
 from gui.console.job_view import JobView
 from gui.console.row_edits import RowEdits
-from scheduler.api.answers import State
+from scheduler.api.answers import Batch, State
 from scheduler.api.commands import Move, MoveBefore
 from scheduler.api.control import RunGone
-from scheduler.api.queries import PAGE_SIZE, FindJobs, JobPage
+from scheduler.api.queries import PAGE_SIZE, Batches, FindJobs, JobPage
 from scheduler.api.selections import DataColumn, Filter, Jobs, Ranges
 from scheduler.model.errors import InputError
 from scheduler.system.clock import monotonic
 
 _LONGEST_REST = 5.0  # Or one stall during a search would leave the table stale for minutes.
 _ROWS_AHEAD = 6  # fetched on each side of those in view, so that a turn of the wheel meets no blank
-_BESIDE_THE_COLUMNS = 18  # pixels, for the scroll bar and the frame
+_BESIDE_THE_COLUMNS = 12  # pixels, for the scroll bar and the frame
 _Flags = QItemSelectionModel.SelectionFlag
 
 
@@ -48,6 +50,7 @@ class JobTable(QWidget):
         self._shown: Filter | None = None
         self._finding: asyncio.Task[None] | None = None
         self._found: tuple[Filter, int] | None = None
+        self._batches: tuple[object, list[Batch]] = (None, [])
         self._find_again_at = 0.0
         self._restoring = self._must_reveal = self._is_stopped = False
         self._lines = Fetcher(self._refresh_lines)
@@ -115,8 +118,9 @@ class JobTable(QWidget):
         if self._is_stopped or self.view.gap is not None or self.edits.is_open:
             return
         self._follow_columns()
-        if self.view.is_held and self._found and len(self.model.jobs):
-            return  # Rows must not move from under the pointer.
+        is_moving = self._run.snapshot.counts.unfinished
+        if is_moving and self.view.is_held and self._found and len(self.model.jobs):
+            return  # Rows must not keep moving from under the pointer, but the end must be seen.
         is_stale = self._found != (self.query, self._run.snapshot.jobs_version)
         if is_stale and self._finding is None and monotonic() > self._find_again_at:
             self._finding = spawn(self._find())
@@ -136,6 +140,7 @@ class JobTable(QWidget):
                     asked = self._found = (self.query, self._run.snapshot.jobs_version)
                     jobs = await self._run.query(FindJobs(self.query))
                     await self.edits.forget_the_sent()
+                    empty = await self._empty_columns(jobs)
                     await self._fetch_lines(jobs)
                     if self._found is asked:
                         break
@@ -143,11 +148,27 @@ class JobTable(QWidget):
                     self._found = None
                     return
                 self._show(jobs)
+                if self.columns.leave_out(empty):
+                    self._fit_columns()
                 rest = min(max(0.2, 15 * (monotonic() - began)), _LONGEST_REST)
                 self._find_again_at = monotonic() + rest
         finally:
             if self._finding is asyncio.current_task():
                 self._finding = None
+
+    async def _empty_columns(self, jobs: Jobs) -> set[DataColumn]:
+        """Those that only other batches have."""
+        now = self._run.snapshot
+        if not now.columns or len(jobs) in (0, now.counts.total):
+            return set()
+        if self._batches[0] != (as_of := (now.counts.total, now.columns)):
+            self._batches = (as_of, await self._run.query(Batches()))
+        if len(every := self._batches[1]) < 2:
+            return set()
+        return columns_of(every) - columns_of(await batches_among(every, jobs))
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self._fit_columns()
 
     async def _refresh_lines(self) -> None:
         await self._fetch_lines(self.model.jobs)
@@ -160,11 +181,11 @@ class JobTable(QWidget):
         wanted = jobs[max(top - _ROWS_AHEAD, 0) : max(top, 0) + height + _ROWS_AHEAD].tolist()
         for start in range(0, len(wanted), PAGE_SIZE):
             self.model.keep(await self._run.query(JobPage(wanted[start : start + PAGE_SIZE])))
+        self._fit_columns()
+
+    def _fit_columns(self) -> None:
         if not self.edits.is_open:
-            # With the details beside it, or the columns would shift at the first click.
-            pages = self.parentWidget()
-            whole = (pages and pages.parentWidget()) or self
-            self.columns.fit(whole.width() - _BESIDE_THE_COLUMNS)
+            self.columns.fit(self.width() - _BESIDE_THE_COLUMNS)
 
     def _follow_columns(self) -> None:
         now = self._run.snapshot

@@ -10,7 +10,7 @@ from PySide6.QtGui import QKeyEvent, QKeySequence, QMouseEvent, QPainter, QPaint
 from PySide6.QtWidgets import QAbstractItemView, QApplication, QHeaderView, QTableView
 
 from gui.common.theme import theme
-from gui.console.job_model import Column, JobDelegate, JobModel, is_kind
+from gui.console.job_model import Column, JobDelegate, JobModel
 
 _BY_ROWS = QAbstractItemView.SelectionBehavior.SelectRows
 _BY_CELLS = QAbstractItemView.SelectionBehavior.SelectItems
@@ -79,7 +79,7 @@ class JobView(QTableView):
         return super().event(event)
 
     def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
-        if self._is_on_an_input() and self.indexAt(event.position().toPoint()).isValid():
+        if self._is_on_data() and self.indexAt(event.position().toPoint()).isValid():
             self.asked.emit("edit_cell")
         else:
             self.mousePressEvent(event)
@@ -151,12 +151,13 @@ class JobView(QTableView):
                 centred = Qt.AlignmentFlag.AlignCenter
                 painter.drawText(self.viewport().rect(), centred, self.empty_text)
 
-    def _is_on_an_input(self) -> bool:
-        return (cell := self.current_cell()) is not None and is_kind(cell[1], "input")
+    def _is_on_data(self) -> bool:
+        cell = self.current_cell()
+        return self.has_data and cell is not None and not isinstance(cell[1], str)
 
     def _is_to_edit(self, event: QEvent) -> bool:
         is_f2 = isinstance(event, QKeyEvent) and event.key() == Qt.Key.Key_F2
-        return is_f2 and self._is_on_an_input()
+        return is_f2 and self._is_on_data()
 
     def _follow_pointer(self) -> None:
         y = min(max(self._pointer_y, 0), self.viewport().height())

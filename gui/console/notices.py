@@ -8,6 +8,7 @@ from scheduler.model.wording import counted
 
 _LOOKS = {"Running": "going", "Paused": "stopped", "Needs you": "trouble", "Finished": "done"}
 _TRY_AGAIN = ("lift_holds", "Try again now")
+_MEND = ("mend", "Change the recipe…")
 _OFFERS = {
     Status.OUTAGE: (_TRY_AGAIN,),
     Status.FAILING: (("tab_2", "See why"), ("pause_now", "Pause the lane")),
@@ -22,7 +23,7 @@ _OFFERS = {
         ("resend_unknown", "Send them again"),
         ("give_up_unknown", "Do not send again"),
     ),
-    Status.FINISHED: (("export", "Export results…"),),
+    Status.FINISHED: (("export_all", "Export results…"),),
 }
 
 
@@ -35,8 +36,10 @@ def notice_of(run: OpenRun, trial_summary: str) -> Notice:
         return Notice("trouble", "Needs you", text)
     word, lane = now.status.word, now.worst_lane
     notice = Notice(
-        _LOOKS[word], word, now.text, _OFFERS.get(now.status, ()), lane.name if lane else None
+        _LOOKS[word], word, _text(now), _OFFERS.get(now.status, ()), lane.name if lane else None
     )
+    if now.has_recipe and now.status in (Status.PAUSED, Status.LANES_PAUSED, Status.TRIAL_DONE):
+        notice = notice._replace(offers=(_MEND, *notice.offers))
     if word == "Paused" and (ending := _end_of_pause(lane or now.limits)):
         return notice._replace(text=f"{now.text} {ending}")
     match now.status:
@@ -51,10 +54,32 @@ def notice_of(run: OpenRun, trial_summary: str) -> Notice:
         case Status.TRIAL_DONE:
             return notice._replace(look="stopped", text=trial_summary or now.text)
         case Status.FINISHED if now.counts.failed or now.flagged:
-            retry = [("retry_failed", "Retry the failures")] if now.counts.failed else []
-            again = [("ask_flagged", "Ask again…")] if now.flagged else []
-            return notice._replace(look="stopped", offers=(*retry, *again, *notice.offers))
+            return notice._replace(look="stopped", offers=(*_remedies(now), *notice.offers))
     return notice
+
+
+def _remedies(now: RunSnapshot) -> list[tuple[str, str]]:
+    """The first are the first to go into a menu, where there is no room for all."""
+    offers = {
+        _MEND: now.flagged and now.has_recipe,
+        ("correct_failed", "Load a corrected file…"): now.counts.failed and now.has_files,
+        ("retry_failed", "Retry the failures"): now.counts.failed,
+        ("ask_flagged", "Ask again…"): now.flagged,
+    }
+    return [offer for offer, applies in offers.items() if applies]
+
+
+def _text(now: RunSnapshot) -> str:
+    """Flagged answers are among those that succeeded, which the terminal's words leave unsaid."""
+    if now.status is not Status.FINISHED or not now.flagged:
+        return now.text
+    counts, is_one = now.counts, now.flagged == 1
+    text = f"{counts.succeeded:,} answered, of which {now.flagged:,} {'is' if is_one else 'are'}"
+    text += " flagged"
+    if now.unfit == now.flagged:
+        text += f": {'it does' if is_one else 'they do'} not fit the columns"
+    ends = {"failed": counts.failed, "cancelled": counts.cancelled}
+    return " ".join([f"{text}.", *(f"{count:,} {end}." for end, count in ends.items() if count)])
 
 
 def _end_of_pause(lane: LaneSnapshot) -> str:
@@ -73,6 +98,6 @@ def _owner_gone(last: RunSnapshot) -> Notice:
     if left := last.counts.unfinished + last.counts.unknown:
         text = f"The process that owned this run has closed it, with {counted(left, 'job')} left."
         return Notice("stopped", "Needs you", text, take_over)
-    text = f"{last.text} The process that owned the run has closed it."
+    text = f"{_text(last)} The process that owned the run has closed it."
     look = "stopped" if last.counts.failed else "done"
     return Notice(look, "Finished", text, (("take_over", "Open it here"),))

@@ -43,10 +43,10 @@ class Tabs(QWidget):
         assert page is not None
         return page
 
-    def lay_out(self, below_the_tabs: QWidget, body: QWidget) -> None:
-        """`body` holds `pages`."""
-        below_the_tabs.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
-        layout: QLayout = column(self._grid, below_the_tabs, (body, 1), spacing=3)
+    def lay_out(self, body: QWidget, foot: QWidget) -> None:
+        """`body` holds `pages`. `foot` comes and goes, so above them it would shift the rows."""
+        foot.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+        layout: QLayout = column(self._grid, (body, 1), foot, spacing=3)
         self.setLayout(layout)
 
     def show_page(self, page: QWidget) -> None:

@@ -5,15 +5,11 @@ from itertools import islice
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QTreeWidgetItem, QWidget
 
-from gui.common.async_dialogs import spawn
 from gui.common.open_run import Fetcher, OpenRun
 from gui.common.plots.rails import clock_time
 from gui.common.widgets import Elided, Listing, button, column, row
-from gui.console.retrying import agrees_to_resend
 from scheduler.api import queries
 from scheduler.api.answers import FailureCount
-from scheduler.api.commands import Retry
-from scheduler.api.selections import Filter
 from scheduler.model.events import Event
 
 _EVENTS_LISTED = 300
@@ -24,18 +20,24 @@ class Failures(QWidget):
     """The failed jobs by cause, each of which can be retried in one go."""
 
     show_group = Signal(int, str)
+    asked = Signal(str)  # a command for the chosen group
 
     def __init__(self, run: OpenRun) -> None:
         super().__init__()
         self.listing = Listing("Failures by cause", ("Jobs", "Kind", "For example"))
-        self.retry = button("Retry all of these", lambda: spawn(self._retry()), primary=True)
+        self.retry = button(
+            "Retry all of these", lambda: self.asked.emit("retry_group"), primary=True
+        )
+        self.correct = button("Load a corrected file…", lambda: self.asked.emit("correct_group"))
         self._show = button("Show these jobs", self._show_jobs)
         self._hint = Elided("", "faint")
         self._run, self._fetcher = run, Fetcher(self._fetch)
         self._groups: list[FailureCount] = []
         self._show_groups([])
         self.setLayout(
-            column(row(self.retry, self._show, (self._hint, 1)), self.listing, spacing=5)
+            column(
+                row(self.retry, self._show, self.correct, (self._hint, 1)), self.listing, spacing=5
+            )
         )
 
     def refresh(self) -> None:
@@ -56,21 +58,14 @@ class Failures(QWidget):
             self.listing.setCurrentItem(first)
         self.retry.setEnabled(bool(groups))
         self._show.setEnabled(bool(groups))
+        self.correct.setVisible(bool(groups) and self._run.snapshot.has_files)
         self._hint.setText("" if groups else "No job has failed.")
 
     def _show_jobs(self) -> None:
-        self.show_group.emit(self._chosen().group, self._chosen().example)
+        self.show_group.emit(self.chosen().group, self.chosen().example)
 
-    def _chosen(self) -> FailureCount:
+    def chosen(self) -> FailureCount:
         return self._groups[next(iter(self.listing.chosen()), 0)]
-
-    async def _retry(self) -> None:
-        chosen = self._chosen()
-        if not await agrees_to_resend(self.window(), chosen.unknown):
-            return
-        # One that has become unknown since the user looked is not sent without a warning.
-        jobs = Filter("all" if chosen.unknown else "failed", failure_group=chosen.group)
-        await self._run.apply(Retry(jobs))
 
 
 class Events(Listing):

@@ -16,6 +16,7 @@ from gui.console import TABS
 from gui.console.detail import Detail
 from gui.console.diagnosis import DiagnosisTab
 from gui.console.filter_bar import Filters
+from gui.console.folding import Folding
 from gui.console.job_table import JobTable
 from gui.console.limits_panel import LimitsPanel
 from gui.console.notices import notice_of
@@ -103,6 +104,11 @@ class RunView(QWidget):
             self._trial_summary = ""
         self.notice = notice_of(self.run, self._trial_summary)
         self.banner.show_notice(self.notice)
+        if (now := self.run.snapshot).columns:
+            is_finished = now.status is Status.FINISHED
+            is_in_use = self.table.edits.is_open or self.plots.times.chosen is not None
+            self.folding.follow(now.counts.total, is_finished=is_finished, is_in_use=is_in_use)
+            self.folding.fit()
         for part in (self.limits, self.tabs):  # What they show is out of date.
             part.setEnabled(not self.run.is_gone)
 
@@ -133,12 +139,15 @@ class RunView(QWidget):
         self.tabs = Tabs(dict(zip(TABS, pages, strict=True)), self.filters.main_row)
         across, down = Qt.Orientation.Horizontal, Qt.Orientation.Vertical
         lower = _splitter("jobs", across, (self.tabs.pages, 680), (self.detail, 320))
-        self.tabs.lay_out(self.filters.active_row, lower)
+        self.tabs.lay_out(lower, self.filters.active_row)
         yield
-        head = row((self.banner, 1), self.in_range, self.plots.tools, spacing=6)
+        tools = holding(self.plots.tools)
+        head = row((self.banner, 1), self.in_range, tools, spacing=6)
         card = holding(column(head, (self.plots, 1), spacing=2), "card")
         if layout := card.layout():
             layout.setContentsMargins(8, 5, 8, 0)
+        self.folding = Folding(card, [self.plots, tools], lower)
+        head.addWidget(self.folding.button)
         main = _splitter("console", down, (card, 445), (self.tabs, 168))
         yield
         sides = _splitter("sides", across, (self.limits, 270), (main, 1000))
@@ -155,7 +164,7 @@ class RunView(QWidget):
         self.table.columns_changed.connect(self._make_room_for_data)
         self.table.edits.changed.connect(self._edits_changed)
         self.table.edits.said.connect(self.said)
-        for part in (self.table.view, self.filters):
+        for part in (self.table.view, self.filters, self.failures):
             part.asked.connect(lambda command: self.asked.emit(command, None))
         self.detail.closed.connect(self.table.view.clearSelection)
         self.timeline.canvas.picked.connect(lambda job: spawn(self.table.show_job(job)))

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from scheduler.api.selections import DataColumn
+from scheduler.api.selections import DataColumn, Ranges
 from scheduler.api.snapshots import RunState
 from scheduler.core.states import State as State
 from scheduler.model.arrays import Attempts
@@ -158,6 +158,8 @@ class Batch(msgspec.Struct, frozen=True):
     good: int
     spent_on_bad: float
     spent_on_good: float
+    jobs: Ranges
+    digest: str  # of its file as that was last read, or empty
 
 
 class Answer(msgspec.Struct, frozen=True):

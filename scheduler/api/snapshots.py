@@ -157,6 +157,8 @@ class RunSnapshot(msgspec.Struct, frozen=True, kw_only=True):
     lanes: list[LaneSnapshot]  # the first few, with those that need attention first
     lane_count: int
     has_prices: bool
+    has_recipe: bool = False  # for the rows of some table
+    has_files: bool = False  # from which some batch was read
     flagged: int  # answers that do not fit, or are empty, cut short, filtered or refused
     unfit: int  # those of them that were to fill columns
     columns: list[DataColumn]  # as the table shows them; none unless some input is a table

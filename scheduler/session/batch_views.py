@@ -8,7 +8,7 @@ import numpy as np
 
 from scheduler.api import answers, queries
 from scheduler.api.commands import AddJobs
-from scheduler.api.selections import Jobs
+from scheduler.api.selections import Jobs, Ranges
 from scheduler.core.states import ENDED, FAILED, RUNNING, SUCCEEDED, WAITING, State
 from scheduler.engine.reasons import describe_wait
 from scheduler.formats.escapes import as_text
@@ -70,6 +70,8 @@ def _described(run: Session, batch: StoredBatch) -> answers.Batch:
         good=int(np.count_nonzero(is_good)),
         spent_on_bad=float(spend.sum(where=is_bad, dtype=float)),
         spent_on_good=float(spend.sum(where=is_good, dtype=float)),
+        jobs=Ranges.of(jobs),
+        digest=source.digest,
     )
 
 

@@ -16,7 +16,7 @@ from scheduler.session.saved_runs import (
     status_of_saved,
 )
 from scheduler.session.table_rows import RowTable
-from scheduler.session.unfinished import Batch, batch_of, find_unfinished, resuming
+from scheduler.session.unfinished import Batch, batch_of, digest_of, find_unfinished, resuming
 from scheduler.store.file import is_run_file, remove_run
 
 __all__ = [
@@ -30,6 +30,7 @@ __all__ = [
     "check",
     "check_export",
     "compare",
+    "digest_of",
     "estimate",
     "export_run",
     "find_unfinished",

@@ -47,6 +47,7 @@ class Snapshots:
         is_moving = is_moving and not (run.prober.is_going_on or will_wait_for_a_person(run))
         seconds_left = self.forecaster.seconds_left() if is_moving else None
         settings, (flagged, unfit) = run.engine.settings, flagged_and_unfit(run)
+        columns, sources = self._columns.current(), run.recorder.recipes.sources.values()
         return RunSnapshot(
             serial=next(self._serials),
             title=run.title,
@@ -69,9 +70,11 @@ class Snapshots:
             limits=self.lanes.describe_run(found.status, now),
             lane_count=self.lanes.count,
             has_prices=any(rules.prices for rules in (settings, *settings.lanes.values())),
+            has_recipe=bool(columns) and any(source.recipe for source in sources),
+            has_files=any(source.path for source in sources),
             flagged=flagged,
             unfit=unfit,
-            columns=self._columns.current(),
+            columns=columns,
             schedule=schedule_in_words(run),
             next_undo=run.showable(run.undo_log.next_undo),
             next_redo=run.showable(run.undo_log.next_redo),

@@ -120,7 +120,7 @@ def test_inputs_and_answers_are_in_view_and_are_sorted_filtered_and_searched(in_
         assert titles(view) == ["Id", "State", *HEADER, "category", "score", "urgent", "Error"]
         await until(lambda: text(view, 0, "urgent") == "yes")
         assert grid.visualRect(index(view, 0, "Error")).center().x() < grid.viewport().width()
-        assert (text(view, 2, "State"), text(view, 0, "password")) == ("! unfit", "***")
+        assert (text(view, 2, "State"), text(view, 0, "password")) == ("! flagged", "***")
         header, point = on_header(view, "score")
         QTest.mouseClick(header, LEFT, pos=point)
         await shows(view, [4, 0, 1, 2, 3])
@@ -224,12 +224,14 @@ def test_a_row_is_edited_in_a_form_and_unfit_answers_are_asked_again(in_window, 
 
     async def scene(window):
         view = await with_rows(window, server)
-        assert "1 answer does not fit" in view.banner.text.text()
+        assert view.banner.text.text() == (
+            "4 answered, of which 1 is flagged: it does not fit the columns. 1 failed."
+        )
         await offered(window, "Export results…")
         await offered(window, "Retry the failures")
         press(view, 2, "Id")
         await until(lambda: "Why it does not fit" in view.detail.toPlainText())
-        assert view.detail.state.text() == "Unfit"
+        assert view.detail.state.text() == "Flagged"
         assert "Classify <sorry> -5" in view.detail.toPlainText()
         click(await offered(window, "Ask again…"))
         said = await answer(window, "Cancel")
