@@ -9,13 +9,16 @@ from typing import Protocol
 from PySide6.QtWidgets import QWidget
 
 from gui.app.batch_slot import BatchSlot
+from gui.batch.adding import with_progress
 from gui.batch.changing import ChangeRecipe
 from gui.batch.new_batch import NewBatch
 from gui.batch.page import BatchPage
-from gui.common.async_dialogs import spawn
+from gui.batch.repeats import rows_known_to
+from gui.common.async_dialogs import ask, spawn
 from gui.common.open_run import OpenRun, Role
 from gui.common.preferences import Preferences
 from scheduler.api import answers, commands, queries
+from scheduler.model.errors import InputError
 from scheduler.model.inputs import Input, ReadOptions
 from scheduler.session.offline import Batch
 
@@ -27,14 +30,20 @@ class Runs(Protocol):
     has_window: bool
 
     def adopt(self, run: OpenRun | None) -> None: ...
+    async def put_in_front(self, run: OpenRun) -> None: ...
     async def new_run(self) -> OpenRun: ...
     async def open(self, path: Path) -> None: ...
     async def close(self, *, asking: bool) -> bool: ...
     async def run_to_carry_on(self, batch: Batch, parent: QWidget) -> Path | None: ...
 
 
+def has_work(run: OpenRun) -> bool:
+    now = run.snapshot
+    return not run.is_gone and bool(now.counts.unfinished or now.load_test or now.exporting)
+
+
 class BatchOpening:
-    """With no run open, a page gets one of its own, which the window adopts if it gains jobs."""
+    """With no run open or a finished one, a page gets its own, which is kept if it gains jobs."""
 
     def __init__(self, runs: Runs, slot: BatchSlot, preferences: Preferences) -> None:
         self._runs, self._slot, self._preferences = runs, slot, preferences
@@ -46,9 +55,8 @@ class BatchOpening:
             if not isinstance(page := self._slot.page, NewBatch):
                 if not await self._slot.vacate():
                     return
-                run = self._runs.run or await self._runs.new_run()
-                page = NewBatch(run, self._preferences, partial(self._prefers_earlier, run))
-                await self._put_up(page, page.prepare())
+                other = self._run_with_a_choice()
+                page = await self._new_page(is_apart=other is not None and not has_work(other))
         if page is self._slot.page:
             self._slot.show()
             if is_checked:
@@ -62,31 +70,84 @@ class BatchOpening:
             if not (isinstance(page, ChangeRecipe) and page.batch.number == batch.number):
                 if not await self._slot.vacate():
                     return
+                if run is not self._runs.run:  # The tried rows of that page have taken its place.
+                    return
                 page = ChangeRecipe(run, self._preferences, batch)
                 await self._put_up(page, page.prepare(chosen))
         if page is self._slot.page:
             self._slot.show()
             page.take_the_keyboard()
 
+    def _run_with_a_choice(self) -> OpenRun | None:
+        """The open run, if a batch might as well go into another."""
+        run = self._runs.run
+        return run if run and run.role is Role.OWNER and run.snapshot.counts.total else None
+
+    async def _new_page(self, *, is_apart: bool, before: NewBatch | None = None) -> NewBatch:
+        run = self._runs.run
+        if run is None or is_apart:
+            run = await self._runs.new_run()
+        earlier = partial(self._prefers_earlier, run, before is not None)
+        page = NewBatch(run, self._preferences, earlier)
+        await self._put_up(page, page.prepare(before))
+        if page is self._slot.page and self._run_with_a_choice():
+            if is_apart:
+                page.frame.title.setText("New batch, in a new run")
+            text = "Add to the open run instead" if is_apart else "Make it a separate run"
+
+            async def move() -> None:
+                spawn(self._move(page, and_go_on=False))
+
+            page.offer_another_run(text, move)
+        return page
+
+    async def _move(self, page: NewBatch, *, and_go_on: bool) -> None:
+        """From its own run to the open one, or the other way."""
+        async with self._opening:
+            if page is not self._slot.page:
+                return
+            had_its_own = page.run is not self._runs.run
+            page.setEnabled(False)
+            try:
+                moved = await self._new_page(is_apart=not had_its_own, before=page)
+            finally:
+                if page is self._slot.page:
+                    page.setEnabled(True)
+            if moved is not self._slot.page:
+                return
+            moved.carry_on_from(page)
+            moved.take_the_keyboard()
+            if and_go_on:
+                moved.press_again(page)
+            if had_its_own:
+                await page.run.close()
+
     async def _put_up(self, page: BatchPage, preparing: Awaitable[None]) -> None:
         runs = self._runs
-        before = page.run if page.run is runs.run else None
+        before = runs.run
         page.end = partial(self._take_down, page)
         try:
             await self._slot.fill(page, preparing)
         finally:
             if not runs.has_window or runs.run is not before:  # while the page was being made
                 self._slot.clear()
-            if before is None and page is not self._slot.page:
+            if page.run is not before and page is not self._slot.page:
                 await page.run.close()
 
     async def _take_down(self, page: BatchPage, words: str) -> None:
         run = page.run
         is_kept = run is self._runs.run or run.snapshot.counts.total > 0
-        if is_kept and self._runs.run is None:
+        before = self._runs.run
+        if is_kept and before is not run and not (before and has_work(before)):
             await self._slot.get_console_ready(run)
         if is_kept and page is self._slot.page:
-            self._runs.adopt(run)
+            if run is self._runs.run:
+                self._runs.adopt(run)
+            else:
+                await self._runs.put_in_front(run)
+            await asyncio.sleep(0)
+        if page is self._slot.page:
+            self._slot.step_aside()
             await asyncio.sleep(0)
         if page is self._slot.page:
             self._slot.clear()
@@ -94,9 +155,32 @@ class BatchOpening:
             if not is_kept:
                 await run.close()
 
-    async def _prefers_earlier(self, run: OpenRun, batch: commands.AddJobs) -> bool:
-        if run.role is not Role.OWNER or (page := self._slot.page) is None:
+    async def _belongs_in_the_open_run(
+        self, page: NewBatch, batch: commands.AddJobs, was_chosen: bool
+    ) -> bool:
+        """There, the page warns of the rows that it has, and offers to send only the others."""
+        other = self._runs.run
+        if other is None or other is page.run:
             return False
+        if (found := await with_progress(page, other, rows_known_to(other, batch))) is None:
+            return False
+        if was_chosen or page.run.snapshot.counts.total:
+            title = f"The open run already has {found.changed + found.unchanged:,} of these rows"
+            text = "A separate run sends them again. That run can send only what is new or changed."
+            answers = ["Go on in that run", "Send them in a separate run", "Cancel"]
+            if (answer := await ask(page, title, text, answers)) == "Cancel":
+                raise InputError("nothing was added")
+            return answer == answers[0]
+        return True
+
+    async def _prefers_earlier(
+        self, run: OpenRun, was_chosen: bool, batch: commands.AddJobs
+    ) -> bool:
+        if run.role is not Role.OWNER or not isinstance(page := self._slot.page, NewBatch):
+            return False
+        if await self._belongs_in_the_open_run(page, batch, was_chosen):
+            spawn(self._move(page, and_go_on=True))
+            return True
         before = await run.query(queries.CurrentSettings())
         settings = before.changed(batch.settings, batch.options.recipe.settings_lane)
         path = await self._runs.run_to_carry_on(Batch(batch.inputs, batch.options, settings), page)
@@ -105,5 +189,10 @@ class BatchOpening:
         return path is not None
 
     async def _open_instead(self, path: Path) -> None:
-        await self._runs.close(asking=False)
+        page = self._slot.page
+        if page is not None and self._runs.run not in (None, page.run):  # which may be at work
+            self._slot.clear()
+            await page.run.close()
+        else:
+            await self._runs.close(asking=False)
         await self._runs.open(path)

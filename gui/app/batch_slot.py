@@ -30,6 +30,7 @@ class BatchSlot:
         return self.page is not None and self._pages.currentWidget() is self.page
 
     async def fill(self, page: BatchPage, preparing: Awaitable[None]) -> None:
+        """It takes the place of any page that is there."""
         self._pages.addWidget(page)
         try:
             await preparing
@@ -37,7 +38,12 @@ class BatchSlot:
             page.deleteLater()
             raise
         now = page.run.snapshot
-        self.page, self.is_beside_work = page, bool(now.counts.unfinished or now.load_test)
+        before, self.page = self.page, page
+        has_work = bool(now.counts.unfinished or now.load_test)
+        self.is_beside_work = has_work or (before is not None and self.is_beside_work)
+        if before is not None:
+            self.show()
+            self._remove(before)
         self._messages.clearMessage()
 
     def show(self) -> None:
@@ -55,11 +61,18 @@ class BatchSlot:
             await self.page.leave()
         return self.page is None
 
+    def step_aside(self) -> None:
+        if self.is_shown:
+            self._pages.setCurrentWidget(self._home())
+
     def clear(self) -> None:
         was_shown, page, self.page = self.is_shown, self.page, None
         if page is not None:
             if was_shown:  # first, since a field that loses the keyboard may start something
                 self._pages.setCurrentWidget(self._home())
-            page.stop()
-            self._pages.removeWidget(page)
-            page.deleteLater()
+            self._remove(page)
+
+    def _remove(self, page: BatchPage) -> None:
+        page.stop()
+        self._pages.removeWidget(page)
+        page.deleteLater()

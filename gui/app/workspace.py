@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 from PySide6.QtWidgets import QWidget
 
-from gui.app.batch_opening import BatchOpening
+from gui.app.batch_opening import BatchOpening, has_work
 from gui.app.batch_slot import BatchSlot
 from gui.app.closing import may_close
 from gui.app.desktop import raise_window_of
@@ -67,6 +67,15 @@ class Workspace:
             self._preferences.recent = list(paths)[:_RECENT_KEPT]
         self.run = run
         self._show_run(run)
+
+    async def put_in_front(self, run: OpenRun) -> None:
+        """In place of the open run, or in another window if that still has work."""
+        with self._with_room() as workspace:
+            before = workspace.run
+            workspace.adopt(run)
+        if before is not None and before is not run:
+            async with self._closing:
+                await asyncio.shield(before.close())
 
     async def new_run(self, title: str = "") -> OpenRun:
         """It is not adopted."""
@@ -173,7 +182,7 @@ class Workspace:
     async def run_to_carry_on(self, batch: Batch, parent: QWidget) -> Path | None:
         """An unfinished run of the input, if the operator prefers it to a new one."""
         earlier = await asyncio.to_thread(find_unfinished, batch)
-        if earlier is None or (self.any_run and earlier.path == self.any_run.snapshot.path):
+        if earlier is None or earlier.path in [run.snapshot.path for run in self._runs()]:
             return None
         text = f"{earlier.path}\n\nA new run sends every job again, the finished ones too."
         answers = ["Open that run", "Start a new run", "Cancel"]
@@ -184,30 +193,30 @@ class Workspace:
 
     async def close(self, *, asking: bool = True, verb: str = "close") -> bool:
         """False if the operator would rather go on. A run that is not the window's goes on."""
-        run = self.any_run
+        runs = self._runs()
         if asking and self._slot.page and not await self._slot.page.may_leave():
             return False
-        if (
-            asking
-            and run
-            and run.role is Role.OWNER
-            and not await may_close(self._window, run, verb)
-        ):
-            return False
+        for run in runs if asking else ():
+            if run.role is Role.OWNER and not await may_close(self._window, run, verb):
+                return False
         async with self._closing:  # Whoever is about to quit waits for a close under way.
-            if run is not None and run is self.any_run:
+            if any(run in runs for run in self._runs()):
+                runs = self._runs()
                 self._slot.clear()
                 self.adopt(None)
-                await run.close()
+                for run in runs:
+                    await run.close()
         return True
+
+    def _runs(self) -> list[OpenRun]:
+        """The open run, and the page's if that is another."""
+        page = self._slot.page
+        return list(dict.fromkeys(filter(None, (self.run, page.run if page else None))))
 
     def _with_room(self) -> AbstractContextManager["Workspace"]:
         """This one, unless its run still has work. The next then gets a window of its own."""
-        run = self.run
-        has_work = (
-            run and not run.is_gone and (run.snapshot.counts.unfinished or run.snapshot.load_test)
-        )
-        return self._in_a_new_window() if has_work else contextlib.nullcontext(self)
+        is_busy = self.run is not None and has_work(self.run)
+        return self._in_a_new_window() if is_busy else contextlib.nullcontext(self)
 
     async def _attached_to(self, path: Path) -> OpenRun:
         run = await OpenRun.of(await attach(path), Role.ATTACHED)

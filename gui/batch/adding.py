@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
-from typing import TypeVar
+from typing import Protocol, TypeVar, runtime_checkable
 
 from PySide6.QtWidgets import QProgressBar, QWidget
 from shiboken6 import isValid
@@ -14,11 +14,18 @@ from gui.common.widgets import column, label
 from gui.settings.keys import ask_for_keys
 from scheduler.api.control import Command, Receipt
 from scheduler.model.errors import BadRows, InputError, MissingSecrets, NeedsConsent
-from scheduler.model.inputs import ReadOptions
+from scheduler.model.inputs import ReadOptions, SavedRecipe
 from scheduler.model.wording import counted
 
 T = TypeVar("T")
 _PROGRESS_AFTER = 0.3
+
+
+@runtime_checkable
+class HasRecipe(Protocol):
+    """A parent that can say what a missing key is for."""
+
+    def recipe_in_hand(self) -> SavedRecipe | None: ...
 
 
 async def add_asking(
@@ -33,7 +40,7 @@ async def reading_asking(
     """It tries again whenever the operator gives what was lacking, and otherwise raises."""
     while True:
         try:
-            return await _with_progress(parent, run, read(options))
+            return await with_progress(parent, run, read(options))
         except NeedsConsent as error:
             examples = [example[:160] for example in error.examples[:12]]
             text = "\n".join([*examples, "\nAllow it only if you trust the file."])
@@ -42,7 +49,8 @@ async def reading_asking(
             options = replace(options)
             setattr(options, error.option.removeprefix("--").replace("-", "_"), True)
         except MissingSecrets as error:
-            if not await ask_for_keys(parent, run, error.names):
+            recipe = parent.recipe_in_hand() if isinstance(parent, HasRecipe) else None
+            if not await ask_for_keys(parent, run, error.names, recipe):
                 raise
         except BadRows as error:
             title, skip = counted(error.count, "bad row"), f"Add the other {error.good:,}"
@@ -67,7 +75,7 @@ class _Progress(FormDialog):
             self._bar.setValue(int(reading.fraction * 100))
 
 
-async def _with_progress(parent: QWidget, run: OpenRun, work: Awaitable[T]) -> T:
+async def with_progress(parent: QWidget, run: OpenRun, work: Awaitable[T]) -> T:
     dialog, adding = _Progress(parent, run), asyncio.ensure_future(work)
     dialog.rejected.connect(adding.cancel)
     try:

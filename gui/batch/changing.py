@@ -18,7 +18,7 @@ from scheduler.api import commands, queries
 from scheduler.api.answers import Batch
 from scheduler.api.control import Receipt
 from scheduler.model.errors import InputError
-from scheduler.model.inputs import Input, ReadOptions
+from scheduler.model.inputs import Input, ReadOptions, SavedRecipe
 from scheduler.model.wording import counted
 
 Redo = Literal["none", "bad", "all"]
@@ -32,6 +32,7 @@ class ChangeRecipe(BatchPage):
         self.batch = batch
         self._allows_outside_files = False
         self._as_it_was: object = None
+        self._began_with = batch.recipe.recipe if batch.recipe else None
         self._has_older_answers = False
 
     async def prepare(self, chosen: list[int]) -> None:
@@ -69,16 +70,18 @@ class ChangeRecipe(BatchPage):
     async def _look(self) -> None:
         batches = await self.run.query(queries.Batches())
         self.batch = next(each for each in batches if each.number == self.batch.number)
+        self.frame.show_doubts(list(filter(None, [self._sameness()])))
 
     async def _send(self, form: FormResult, lines: list[int]) -> Receipt:
         jobs = [self.trials.rows[line].job for line in lines]
         return replace(await self._change(form, "none", jobs), tried=jobs)
 
     async def _apply(self) -> None:
-        form = self._filled()
+        form = await self._ready_to_send()
         await self._look()
         receipt = await self._change(form, await self._which_to_redo(form), [])
-        await self.end(" ".join([f"{receipt.text}.", *receipt.notes[:1]]))
+        kept = await self.recipes.remember(self._saved(form), self._origin(), self._began_with)
+        await self.end(" ".join(filter(None, [f"{receipt.text}.", kept, *receipt.notes[:1]])))
 
     async def _which_to_redo(self, form: FormResult) -> Redo:
         batch = self.batch
@@ -92,9 +95,9 @@ class ChangeRecipe(BatchPage):
         if batch.good and (self._has_older_answers or request_of(form.saved) != self._as_it_was):
             ended, cost = batch.good + batch.bad, batch.spent_on_good + on_bad
             offers[f"Redo all {ended:,}"] = "all"
-            lines.append(
-                f"Redo all {ended:,}{_for(cost)}. Those that have this recipe's answer stay."
-            )
+            lines.append(f"Redo all {ended:,} finished rows{_for(cost)}.")
+            if self.trials.last or self._has_older_answers:
+                lines.append("A row is not sent again if this recipe has already answered it.")
         if not lines:
             return "none"
         if batch.waiting:
@@ -129,8 +132,8 @@ class ChangeRecipe(BatchPage):
             await self.end("")
 
     def _standing(self) -> tuple[str, bool]:
-        if self.form and not self.trials.last:
-            return "Change the recipe, and try it on a few rows before you apply it.", False
+        if self.form and not self.trials.last and not self.editor.trouble:
+            return f"Change the recipe, and try it before you apply it. {self._of_a_try()}", False
         return super()._standing()
 
     def _show_outlook(self) -> None:
@@ -140,6 +143,12 @@ class ChangeRecipe(BatchPage):
         self.footer.show_outlook(" · ".join([*parts, *bad]), None, None)
         is_going = batch.waiting and not self.run.snapshot.is_paused
         self.footer.limits.setText("The run goes on with the old recipe." if is_going else "")
+
+    def _row_count(self) -> int:
+        return self.batch.waiting + self.batch.bad + self.batch.good
+
+    def _saved(self, form: FormResult) -> SavedRecipe:
+        return replace(form.to_keep, sheet=self.batch.recipe.sheet if self.batch.recipe else None)
 
     def _origin(self) -> Input:
         return Input(self.batch.name, self.batch.path)

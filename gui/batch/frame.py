@@ -15,14 +15,15 @@ _FORM_WIDTH = 430
 class PageFrame:
     """A heading, the steps on the left, the rows on the right under two lines of news, a footer."""
 
-    def __init__(self, page: QWidget, title: str, try_button: QWidget) -> None:
+    def __init__(self, page: QWidget, title: str, try_button: QWidget, new_key: QWidget) -> None:
         self.status, self.doubts = label(wrap=True), label("", "warning", wrap=True)
         self.status.setAccessibleName("How the try went")
         self.doubts.hide()
-        self.heading = row(label(title, "heading"), spacing=16)
+        self.title = label(title, "heading")
+        self.heading = row(self.title, spacing=16)
         self.steps = column(margin=10, spacing=12)
         self.rows = QSplitter(Qt.Orientation.Vertical, childrenCollapsible=False)
-        trying = row(try_button, (self.status, 1), spacing=10)
+        trying = row(try_button, (self.status, 1), new_key, spacing=10)
         self.right = column(trying, self.doubts, (self.rows, 1), spacing=6)
         left = holding(column(Scrolling(self.steps), margin=2), "card")
         left.setMinimumWidth(_FORM_WIDTH)

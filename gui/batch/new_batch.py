@@ -1,6 +1,8 @@
 """The New batch page: data, what to do with each row, a few tries, and Start."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import replace
 
 import msgspec
@@ -11,10 +13,10 @@ from gui.batch.forms.editor import FormResult
 from gui.batch.page import BatchPage
 from gui.batch.requests_view import RequestsView, count_in, doubts_about
 from gui.batch.sending import EarlierCheck, Sending
-from gui.common.async_dialogs import sentence
+from gui.common.async_dialogs import ask, sentence
 from gui.common.open_run import OpenRun
 from gui.common.preferences import Preferences
-from gui.common.widgets import button
+from gui.common.widgets import button, chip
 from scheduler.api import commands
 from scheduler.api.control import Receipt
 from scheduler.formats.recipe_files import is_recipe_file
@@ -40,12 +42,16 @@ class NewBatch(BatchPage):
         self._told: object = None  # what the editor knows of the table
         self._sheets_asked: list[object] = []
         self._is_read = asyncio.Event()
+        self._move: Callable[[], Awaitable[None]] | None = None  # to the other run
+        self._has_data, self._pressed = True, ""
 
-    async def prepare(self) -> None:
-        self.data, self.requests = DataStep(), RequestsView()
+    async def prepare(self, before: "NewBatch | None" = None) -> None:
+        """`before` is this batch's page for another run, whose data step it takes over."""
+        self.data, self.requests = before.give_up_data() if before else DataStep(), RequestsView()
         self.data.folder = self._preferences.folder
         self.add_paused = button("Add paused", lambda: self.act(self._add_paused))
         self.start = button("Start", lambda: self.act(self._start), primary=True)
+        self.other_run = chip("", lambda: self.act(self._go_to_the_other_run), checkable=False)
         now = self.run.snapshot
         title = (
             f"New batch in “{now.title[:32]}”" if now.counts.total and now.title else "New batch"
@@ -57,7 +63,44 @@ class NewBatch(BatchPage):
         self.data.counted.connect(self._take_count)
         self.recipes.loaded.connect(self._take_recipe)
         self.run.changed.connect(self._name_the_buttons)
+        self.frame.heading.insertWidget(1, self.other_run)
+        self.other_run.hide()
         self._show_trials()
+
+    def offer_another_run(self, text: str, move: Callable[[], Awaitable[None]]) -> None:
+        self.other_run.setText(text.replace("&", "&&"))
+        self._move = move
+        self._name_the_buttons()
+
+    def give_up_data(self) -> DataStep:
+        self._has_data = False
+        self._looking.close()
+        self.data.changed.disconnect(self._take_data)
+        self.data.counted.disconnect(self._take_count)
+        self.grid.show_table(None)
+        return self.data
+
+    def carry_on_from(self, before: "NewBatch") -> None:
+        """With what the user has chosen or typed, but without the other run's own limits."""
+        self._offered, self.sending.was_checked = before._offered, before.sending.was_checked
+        self._sheets_asked = before._sheets_asked
+        self._meant = before._meant
+        self._take_data()
+        with suppress(ValueError):
+            form = before.editor.filled()
+            typed = {name: value for name, value in form.saved.limits.items() if value is not None}
+            limits = self.editor.limits.within_the_runs(typed)
+            saved = msgspec.structs.replace(before._saved(form), limits=limits)
+            self._sheets_asked.append((self.data.inputs(), saved.sheet))
+            self.recipes.carry_on_from(before.recipes, saved)
+            self.editor.take_typed_key(before.editor)
+            self.editor.limits.trial.setValue(before.editor.limits.trial.value())
+            self.editor.limits.asks.setChecked(before.editor.limits.asks.isChecked())
+
+    def press_again(self, before: "NewBatch") -> None:
+        """Whichever of Try, Start and Add paused was last pressed there."""
+        if before._pressed:
+            self.act(getattr(self, before._pressed))
 
     def offer(self, inputs: list[Input], options: ReadOptions) -> None:
         """Data, a recipe file, or both."""
@@ -85,7 +128,22 @@ class NewBatch(BatchPage):
     def stop(self) -> None:
         super().stop()
         self.run.changed.disconnect(self._name_the_buttons)
-        self.data.stop()
+        if self._has_data:
+            self.data.stop()
+
+    async def _go_to_the_other_run(self) -> None:
+        try:
+            self.editor.filled()
+        except ValueError as error:
+            title, answers = "Start the form afresh?", ["Keep editing", "Start afresh"]
+            text = f"Only a complete form can be taken along. {sentence(error)}."
+            if (
+                self.recipes.is_edited
+                and await ask(self, title, text, answers, escape=0) == answers[0]
+            ):
+                return
+        if self._move is not None:
+            await self._move()
 
     def _take_data(self) -> None:
         inputs, table = self.data.inputs(), self.data.table
@@ -144,7 +202,7 @@ class NewBatch(BatchPage):
                 "your data has changed on disk. It has been read again: look it over first"
             )
         await self._settled()  # Other data may have come while the disk was asked.
-        return self._filled()
+        return await super()._ready_to_send()
 
     async def _look(self) -> None:
         inputs, table, found = self.data.inputs(), self.data.table, Preview()
@@ -159,7 +217,7 @@ class NewBatch(BatchPage):
         self.found = found
         self.frame.rows.setVisible(not self._is_listed())
         self.requests.setVisible(self._is_listed())
-        self.frame.show_doubts(doubts_about(found) if self.form and table else [])
+        self.frame.show_doubts(doubts_about(found, self._sameness()) if self.form and table else [])
 
     def _is_listed(self) -> bool:
         """Whether its requests are shown in place of a grid."""
@@ -181,6 +239,7 @@ class NewBatch(BatchPage):
         return commands.AddJobs(inputs, options, saved.settings, form.keys, limits=saved.limits)
 
     async def _send(self, form: FormResult, lines: list[int]) -> Receipt:
+        self._pressed = "_try"
         return await self.sending.send(self._batch(form), lines)
 
     async def _start(self) -> None:
@@ -190,6 +249,7 @@ class NewBatch(BatchPage):
         await self._add(pause=True)
 
     async def _add(self, *, pause: bool) -> None:
+        self._pressed = "_add_paused" if pause else "_start"
         # Other jobs stay paused unless the button said otherwise.
         resumes = not pause and (self.start.text() == _RESUME or not self._others_wait())
         form, trial = await self._ready_to_send(), self.editor.trial_size()
@@ -250,6 +310,8 @@ class NewBatch(BatchPage):
             "Add, and pause the run" if others and not is_paused else "Add paused"
         )
         self.start.setText(_RESUME if others and is_paused else "Start")
+        # Rows that have been tried in this run would be paid for again in another.
+        self.other_run.setVisible(self._move is not None and not self.trials.rows)
 
     def _others_wait(self) -> bool:
         return self.run.snapshot.counts.waiting > self.trials.waiting
@@ -268,6 +330,9 @@ class NewBatch(BatchPage):
 
     def _saved(self, form: FormResult) -> SavedRecipe:
         return msgspec.structs.replace(form.to_keep, sheet=self._read[1])
+
+    def _row_count(self) -> int:
+        return self.data.table.count if self.data.table else self.found.good
 
     def _origin(self) -> Input:
         return next(iter(self.data.inputs()), Input("pasted text"))

@@ -7,10 +7,11 @@ from PySide6.QtWidgets import QPushButton, QWidget
 
 from gui.batch.footer import Footer
 from gui.batch.forms.editor import FormResult, RecipeEditor
-from gui.batch.forms.kinds import WHOLE
+from gui.batch.forms.kinds import COMMAND, HANDLER, MODEL, WHOLE
 from gui.batch.frame import PageFrame, put_in
 from gui.batch.grid import RowGrid
 from gui.batch.recipe_bar import RecipeBar
+from gui.batch.repeats import may_write, method_of, sameness
 from gui.batch.row_pane import RowPane
 from gui.batch.trials import FEW, Trials
 from gui.common.async_dialogs import ask, sentence, spawn
@@ -18,10 +19,12 @@ from gui.common.entries import Entry, EntryError
 from gui.common.fitting import leave_the_wheel_to_scroll
 from gui.common.open_run import Fetcher, OpenRun
 from gui.common.preferences import Preferences
-from gui.common.widgets import SingleClickButton, button
+from gui.common.widgets import SingleClickButton, button, restyle
+from gui.settings.keys import ask_for_keys
 from scheduler.api import queries
 from scheduler.api.commands import MOST_TRIED
 from scheduler.api.control import Receipt
+from scheduler.model.errors import InputError
 from scheduler.model.inputs import Input, ReadOptions, SavedRecipe
 from scheduler.model.settings import Settings
 from scheduler.model.wording import counted
@@ -48,6 +51,7 @@ class BatchPage(QWidget):
         self._looking = Fetcher(self._look_after_a_pause)
         self._pointed_at: int | None = None
         self._is_stopped = False
+        self._meant: object = None  # a request that the user wants although its rows are alike
 
     async def build(self, title: str, first_step: QWidget, *buttons: QPushButton) -> None:
         """In several turns of the loop, since a run may be going.
@@ -57,7 +61,9 @@ class BatchPage(QWidget):
         self.try_button = SingleClickButton(f"Try {FEW} rows", lambda: self.act(self._try))
         self.cancel = button("Cancel", lambda: self.act(self.leave))
         self.footer = Footer(self.cancel, *buttons)
-        self.frame = frame = PageFrame(self, title, self.try_button)
+        self.new_key = button("New key…", lambda: self.act(self._ask_for_a_key), primary=True)
+        self.frame = frame = PageFrame(self, title, self.try_button, self.new_key)
+        self.new_key.hide()
         await put_in(frame.steps, first_step)
         self.editor = RecipeEditor(self.run)
         await put_in(frame.steps, self.editor, 1)
@@ -87,6 +93,9 @@ class BatchPage(QWidget):
         """One at a time. What it refuses is said in the footer, and at its field."""
         if action not in self._acting and not self._is_stopped:
             self._acting[action] = spawn(self._act(action))
+
+    def recipe_in_hand(self) -> SavedRecipe | None:
+        return self.form.saved if self.form else None
 
     def refresh(self) -> None:
         self.footer.refuse("")
@@ -122,6 +131,9 @@ class BatchPage(QWidget):
     def _show_outlook(self) -> None:
         raise NotImplementedError
 
+    def _row_count(self) -> int:
+        raise NotImplementedError
+
     def _origin(self) -> Input:
         raise NotImplementedError
 
@@ -141,8 +153,9 @@ class BatchPage(QWidget):
             if not self._is_stopped:
                 self.footer.refuse(sentence(error))
                 if isinstance(error, EntryError):
-                    error.entry.flag(sentence(error.cause))
+                    restyle(error.entry.editor, "bad", True)  # The footer has the words.
                     error.entry.reveal()
+                self.frame.show_status(*self._standing())
         finally:
             del self._acting[action]
             if not self._is_stopped:
@@ -173,7 +186,26 @@ class BatchPage(QWidget):
 
     async def _ready_to_send(self) -> FormResult:
         """Raises ValueError unless what the page shows is what would be sent."""
-        return self._filled()
+        form = self._filled()
+        recipe = form.saved.recipe
+        asked = (recipe.url, method_of(recipe), doubt := self._sameness())
+        if doubt and may_write(recipe) and asked != self._meant:
+            text = f"{method_of(recipe)} {(recipe.url or '')[:200]}\n\nEven a try is real."
+            if await ask(self, doubt, text, ["Go back", "Send anyway"], escape=0) == "Go back":
+                raise InputError("nothing was sent")
+            self._meant = asked
+        return form
+
+    def _sameness(self) -> str:
+        return sameness(self.form.saved.recipe) if self.form and self._row_count() > 1 else ""
+
+    async def _ask_for_a_key(self) -> None:
+        """One that is typed in the form is changed there, or the next try would send it again."""
+        form = self._filled()
+        if names := self.editor.named_keys(form):
+            await ask_for_keys(self, self.run, names, form.saved)
+        else:
+            self.editor.point_at_the_key()
 
     async def _try(self) -> None:
         form = await self._ready_to_send()
@@ -225,13 +257,24 @@ class BatchPage(QWidget):
     def _show_trials(self) -> None:
         self.grid.show_answers(list(filter(None, map(self.trials.shown, self.trials.rows))))
         self.frame.show_status(*self._standing())
+        self.new_key.setVisible(self.trials.needs_a_key)
         self._show_current()
         self._show_outlook()
 
     def _standing(self) -> tuple[str, bool]:
         if self.trials.last:
             return self.trials.verdict()
-        return self._lacking or "See a few answers first. Tried rows count toward the run.", False
+        if self.editor.trouble:
+            return self.editor.trouble, True
+        if self._lacking:
+            return ("" if self._lacking == self.footer.problem.text() else self._lacking), False
+        return f"See a few answers first. {self._of_a_try()}", False
+
+    def _of_a_try(self) -> str:
+        if self.editor.kind == MODEL:
+            return "Tried rows count toward the run."
+        what = {COMMAND: "runs the command", HANDLER: "runs the code"}.get(self.editor.kind)
+        return f"A try is real: it {what or 'sends the requests'}."
 
     def _show_current(self) -> None:
         line, cells = self.grid.current() or (None, {})

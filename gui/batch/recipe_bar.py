@@ -11,7 +11,8 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QMenu, QWidget
 
 from gui.batch.forms.editor import RecipeEditor
-from gui.batch.recipe_memory import name_for, remember
+from gui.batch.recipe_memory import name_for, remember, with_schemes
+from gui.batch.repeats import method_of
 from gui.common.async_dialogs import FormDialog, ask, pick_files, sentence, shown, spawn
 from gui.common.entries import Entry, EntryError, entries
 from gui.common.preferences import Preferences
@@ -63,6 +64,12 @@ class RecipeBar(QWidget):
         """A run's own recipe, which is on no shelf."""
         self._use(saved, "")
         self._is_chosen = True
+
+    def carry_on_from(self, other: "RecipeBar", saved: SavedRecipe) -> None:
+        """What the same batch's page for another run had in its form."""
+        self._use(saved, other.name)
+        self.is_edited, self._is_chosen = other.is_edited, True
+        self._show()
 
     def open(self, path: Path) -> None:
         self._begin(self._open(path))
@@ -132,6 +139,7 @@ class RecipeBar(QWidget):
         title, answers = f"Replace the recipe “{name}”?", ["Cancel", "Replace"]
         if column_key(name) in others and await ask(self, title, "", answers, escape=0) == "Cancel":
             return
+        saved = await asyncio.to_thread(with_schemes, saved)
         await asyncio.to_thread(shelf.save_recipe, replace(saved, name=name))
         self._mark(name, is_replaceable=False)
         await self.list_the_shelf()
@@ -141,6 +149,7 @@ class RecipeBar(QWidget):
     async def save_to_a_file(self, saved: SavedRecipe, origin: Input) -> None:
         start = Path(self._preferences.folder) / f"{self.name or name_for(origin)}.toml"
         for path in await pick_files(self, "Save the recipe", str(start), _KINDS, save=True):
+            saved = await asyncio.to_thread(with_schemes, saved)
             text = recipe_text(replace(saved, name=self.name or path.stem))
             try:
                 await asyncio.to_thread(path.write_text, text, "utf-8")
@@ -149,12 +158,16 @@ class RecipeBar(QWidget):
             self.is_edited = False
             self._show(_saved_words(f"Saved as {path.name}.", saved))
 
-    async def remember(self, saved: SavedRecipe, origin: Input) -> str:
+    async def remember(
+        self, saved: SavedRecipe, origin: Input, instead_of: Recipe | None = None
+    ) -> str:
         """Gives a sentence on where it went, if it is new. A batch starts whether or not it can."""
         replaceable = self._preferences.remembered
         name = self.name if self.name and self.name not in replaceable else name_for(origin)
         try:
-            given = await asyncio.to_thread(remember, replace(saved, name=name), replaceable)
+            given = await asyncio.to_thread(
+                remember, replace(saved, name=name), replaceable, instead_of
+            )
         except ValueError as error:
             return f"{sentence(error)}."
         if given is not None:
@@ -252,9 +265,8 @@ class _Naming(FormDialog):
 
 
 def _only_asks(recipe: Recipe) -> bool:
-    method = (recipe.method or ("POST" if recipe.has_body else "GET")).upper()
     is_a_request = not (recipe.command or recipe.handler)
-    return recipe.model is not None or (is_a_request and method in ("GET", "HEAD"))
+    return recipe.model is not None or (is_a_request and method_of(recipe) in ("GET", "HEAD"))
 
 
 def _in_a_menu(name: str) -> str:

@@ -37,13 +37,14 @@ def count_in(found: Preview) -> str:
     return text if found.is_whole else f"{text} so far, and the file has more"
 
 
-def doubts_about(found: Preview) -> list[str]:
+def doubts_about(found: Preview, sameness: str) -> list[str]:
     """What to tell of rows of data before they are sent, the gravest first."""
     doubts = [sentence(found.error)] if found.error else []
+    doubts += filter(None, [sameness])
     if bad := found.problems.count:
         so_far = "" if found.is_whole else " so far"
         doubts.append(f"{counted(bad, 'bad row')}{so_far}. {''.join(found.problems.shown[:1])}")
     different = {(job.text, job.spec.content()) for job in found.jobs}
-    if found.recipe.is_set and len(different) == 1 < len(found.jobs):
+    if found.recipe.is_set and not sameness and len(different) == 1 < len(found.jobs):
         doubts.append("The first rows would all send the same thing: is a {{column}} missing?")
     return [*doubts, *found.notes]

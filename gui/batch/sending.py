@@ -75,7 +75,7 @@ class Sending:
     async def _cleared(self, batch: commands.AddJobs, *, is_a_try: bool) -> commands.AddJobs:
         if not self._had_jobs and batch.inputs != self.was_checked:
             if await self._prefers_earlier(batch):
-                raise InputError("the earlier run is opened instead")
+                raise InputError("it goes on in the earlier run")
             self.was_checked = batch.inputs
         if not self._run.snapshot.counts.total:
             return batch

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import re
 from collections.abc import Awaitable, Callable, Iterable
 
 import numpy as np
@@ -24,6 +25,8 @@ _LOOK_EVERY = 0.1
 _WAITING = (State.QUEUED, State.BACKOFF)
 _UNFINISHED = (*_WAITING, State.RUNNING)
 _DESTINATION = ("base_url", "provider", "handler", "save_to")
+_HELD = re.compile(r".+? is held: (.*)\. Its jobs wait until you resume\.", re.DOTALL)
+_REFUSED = "The server refuses the key"
 
 
 def request_of(saved: SavedRecipe) -> object:
@@ -59,6 +62,10 @@ class Trials(QObject):
     def waiting(self) -> int:
         return sum(row.state in _WAITING for row in self.rows.values())
 
+    @property
+    def needs_a_key(self) -> bool:
+        return any(row.waiting_for.startswith(_REFUSED) for row in self.rows.values())
+
     def forget(self) -> None:
         """For when the lines no longer mean the same rows."""
         self.withdraw()
@@ -86,7 +93,7 @@ class Trials(QObject):
     def take(self, rows: Iterable[BatchRow], batch: int, version: int, recipe: SavedRecipe) -> None:
         """Rows that the run already has, of a batch whose recipe is at this version."""
         self.batch = batch
-        for row in rows:
+        for row in map(_in_the_pages_terms, rows):
             self.rows[row.line] = row
             if row.answer is None or row.answer.version == version:
                 self._sent_with[row.line] = recipe
@@ -172,7 +179,7 @@ class Trials(QObject):
         good = sum(not row.flag for row in answered)
         text = f"{good} of {counted(len(rows), 'row')} succeeded."
         if answered and self.recipe and self.recipe.recipe.columns:
-            text = f"{good} of {counted(len(answered), 'answer')} fit the columns."
+            text = f"{good} of {counted(len(rows), 'answer')} fit the columns."
         if failed := [row for row in rows if row.state is not State.SUCCEEDED]:
             why = next((f": {r.answer.problem}" for r in failed if r.answer), ".")
             return f"{text if answered else ''} {len(failed)} failed{why}".strip(), True
@@ -214,9 +221,23 @@ class Trials(QObject):
                 self._read_into |= dict.fromkeys(page, columns)
 
     def _keep(self, rows: list[BatchRow]) -> None:
+        rows = list(map(_in_the_pages_terms, rows))
         if any(self.rows.get(row.line) != row for row in rows):
             self.rows |= {row.line: row for row in rows}
             self.changed.emit()
+
+
+def _in_the_pages_terms(row: BatchRow) -> BatchRow:
+    """The page shows no lanes, and has nothing to resume."""
+    if not (held := _HELD.match(row.waiting_for)):
+        return row
+    _, is_the_key, rest = held[1].partition("the server refuses its credentials")
+    why = (
+        f"{_REFUSED}{rest}."
+        if is_the_key
+        else f"Sending has stopped: {held[1]}. Try again when that is mended."
+    )
+    return replace(row, waiting_for=why)
 
 
 async def _withdraw(run: OpenRun, batch: int, jobs: list[int]) -> None:

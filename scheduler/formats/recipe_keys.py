@@ -22,10 +22,14 @@ def with_references(headers: Mapping[str, str], owner: str) -> dict[str, str]:
     kept = dict(headers)
     for name, value in headers.items():
         if _is_typed_key(name, value):
-            variable = re.sub(r"[^A-Z0-9]+", "_", f"{owner} {name}".upper()).strip("_")
             scheme = found[0] if (found := _SCHEME.match(value)) else ""
-            kept[name] = f"{scheme}${{{'KEY_' * variable[:1].isdigit()}{variable}}}"
+            kept[name] = scheme + reference_for(owner, name)
     return kept
+
+
+def reference_for(owner: str, header: str) -> str:
+    variable = re.sub(r"[^A-Z0-9]+", "_", f"{owner} {header}".upper()).strip("_")
+    return f"${{{'KEY_' * variable[:1].isdigit()}{variable}}}"
 
 
 def refuse_keys(layout: Layout) -> None:

@@ -27,6 +27,7 @@ from tests.support.batch_page import (
     items,
     leave_by,
     model,
+    moved,
     new_batch,
     prompts_in,
     shown_page,
@@ -189,7 +190,7 @@ def test_a_refused_key_is_said_and_never_saved(in_window, serve):
         page.editor.limits.edits["slots"].setText("1")
         await until(page.try_button.isEnabled)
         click(page.try_button)
-        await until(lambda: "refuses its credentials" in page.frame.status.text())
+        await until(lambda: "refuses the key" in page.frame.status.text())
         form.server.key.setText("good-key-123")
         assert "5 of 5" in await tried(page)
         click(page.recipes.save)
@@ -220,12 +221,16 @@ def test_leaving_asks_about_typed_work_and_keeps_the_tried_rows(in_window, serve
         await until(lambda: "keeps the 5 tried rows" in window.messages.currentMessage())
         assert window.view.isVisible() and window.view.run.snapshot.counts.succeeded == 5
         page = await calling(window, server)
-        assert "5 of 5" in await tried(page) and len(server.log) == 5
+        click(page.try_button)
+        page = await moved(window, page)
+        await until(lambda: "5 of 5" in page.frame.status.text())
+        assert len(server.log) == 5
         await finished(await leave_by(window, page.start))
         assert len(set(server.paths)) == len(server.log) == 12
         page = await calling(window, server, path="/b/{{sku}}")
         click(page.start)
         assert "already sent 12" in await answer(window, "Cancel")
+        page = await moved(window, page)
         await acted(page)
         click(page.try_button)
         assert "already has 12" in await answer(window, "Try them as another batch")

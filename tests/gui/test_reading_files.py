@@ -101,7 +101,7 @@ def test_jobs_that_upload_different_files_do_not_look_identical(in_window):
         await until(lambda: page.found.good == 2)
         assert not page.frame.doubts.isVisible()
         type_in(form.body, "a")
-        await until(lambda: "all send the same thing" in page.frame.doubts.text())
+        await until(lambda: "send the same request" in page.frame.doubts.text())
 
     in_window(scene)
 

@@ -129,7 +129,7 @@ def test_a_model_recipe_is_typed_with_the_keyboard_alone(editing, serve):
         form = editor.form
         choose(form.server.provider, "openai-compatible")
         form.server.address.setFocus()
-        keys(server.url, TAB)
+        keys(server.url, TAB, TAB)
         await until(lambda: form.model.currentText() == "small")
         keys(TAB, "Classify ")
         click(editor.inserts.chips["Subject"])
@@ -182,7 +182,7 @@ def test_a_key_goes_only_to_the_address_that_it_was_given_for(editing, serve):
 
     async def scene(editor, run):
         server = editor.form.server
-        assert (server.address.text(), server.found.text()) == (first.url, "✓ Key saved")
+        assert (server.address.text(), server.found.text()) == (first.url, "Key in memory")
         assert not server.key.isVisible()
         editor.show_recipe(local_model(first))
         batch = await try_row(editor, run)
@@ -200,7 +200,7 @@ def test_a_key_goes_only_to_the_address_that_it_was_given_for(editing, serve):
     assert [each.headers.get("authorization") for each in second.log] == [None, None]
 
 
-def test_a_list_that_fails_is_said_beside_the_box_and_what_is_typed_stays(editing, serve):
+def test_a_list_that_fails_is_said_and_what_is_typed_stays(editing, serve):
     replies = [Reply(500), Reply(200, {"data": [{"id": "a"}, {"id": "b"}]})]
     server = serve(lambda _: replies.pop(0))
 
@@ -208,7 +208,7 @@ def test_a_list_that_fails_is_said_beside_the_box_and_what_is_typed_stays(editin
         editor.show_recipe(local_model(server))
         box = editor.form.model
         box.showPopup()
-        await until(lambda: "could not be listed" in box.entry.help.text())
+        await until(lambda: "could not be listed" in editor.trouble)
         box.showPopup()
         await until(lambda: box.view().isVisible())
         box.hidePopup()

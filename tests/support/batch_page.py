@@ -114,6 +114,13 @@ async def calling(window, server, name="items.csv", path="/a/{{sku}}"):
     return page
 
 
+async def moved(window, page):
+    """The page that has taken this one's place, for another run."""
+    await until(lambda: window.batch.page not in (None, page) and window.batch.page.data.table)
+    await until(lambda: not window.workspace.pages._opening.locked())
+    return window.batch.page
+
+
 async def acted(page):
     """Once what was clicked has been done, or refused."""
     await asyncio.wait_for(asyncio.gather(*page._acting.values()), 40)

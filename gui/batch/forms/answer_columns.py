@@ -51,12 +51,12 @@ class AnswerColumns(QWidget):
         for _ in range(_BUILT_AT_ONCE):
             self._build()
 
-    def add_picked(self, path: str) -> None:
+    def add_picked(self, path: str, inputs: Sequence[str] = ()) -> None:
         """It is named after the field. One that is there already is only pointed out."""
         chosen = next((each for each in self.rows if each.path.text().strip() == path), None)
         if chosen is None:
             chosen = self.rows[-1]
-            chosen.show_column(AnswerColumn(self._name_for(path), path=path))
+            chosen.show_column(AnswerColumn(self._name_for(path, inputs), path=path))
         chosen.name.setFocus(Qt.FocusReason.TabFocusReason)
 
     def filled(self) -> list[AnswerColumn]:
@@ -70,11 +70,12 @@ class AnswerColumns(QWidget):
                     check_columns(columns[:number])
         return columns
 
-    def _name_for(self, path: str) -> str:
+    def _name_for(self, path: str, inputs: Sequence[str]) -> str:
         words = [step.strip() for step in parse_path(path) if isinstance(step, str)] or ["value"]
         words = ["".join(filter(str.isprintable, word))[: LONGEST_NAME // 3] for word in words]
-        taken = {name_key(name) for name in ("", *self.names())}
-        for name in (words[-1], " ".join(words[-2:])):
+        taken = {name_key(name) for name in ("", *self.names(), *inputs)}
+        is_an_input = name_key(words[-1]) in map(name_key, inputs)
+        for name in (f"reply {words[-1]}" if is_an_input else words[-1], " ".join(words[-2:])):
             if name_key(name) not in taken:
                 return name
         numbered = (f"{words[-1]} {number}".strip() for number in count(2))

@@ -6,7 +6,8 @@ from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
-from PySide6.QtCore import Signal
+from PySide6.QtCore import QRegularExpression, Signal
+from PySide6.QtGui import QTextCursor
 
 from gui.batch.forms import kinds
 from gui.batch.forms.base import Filled
@@ -56,6 +57,7 @@ class RecipeEditor(Steps):
         self._tasks: list[asyncio.Task[None]] = []
         self.kinds.chosen.connect(self._choose)
         self.form_changed.connect(self._take_form_edit)
+        self.troubled.connect(self.changed)
         self.prices.looked_up.connect(self.changed)
         self.prices.edited.connect(self._take_edit)
         for part in (self.options, self.columns, self.limits):
@@ -134,6 +136,32 @@ class RecipeEditor(Steps):
         saved = SavedRecipe(recipe=recipe, settings=settings, limits=changes)
         return FormResult(saved, keys, replace(saved, settings=kept, limits=limits))
 
+    @property
+    def trouble(self) -> str:
+        """Why the server did not list its models."""
+        return self.form.model.trouble if isinstance(self.form, ModelForm) else ""
+
+    def named_keys(self, result: FormResult) -> list[str]:
+        """Those that it sends and that are not typed in the form."""
+        names = key_names_in(result.saved.settings.get("headers") or {})
+        if not isinstance(form := self.form, ModelForm):
+            return names
+        own = form.server.chosen.key_name
+        return [] if form.server.key.text() else names or ([own] if own else [])
+
+    def point_at_the_key(self) -> None:
+        if isinstance(form := self.form, ModelForm):
+            form.server.ask_for_another_key()
+        elif isinstance(form, RequestForm | WholeRequests):
+            form.headers.setFocus()
+            form.headers.moveCursor(QTextCursor.MoveOperation.Start)
+            if form.headers.find(QRegularExpression(r"(?i)(?<=bearer |basic |key: |token: )\S+")):
+                form.headers.ensureCursorVisible()
+
+    def take_typed_key(self, other: "RecipeEditor") -> None:
+        if isinstance(self.form, ModelForm) and isinstance(other.form, ModelForm):
+            self.form.server.key.setText(other.form.server.key.text())
+
     def answer_names(self) -> list[str]:
         return [] if self.kind == WHOLE else self.columns.names()
 
@@ -142,7 +170,7 @@ class RecipeEditor(Steps):
 
     def add_picked_column(self, path: str) -> None:
         if self.kind != WHOLE:
-            self.columns.add_picked(path)
+            self.columns.add_picked(path, self._blanks.columns)
 
     def _request(self) -> Filled:
         filled = self.form.filled()

@@ -41,8 +41,11 @@ class LimitFields(QWidget):
         self._given: set[str] = set()  # A try may have put these in force.
         self._others: dict[str, Any] = {}  # a recipe's, which have no field
         rates, slots, budget, tokens = (Entry(edit) for edit in self.edits.values())
+        at_once = label("Slots")
+        for each in (at_once, self.edits["slots"]):
+            each.setToolTip("How many rows are worked on at the same time.")
         usual = row(
-            *(label("Rate"), (rates, 5), label("Slots"), (slots, 2), label("Budget"), (budget, 3)),
+            *(label("Rate"), (rates, 5), at_once, (slots, 2), label("Budget"), (budget, 3)),
             spacing=GAP,
         )
         asking = row(self.asks, self.trial, label("rows"), None, spacing=GAP)

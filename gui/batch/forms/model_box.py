@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 
-from PySide6.QtCore import Qt
+from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QComboBox, QCompleter
 
 from gui.common.async_dialogs import sentence, spawn
@@ -21,13 +21,15 @@ _LONGEST_NOTE = 200
 class ModelBox(QComboBox):
     """A list is asked for only after something that the user did, since the key goes with it."""
 
+    troubled = Signal()  # `trouble` is another. The page has more room for it than the form.
+
     def __init__(self, run: OpenRun, question: Callable[[], Models]) -> None:
         """`question` raises EntryError while the server is not known."""
         super().__init__()
         self._run, self._question = run, question
         self._asking: asyncio.Task[None] | None = None
         self._opens_when_listed = False
-        self._chosen_for_the_user = ""
+        self._chosen_for_the_user = self.trouble = ""
         self.edit = line("Model", _HINT)
         self.setAccessibleName("Model")
         self.setLineEdit(self.edit)
@@ -37,6 +39,7 @@ class ModelBox(QComboBox):
             completer.setFilterMode(Qt.MatchFlag.MatchContains)
         self.entry = Entry(self)
         self.edit.textChanged.connect(self.entry.unflag)
+        self.edit.textEdited.connect(lambda: self._say(""))
 
     def showPopup(self) -> None:
         if self.count():
@@ -73,7 +76,7 @@ class ModelBox(QComboBox):
             self._say(f"To list the models, {lacking}." if self._opens_when_listed else "")
             return
         except ValueError as error:
-            self._say(sentence(error)[:_LONGEST_NOTE])
+            self._say("", "No list: check the key and address", sentence(error)[:_LONGEST_NOTE])
             return
         self._say("" if names else "The server lists no models, so type the name.")
         self._list(names)
@@ -100,6 +103,9 @@ class ModelBox(QComboBox):
             edit.selectAll()
         edit.blockSignals(False)
 
-    def _say(self, note: str, hint: str = _HINT) -> None:
+    def _say(self, note: str, hint: str = _HINT, trouble: str = "") -> None:
+        if trouble != self.trouble:
+            self.trouble = trouble
+            self.troubled.emit()
         self.entry.explain(note)
         self.edit.setPlaceholderText(hint)

@@ -40,7 +40,7 @@ class ModelForm(RecipeForm):
         self._at_hand = at_hand
         self._shows_everything = self._list_was_open = False
         self.server, self.model = ServerFields(at_hand), ModelBox(run, self._question)
-        self.main = self.prompt = TemplateText("Prompt", blanks, _PROMPT_HINT, 3, code=False)
+        self.main = self.prompt = TemplateText("Prompt", blanks, _PROMPT_HINT, 2, code=False)
         self.system = TemplateText(
             "Instructions", blanks, "The system text, sent with each row", code=False
         )
@@ -55,8 +55,9 @@ class ModelForm(RecipeForm):
         self.in_prompt = QCheckBox("Ask for the columns in the prompt only")
         self.in_prompt.setToolTip("For a server that refuses a JSON schema.")
         self._rows = fields(
-            ("Provider", self.server.provider_row),
+            ("Provider", Entry(self.server.provider)),
             ("Address", self.server.address_entry),
+            ("Key", self.server.key_row),
             ("Model", self.model.entry),
         )
         rare = rare_fields(

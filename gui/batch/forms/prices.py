@@ -167,7 +167,7 @@ class PriceFields(QWidget):
         for part, is_wanted in ((self._tokens, has_tokens), (self._requests, asks or texts[EACH])):
             is_in_use = any(part.isAncestorOf(e) and e.hasFocus() for e in self.edits.values())
             part.setVisible(bool(is_wanted) or is_in_use)
-        text, is_a_warning, differs = self._remark(any(texts.values()))
+        text, is_a_warning, differs = self._remark()
         restyle(self.note, "role", "warning" if is_a_warning else "faint")
         self.note.setText(text)
         self.note.setVisible(bool(text))
@@ -187,7 +187,7 @@ class PriceFields(QWidget):
                 edit.setText(text)
         self._is_filling = False
 
-    def _remark(self, has_any: bool) -> tuple[str, bool, bool]:
+    def _remark(self) -> tuple[str, bool, bool]:
         """What to say, whether it is a warning, and whether the list says otherwise."""
         listed = self._listed
         if listed and self.are_listed:
@@ -200,10 +200,7 @@ class PriceFields(QWidget):
             given, taken = (show_field(f"prices.{INPUT}", price) for price in listed[:2])
             whose = "This run's prices" if self._own is None else "Your prices"
             return f"{whose}. Listed: {given} in, {taken} out.", self._own is None, True
-        if has_any or not self._has_budget or self._is_looking():
-            return "", False, False
-        what = "this model's prices" if self._priced else "a price"
-        return f"A budget needs {what}. Enter 0 for what is free.", True, False
+        return "", False, False
 
 
 def _amounts(prices: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """The forms for rows that become HTTP requests, and for files that hold their own."""
 
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -27,6 +28,7 @@ from scheduler.model.spec import check_header, origin_of
 
 _METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE", "HEAD")
 _BODY_KINDS = {"body": "Text", "upload": "A file", "form": "A form with files"}
+_JSON = re.compile(r'\s*(?:\[|\{\s*["}])')
 _MOST_NOTES = 4
 
 
@@ -60,11 +62,12 @@ class WholeRequests(RecipeForm):
 
     def __init__(self) -> None:
         super().__init__()
-        self.main = self.base_url = line("Base URL")
-        self.headers = text_area("Headers", lines=3)
+        self.main = self.base_url = line("Base URL", "Only if the jobs' URLs have no host")
+        self.headers = text_area("Headers", HEADERS_HELP, lines=3)
+        self.headers.setToolTip(tip(HEADERS_HELP))
         rows = fields(
-            ("Base URL", Entry(self.base_url, "Needed only if the URLs in the jobs have no host.")),
-            ("Headers", Entry(self.headers, HEADERS_HELP)),
+            ("Base URL", Entry(self.base_url)),
+            ("Headers", Entry(self.headers)),
         )
         lead = label("Each job is sent as the file has it.", "faint", wrap=True)
         self.lay_out(column(lead, rows, spacing=GAP))
@@ -141,6 +144,7 @@ class RequestForm(RecipeForm):
         )
         self.url.curl_pasted.connect(self.take_curl)
         self.body_kind.currentIndexChanged.connect(self._explain_body)
+        self.body.textChanged.connect(self._name_the_body)
         self._explain_body()
 
     def take_curl(self, text: str) -> None:
@@ -202,6 +206,10 @@ class RequestForm(RecipeForm):
         choose(self.body_kind, "upload" if recipe.upload else "form" if recipe.form else "body")
         self.body.setText(recipe.body or recipe.upload or "\n".join(recipe.form))
         self._content_type = None if content_type_in(recipe.headers, fixed) else recipe.content_type
+
+    def _name_the_body(self) -> None:
+        is_json = _JSON.match(self.body.text())
+        self.body_kind.setItemText(0, "JSON" if is_json else _BODY_KINDS["body"])
 
     def _explain_body(self) -> None:
         help = self._body_help[self.body_kind.currentData()]

@@ -9,11 +9,14 @@ from gui.batch.forms.base import ColumnBox, Filled, rare_fields, watch
 from gui.batch.forms.blanks import Blanks, TemplateLine
 from gui.common.async_dialogs import spawn
 from gui.common.entries import Entry, EntryError
-from gui.common.widgets import button, line, row
+from gui.common.widgets import button, line, row, tip
 from gui.settings.editors import browse_for_folder
 from scheduler.model.inputs import SavedRecipe
 
-_LANE_HELP = "Rows in one lane share its key and limits. Empty: one for each host or provider."
+_LANE_HELP = (
+    "A lane is a group of rows that share a key and limits, such as those of one region or "
+    "account. Leave it empty for one lane for each server."
+)
 
 
 class RowOptions(QWidget):
@@ -25,8 +28,8 @@ class RowOptions(QWidget):
         super().__init__()
         self.id_column = ColumnBox("Id column", blanks, "Automatic")
         self.priority_column = ColumnBox("Priority column", blanks, "Automatic")
-        self.lane = TemplateLine("Lane", blanks, "A name, or a {{column}}")
-        self.lane.setToolTip(_LANE_HELP)
+        self.lane = TemplateLine("Lane", blanks, "Rows that share a key and limits")
+        self.lane.setToolTip(tip(_LANE_HELP))
         self.save_to = line("Save replies in", "A folder")
         self.save_to.setToolTip("Each good reply becomes a file there.")
         self._likely_id: str | None = None

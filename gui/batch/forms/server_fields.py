@@ -1,5 +1,6 @@
 """Where a model is: its provider, address and key, and so which lane its rows belong in."""
 
+import os
 import re
 from collections.abc import Mapping
 from contextlib import suppress
@@ -9,10 +10,11 @@ from typing import Any, NamedTuple
 from PySide6.QtCore import QObject, Qt, Signal
 from PySide6.QtWidgets import QLineEdit
 
-from gui.batch.forms.base import needed, with_notes_below
+from gui.batch.forms.base import needed
 from gui.common.entries import Entry, blamed_on
-from gui.common.widgets import button, choice, choose, line, row, tip
+from gui.common.widgets import Elided, button, choice, choose, line, restyle, row, tip
 from gui.settings.keys import IN_MEMORY, where_a_key_goes
+from scheduler.model.key_names import TYPED_KEY
 from scheduler.model.settings import Settings
 from scheduler.model.spec import check_header, origin_of
 from scheduler.providers.presets import Provider, provider_presets
@@ -63,14 +65,14 @@ class ServerFields(QObject):
         self.provider = choice("Provider", titles)
         self.address, self.key = line("Address"), line("API key")
         self.key.setEchoMode(QLineEdit.EchoMode.Password)
-        self.found = button("", self._ask_for_another_key)
+        self.found = button("", self.ask_for_another_key)
         self.found.setProperty("role", "found")
         self.found.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         self._key_entry, self.address_entry = Entry(self.key), Entry(self.address)
         self._wants_another_key = False
         self._stated = ("", "")  # a recipe's reference to a key, and the address that it is for
-        among = row((Entry(self.provider), 7), (self._key_entry, 3), self.found, spacing=6)
-        self.provider_row = with_notes_below(among, self._key_entry)
+        self.kept = Elided("", "faint")
+        self.key_row = row((self._key_entry, 7), self.found, (self.kept, 3), spacing=6)
         self.provider.currentIndexChanged.connect(self._show_provider)
         for edit in (self.address, self.key):
             edit.textChanged.connect(self.show_key)
@@ -142,7 +144,13 @@ class ServerFields(QObject):
         shows_field = not is_at_hand or self._wants_another_key or bool(self.key.text())
         self._key_entry.setVisible(shows_field)
         self.found.setVisible(not shows_field)
-        self.found.setText("✓ Key saved" if stated else "✓ Key found")
+        names = _REFERENCE.findall(stated) if stated else [provider.key_name or ""]
+        lasts = all(
+            name in os.environ or (at_hand.has_keyring and not TYPED_KEY.match(f"${{{name}}}"))
+            for name in names
+        )
+        self.found.setText("✓ Key found" if lasts else "Key in memory")
+        restyle(self.found, "role", "found" if lasts else "")
         where = "This run has its key." if stated else f"It is the key in {provider.key_name}."
         self.found.setToolTip(tip(f"{where} Click to type another."))
         needs_one = provider.key_name or stated
@@ -152,7 +160,10 @@ class ServerFields(QObject):
         # Other lanes may use the key that was found, so that one is not replaced.
         if not provider.key_name or stated or (is_at_hand and at_hand.settings.lanes):
             kept = IN_MEMORY
-        self._key_entry.explain(kept if self.key.text() else "")
+        is_saved = at_hand.has_keyring and kept != IN_MEMORY if shows_field else lasts
+        is_said = self.key.text() if shows_field else not lasts
+        self.kept.setText(("For the keyring" if is_saved else "Until you quit") if is_said else "")
+        self.key.setAccessibleDescription(kept)
         self.key.setToolTip(tip(kept))
 
     def lane(self) -> str:
@@ -191,10 +202,11 @@ class ServerFields(QObject):
         self.address.setPlaceholderText(f"https://{host}" if host else "http://localhost:8000")
         self.show_key()
 
-    def _ask_for_another_key(self) -> None:
+    def ask_for_another_key(self) -> None:
         self._wants_another_key = True
         self.show_key()
         self.key.setFocus()
+        self.key.selectAll()
 
     def _finish_typing(self) -> None:
         if self.address.isModified() or self.key.isModified():

@@ -27,6 +27,7 @@ class Steps(QWidget):
     """What `RecipeEditor` looks like. `form` is that of the `kind` in view."""
 
     form_changed = Signal()
+    troubled = Signal()
     form: RecipeForm
 
     def __init__(self, run: OpenRun) -> None:
@@ -71,6 +72,7 @@ class Steps(QWidget):
         made: RecipeForm
         if kind == MODEL:
             made = ModelForm(self._run, self._blanks, self._at_hand)
+            made.model.troubled.connect(self.troubled)
         elif kind == REQUEST:
             made = RequestForm(self._blanks, lambda: bool(self._run.snapshot.counts.total))
         elif kind == COMMAND:
