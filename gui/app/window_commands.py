@@ -114,6 +114,7 @@ class WindowCommands:
 
 
 def _batch_in_hand(view: RunView, batches: list[answers.Batch]) -> answers.Batch:
-    """That of the selected row, or else the last."""
+    """That of the selected row, or else the last that has rows to mend, or else the last."""
     number = view.table.current_batch()
-    return next((each for each in batches if each.number == number), batches[-1])
+    chosen = [each for each in batches if each.number == number]
+    return (chosen or [each for each in batches if each.bad or each.waiting] or batches)[-1]

@@ -22,7 +22,7 @@ from scheduler.model.spec import origin_of
 from scheduler.providers.presets import provider_presets
 from scheduler.session.offline import keyring_backend
 
-IN_MEMORY = "It stays in memory until you quit."
+IN_MEMORY = "It stays in memory while this run is open."
 _NO_KEYS = "This run uses no keys. To give one, add it under Headers in a lane's settings."
 
 
@@ -34,7 +34,7 @@ def where_a_key_goes(has_keyring: bool) -> str:
     """For a key with a name of its own. One that was typed into a setting is never saved."""
     if has_keyring:
         return "It is saved in this machine's keyring."
-    return "This machine has no keyring, so it stays in memory until you quit."
+    return "This machine has no keyring, so it stays in memory while this run is open."
 
 
 class Use(NamedTuple):

@@ -77,6 +77,27 @@ def test_after_a_finished_run_other_rows_get_a_new_one_and_known_rows_do_not(in_
     assert sorted(server.paths) == ["/a/1", "/a/2", "/a/3", "/a/4", "/c/x", "/c/y"]
 
 
+@pytest.mark.parametrize("kind", ["model", "request"])
+def test_a_corrected_file_goes_on_with_the_runs_own_key(in_window, serve, kind):
+    server = serve(model)
+
+    async def scene(window):
+        page = await calling(window, server, items(count=3))
+        page.editor.form.headers.setText("Authorization: Bearer good-key-123")
+        if kind == "model":
+            ask_a_model(page, server.url, "{{title}}", key="good-key-123")
+        await finished(await leave_by(window, page.start))
+        page = await new_batch(window, items("corrected.csv", 4))
+        await until(lambda: page.recipes.filled_in and page.form)
+        click(page.start)
+        page = await moved(window, page)
+        assert "already sent 3" in await answer(window, "Send the 1 new and changed")
+        await until(lambda: window.view.run.snapshot.counts.succeeded == 4)
+
+    in_window(scene)
+    assert [each.headers["authorization"] for each in server.log] == ["Bearer good-key-123"] * 4
+
+
 def test_a_separate_run_beside_one_with_work_gets_a_window(in_window, server):
     async def scene(window):
         view = await load(window, [f"{server.url}/old"] * 2)

@@ -103,6 +103,7 @@ class RecipeEditor(Steps):
 
     def show_recipe(self, saved: SavedRecipe) -> None:
         """An empty one clears the form."""
+        saved = self._lanes.with_the_runs_keys(saved)
         with self._quietly():
             self._shown, self._chosen = saved, kinds.kind_of(saved.recipe)
             self._is_overruled = self._holds_requests and not self._chosen

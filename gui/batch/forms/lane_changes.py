@@ -7,7 +7,11 @@ from typing import Any
 import msgspec
 
 from gui.batch.forms.server_fields import AtHand, is_same_origin
+from scheduler.formats.recipe_keys import reference_for
+from scheduler.formats.recipe_trust import address_of
 from scheduler.model.credentials import is_credential
+from scheduler.model.inputs import SavedRecipe
+from scheduler.model.key_names import TYPED_KEY
 from scheduler.model.settings import rules_of
 
 
@@ -26,6 +30,22 @@ class LaneChanges:
     def may_be_priced(self, lane: str | None) -> bool:
         """A job with no lane of its own may belong to one of the run's."""
         return lane is None and any(each.prices for each in self._at_hand.settings.lanes.values())
+
+    def with_the_runs_keys(self, saved: SavedRecipe) -> SavedRecipe:
+        """A name that was made up for a typed key means the one that the run has for that place."""
+        lane = self._at_hand.settings.lanes.get(saved.recipe.settings_lane or "")
+        if lane is None or (address := address_of(saved)) is None:
+            return saved
+        is_there = is_same_origin(lane.base_url, saved.settings.get("base_url"))
+        if not (is_there or saved.recipe.lane == address.authority):
+            return saved
+        headers = dict(saved.settings.get("headers") or {})
+        for name, own in lane.headers.items():
+            is_made_up = (headers.get(name) or "").endswith(reference_for(address.host, name))
+            if is_made_up and TYPED_KEY.fullmatch(own):
+                headers[name] = own
+        settings = saved.settings | ({"headers": headers} if headers else {})
+        return msgspec.structs.replace(saved, settings=settings)
 
     def changes(
         self, lane: str | None, stated: Mapping[str, Any], shown: Mapping[str, Any]

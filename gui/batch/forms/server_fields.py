@@ -162,7 +162,7 @@ class ServerFields(QObject):
             kept = IN_MEMORY
         is_saved = at_hand.has_keyring and kept != IN_MEMORY if shows_field else lasts
         is_said = self.key.text() if shows_field else not lasts
-        self.kept.setText(("For the keyring" if is_saved else "Until you quit") if is_said else "")
+        self.kept.setText(("For the keyring" if is_saved else "For this run") if is_said else "")
         self.key.setAccessibleDescription(kept)
         self.key.setToolTip(tip(kept))
 
