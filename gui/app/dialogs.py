@@ -66,7 +66,7 @@ def about(parent: QWidget, keyring: str | None) -> FormDialog:
     )
     picture.setPixmap(app_picture(64))
     facts = f"Runs: {user_folder('runs')}\nLog: {log_path()}\n"
-    facts += f"Keyring: {keyring or 'none, so keys stay in memory until you quit'}"
+    facts += f"Keyring: {keyring or 'none, so a key stays in memory until its run is closed'}"
     texts = sorted(
         files("resources").joinpath("licences").iterdir(),
         key=lambda f: (f.name != "NOTICE.txt", f.name),

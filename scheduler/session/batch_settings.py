@@ -126,5 +126,5 @@ async def save_keys(run: Session, names: Iterable[str], *, remember: bool = True
         if may_save and await asyncio.to_thread(secrets.save, name):
             text = f"The key {name} is saved in the system keyring"
         else:
-            text = f"The key {name} is in no keyring: it stays in memory until you quit"
+            text = f"The key {name} is in no keyring: it stays in memory until the run is closed"
         run.engine.note("system", text)
