@@ -43,15 +43,20 @@ _MOST_SHOWN = 200_000
 _BATCHES_COMPARED = 8
 
 
-def batches(run: Session) -> list[answers.Batch]:
-    return [_described(run, batch) for batch in run.recorder.recipes.batches.values()]
+async def batches(run: Session) -> list[answers.Batch]:
+    slices = Slices()
+    return [
+        await _described(run, each, slices) for each in [*run.recorder.recipes.batches.values()]
+    ]
 
 
-def _described(run: Session, batch: StoredBatch) -> answers.Batch:
+async def _described(run: Session, batch: StoredBatch, slices: Slices) -> answers.Batch:
     jobs, facts, source = jobs_of(run, batch), run.recorder.facts, batch.current
+    await slices.give_way()
     states, spend = values_of(run.engine.core.jobs.state, jobs), values_of(facts.spend, jobs)
     is_bad = (states == FAILED) | (values_of(facts.flagged, jobs) > 0)
     is_good = (states == SUCCEEDED) & ~is_bad
+    await slices.give_way()
     saved = None
     if recipe := batch.recipe:
         settings = run.engine.settings
@@ -88,10 +93,10 @@ def cost_of(run: Session, jobs: Jobs) -> answers.Outlay:
 
 
 async def batch_rows(run: Session, query: queries.BatchRows) -> list[answers.BatchRow]:
+    found, slices = [], Slices()
     jobs, lines = jobs_of(run, batch_numbered(run, query.batch)), set(query.lines)
     if query.jobs:
         jobs = np.array(query.jobs, np.int32)[np.isin(query.jobs, jobs)]
-    found, slices = [], Slices()
     await run.record()
     for row, _ in rows_of(run.file, jobs if lines else jobs[: queries.PAGE_SIZE]):
         if not lines or row.line in lines:

@@ -71,7 +71,7 @@ class Queries:
                 return editing.job_text(run, job)
 
             case queries.Batches():
-                return batch_views.batches(run)
+                return await batch_views.batches(run)
             case queries.BatchRows():
                 return await batch_views.batch_rows(run, query)
             case queries.CompareRows(batch):

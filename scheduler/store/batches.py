@@ -12,7 +12,7 @@ from scheduler.model.inputs import Recipe
 from scheduler.store.file import RunFile
 from scheduler.store.schema import COMMITTED, JobRow, SourceRow
 
-_CHUNK = 200
+_CHUNK = 24  # Each row must win the GIL back from the writer, which can take a millisecond.
 
 
 class StoredBatch(NamedTuple):
