@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO
 
 import msgspec
 import numpy as np
@@ -150,7 +150,7 @@ class WorkbookExport:
 class _StoredCells:
     """How workbooks store the cells of some jobs. It is on disk, as they may come in any order."""
 
-    def __init__(self, spool: BinaryIO, jobs: Jobs) -> None:
+    def __init__(self, spool: IO[bytes], jobs: Jobs) -> None:
         self._spool, self._jobs = spool, jobs
         self._offsets = np.full(jobs.max(initial=0) + 1, -1, np.int64)
         self._books: list[Original] = []
