@@ -4,6 +4,7 @@ from collections import Counter
 from pathlib import Path
 
 import openpyxl
+import pytest
 from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QFileDialog, QPushButton, QTreeView
@@ -35,6 +36,7 @@ from tests.support.batch_page import (
     tried,
 )
 from tests.support.forms import choose_file
+from tests.support.programs import ROOT
 from tests.support.server import Reply, free_port
 from tests.support.window import (
     CTRL,
@@ -49,6 +51,8 @@ from tests.support.window import (
     pick_from_menu,
     until,
 )
+
+SAMPLE = ROOT.parent / "shared" / "inputs" / "tickets.xlsx"
 
 
 async def open_by_hand(window, hand, path):
@@ -75,9 +79,16 @@ async def export_by_hand(window, hand):
     return [dict(zip(header, row, strict=True)) for row in rows]
 
 
-def test_a_workbook_gets_three_columns_in_14_clicks_and_the_next_in_4(in_window, serve):
+@pytest.mark.parametrize("is_the_sample", [False, True])
+def test_a_workbook_gets_three_columns_in_14_clicks_and_the_next_in_4(
+    in_window, serve, is_the_sample
+):
     server = serve(model)
     today, tomorrow = tickets("tickets.xlsx", 300), tickets("tuesday.xlsx", 20, first=2001)
+    if is_the_sample:
+        if not SAMPLE.exists():
+            pytest.skip("the sample is not there")
+        today.write_bytes(SAMPLE.read_bytes())
 
     async def first_day(window):
         page = await open_by_hand(window, hand := Hand(), today.absolute())
@@ -110,7 +121,7 @@ def test_a_workbook_gets_three_columns_in_14_clicks_and_the_next_in_4(in_window,
         await until(lambda: "The recipe has changed" in page.frame.status.text())
         assert page.footer.outlook.text().startswith("300 rows to go")
         assert "5 of 5 answers fit the columns" in await tried(page, hand.click)
-        page.grid.select_line(4)
+        page.grid.select_line(2 if is_the_sample else 4)
         assert (
             "Sorry, I cannot" in page.pane.earlier.toPlainText() and page.pane.earlier.isVisible()
         )
@@ -123,7 +134,8 @@ def test_a_workbook_gets_three_columns_in_14_clicks_and_the_next_in_4(in_window,
             r["category"] and r["urgency"] and r["summary"] for r in rows
         )
         final = Counter(prompt for prompt in prompts_in(server) if "greeting" in prompt)
-        assert (len(final), max(final.values()), len(prompts_in(server))) == (300, 1, 305)
+        alike = Counter((row["Subject"], row["Body"]) for row in rows)
+        assert sorted(final.values()) == sorted(alike.values()) and len(prompts_in(server)) == 305
 
     async def next_day(window):
         page = await open_by_hand(window, hand := Hand(), tomorrow.absolute())

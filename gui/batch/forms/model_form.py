@@ -40,7 +40,7 @@ class ModelForm(RecipeForm):
         self._at_hand = at_hand
         self._shows_everything = self._list_was_open = False
         self.server, self.model = ServerFields(at_hand), ModelBox(run, self._question)
-        self.main = self.prompt = TemplateText("Prompt", blanks, _PROMPT_HINT, 2, code=False)
+        self.main = self.prompt = TemplateText("Prompt", blanks, _PROMPT_HINT, 4, code=False)
         self.system = TemplateText(
             "Instructions", blanks, "The system text, sent with each row", code=False
         )
