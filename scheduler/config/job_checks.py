@@ -10,12 +10,12 @@ import msgspec
 from scheduler.config.job_ids import RepeatedId, UsedIds
 from scheduler.config.routing import Router
 from scheduler.core.tokens import JobSize
+from scheduler.formats.cells import cells_of
 from scheduler.formats.neighbours import find_uploads
 from scheduler.formats.source import BadRow, ParsedJob, Source
 from scheduler.formats.template import Template
 from scheduler.model.errors import PROBLEMS_SHOWN, BadRows, InputError, NeedsConsent
 from scheduler.model.inputs import Input, ReadOptions, Recipe
-from scheduler.model.json_fields import json_or_none
 from scheduler.model.spec import JobSpec
 from scheduler.store.parts import Identity, identity
 
@@ -168,8 +168,7 @@ class JobChecker:
 
 
 def _lane_of(item: ParsedJob, template: Template) -> str | None:
-    row = json_or_none(item.cells.encode() or bytes(item.spec.meta))
-    return template.apply(row if isinstance(row, dict) else {}).lane
+    return template.apply(cells_of(item.spec, item.cells)).lane
 
 
 def _refuse_repeated_files(inputs: Sequence[Input]) -> None:

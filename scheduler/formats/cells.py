@@ -3,6 +3,9 @@
 import re
 from typing import Any
 
+from scheduler.model.json_fields import json_or_none
+from scheduler.model.spec import JobSpec
+
 
 class SheetCell(str):
     """The text that a spreadsheet shows in a cell, where that is not all that the cell holds."""
@@ -12,6 +15,12 @@ class SheetCell(str):
     iso: str | None = None  # a date or a time in ISO form, where its format shows it otherwise
     error: str | None = None  # why no job may use it, as a clause to follow "its 'name' cell"
     link_error: str | None = None  # likewise, why it is a link that gives no URL
+
+
+def cells_of(spec: JobSpec, cells: str) -> dict[str, Any]:
+    """A job's row. `cells` is that of its `JobRow` or `ParsedJob`."""
+    found = json_or_none(cells.encode() or bytes(spec.meta))
+    return found if isinstance(found, dict) else {}
 
 
 def shown(cell: Any, column: str) -> Any:

@@ -36,10 +36,6 @@ def what_it_does(saved: SavedRecipe) -> list[str]:
     return [deed.text for deed in deeds_of(saved)]
 
 
-def needs_consent(saved: SavedRecipe) -> bool:
-    return any(deed.risk for deed in deeds_of(saved))
-
-
 def deeds_of(saved: SavedRecipe) -> list[Deed]:
     """Each is one line, in which nothing can hide or pass for another line."""
     return [Deed(one_line(text), risk) for text, risk in _deeds(saved)]

@@ -7,12 +7,12 @@ a prefix that says what it is: `result_id`, `answer_state`, `picked_status`.
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
+from scheduler.formats.cells import cells_of
 from scheduler.formats.escapes import as_text
 from scheduler.formats.result_lines import result_fields
 from scheduler.formats.result_picks import Picks
 from scheduler.formats.template import column_key
 from scheduler.model.credentials import is_credential_column
-from scheduler.model.json_fields import json_or_none
 from scheduler.model.masking import MASK, Masker
 from scheduler.model.spec import decode_spec
 from scheduler.store.results import Features, Result
@@ -132,8 +132,7 @@ class Layout:
     def cells_of(self, result: Result) -> dict[str, Any]:
         """Its row as it was given, or else its request. Nothing is masked yet."""
         spec = decode_spec(result.spec)
-        found = json_or_none(result.cells.encode() or bytes(spec.meta))
-        cells = found if isinstance(found, dict) else {}
+        cells = cells_of(spec, result.cells)
         if "request" in self.inputs and "request" not in cells:
             words = spec.command and spec.with_secrets(self._masker).words(spec.command)
             cells["request"] = " ".join(words) if words else spec.summary()

@@ -11,6 +11,7 @@ from scheduler.api.commands import AddJobs
 from scheduler.api.selections import Jobs, Ranges
 from scheduler.core.states import ENDED, FAILED, RUNNING, SUCCEEDED, WAITING, State
 from scheduler.engine.reasons import describe_wait
+from scheduler.formats.cells import cells_of
 from scheduler.formats.escapes import as_text
 from scheduler.model.columns import AnswerColumn, Cell
 from scheduler.model.credentials import is_credential_column
@@ -28,7 +29,6 @@ from scheduler.session.batches import batch_numbered
 from scheduler.session.columns import values_of
 from scheduler.session.intake import Intake
 from scheduler.session.rereading import options_for
-from scheduler.session.row_matching import cells_of
 from scheduler.session.session import Session
 from scheduler.session.slices import Slices
 from scheduler.session.updating import Updating, jobs_of

@@ -5,6 +5,7 @@ import msgspec
 from scheduler.api.commands import EditCells, EditJob
 from scheduler.api.control import Receipt
 from scheduler.core.states import RUNNING, SUCCEEDED
+from scheduler.formats.cells import cells_of
 from scheduler.formats.escapes import as_text
 from scheduler.formats.tables import request_of_row
 from scheduler.formats.template import column_key
@@ -17,7 +18,7 @@ from scheduler.model.spec import JobSpec, decode_spec, encode_spec
 from scheduler.session.actions import Operator
 from scheduler.session.recipe_changes import Remaker
 from scheduler.session.row_changes import RowChange, RowChanger, send_again
-from scheduler.session.row_matching import Cells, cells_of, request_of
+from scheduler.session.row_matching import Cells, request_of
 from scheduler.session.session import Session
 from scheduler.store.schema import JobRow, as_json
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from scheduler.api.selections import DataColumn
 from scheduler.core.states import BACKOFF, FAILED, SUCCEEDED, UNKNOWN
+from scheduler.formats.cells import cells_of
 from scheduler.formats.escapes import as_text
 from scheduler.formats.result_columns import without_credentials
 from scheduler.model.credentials import is_credential_column
@@ -13,7 +14,6 @@ from scheduler.model.json_fields import json_or_none
 from scheduler.model.masking import MASK
 from scheduler.model.spec import decode_spec
 from scheduler.session.data_columns import gets_columns, is_table
-from scheduler.session.row_matching import cells_of
 from scheduler.session.session import Session
 from scheduler.session.slices import Slices
 from scheduler.store.cells import FLAGS, MOST_READ, plain_answer

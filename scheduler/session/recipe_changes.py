@@ -11,6 +11,7 @@ from scheduler.api.commands import ChangeRecipe
 from scheduler.api.control import Receipt
 from scheduler.config.routing import Router
 from scheduler.core.states import CANCELLED, ENDED, FAILED, RUNNING, SUCCEEDED, UNKNOWN
+from scheduler.formats.cells import cells_of
 from scheduler.formats.template import Template
 from scheduler.model.errors import InputError, NeedsConsent
 from scheduler.model.inputs import Input, ReadOptions, Recipe
@@ -22,7 +23,7 @@ from scheduler.session.batches import batch_numbered
 from scheduler.session.columns import values_of
 from scheduler.session.recipes import request_part
 from scheduler.session.row_changes import RowChange, change_awaiting
-from scheduler.session.row_matching import Cells, cells_of, request_of
+from scheduler.session.row_matching import Cells, request_of
 from scheduler.session.session import Session
 from scheduler.session.slices import Slices, uncancelled
 from scheduler.session.staged_changes import StagedChanges

@@ -8,10 +8,11 @@ from typing import Literal
 import msgspec
 
 from scheduler.core.states import CANCELLED, RUNNING, SUCCEEDED, UNKNOWN
+from scheduler.formats.cells import cells_of
 from scheduler.model.spec import JobSpec, decode_spec, encode_spec
 from scheduler.model.work import work_for
 from scheduler.session.actions import Operator
-from scheduler.session.row_matching import Cells, cells_of
+from scheduler.session.row_matching import Cells
 from scheduler.session.session import Session
 from scheduler.session.slices import Slices
 from scheduler.store.schema import EditRow, JobRow, as_json, job_size_text

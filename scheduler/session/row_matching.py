@@ -25,6 +25,7 @@ import msgspec
 import numpy as np
 
 from scheduler.config.job_checks import MOST_PUT_OFF
+from scheduler.formats.cells import cells_of
 from scheduler.formats.escapes import as_text
 from scheduler.formats.reading import open_source
 from scheduler.formats.source import ParsedJob
@@ -32,7 +33,6 @@ from scheduler.formats.template import Template, column_key
 from scheduler.formats.text import named_errors
 from scheduler.model.credentials import is_credential_column
 from scheduler.model.inputs import Input, ReadOptions, Recipe
-from scheduler.model.json_fields import json_or_none
 from scheduler.model.spec import JobSpec, decode_spec
 from scheduler.session.rereading import Spelling, looks_alike, plain_number
 from scheduler.store.batches import StoredBatch, jobs_of_batch, recipe_of, rows_of
@@ -49,12 +49,6 @@ _sent_fields = attrgetter(
     *("url", "headers", "omit_headers", "body", "body_base64", "body_file", "multipart"),
     *("command", "cwd", "env"),
 )
-
-
-def cells_of(spec: JobSpec, cells: str) -> Cells:
-    """A job's row. `cells` is that of its `JobRow` or `ParsedJob`."""
-    found = json_or_none(cells.encode() or bytes(spec.meta))
-    return found if isinstance(found, dict) else {}
 
 
 def request_of(spec: JobSpec) -> bytes:

@@ -16,6 +16,7 @@ from scheduler.config.job_checks import CheckedJob
 from scheduler.config.job_ids import UsedIds
 from scheduler.config.routing import Router
 from scheduler.core.states import CANCELLED, FAILED, SUCCEEDED, UNUSED
+from scheduler.formats.cells import cells_of
 from scheduler.formats.escapes import as_text
 from scheduler.formats.result_columns import exported_ids
 from scheduler.formats.source import ParsedJob, Source
@@ -31,7 +32,7 @@ from scheduler.session.rereading import (
     id_before_export,
 )
 from scheduler.session.row_changes import RowChange
-from scheduler.session.row_matching import NO_JOB, Cells, RowMatcher, cells_of, request_of
+from scheduler.session.row_matching import NO_JOB, Cells, RowMatcher, request_of
 from scheduler.session.session import Session
 from scheduler.session.slices import Slices
 from scheduler.session.staged_changes import StagedChanges

@@ -68,7 +68,7 @@ def batches_of(file: RunFile) -> dict[int, StoredBatch]:
 def jobs_of_batch(file: RunFile, batch: int) -> NDArray[np.int32]:
     """It may block."""
     where = "source IN (SELECT number FROM sources WHERE batch = ?)"
-    return _numbers(file, f"SELECT job FROM jobs WHERE {where} ORDER BY job", batch)
+    return file.job_numbers(f"SELECT job FROM jobs WHERE {where} ORDER BY job", batch)
 
 
 def jobs_in_file_order(file: RunFile) -> NDArray[np.int32] | None:
@@ -78,7 +78,7 @@ def jobs_in_file_order(file: RunFile) -> NDArray[np.int32] | None:
     select = f"""
         SELECT job FROM jobs j LEFT JOIN sources s ON s.number = j.source WHERE {COMMITTED}
         ORDER BY s.batch IS NULL, s.batch, iif(s.batch, line, 0), job"""
-    return _numbers(file, select)
+    return file.job_numbers(select)
 
 
 def rows_of(file: RunFile, jobs: NDArray[np.int32]) -> Iterator[tuple[JobRow, str]]:
@@ -114,8 +114,3 @@ def staged_changes(file: RunFile, numbers: range) -> Iterator[tuple[int, str]]:
     while chunk := list(file.rows(select, start, numbers.stop, _CHUNK)):
         yield from chunk
         start = chunk[-1][0] + 1
-
-
-def _numbers(file: RunFile, select: str, *parameters: object) -> NDArray[np.int32]:
-    listed = file.value(f"SELECT group_concat(job) FROM ({select})", *parameters)
-    return np.fromstring(listed or "", np.int32, sep=",")

@@ -111,9 +111,7 @@ class Cells(NamedTuple):
         with contextlib.closing(self.file.another_reader()) as reader:
             reader.db.create_function("plain_answer", 2, plain_answer)
             reader.db.create_function("folded", 1, _folded)
-            # One row, since fetching a million would take the GIL for each.
-            listed = reader.value(f"SELECT group_concat(job) FROM ({select})", *given)
-        return np.fromstring(listed or "", np.int32, sep=",")
+            return reader.job_numbers(select, *given)
 
 
 def plain_answer(body: bytes | None, headers: str | None) -> str:

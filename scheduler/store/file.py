@@ -19,6 +19,9 @@ from itertools import starmap
 from pathlib import Path
 from typing import Any, Literal, Self, TypeVar
 
+import numpy as np
+from numpy.typing import NDArray
+
 from scheduler.core.budget import Charge
 from scheduler.model.errors import InputError, MissingLog, describe_os_error
 from scheduler.store import migrations
@@ -287,6 +290,11 @@ class RunFile:
         """The first column of the first row, or None."""
         row = self.row(select, *parameters)
         return row[0] if row else None
+
+    def job_numbers(self, select: str, *parameters: object) -> NDArray[np.int32]:
+        """Its column `job`, fetched as one row, since a million would take the GIL for each."""
+        listed = self.value(f"SELECT group_concat(job) FROM ({select})", *parameters)
+        return np.fromstring(listed or "", np.int32, sep=",")
 
     def rows(self, select: str, *parameters: object) -> Iterator[Any]:
         try:

@@ -188,8 +188,7 @@ def every_job(file: RunFile) -> NDArray[np.int32]:
     """In the order of the input."""
     if (jobs := jobs_in_file_order(file)) is not None:
         return jobs
-    listed = file.value(f"SELECT group_concat(job) FROM jobs j WHERE {COMMITTED}")
-    return np.sort(np.fromstring(listed or "", np.int32, sep=","))
+    return np.sort(file.job_numbers(f"SELECT job FROM jobs j WHERE {COMMITTED}"))
 
 
 def batches_holding(file: RunFile, jobs: NDArray[np.int32]) -> set[int]:

@@ -45,7 +45,5 @@ def jobs_with_ids(file: RunFile, ids: Sequence[str]) -> dict[str, int]:
 
 
 def _numbers(file: RunFile, select: str, *parameters: object) -> NDArray[np.int32]:
-    # One row, since fetching a million would take the GIL for each.
     with contextlib.closing(file.another_reader()) as reader:
-        listed = reader.value(f"SELECT group_concat(job) FROM ({select})", *parameters)
-    return np.fromstring(listed or "", np.int32, sep=",")
+        return reader.job_numbers(select, *parameters)

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from scheduler.formats import recipe_shelf as shelf
 from scheduler.formats.recipe_files import read_recipe, recipe_text
-from scheduler.formats.recipe_trust import needs_consent, what_it_does
+from scheduler.formats.recipe_trust import deeds_of, what_it_does
 from scheduler.formats.toml_files import toml_text
 from scheduler.model.columns import AnswerColumn
 from scheduler.model.errors import InputError
@@ -273,5 +273,5 @@ def test_the_best_recipe_is_the_latest_whose_columns_are_all_there():
 )
 def test_what_a_recipe_does_is_said_and_what_is_risky_needs_consent(text, asks, said):
     saved = read(text)
-    assert needs_consent(saved) is asks
+    assert any(deed.risk for deed in deeds_of(saved)) is asks
     assert any(said in line for line in what_it_does(saved))
