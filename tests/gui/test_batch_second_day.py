@@ -133,7 +133,8 @@ def test_a_mistyped_token_is_replaced_on_the_page(in_window, serve):
         click(page.try_button)
         await give(page, "wrong-1")
         await until(page.new_key.isVisible)
-        assert "refuses the key (401" in page.frame.status.text()
+        # The button follows the snapshot, and the words follow the rows, which are fetched later.
+        await until(lambda: "refuses the key (401" in page.frame.status.text())
         click(page.new_key)
         await give(page, "Bearer good-1")
         await until(lambda: "5 of 5 rows succeeded" in page.frame.status.text())
