@@ -133,7 +133,7 @@ def test_a_mistyped_token_is_replaced_on_the_page(in_window, serve):
         click(page.try_button)
         await give(page, "wrong-1")
         await until(page.new_key.isVisible)
-        # The button follows the snapshot, and the words follow the rows, which are fetched later.
+        # The button comes with the first refusal, and the words once no row is in flight.
         await until(lambda: "refuses the key (401" in page.frame.status.text())
         click(page.new_key)
         await give(page, "Bearer good-1")
