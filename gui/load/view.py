@@ -109,7 +109,10 @@ class LoadView(QWidget):
                 raise InputError("enter a URL to test, or choose a job file")
             fixed, templated = split_headers(self.form.headers.toPlainText().splitlines())
             options.recipe.headers |= templated
-            test, run = LoadTest(target, profile, options, fixed), await self._need_run("Load test")
+            test, run = (
+                LoadTest(target, profile, options, {"headers": fixed}),
+                await self._need_run("Load test"),
+            )
             if confirm and not await self._is_confirmed(run, test):
                 return None
             await run.apply(commands.StartLoadTest(test))

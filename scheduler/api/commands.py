@@ -261,6 +261,15 @@ class StartLoadTest(Command, frozen=True):
     """Begin a load test. The query `FinishedLoadTest` waits for its result."""
 
     test: LoadTest
+    keys: dict[str, str] = {}  # as `AddJobs` takes them
+
+
+class RenameLoadTest(Command, frozen=True):
+    """Give one of the run's load tests another name and other notes."""
+
+    number: int
+    name: str
+    notes: str
 
 
 class PauseLoadTest(Command, frozen=True):
@@ -272,7 +281,7 @@ class PauseLoadTest(Command, frozen=True):
 class TurnLoad(Command, frozen=True):
     """Take the load test over: from now on it keeps to this rate, or this many slots."""
 
-    load: Annotated[float, msgspec.Meta(gt=0, le=10**6)]
+    load: Annotated[float, msgspec.Meta(ge=0, le=10**6)]
 
 
 class StopLoadTest(Command, frozen=True):

@@ -6,20 +6,10 @@ from typing import Any
 
 from scheduler.model.exporting import Export
 from scheduler.model.inputs import Input, ReadOptions
-from scheduler.model.load_profile import Profile
+from scheduler.model.load_test import LoadTest as LoadTest
 
 # Exit statuses. An InputError gives 2.
 ALL_SUCCEEDED, SOME_FAILED, NEEDS_DECISION, INTERRUPTED = 0, 1, 3, 130
-
-
-@dataclass(slots=True)
-class LoadTest:
-    """A load test to be run. `headers` go with its requests, beside those of the run."""
-
-    target: str  # a URL or a job file
-    profile: Profile
-    options: ReadOptions = field(default_factory=ReadOptions)
-    headers: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(slots=True)

@@ -13,6 +13,7 @@ from scheduler.api.selections import DataColumn, Filter, Jobs, Selection, Show
 from scheduler.api.snapshots import LanePage, RunSnapshot
 from scheduler.model.columns import AnswerColumn
 from scheduler.model.diagnosis import Diagnosis
+from scheduler.model.load_record import ListedTest, LoadRecord
 from scheduler.model.load_result import LoadResult
 from scheduler.model.settings import Settings
 
@@ -209,5 +210,21 @@ class LoadResults(Query[list[LoadResult]], frozen=True):
     """The run's load tests in order, and last the steps so far of a sweep that is going on."""
 
 
-class FinishedLoadTest(Query[LoadResult], frozen=True):
+class LoadTestList(Query[list[ListedTest]], frozen=True):
+    """The run's load tests in order, and last the one that is going on."""
+
+
+class LoadTestRecord(Query[LoadRecord], frozen=True):
+    """All the figures of one load test. Of the one that is going on, they are those so far."""
+
+    number: int
+
+
+class LoadTestSetUp(Query[LoadTest], frozen=True):
+    """How one was set up, to edit it or run it again. A `${NAME}` stands for each key."""
+
+    number: int
+
+
+class FinishedLoadTest(Query[LoadRecord], frozen=True):
     """It is answered once the latest load test has ended."""

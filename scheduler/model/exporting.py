@@ -21,13 +21,15 @@ class Export:
     """A file of results. Making one raises InputError if it makes no sense.
 
     By default the format follows the extension. `picks` are fields of a JSON reply to add, and
-    `compare_with` is a second run for a report.
+    `compare_with` is a second run for a report. `load_tests` chooses by number among the run's
+    load tests, of which a report compares the others with the first.
     """
 
     path: Path
     format: str = ""
     picks: list[str] = field(default_factory=list)
     compare_with: Path | None = None
+    load_tests: list[int] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         suffix = self.path.suffix.lower()

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from math import floor, isfinite
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 from msgspec import Meta
@@ -10,8 +10,9 @@ from msgspec import Meta
 from scheduler.core.limits import MAX_SECONDS, MAX_SLOTS, Unit, parse_duration, parse_rate
 from scheduler.model.decode_errors import explain_decode_error
 from scheduler.model.errors import InputError
+from scheduler.model.load_thresholds import Threshold, parse_threshold
 
-PROFILE_VERSION = 1
+PROFILE_VERSION = 2
 MAX_RATE = 1_000_000
 SHAPES = ("constant", "ramp", "steps", "spike")
 _SPIKE_START, _SPIKE_END = 0.4, 0.6  # of the duration
@@ -19,6 +20,28 @@ _SPIKE_START, _SPIKE_END = 0.4, 0.6  # of the duration
 Seconds = Annotated[float, Meta(gt=0, le=MAX_SECONDS)]
 PerSecond = Annotated[float, Meta(gt=0, le=MAX_RATE)]
 Share = Annotated[float, Meta(ge=0, le=1)]
+Load = Annotated[float, Meta(ge=0, le=MAX_RATE)]
+
+
+class Stage(msgspec.Struct, forbid_unknown_fields=True, frozen=True):
+    """A row of the table of stages. The load before the first is 0.
+
+    A ramp goes from the load before to its own. A hold keeps to its own. A spike keeps to the load
+    before, except for the middle fifth of its time.
+    """
+
+    curve: Literal["ramp", "hold", "spike"]
+    load: Load  # a rate, or slots
+    duration: Seconds
+
+
+class Leg(NamedTuple):
+    """A stretch of a profile over which the load is a straight line."""
+
+    stage: int
+    duration: float
+    first: float
+    last: float
 
 
 class Profile(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
@@ -31,7 +54,7 @@ class Profile(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
 
     version: Annotated[int, Meta(le=PROFILE_VERSION)] = PROFILE_VERSION
     duration: Seconds = 30.0
-    rate: PerSecond | None = None
+    rate: Load | None = None  # 0 only as the start of a shape
     slots: Annotated[int, Meta(ge=1, le=MAX_SLOTS)] | None = None
     shape: Literal["constant", "ramp", "steps", "spike"] = "constant"
     peak: PerSecond | None = None
@@ -48,6 +71,53 @@ class Profile(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
     sweep_values: Annotated[list[PerSecond], Meta(max_length=100)] = []
     p95_under: Seconds | None = None
     errors_under: Share | None = None
+    stages: Annotated[list[Stage], Meta(max_length=100)] = []  # in place of a rate and a shape
+    stages_in: Literal["rate", "slots"] = "rate"
+    think_time: Annotated[float, Meta(ge=0, le=MAX_SECONDS)] = 0.0  # of a slot, after each reply
+    thresholds: Annotated[list[str], Meta(max_length=20)] = []  # as `parse_threshold` reads them
+
+    @property
+    def is_open(self) -> bool:
+        """Whether its load is a rate. Otherwise it is slots."""
+        if self.sweep:
+            return self.sweep == "rate"
+        return self.stages_in == "rate" if self.stages else self.rate is not None
+
+    @property
+    def percentile_thresholds(self) -> list[Threshold]:
+        p95 = [] if self.p95_under is None else [Threshold("latency", 95, self.p95_under)]
+        return [*p95, *map(parse_threshold, self.thresholds)]
+
+    def as_stages(self) -> list[Stage]:
+        """However it was stated. Each step of a sweep is a stage."""
+        if self.sweep:
+            return [Stage("hold", value, self.duration) for value in self.sweep_values]
+        if self.stages:
+            return self.stages
+        base = float(self.slots or 1) if self.rate is None else self.rate
+        peak = self.peak or base
+        if self.rate is None or self.shape == "constant":
+            return [Stage("hold", base, self.duration)]
+        if self.shape == "steps":
+            loads = (base + (peak - base) * n / (self.steps - 1) for n in range(self.steps))
+            return [Stage("hold", load, self.duration / self.steps) for load in loads]
+        return [Stage(self.shape, peak, self.duration)]
+
+    def legs(self) -> list[Leg]:
+        """All that it offers after the warm-up, during which the first load holds."""
+        legs, before = [], 0.0 if self.stages else self.rate or 0.0
+        for number, stage in enumerate(self.as_stages()):
+            load, seconds = stage.load, stage.duration
+            if stage.curve == "spike":
+                legs += [
+                    Leg(number, seconds * _SPIKE_START, before, before),
+                    Leg(number, seconds * (_SPIKE_END - _SPIKE_START), load, load),
+                    Leg(number, seconds * (1 - _SPIKE_END), before, before),
+                ]
+                continue
+            legs.append(Leg(number, seconds, before if stage.curve == "ramp" else load, load))
+            before = load
+        return legs
 
     def rate_at(self, seconds: float) -> float:
         """`seconds` counts from the end of the warm-up, during which the first rate holds."""
@@ -63,7 +133,7 @@ class Profile(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
 
     @property
     def has_thresholds(self) -> bool:
-        return self.p95_under is not None or self.errors_under is not None
+        return bool(self.percentile_thresholds) or self.errors_under is not None
 
     @property
     def peak_rate(self) -> float | None:
@@ -105,9 +175,11 @@ def profile_from(fields: dict[str, Any]) -> Profile:
         ):
             raise InputError("a sweep needs at least two steps, and slots are whole numbers")
         profile.sweep_values = values
+    elif profile.stages:
+        pass
     elif profile.rate is None and profile.slots is None:
         raise InputError("give a rate (an open model) or a number of slots (a closed one)")
-    elif profile.shape != "constant" and not (profile.peak and profile.rate):
+    elif profile.shape != "constant" and not (profile.peak and profile.rate is not None):
         raise InputError(f"the shape {profile.shape} needs a rate and a peak")
     return profile
 

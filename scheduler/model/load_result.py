@@ -44,6 +44,9 @@ class LoadStep(msgspec.Struct, frozen=True, kw_only=True):
     client_bound: bool  # this machine could not keep up
     valid: bool  # False if the server refused the credentials, so that it did no real work
     setting: float | None = None  # the slots or the rate, in a sweep
+    first_token: LatencySummary = LatencySummary()  # of successes, from when each was sent
+    between_tokens: LatencySummary = LatencySummary()  # over the mean of each reply
+    output_tokens_per_second: float | None = None  # of all requests together
 
     @property
     def error_share(self) -> float:
@@ -133,6 +136,7 @@ class LoadResult(LoadStep, frozen=True, kw_only=True):
 class LoadProgress(msgspec.Struct, frozen=True, kw_only=True):
     """A load test that is under way, at one moment. The counts are of its current step."""
 
+    number: int = 0  # that it will have in the run
     title: str
     notice: str | None  # names the settings that do not apply, if there are any
     profile: Profile

@@ -108,7 +108,7 @@ class LoadTests:
         """The test's headers and keys are its own, and leave the run's as they are."""
         engine = self._run.engine
         secrets = engine.secrets.copy()
-        settings = secrets.take_from(engine.settings.changed({"headers": test.headers}))
+        settings = secrets.take_from(engine.settings.changed(test.settings))
         router = Router(settings, secrets, dict(engine.router.pins))
         options = deepcopy(test.options)  # Reading fills them in.
         return await asyncio.to_thread(read_targets, test.target, options, router), router

@@ -1,0 +1,1 @@
+"""The one computation behind the figures of a load test, wherever they are shown."""
