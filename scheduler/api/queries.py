@@ -14,7 +14,7 @@ from scheduler.api.snapshots import LanePage, RunSnapshot
 from scheduler.model.columns import AnswerColumn
 from scheduler.model.diagnosis import Diagnosis
 from scheduler.model.load_record import ListedTest, LoadRecord
-from scheduler.model.load_result import LoadResult
+from scheduler.model.load_samples import Example
 from scheduler.model.settings import Settings
 
 PAGE_SIZE = 200
@@ -204,10 +204,14 @@ class RemoteHosts(Query[list[str]], frozen=True):
     """The hosts beyond this machine that a load test would reach."""
 
     test: LoadTest
+    keys: dict[str, str] = {}
 
 
-class LoadResults(Query[list[LoadResult]], frozen=True):
-    """The run's load tests in order, and last the steps so far of a sweep that is going on."""
+class TryLoadRequest(Query[Example], frozen=True):
+    """Send the first request of a load test once, and judge its reply. Nothing is recorded."""
+
+    test: LoadTest
+    keys: dict[str, str] = {}
 
 
 class LoadTestList(Query[list[ListedTest]], frozen=True):

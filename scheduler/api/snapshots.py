@@ -8,7 +8,7 @@ import msgspec
 
 from scheduler.api.selections import DataColumn
 from scheduler.model.events import Event
-from scheduler.model.load_result import LoadProgress
+from scheduler.model.load_progress import LoadProgress
 
 RunState = Literal["running", "paused", "held", "finished"]
 

@@ -24,7 +24,7 @@ from scheduler.model import errors
 from scheduler.model.settings import SettingError
 
 # Raise it with any change to a message, a command, a query, an answer or a snapshot.
-VERSION = 6
+VERSION = 7
 MOST_HELLO_BYTES = 1024
 MOST_REQUEST_BYTES = 2**28
 MOST_REPLY_BYTES = 2**30

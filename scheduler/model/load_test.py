@@ -6,6 +6,9 @@ from typing import Any
 from scheduler.model.inputs import ReadOptions
 from scheduler.model.load_profile import Profile
 
+LONGEST_NAME = 200
+LONGEST_NOTES = 10_000
+
 
 @dataclass(slots=True)
 class LoadTest:

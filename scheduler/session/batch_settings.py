@@ -10,7 +10,7 @@ import numpy as np
 from scheduler.api.commands import AddJobs, ChangeRecipe
 from scheduler.config.key_changes import check_batch
 from scheduler.config.routing import Router
-from scheduler.config.secrets import OUR_PREFIX
+from scheduler.config.secrets import OUR_PREFIX, Secrets
 from scheduler.core.states import UNUSED
 from scheduler.model.inputs import Recipe
 from scheduler.model.settings import EVERY_LANE, rules_of
@@ -48,7 +48,7 @@ class BatchSettings:
         if batch is not None and "headers" in self._changes:
             self._drop_other_headers()
         if run.engine.settings.lanes and (others or not is_trial):
-            self._keep_keys_apart()
+            keep_keys_apart(run.engine.secrets, self._changes, self.keys)
 
     async def checked(self) -> Self:
         """Raises InputError if they are unsound, or would send a key astray."""
@@ -78,15 +78,15 @@ class BatchSettings:
         old = rules_of(self._run.engine.settings, self._lane).headers
         self._changes["headers"] = {n: None for n in old if n.lower() not in names} | stated
 
-    def _keep_keys_apart(self) -> None:
-        """If other lanes may use another key of a provider's, the new one is this lane's."""
-        secrets, keys = self._run.engine.secrets, self.keys
-        for provider in provider_presets().values():
-            name = provider.key_name
-            is_taken = name and name in keys and not secrets.missing([name])
-            if name and is_taken and secrets.fill(f"${{{name}}}") != keys[name]:
-                own = {provider.auth_header: provider.auth_prefix + keys.pop(name)}
-                self._changes["headers"] = (self._changes.get("headers") or {}) | own
+
+def keep_keys_apart(secrets: Secrets, changes: dict[str, Any], keys: dict[str, str]) -> None:
+    """If the run has another key of a provider's, the new one moves into the changes' headers."""
+    for provider in provider_presets().values():
+        name = provider.key_name
+        is_taken = name and name in keys and not secrets.missing([name])
+        if name and is_taken and secrets.fill(f"${{{name}}}") != keys[name]:
+            own = {provider.auth_header: provider.auth_prefix + keys.pop(name)}
+            changes["headers"] = (changes.get("headers") or {}) | own
 
 
 def _lanes_with_jobs(run: Session, apart_from: StoredBatch | None) -> list[str]:
