@@ -94,7 +94,7 @@ def _run(study: Study) -> str:
             *(each.title, f"{each.sent:,}", f"{each.failed:,}", f"{each.rate:,.1f}"),
             *(duration(s or 0) for s in (each.latency.p50, each.latency.p95, each.latency.p99)),
         )
-        for each in study.experiments
+        for each in (record.result for record in study.experiments)
     ]
     failures = [
         (f"{group.count:,}", group.example.kind, group.example.id, group.example.message)

@@ -9,7 +9,7 @@ from scheduler.model.arrays import Floats
 from scheduler.model.diagnosis import Diagnosis
 from scheduler.model.events import Event
 from scheduler.model.failures import FailureGroup
-from scheduler.model.load_result import LoadResult
+from scheduler.model.load_record import LoadRecord
 from scheduler.model.tallies import Tallies
 
 
@@ -27,7 +27,7 @@ class Study:
     events: list[Event]
     audit: list[AuditLine]
     curves: dict[str, Floats]  # of the whole run
-    experiments: list[LoadResult]
+    experiments: list[LoadRecord]
 
     @property
     def throughput(self) -> float:

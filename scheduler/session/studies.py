@@ -16,7 +16,7 @@ from scheduler.analysis.percentiles import Percentiles
 from scheduler.analysis.study import Study
 from scheduler.core.states import RUNNING, WAITING
 from scheduler.model.failures import FailureGroup
-from scheduler.model.load_result import stored_results
+from scheduler.session.stored_load_tests import records_of
 from scheduler.store import meta
 from scheduler.store.attempts import (
     latest_timings,
@@ -83,5 +83,5 @@ def _study(file: RunFile) -> Study:
         events=saved_events(file),
         audit=audit(limit_uses(file), list(settings_changes(file))),
         curves=overview(saved_history(file), _POINTS_IN_A_REPORT),
-        experiments=stored_results(file.meta(meta.EXPERIMENTS)),
+        experiments=records_of(file),
     )

@@ -14,12 +14,14 @@ _MOST_PARAMETERS = 30_000
 
 
 class Changes:
-    """One transaction: rows first, then statements. Its callbacks are due after the commit."""
+    """One transaction: rows, statements, then steps. Its callbacks are due after the commit."""
 
     def __init__(self) -> None:
         # By table and then by primary key, so a row that changes twice is written once.
         self.rows: defaultdict[str, dict[Any, Any]] = defaultdict(dict)
         self.statements: list[tuple[str, Sequence[Any]]] = []
+        # For rows that take time to make, which the loop should not spend.
+        self.steps: list[Callable[[sqlite3.Connection], None]] = []
         self.callbacks: list[Callable[[], object]] = []
         self.must_sync = False
 
@@ -30,6 +32,8 @@ class Changes:
                 _insert(db, table, list(keyed.values()))
             for statement, parameters in self.statements:
                 _execute(db, statement, parameters)
+            for step in self.steps:
+                step(db)
 
 
 def _insert(db: sqlite3.Connection, table: str, rows: list[Sequence[Any]]) -> None:

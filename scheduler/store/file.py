@@ -217,7 +217,7 @@ class RunFile:
 
     def holds_work(self) -> bool:
         """Jobs of an import that never finished do not count."""
-        tables = ("sources", "jobs WHERE source = 0", "attempts", "samples")
+        tables = ("sources", "jobs WHERE source = 0", "attempts", "load_tests", "samples")
         any_row = " OR ".join(f"EXISTS (SELECT 1 FROM {table})" for table in tables)
         return bool(self.value(f"SELECT {any_row}") or self.meta(EXPERIMENTS))
 

@@ -96,6 +96,7 @@ SUMMARY = Key[Summary]("summary", Summary, Summary())
 # What was observed.
 HISTORY = Key[bytes]("history", bytes, b"")
 TALLIES = Key[Tallies]("tallies", Tallies, Tallies())
+# The results of the load tests from before format 4.
 EXPERIMENTS = Key[list[dict[str, Any]]]("experiments", list[dict[str, Any]], [])
 
 # The write-ahead log. `owner` explains the first.

@@ -8,7 +8,15 @@ from scheduler.model.spec import decode_spec
 from scheduler.providers.estimate import job_size_of, without_tokens_if_bodiless
 from scheduler.store.meta import NEEDS_LOG
 from scheduler.store.parts import companion
-from scheduler.store.schema import ANSWERS, CHANGES, EDITS, ESTIMATES, FORMAT, job_size_text
+from scheduler.store.schema import (
+    ANSWERS,
+    CHANGES,
+    EDITS,
+    ESTIMATES,
+    FORMAT,
+    LOAD_TABLES,
+    job_size_text,
+)
 
 # Format 1 did not say which charges were upper bounds. These are the ones that its rows give away.
 _ESTIMATES_OF_1 = """
@@ -56,6 +64,9 @@ def view_as_current(db: sqlite3.Connection, version: int) -> None:
         db.execute(f"CREATE TEMP VIEW sources AS SELECT *, {added} FROM main.sources")
         db.execute(f"CREATE TEMP {ANSWERS}")
         db.execute(f"CREATE TEMP {EDITS}")
+    if version < 4:
+        for table in LOAD_TABLES:
+            db.execute(f"CREATE TEMP {table}")
 
 
 def upgrade(db: sqlite3.Connection, version: int) -> None:
@@ -69,6 +80,9 @@ def upgrade(db: sqlite3.Connection, version: int) -> None:
             db.execute(f"ALTER TABLE sources ADD COLUMN {name} {kind}")
             db.execute(f"UPDATE sources SET {name} = {value}")
         for table in (ANSWERS, EDITS, CHANGES):
+            db.execute(f"CREATE {table}")
+    if version < 4:
+        for table in LOAD_TABLES:
             db.execute(f"CREATE {table}")
     db.execute(f"PRAGMA user_version = {FORMAT}")
 

@@ -58,7 +58,7 @@ class Owner:
 
     def __init__(self, path: Path, lock: RunLock) -> None:
         self._lock = lock
-        self._token = json.dumps(uuid.uuid4().hex)
+        self.token = json.dumps(uuid.uuid4().hex)
         self._claims: list[Claim] = []  # the latest is of the file now in use
         self._retired: list[sqlite3.Connection] = []
         self._is_overwritten = False
@@ -154,13 +154,13 @@ class Owner:
 
     def _checkpoint(self) -> None:
         mark = "INSERT OR REPLACE INTO meta VALUES ('needs_log', ?), ('owner', ?)"
-        self._db.execute(mark, ("true", self._token))
+        self._db.execute(mark, ("true", self.token))
         try:
             self._db.execute("PRAGMA wal_checkpoint(PASSIVE)").close()
         finally:
             if main := stat_of(self._paths[""]):
                 self._as_left = (main.st_size, main.st_mtime_ns)
-        self._db.execute(mark, ("false", self._token))
+        self._db.execute(mark, ("false", self.token))
         self._merged_at, self._unmerged, self._log_size = monotonic(), False, 0
 
     def _bears_our_token(self) -> bool:
@@ -168,7 +168,7 @@ class Owner:
         try:
             with contextlib.closing(connect_without_log(self._paths[""])) as db:
                 ours = "SELECT 1 FROM meta WHERE key = 'owner' AND value = ?"
-                return bool(db.execute(ours, (self._token,)).fetchone())
+                return bool(db.execute(ours, (self.token,)).fetchone())
         except sqlite3.Error:
             return False
 

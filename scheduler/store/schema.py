@@ -1,4 +1,4 @@
-"""Format 3 of the run file. A change needs a new number, a migration and a new fixture.
+"""Format 4 of the run file. A change needs a new number, a migration and a new fixture.
 
 A job's row says what was asked for. Its row in `states` says where it stands and names its latest
 attempt, and each attempt names the one before. So a job's history is a chain of primary keys, and
@@ -10,6 +10,10 @@ row of `sources`, and a job names the one that last made its request.
 An attempt can be written when it starts and again when it ends. One without an end is how a
 reopened run knows what a crash cut off. The fields of each row type are in the order of its table's
 columns.
+
+A load test has a row of `load_set_ups`, a row of `load_tests` that each new record replaces, and
+chunks in `load_samples`: see `load_rows`. Those from before format 4 stay as they were, in `meta`
+and `samples`.
 """
 
 from typing import NamedTuple
@@ -20,7 +24,7 @@ from scheduler.core.tokens import PLAIN, JobSize
 from scheduler.model.inputs import Recipe
 from scheduler.model.json_fields import json_or_none
 
-FORMAT = 3
+FORMAT = 4
 APPLICATION_ID = 0x534C5545
 SCRIPT_FUNCTION = 1  # marks a job of which the file has only the name
 
@@ -30,6 +34,13 @@ ANSWERS = "TABLE answers (serial INTEGER PRIMARY KEY, version INTEGER, cells TEX
 EDITS = "TABLE edits (job INTEGER PRIMARY KEY, originals TEXT, overruled TEXT)"
 # What jobs are yet to become. See `batches.change_numbers`.
 CHANGES = "TABLE changes (number INTEGER PRIMARY KEY, change TEXT)"
+LOAD_TABLES = (
+    # `owner` is that of `meta` when the record was written.
+    "TABLE load_tests (number INTEGER PRIMARY KEY, owner TEXT, record TEXT)",
+    "TABLE load_set_ups (number INTEGER PRIMARY KEY, test TEXT, endpoints TEXT, requests BLOB)",
+    # With no data, it counts samples that were lost.
+    "TABLE load_samples (number INTEGER PRIMARY KEY, test INTEGER, count INTEGER, data BLOB)",
+)
 # A job's row never changes as it runs. Its state and its place have tables of their own, so
 # that the dispatcher and the operator never overwrite each other.
 TABLES = f"""
@@ -58,6 +69,7 @@ CREATE TABLE samples (number INTEGER PRIMARY KEY, experiment INTEGER, data BLOB)
 CREATE {ANSWERS};
 CREATE {EDITS};
 CREATE {CHANGES};
+{"".join(f"CREATE {table};" for table in LOAD_TABLES)}
 """
 # Whether the job `j` counts. Those of an import do once the row of their source is written.
 COMMITTED = "(j.source = 0 OR j.source IN (SELECT number FROM sources))"

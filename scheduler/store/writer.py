@@ -22,10 +22,14 @@ from typing import Any, Protocol, TypeVar, cast
 
 from scheduler.model.errors import InputError, RunInUse
 from scheduler.model.events import Event
+from scheduler.model.load_record import LoadRecord
+from scheduler.model.load_samples import Samples
+from scheduler.model.load_test import LoadTest
 from scheduler.model.settings import Settings
 from scheduler.store.changes import Changes
 from scheduler.store.file import RunFile
-from scheduler.store.meta import Key
+from scheduler.store.load_rows import WaitingSamples, encoded, write_set_up
+from scheduler.store.meta import Key, experiment_history
 from scheduler.store.schema import (
     AnswerRow,
     AttemptRow,
@@ -41,7 +45,7 @@ log = logging.getLogger("sluiceway")
 _LAZY_DELAY = 0.05
 _LOOK_EVERY = 0.2
 _RETRY_EVERY = 1.0
-
+_MOST_UNWRITTEN_SAMPLES = 2_000_000  # about 90 MB
 
 _NOTHING = Changes()
 
@@ -72,6 +76,8 @@ class Writer:
         self._writing: Changes | None = None
         self._handover: asyncio.Handle | None = None
         self._flushes: list[asyncio.Future[None]] = []
+        self._samples: dict[int, WaitingSamples] = {}  # by load test
+        self._unwritten_samples = 0
         self._inbox: SimpleQueue[Changes | None] = SimpleQueue()
         self._giving_up = threading.Event()
         self._thread = threading.Thread(target=self._serve, name="run file", daemon=True)
@@ -129,9 +135,39 @@ class Writer:
     def put_event(self, number: int, event: Event) -> None:
         self._put("events", (number, *event))
 
-    def add_load_samples(self, experiment: int, samples: bytes) -> None:
-        """Four little-endian doubles for each request. The first load test is number 1."""
-        self._execute("INSERT INTO samples VALUES (NULL, ?, ?)", experiment, samples)
+    def set_load_test(
+        self,
+        record: LoadRecord,
+        test: LoadTest,
+        endpoints: list[str],
+        endpoint_of: list[int],
+        lines: list[int],
+    ) -> None:
+        """As it begins. The last two have an item for each request of its mix."""
+        set_up = (record.number, encoded(test), endpoints, endpoint_of, lines)
+        self._batch.steps.append(partial(write_set_up, *set_up))
+        self.set_load_record(record)
+
+    def add_load_samples(self, number: int, samples: Samples) -> None:
+        """They are written with the test's next record, and must not be changed meanwhile.
+
+        While the disk is far behind they are only counted, so that memory stays bounded.
+        """
+        waiting = self._samples.setdefault(number, WaitingSamples(number))
+        if self._unwritten_samples + len(samples) > _MOST_UNWRITTEN_SAMPLES:
+            waiting.lost += len(samples)
+        else:
+            waiting.add(samples)
+            self._unwritten_samples += len(samples)
+
+    def set_load_record(self, record: LoadRecord) -> None:
+        if waiting := self._samples.pop(record.number, None):
+            self._batch.steps.append(waiting.write)
+            self.then(partial(self._make_room, waiting.count))
+        self._put("load_tests", (record.number, self._owner.token, encoded(record)))
+
+    def set_load_history(self, number: int, history: bytes) -> None:
+        self.set_meta(experiment_history(number), history)
 
     def delete_import(self, first_source: int, jobs: range) -> None:
         """Those of `jobs` that came from `first_source` or a later one."""
@@ -204,6 +240,9 @@ class Writer:
     def _execute(self, statement: str, *parameters: object) -> None:
         self._batch.statements.append((statement, parameters))
         self._schedule()
+
+    def _make_room(self, samples: int) -> None:
+        self._unwritten_samples -= samples
 
     def _unwritten(self, table: str, key: int) -> object:
         """The latest row with that key, if the file may not have it yet."""
