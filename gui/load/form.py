@@ -1,16 +1,19 @@
 """The target and the profile of a load test, with the profile drawn as a curve."""
 
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
+from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QCheckBox, QComboBox, QLabel, QLineEdit, QWidget
 
 from gui.common.async_dialogs import pick_files, sentence, spawn
 from gui.common.entries import Entry, EntryError, bound_in_words, entries
 from gui.common.fitting import leave_the_wheel_to_scroll
 from gui.common.graphs import Legend, make_plot, pen, pg, style_plot
+from gui.common.open_run import OpenRun
 from gui.common.theme import theme
 from gui.common.widgets import (
     button,
@@ -27,6 +30,7 @@ from gui.common.widgets import (
 from scheduler.config.files import read_profile, save_profile
 from scheduler.model.errors import InputError
 from scheduler.model.load_profile import PARSERS, SHAPES, Profile, parse_fields, profile_from
+from scheduler.model.load_test import LoadTest
 
 _MODELS = {
     "open": "A steady or shaped rate",
@@ -74,9 +78,12 @@ _MORE = {
 class LoadForm(QWidget):
     """The target and the profile of a load test. It shows only the fields that apply."""
 
-    def __init__(self) -> None:
+    submitted = Signal()
+
+    def __init__(self, need_run: Callable[[str], Awaitable[OpenRun]]) -> None:
         super().__init__()
-        self.target = line("Target")
+        self.target = line("URL")
+        self.target.returnPressed.connect(self.submitted)
         self.model = choice("Load", _MODELS.items())
         self.shape = choice("Shape", [(name, name.capitalize()) for name in SHAPES])
         self.http = choice(
@@ -126,6 +133,21 @@ class LoadForm(QWidget):
         self.model.activated.connect(self._suggest)
         theme.changed.connect(self._refresh)
         self._refresh()
+
+    async def filled(self) -> tuple[LoadTest, dict[str, str]]:
+        if not (target := self.target.text().strip()):
+            raise EntryError(self.target, "enter a URL")
+        return LoadTest(target, self.profile()), {}
+
+    async def show_test(self, test: LoadTest) -> None:
+        self.target.setText(test.target)
+        self.show_profile(test.profile)
+
+    def focus_first(self) -> None:
+        self.target.setFocus()
+
+    def stop(self) -> None:
+        theme.changed.disconnect(self._refresh)
 
     def profile(self) -> Profile:
         """Raises InputError, and EntryError where one field is at fault."""
