@@ -5,7 +5,6 @@ import re
 import shlex
 import shutil
 import sys
-import uuid
 from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any
@@ -14,13 +13,13 @@ from scheduler.core.jobs import MAX_PRIORITY
 from scheduler.formats.body_templates import BodyTemplate
 from scheduler.formats.cells import SheetCell, shown, value_of
 from scheduler.formats.escapes import as_json_value, as_text
+from scheduler.formats.generated import is_generated, maker_of
 from scheduler.formats.neighbours import find_uploads, read_neighbour
 from scheduler.formats.patterns import PLACEHOLDER, Blank, Filler, pattern_of, url_pattern
 from scheduler.model.errors import InputError
 from scheduler.model.inputs import Input, ReadOptions, Recipe
 from scheduler.model.spec import JobSpec, raw_json
 
-_BUILT_IN = ("$uuid", "$seq")
 _LONGEST_COMMAND = 2**17  # as for one argument on Linux; splitting more takes quadratic time
 _NO_FILE = Input("the template")
 
@@ -101,12 +100,13 @@ class Template:
         patterns = [self._url, *self._body.patterns, *self._headers.values(), *self._command]
         blanks = [part for pattern in patterns for part in pattern if isinstance(part, Blank)]
         used = [blank.column for blank in blanks]
-        self.varies = any(name in _BUILT_IN for name in used)
-        self._needs_uuid = "$uuid" in used
-        self.sent_columns = [name for name in dict.fromkeys(used) if name not in _BUILT_IN]
+        self.varies = any(map(is_generated, used))
+        self.sent_columns = [name for name in dict.fromkeys(used) if not is_generated(name)]
         of_lane = [part.column for part in self._lane if isinstance(part, Blank)]
         mapped = filter(None, (recipe.id_column, recipe.priority_column, *of_lane))
-        self.columns = [name for name in dict.fromkeys([*used, *mapped]) if name not in _BUILT_IN]
+        named = dict.fromkeys([*used, *mapped])
+        self.columns = [name for name in named if not is_generated(name)]
+        self._makers = {name: maker_of(name) for name in named if is_generated(name)}
         self._links = _columns(each for each in blanks if each.modifier == "link")
         self._values = _columns(each for each in blanks if each.modifier == "value")
         self.bare = _columns(each for each in blanks if each.escape is as_json_value)
@@ -118,7 +118,7 @@ class Template:
         """Raises ValueError for a bad row, and NeedsConsent. By default rows count from 1."""
         recipe, number = self._recipe, number or next(self._sequence)
         cells = {name: _cell(row, name) for name in self.columns}
-        cells |= {"$seq": number, "$uuid": str(uuid.uuid4()) if self._needs_uuid else None}
+        cells |= {name: make(number) for name, make in self._makers.items()}
         filler = Filler(cells, self._read_file)
         lane = recipe.lane if len(self._lane) == 1 else filler.fill(self._lane).strip() or None
         spec = JobSpec(lane=lane, meta=raw_json(self._as_used(row)))

@@ -15,6 +15,7 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Iterator
 from math import inf, isnan, nan
+from statistics import fmean
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -27,6 +28,8 @@ _PAGE_SAMPLES = 64
 _PAGE_CHANGES = 8192
 _CACHED_BYTES = 16 * 2**20
 _MOST_IN_ONE_PIECE = 4800
+_MEDIANS = ("p50", "first_token", "between_tokens")
+_TAILS = ("p95", "first_token_p95")
 NO_LANES: Floats = np.empty((0, len(LANE_COLUMN)))
 
 PageId = tuple[int, int]  # a level, and a number in it
@@ -256,18 +259,21 @@ def _widened(rows: Floats) -> Floats:
 
 
 def _merged(samples: list[Sample], since: float) -> Sample:
-    """The last, with the mean of active slots, the worst p95, and the longest binding."""
+    """The last, with means of slots and medians, the worst of each p95, and the longest binding."""
     busy, bindings, before = 0.0, Counter[tuple[float, float]](), since
     for sample in samples:
         busy += sample.active * (sample.time - before)
         bindings[sample.binding, sample.culprit] += round((sample.time - before) * 1000)
         before = sample.time
     [((binding, culprit), _)] = bindings.most_common(1)
-    timed = [sample for sample in samples if not isnan(sample.p50)]
+
+    def known(field: str) -> list[float]:
+        return [value for sample in samples if not isnan(value := getattr(sample, field))]
+
     return samples[-1]._replace(
         active=busy / (before - since),
-        p50=sum(sample.p50 for sample in timed) / len(timed) if timed else nan,
-        p95=max((sample.p95 for sample in timed), default=nan),
         binding=binding,
         culprit=culprit,
+        **{field: fmean(known(field) or [nan]) for field in _MEDIANS},
+        **{field: max(known(field), default=nan) for field in _TAILS},
     )

@@ -34,7 +34,11 @@ class Sample(NamedTuple):
     spend: float = 0
     binding: float = 0  # an index into BINDINGS
     culprit: float = -1  # the lane that the binding is about, if it is about one
-    rate: float = np.nan  # the limit, in requests a second
+    rate: float = np.nan  # the limit in requests a second, or what a load test offers
+    first_token: float = np.nan  # this and `between_tokens` are medians of recent successes
+    first_token_p95: float = np.nan
+    between_tokens: float = np.nan
+    output_tokens: float = 0
 
 
 class LaneSample(NamedTuple):

@@ -10,6 +10,10 @@ from scheduler.providers.usage import text_of
 Event = dict[str, Any]
 
 _SAID_AT_THE_START = ("id", "created", "model", "object")
+_MADE_BY_THE_MODEL = (
+    *("content", "refusal", "audio", "tool_calls", "function_call"),
+    *("reasoning", "reasoning_content", "reasoning_details", "thinking"),
+)
 _RESPONSE_ENDINGS = ("response.completed", "response.incomplete", "response.failed")
 
 
@@ -18,6 +22,7 @@ class StreamFormat(ABC):
 
     def __init__(self) -> None:
         self.error: Event | None = None  # an error document, for one told in the format's own way
+        self.pieces = 0  # the events so far that brought something which the model made
         self._top: Event = {}
         self._parts: dict[int, Event] = {}  # choices, blocks or items, by their index
         self._ended = False
@@ -69,8 +74,10 @@ class OpenAiChat(StreamFormat):
             choice.pop("message", None)  # Some servers add all of it so far.
             merge(part.setdefault("message", {}), delta)
             text = text_of(delta.get("content"))
+            self.pieces += bool(text) or any(map(delta.get, _MADE_BY_THE_MODEL))
         else:
             text = text_of(choice.get("text"))
+            self.pieces += bool(text)
         for key in ("text", "logprobs", "token_ids"):
             if choice.get(key) is not None:
                 merge(part, {key: choice.pop(key)})
@@ -92,6 +99,7 @@ class OpenAiResponse(StreamFormat):
     """The Responses API. Its last event holds the whole document, though some omit the output."""
 
     def take(self, kind: str, event: Event) -> str:
+        self.pieces += kind.endswith(".delta") and bool(event.get("delta"))
         if isinstance(response := event.get("response"), dict) and not self._ended:
             self._top, self._ended = response, kind in _RESPONSE_ENDINGS
             if kind == "response.failed":
@@ -142,11 +150,11 @@ class AnthropicMessage(StreamFormat):
             self._ended = True
         return ""
 
-    @staticmethod
-    def _take_delta(block: Event, delta: Event) -> str:
+    def _take_delta(self, block: Event, delta: Event) -> str:
         for key, value in delta.items():
             if key in ("text", "thinking", "partial_json"):
                 continue_text(block, key, text_of(value))
+                self.pieces += bool(value)
             elif key == "citation":
                 block["citations"] = block.get("citations") or []
                 block["citations"].append(value)
@@ -193,6 +201,7 @@ class Gemini(StreamFormat):
         content = candidate.pop("content", None) or {}
         new_parts = content.pop("parts", None) or []
         text = text_of(new_parts)
+        self.pieces += any(part.get("text") or part.get("functionCall") for part in new_parts)
         _update(whole, candidate)
         _update(whole.setdefault("content", {}), content)
         parts = whole["content"].setdefault("parts", [])
@@ -222,6 +231,8 @@ class Ollama(StreamFormat):
         if message is not None:
             self._continue(self._top.setdefault("message", {}), message)
         self._ended = event["done"]
+        made = (message or event).get
+        self.pieces += any(map(made, ("response", *_MADE_BY_THE_MODEL)))
         return text_of(pick(message, "content") or event.get("response"))
 
     @staticmethod

@@ -47,6 +47,11 @@ class Assembler:
         return self._format is not None and self._format.is_complete(self._saw_done)
 
     @property
+    def pieces(self) -> int:
+        """How many events have brought tokens: of the answer, of reasoning or of a tool call."""
+        return self._format.pieces if self._format else 0
+
+    @property
     def error(self) -> Any:
         """A whole error document, or None."""
         return finished(self._error or (self._format and self._format.error))
