@@ -10,6 +10,7 @@ from math import ceil, floor, log2
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from scheduler.core.limits import Rate
 from scheduler.model.arrays import Floats
@@ -18,9 +19,12 @@ from scheduler.model.samples import BINDINGS, COLUMN, LANE_COLUMN, SAMPLE_EVERY
 
 Curves = dict[str, Floats]
 
-_RATES = ("succeeded", "failed", "throttled", "tokens")
+_LANE_RATES = ("succeeded", "failed", "throttled", "tokens")
+RATES = (*_LANE_RATES, "output_tokens")
+TOKEN_TIMES = ("first_token", "first_token_p95", "between_tokens")
 _SHORTEST_WINDOW, _LONGEST_WINDOW = 2.0, 60.0
 _JOBS_IN_A_WINDOW = 10
+_LATENCIES_HELD = 2
 _BURSTY = 1.25  # times the limit
 _SHIFTS = np.linspace(0, 1, 12)[:, None]
 _IDLE, _CLOSED = BINDINGS.index("idle"), BINDINGS.index("closed")
@@ -89,7 +93,7 @@ def lane_columns(page: Page, lane: int) -> Curves:
 
 def remainder(run: Curves, lanes: list[Curves]) -> Curves:
     """The columns of all the lanes but these."""
-    summed = ("busy", "waiting", "spend", *_RATES)
+    summed = ("busy", "waiting", "spend", *_LANE_RATES)
     return run | {name: run[name] - sum(lane[name] for lane in lanes) for name in summed}
 
 
@@ -113,18 +117,29 @@ def curves_of(
     has_work = curves["waiting"] + columns["waiting"][covering] + curves["active"] > 1e-6
     curves["binding"][~has_work & (curves["binding"] != _CLOSED)] = _IDLE
     smoothing = max(_smoothing(columns, grid, limit), least)
-    for name in _RATES:
+    for name in columns.keys() & RATES:
         curves[name] = _per_second(times, columns[name], at, smoothing)
     if "latency" in columns:
         window = max(grid.step, _SHORTEST_WINDOW)
         seconds, jobs = (_rise(times, columns[n], at, window) for n in ("latency", "succeeded"))
         curves["p50"] = np.divide(seconds, jobs, out=np.full(len(at), np.nan), where=jobs > 1e-6)
+    elif (is_held := _is_between_replies(curves)).any():
+        latest = np.maximum.accumulate(np.arange(len(at)) * ~is_held)
+        curves |= {name: curves[name][latest] for name in ("p50", "p95", *TOKEN_TIMES)}
     return curves, smoothing
 
 
 def look_back(step: float, period: float) -> float:
     """How far before a plot's start its smoothing can reach."""
     return 1.5 * max(period, _LONGEST_WINDOW) + 13 * step
+
+
+def _is_between_replies(curves: Curves) -> NDArray[np.bool_]:
+    """Slow replies leave moments with no latency. The last one holds until another is overdue."""
+    times, is_known = curves["time"], np.isfinite(curves["p50"])
+    latest = np.maximum.accumulate(np.arange(len(times)) * is_known)
+    is_recent = times - times[latest] <= _LATENCIES_HELD * curves["p50"][latest]
+    return np.asarray(~is_known & is_recent & (curves["active"] > 0))
 
 
 def _smoothing(columns: Curves, grid: Grid, limit: Rate | None) -> Smoothing:

@@ -9,6 +9,7 @@ import numpy as np
 
 from scheduler.analysis import curves as shapes
 from scheduler.analysis.curves import Curves, Grid
+from scheduler.analysis.load_curves import load_curves
 from scheduler.api.plots import Layer, Series, Stretch
 from scheduler.api.queries import Plotted
 from scheduler.core.found_limit import Kind
@@ -29,6 +30,7 @@ _ROUND_SPANS = (10, 20, 30, 45, 60, 90, 120, 180, 240, 300, 450, 600, 900, 1200,
 _POINTS_OF_LOOK_BACK = 300
 _MOST_EVENTS = 1000
 _SUMMED = ("succeeded", "failed", "throttled", "tokens")
+_OF_MODELS = (*shapes.TOKEN_TIMES, "output_tokens")
 _IN_A_LAYER = ("active", "waiting", "spend", "rate", *_SUMMED)
 
 
@@ -53,7 +55,9 @@ async def run_series(run: Session, lanes: LaneList, query: Plotted) -> Series:
     parts = [shapes.curves_of(c, grid, rate, least) for c, rate in zip(columns, own, strict=True)]
     names: list[tuple[str, int | None]] = [(lane.name, lanes.colour_of(lane)) for lane in drawn]
     if chosen is not None:  # Older run files have no figures by lane.
-        curves = parts[0][0] if parts else {name: each[:0] for name, each in curves.items()}
+        # Tokens are timed for the whole run, so they are a lane's only if it is the only one.
+        of_models = {name: curves[name] for name in _OF_MODELS if len(numbers) == 1}
+        curves = parts[0][0] | of_models if parts else {n: each[:0] for n, each in curves.items()}
     elif parts and len(grid.times):
         rest = shapes.remainder(whole, columns)
         if rest["waiting"].any() or np.ptp(rest["succeeded"] + rest["failed"]) > 0:
@@ -77,9 +81,9 @@ async def run_series(run: Session, lanes: LaneList, query: Plotted) -> Series:
 async def load_series(run: Session, history: History, query: Plotted) -> Series:
     frame, grid = _frame(history, query, run.engine.wall(monotonic()), goes_on=False)
     page = await _read(history, grid, [], [])
-    curves, smoothing = shapes.curves_of(shapes.run_columns(page), grid)
+    curves, window = load_curves(shapes.run_columns(page), grid)
     events = await _events(run, frame["start"], frame["end"], grid.step, None)
-    return Series(**frame, curves=curves, events=events, window=smoothing.window)
+    return Series(**frame, curves=curves, events=events, window=window)
 
 
 def _rate_of(lane: Lane) -> Rate | None:

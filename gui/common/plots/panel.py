@@ -11,10 +11,12 @@ from PySide6.QtWidgets import QApplication, QFrame, QMenu, QScrollBar, QToolTip,
 
 from gui.common.async_dialogs import spawn
 from gui.common.open_run import Fetcher, OpenRun
-from gui.common.plots import saving
-from gui.common.plots.drawings import ALWAYS_SHOWN, ON_REQUEST, Choices, drawing_of
-from gui.common.plots.plot import Plot, gutter_width
+from gui.common.plots import drawings, saving
+from gui.common.plots.drawings import ALWAYS_SHOWN, OF_MODELS, ON_REQUEST, Choices
+from gui.common.plots.gutter import gutter_width
+from gui.common.plots.plot import Plot
 from gui.common.plots.rails import ClockAxis, EventRail, Rail, WaitStrip, clock_time
+from gui.common.plots.selection import Catalogue, Selection
 from gui.common.plots.time_range import NO_TIME, Gestures, TimeRange
 from gui.common.widgets import add_choice, chip, column, holding, label, menu_button, row, tip
 from scheduler.api.plots import Series
@@ -29,6 +31,8 @@ _FINEST_SPAN = 300.0  # Up to this, the end of a live plot is the present.
 _STILL_REDRAW_EVERY = 10.0
 _BETWEEN_PLOTS = 0.008  # Each is painted in a turn of its own, and work goes on between.
 _SCROLL_STEPS = 10_000
+_LINES_IN_A_PLOT = 3  # at least, with the space below it, in one that appears by itself
+_LINES_AROUND = 3  # the events, the clock and the scroll bar
 _HELP = "Drag or turn the wheel to zoom. Drag the clock, or with Shift, to pan."
 
 
@@ -36,14 +40,21 @@ class Plots(QWidget):
     """It fetches curves only while it is seen. Its owner finds a place for `tools`."""
 
     drew = Signal()
+    catalogue = Catalogue(
+        (*ALWAYS_SHOWN, *ON_REQUEST, *OF_MODELS),
+        ALWAYS_SHOWN,
+        OF_MODELS,
+        lambda series: set(OF_MODELS) if drawings.has_token_times(series) else set(),
+        drawings.drawing_of,
+    )
 
     def __init__(self, span: int, also: list[str], *, strip: bool = True) -> None:
         super().__init__()
         self.setAccessibleName("Plots")
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
         self.times, self.choices = TimeRange(span or None), Choices()
-        self.plots = {title: Plot(title) for title in (*ALWAYS_SHOWN, *ON_REQUEST)}
-        self.also = [title for title in ON_REQUEST if title in also]
+        self.plots = {title: Plot(title) for title in self.catalogue.titles}
+        self.selection = Selection(self.catalogue, also)
         self.enlarged: Plot | None = None
         self.series: Series | None = None
         self.events, self.strip = EventRail(self.times), WaitStrip(self.times)
@@ -57,6 +68,7 @@ class Plots(QWidget):
         self._load_test: int | None = None
         self._present: Series | None = None
         self._pointed_at: float | None = None
+        self._subject: object = None
         self._drawn: object = None
         self._drawn_at = 0.0
         self._fetcher, self._gestures = Fetcher(self._fetch), Gestures(self.times)
@@ -67,8 +79,13 @@ class Plots(QWidget):
 
     @property
     def shown(self) -> list[Plot]:
-        titles = (*ALWAYS_SHOWN, *self.also)
+        titles = self.selection.titles
         return [self.enlarged] if self.enlarged else [self.plots[title] for title in titles]
+
+    @property
+    def also(self) -> list[str]:
+        """Those that the user has added."""
+        return [title for title in self.selection.optional if title in self.selection.added]
 
     def show_run(
         self, run: OpenRun | None, lane: str | None = None, load_test: int | None = None
@@ -76,7 +93,7 @@ class Plots(QWidget):
         if (run, load_test) != (self._run, self._load_test) and self.times.chosen:
             self.times.go_live()
         self._run, self._lane, self._load_test = run, lane, load_test
-        news = run and (run.snapshot.series_version, run.event_count)
+        news = run and (run.snapshot.series_version, run.snapshot.load_results, run.event_count)
         # A run that stands still takes no samples, but its clock goes on.
         has_aged = monotonic() - self._drawn_at > _STILL_REDRAW_EVERY
         is_due = has_aged and run is not None and run.snapshot.counts.unfinished
@@ -88,7 +105,7 @@ class Plots(QWidget):
         self._fetcher.close()
 
     def toggle(self, title: str) -> None:
-        self.also = [each for each in ON_REQUEST if (each in self.also) != (each == title)]
+        self.selection.toggle(title)
         self.enlarged = None
         self._arrange()
 
@@ -105,6 +122,10 @@ class Plots(QWidget):
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         self._point(None, QPoint())
+        line, waits = self.fontMetrics().height(), not self._waits.isHidden()
+        self.selection.room = (self.height() // line - _LINES_AROUND - waits) // _LINES_IN_A_PLOT
+        if self._show_selection():
+            self._redraw()
 
     def contextMenuEvent(self, event: QContextMenuEvent) -> None:
         plot = min(self.shown, key=lambda p: abs(p.geometry().center().y() - event.pos().y()))
@@ -153,9 +174,18 @@ class Plots(QWidget):
         self.scroll_bar.actionTriggered.connect(self._scrolled)
 
     def _arrange(self) -> None:
-        for plot in self.plots.values():
-            plot.setVisible(plot in self.shown)
+        self._show_selection()
         self._redraw()
+
+    def _show_selection(self) -> bool:
+        """Whether that has changed anything."""
+        shown, kept, least = self.shown, self.selection.kept, self.fontMetrics().height() * 5 // 2
+        for title, plot in self.plots.items():
+            plot.setMinimumHeight(least if title in kept else 0)
+        changed = [plot for plot in self.plots.values() if plot.isHidden() == (plot in shown)]
+        for plot in changed:
+            plot.setVisible(plot in shown)
+        return bool(changed)
 
     def _range_changed(self) -> None:
         self._show_range()
@@ -174,6 +204,7 @@ class Plots(QWidget):
             for plot in self.plots.values():
                 plot.clear()
             return
+        subject = (run, self._lane, self._load_test)
         query = partial(Plotted, lane=self._lane, load_test=self._load_test)
         if chosen := times.chosen:
             series = await run.query(query(chosen[1] - chosen[0], chosen[1]))
@@ -187,8 +218,12 @@ class Plots(QWidget):
         self.strip.show_stretches(series.stretches)
         self.axis.update()
         self._show_range()
+        if subject != self._subject:
+            self._subject, self.selection.with_news = subject, set()
+        self.selection.with_news |= self.catalogue.with_news(series)
+        self._show_selection()
         for plot in self.shown:
-            drawing = drawing_of(plot.title, series, self.choices)
+            drawing = self.catalogue.drawing_of(plot.title, series, self.choices)
             plot.draw(drawing, series.curves["time"] - series.start, series.end - series.start)
             self._read_out(plot)
             await asyncio.sleep(_BETWEEN_PLOTS)
@@ -217,12 +252,17 @@ class Plots(QWidget):
         """The value under the pointer, or else the present one."""
         if plot.drawing is not None and (index := self._pointed_index()) is not None:
             plot.read_out(plot.drawing, index)
-        elif self._present is not None and self._run is not None:
-            drawing, now = drawing_of(plot.title, self._present, self.choices), self._run.snapshot
-            is_at_rest = self._load_test is None and not now.counts.unfinished
-            if is_at_rest and plot.title not in ("Latency", "Spend"):  # Its samples end with it.
-                drawing = drawing._replace(total=np.zeros_like(drawing.total), legend=[])
-            plot.read_out(drawing, -1)
+        else:
+            self._read_out_present(plot)
+
+    def _read_out_present(self, plot: Plot) -> None:
+        if self._present is None or self._run is None:
+            return
+        drawing = self.catalogue.drawing_of(plot.title, self._present, self.choices)
+        is_at_rest = self._load_test is None and not self._run.snapshot.counts.unfinished
+        if is_at_rest and drawing.areas and plot.title != "Spend":  # Its samples end with it.
+            drawing = drawing._replace(total=np.zeros_like(drawing.total), legend=[])
+        plot.read_out(drawing, -1)
 
     def _pointed_index(self) -> int | None:
         if self._pointed_at is None or self.series is None:
@@ -283,8 +323,8 @@ class Plots(QWidget):
             add_choice(menu, f"Last {text}" if span else text, is_chosen, follow)
 
     def _fill_plots_menu(self, menu: QMenu) -> None:
-        for title in ON_REQUEST:
-            add_choice(menu, title, title in self.also, partial(self.toggle, title))
+        for title in self.selection.optional:
+            add_choice(menu, title, title in self.selection.titles, partial(self.toggle, title))
         menu.addSeparator()
         self._fill_choices(menu)
         menu.addSeparator()
@@ -296,6 +336,9 @@ class Plots(QWidget):
         split = partial(self._choose, by_priority=not by_priority)
         action = add_choice(menu, "Split the queue by priority", by_priority, split)
         action.setEnabled(self._lane is None)
+        self._add_periods(menu)
+
+    def _add_periods(self, menu: QMenu) -> None:
         units = menu.addMenu("Count throughput")
         for period, text in _PERIODS.items():
             count = partial(self._choose, period=period)
@@ -306,13 +349,13 @@ class Plots(QWidget):
 
         def picture() -> QPixmap:
             assert self.series is not None
-            drawing = drawing_of(title, self.series, self.choices)
+            drawing = self.catalogue.drawing_of(title, self.series, self.choices)
             below = [*[self._waits] * self._waits.isVisible(), self._clock]
             return saving.picture_of(title, drawing, self.series, self._top, below)
 
         def table(delimiter: str) -> str:
             assert self.series is not None
-            drawing = drawing_of(title, self.series, self.choices)
+            drawing = self.catalogue.drawing_of(title, self.series, self.choices)
             return saving.table_of(title, drawing, self.series.curves["time"], delimiter)
 
         menu.addAction(

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 from PySide6.QtCore import QRectF, Qt
-from PySide6.QtGui import QFont, QFontMetrics, QPainter, QPaintEvent
+from PySide6.QtGui import QPainter
 from PySide6.QtWidgets import QSizePolicy, QWidget
 
 from gui.common.graphs import pen, pg
 from gui.common.plots.drawings import Curve, Drawing
+from gui.common.plots.gutter import Gutter
 from gui.common.theme import theme
 from gui.common.widgets import row, scaled_font, tip
 from scheduler.model.arrays import Floats
@@ -17,61 +18,7 @@ from scheduler.model.charts import round_up
 
 _HEADROOM = 1.12  # above the highest line of the grid
 _FAR_ABOVE = 10  # A limit this many times the curves would flatten them.
-_RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
-
-
-def gutter_width(widget: QWidget) -> int:
-    return widget.fontMetrics().horizontalAdvance("Queue depth 000,000") + 14
-
-
-class Gutter(QWidget):
-    """The words beside a plot. They are also its name for a screen reader."""
-
-    def __init__(self, title: str) -> None:
-        super().__init__()
-        self.title, self.value, self.suffix = title, "", ""
-        self._legend: list[tuple[str, str]] = []
-        self._scale: list[tuple[float, str]] = []  # shares of the height, from the bottom
-        self.setFixedWidth(gutter_width(self))
-
-    def show_value(self, value: str, suffix: str, legend: list[tuple[str, str]]) -> None:
-        if (value, suffix, legend) != (self.value, self.suffix, self._legend):
-            self.value, self.suffix, self._legend = value, suffix, legend
-            self.setAccessibleName(f"{self.title}: {value}{suffix}")
-            self.update()
-
-    def show_scale(self, scale: list[tuple[float, str]]) -> None:
-        if scale != self._scale:
-            self._scale = scale
-            self.update()
-
-    def paintEvent(self, event: QPaintEvent) -> None:
-        small, large = scaled_font(self, 0.9), scaled_font(self, 1.9, QFont.Weight.Bold)
-        line, metrics = self.fontMetrics().height(), QFontMetrics(small)
-        room = self.width() - max((metrics.horizontalAdvance(t) for _, t in self._scale), default=0)
-        if QFontMetrics(large).horizontalAdvance(self.value) > room - 8 or self.height() < 3 * line:
-            large = scaled_font(self, 1.35, QFont.Weight.Bold)
-        base = line + QFontMetrics(large).ascent() + 1
-        with QPainter(self) as painter:
-            painter.setFont(large)
-            painter.setPen(theme["text"])
-            painter.drawText(0, base, self.value)
-            painter.setFont(self.font())
-            painter.setPen(theme["faint"])
-            painter.drawText(0, self.fontMetrics().ascent(), self.title)
-            painter.setFont(small)
-            x = QFontMetrics(large).horizontalAdvance(self.value) + 2
-            if x + metrics.horizontalAdvance(self.suffix) > room - 8:
-                x, base = 0, base + metrics.height() + 2
-            painter.drawText(x, base, self.suffix if x else self.suffix.strip())
-            base += 3
-            for text, colour in self._legend:
-                if (base := base + metrics.height()) < self.height():
-                    painter.fillRect(0, base - 7, 7, 7, theme[colour])
-                    painter.drawText(11, base, text)
-            for share, text in self._scale if self.height() > 4 * line else self._scale[-1:]:
-                middle = max(self.height() * (1 - share), line / 2)
-                painter.drawText(QRectF(0, middle - line, self.width() - 6, 2 * line), _RIGHT, text)
+_SPELT_OUT = {"/s": "a second", "/min": "a minute", "/h": "an hour"}
 
 
 class Canvas(pg.GraphicsView):  # type: ignore[misc]
@@ -119,7 +66,6 @@ class Plot(QWidget):
         self.drawing: Drawing | None = None
         self.canvas.setAccessibleName(f"{title} plot")
         self.setLayout(row(self.gutter, (self.canvas, 1), spacing=0))
-        self.setMinimumHeight(self.fontMetrics().height() * 5 // 2)
         self._top = 0.0
         self._times: tuple[Floats, float] = (np.empty(0), 0.0)
         self._restyle()
@@ -128,7 +74,7 @@ class Plot(QWidget):
     def draw(self, drawing: Drawing, x: Floats, span: float) -> None:
         self.drawing, self._times, canvas = drawing, (x, span), self.canvas
         stacked = np.cumsum([area.values for area in drawing.areas], axis=0)
-        peak = max(_highest(stacked), *(_highest(line.values) for line in drawing.lines), 0.0)
+        peak = max(map(_highest, [stacked, *(line.values for line in drawing.lines)]))
         limit = drawing.limit if drawing.limit and _highest(drawing.limit.values) else None
         shows_limit = limit and (not peak or _highest(limit.values) <= _FAR_ABOVE * peak)
         levels = self._levels(max(peak, _highest(limit.values) if limit and shows_limit else 0))
@@ -165,6 +111,13 @@ class Plot(QWidget):
             if (figure := float(curve.values[index])) > 0
         ]
         self.gutter.show_value(drawing.show(value) if isfinite(value) else "-", suffix, legend)
+
+    def name_curves(self) -> None:
+        """A legend with no figures."""
+        drawing = self.drawing or Drawing(np.empty(0), [])
+        curves = [*drawing.areas, *drawing.lines] if drawing.legend else []
+        legend = [(curve.name, curve.colour) for curve in curves if _highest(curve.values)]
+        self.gutter.show_value("", _SPELT_OUT.get(drawing.unit, drawing.unit), legend)
 
     def clear(self) -> None:
         self.drawing, self.canvas.caption = None, None
