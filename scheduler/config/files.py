@@ -10,7 +10,8 @@ from typing import Any
 
 from scheduler.formats.toml_files import read_toml
 from scheduler.model.errors import InputError, describe_os_error
-from scheduler.model.load_profile import Profile, profile_from
+from scheduler.model.load_profile import Profile
+from scheduler.model.load_test import LoadTest
 from scheduler.model.settings import SettingError, overlay, settings_from
 from scheduler.providers.presets import provider_presets
 from scheduler.store.parts import refuse_if_owned
@@ -77,24 +78,36 @@ def _line_of_entry(entry: int, key: str, lines: list[str]) -> str:
     return f":{headings[entry] + 1}"
 
 
-def read_profile(path: Path) -> dict[str, Any]:
-    """The fields that a load profile's file states, checked. Raises InputError."""
-    fields, text = read_toml(path, "a settings file")
+def read_load_test(path: Path) -> tuple[dict[str, Any], LoadTest | None]:
+    """The fields of a profile's load, and the whole test if it has a name or a target.
+
+    Raises InputError. `formats.profile_trust` says what in it needs the user's consent.
+    """
+    from scheduler.formats.profile_files import read_profile_file  # A script has no use for it.
+
+    return read_profile_file(path)
+
+
+def save_load_test(path: Path, test: LoadTest, with_target: bool) -> list[str]:
+    """Without its target, only its load is saved. Gives notes, and raises InputError."""
+    from scheduler.formats.profile_files import profile_text
+
+    saved = test if with_target else LoadTest("", test.profile)
+    text, notes = profile_text(saved, path.absolute().parent)
     try:
-        profile_from(fields)
-    except ValueError as error:
-        line = _line_of(str(error).partition(": ")[0], text)
-        raise InputError(f"{path}{line}: {error}") from None
-    return fields
+        refuse_if_owned(path)
+        path.write_bytes(text.encode())
+    except OSError as error:
+        raise InputError(f"{path}: {describe_os_error(error)}") from None
+    return notes
+
+
+def read_profile(path: Path) -> dict[str, Any]:
+    return read_load_test(path)[0]
 
 
 def save_profile(path: Path, profile: Profile) -> None:
-    """Raises InputError."""
-    try:
-        refuse_if_owned(path)
-        path.write_text(profile.as_toml(), "utf-8")
-    except OSError as error:
-        raise InputError(f"{path}: {describe_os_error(error)}") from None
+    save_load_test(path, LoadTest("", profile), with_target=False)
 
 
 def combine(*layers: Mapping[str, Any]) -> dict[str, Any]:

@@ -35,7 +35,7 @@ def read_recipe(path: Path) -> SavedRecipe:
     """Its paths are made absolute. Nothing is run or sent. Raises InputError, and may block."""
     fields, text = read_toml(path, "a recipe")
     try:
-        return _recipe_from(fields, path.absolute().parent)
+        return recipe_from(fields, path.absolute().parent)
     except SettingError as error:
         line = line_of_key(error.path, text) if error.path else None
         raise InputError(f"{path}{f':{line}' if line else ''}: {error}") from None
@@ -44,8 +44,8 @@ def read_recipe(path: Path) -> SavedRecipe:
 def recipe_text(saved: SavedRecipe) -> str:
     """A key in a header becomes a `${NAME}`. Raises InputError for a key anywhere else."""
     try:
-        fields = _fields_of(saved)
-        _recipe_from(fields, Path.cwd())
+        fields = fields_of(saved)
+        recipe_from(fields, Path.cwd())
     except SettingError as error:
         raise InputError(f"the recipe cannot be saved: {error}") from None
     text = toml_text(fields)
@@ -60,7 +60,7 @@ def fixed_origin(url: str) -> Origin | None:
     return None if url.startswith("/") or (start and "\0" in start[0]) else origin_of(skeleton)
 
 
-def _recipe_from(fields: dict[str, Any], folder: Path) -> SavedRecipe:
+def recipe_from(fields: dict[str, Any], folder: Path) -> SavedRecipe:
     layout = layout_from(fields)
     with _blamed_on("command.command"):
         if layout.command and not split_command(layout.command.command):
@@ -72,10 +72,10 @@ def _recipe_from(fields: dict[str, Any], folder: Path) -> SavedRecipe:
     recipe.columns = layout.columns
     recipe.lane = _usual_lane(recipe, settings) if layout.lane is None else layout.lane or None
     limits = overlay({}, layout.limits)
-    _check_settings("limits.", limits)
+    check_settings("limits.", limits)
     if layout.prices:
         settings["prices"] = layout.prices
-        _check_settings("", {"prices": layout.prices})
+        check_settings("", {"prices": layout.prices})
     return SavedRecipe(
         recipe=recipe, settings=settings, limits=limits, name=layout.name, sheet=layout.sheet
     )
@@ -105,7 +105,7 @@ def _work_of(layout: Layout, folder: Path) -> tuple[Recipe, dict[str, Any]]:
     file, _, name = layout.handler.handler.rpartition(":")
     if not file or not name.isidentifier():
         raise SettingError("handler.handler", "write it as path/to/file.py:name")
-    return Recipe(handler=True), {"handler": f"{_beside(folder, file, 'handler.handler')}:{name}"}
+    return Recipe(handler=True), {"handler": f"{beside(folder, file, 'handler.handler')}:{name}"}
 
 
 def _request_of(request: RequestTable, folder: Path) -> tuple[Recipe, dict[str, Any]]:
@@ -122,7 +122,7 @@ def _request_of(request: RequestTable, folder: Path) -> tuple[Recipe, dict[str, 
     with _blamed_on("request.form" if recipe.form else "request.body"):
         Template(recipe)
     if request.save_to:
-        settings["save_to"] = _beside(folder, request.save_to, "request.save_to")
+        settings["save_to"] = beside(folder, request.save_to, "request.save_to")
     return recipe, settings
 
 
@@ -134,7 +134,7 @@ def _connection(table: ModelTable | RequestTable, kind: str, recipe: Recipe) -> 
     with _blamed_on(f"{kind}.headers"):
         fixed, recipe.headers = split_headers(map(":".join, table.headers.items()))
     settings = _stated({"base_url": table.base_url, "headers": fixed})
-    _check_settings(f"{kind}.", settings)
+    check_settings(f"{kind}.", settings)
     return settings
 
 
@@ -148,7 +148,7 @@ def _usual_lane(recipe: Recipe, settings: dict[str, Any]) -> str | None:
     return origin.authority if origin else None
 
 
-def _beside(folder: Path, name: str, place: str) -> str:
+def beside(folder: Path, name: str, place: str) -> str:
     if "\0" in name:
         raise SettingError(place, "it is not the name of a file")
     with contextlib.suppress(RuntimeError):  # There is no such user.
@@ -156,7 +156,7 @@ def _beside(folder: Path, name: str, place: str) -> str:
     return str(folder / name)
 
 
-def _check_settings(prefix: str, fields: dict[str, Any]) -> None:
+def check_settings(prefix: str, fields: dict[str, Any]) -> None:
     try:
         settings_from(fields)
     except SettingError as error:
@@ -171,7 +171,7 @@ def _blamed_on(place: str) -> Iterator[None]:
         raise SettingError(place, str(error).replace("the template, line", "its line")) from None
 
 
-def _fields_of(saved: SavedRecipe) -> dict[str, Any]:
+def fields_of(saved: SavedRecipe) -> dict[str, Any]:
     recipe, settings = saved.recipe, _stated(saved.settings)
     with _blamed_on("request.url"):
         usual_lane = _usual_lane(recipe, settings)

@@ -21,7 +21,7 @@ def with_references(headers: Mapping[str, str], owner: str) -> dict[str, str]:
     """Each typed key gives way to a `${NAME}` that is made of `owner` and the header's name."""
     kept = dict(headers)
     for name, value in headers.items():
-        if _is_typed_key(name, value):
+        if is_typed_key(name, value):
             scheme = found[0] if (found := _SCHEME.match(value)) else ""
             kept[name] = scheme + reference_for(owner, name)
     return kept
@@ -41,38 +41,38 @@ def refuse_keys(layout: Layout) -> None:
 def _places_with_keys(layout: Layout) -> Iterator[tuple[str, str]]:
     kind, table = ("model", layout.model) if layout.model else ("request", layout.request)
     for name, value in table.headers.items() if table else ():
-        if _is_typed_key(name, value) or _has_token(value):
+        if is_typed_key(name, value) or has_token(value):
             advice = "Write ${NAME} in its place, and set NAME in the environment or the keyring"
             yield f"{kind}.headers.{name}", advice
-    if table and _holds_key(table.base_url or ""):
+    if table and holds_key(table.base_url or ""):
         yield f"{kind}.base_url", "Send it in a header, as ${NAME}"
     if model := layout.model:  # Prose may well speak of passwords, so only a key's shape counts.
         texts = {"prompt": model.prompt, "system": model.system, "name": model.name}
-        yield from ((f"model.{key}", "Take it out") for key in texts if _has_token(texts[key]))
+        yield from ((f"model.{key}", "Take it out") for key in texts if has_token(texts[key]))
     if request := layout.request:
         texts = {"url": request.url or "", "body": request.body or ""}
         texts["form"] = "&".join(request.form)
-        yield from ((f"request.{key}", _IN_A_HEADER) for key in texts if _holds_key(texts[key]))
+        yield from ((f"request.{key}", _IN_A_HEADER) for key in texts if holds_key(texts[key]))
     if layout.command:
         line = _SHELL_VARIABLE.sub("{{x}}", layout.command.command)
         options = (value for _, value in credential_words(split_command(line)))
-        if _holds_key(line) or any(value and "{{" not in value for value in options):
+        if holds_key(line) or any(value and "{{" not in value for value in options):
             yield "command.command", "Let the program read it from the environment"
 
 
-def _is_typed_key(name: str, value: str) -> bool:
+def is_typed_key(name: str, value: str) -> bool:
     is_filled_later = REFERENCE.search(value) or PLACEHOLDER.search(value)
     return bool(value.strip()) and not is_filled_later and is_credential(name, value)
 
 
-def _has_token(text: str) -> bool:
+def has_token(text: str) -> bool:
     """A name such as `pk_customer_orders_table` has the shape, but no digit and no capital."""
     return any(re.search("[0-9A-Z]", found) for found in TOKEN_SHAPES.findall(text))
 
 
-def _holds_key(text: str) -> bool:
+def holds_key(text: str) -> bool:
     """A value that has a blank in it is the row's, so each piece is judged by itself."""
-    if _has_token(text):
+    if has_token(text):
         return True
     pieces = PLACEHOLDER.split(TOKEN_SHAPES.sub("x", _TOO_SHORT_FOR_A_KEY.sub("", text)))[::2]
     return any(Masker().credentials(piece) != piece for piece in pieces)

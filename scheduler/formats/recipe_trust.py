@@ -20,7 +20,7 @@ from scheduler.model.spec import Origin, origin_of
 from scheduler.providers.presets import provider_presets
 
 # What it `gives` is a key that a base URL would bind. What it `sends` goes wherever a row goes.
-Risk = Literal["runs", "writes", "gives", "sends"]
+Risk = Literal["runs", "reads", "writes", "gives", "sends"]
 _FILE_IN_A_PART = re.compile(r"^< (.+)$", re.MULTILINE)
 _LONGEST_URL = 300
 

@@ -75,7 +75,8 @@ def toml_text(fields: Mapping[str, Any], table: str = "") -> str:
     for key, value in fields.items():
         name = key if re.fullmatch(r"[\w-]+", key, re.ASCII) else _quoted(key)
         if isinstance(value, Mapping):
-            sections.append(f"\n[{table}{name}]\n{toml_text(value, f'{table}{name}.')}")
+            inside = toml_text(value, f"{table}{name}.")
+            sections.append(inside if inside[:1] == "\n" else f"\n[{table}{name}]\n{inside}")
         elif isinstance(value, list | tuple) and value and isinstance(value[0], Mapping):
             sections += [f"\n[[{table}{name}]]\n{toml_text(each)}" for each in value]
         else:

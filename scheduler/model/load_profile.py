@@ -1,47 +1,53 @@
 """A load profile: what load to offer, for how long, and how people write that."""
 
 from collections.abc import Callable
-from math import floor, isfinite
-from typing import Annotated, Any, Literal, NamedTuple
+from math import floor
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta
 
-from scheduler.core.limits import MAX_SECONDS, MAX_SLOTS, Unit, parse_duration, parse_rate
+from scheduler.core.limits import MAX_SECONDS, MAX_SLOTS, parse_duration
 from scheduler.model.decode_errors import explain_decode_error
 from scheduler.model.errors import InputError
-from scheduler.model.load_thresholds import Threshold, parse_threshold
+from scheduler.model.load_stages import MAX_RATE as MAX_RATE
+from scheduler.model.load_stages import (
+    MOST_STAGES,
+    Load,
+    Seconds,
+    counting_from_one,
+    legs_of,
+    parse_stages,
+    short_load,
+    short_time,
+    stages_in_words,
+)
+from scheduler.model.load_stages import Leg as Leg
+from scheduler.model.load_stages import Stage as Stage
+from scheduler.model.load_stages import per_second as per_second
+from scheduler.model.load_thresholds import (
+    Threshold,
+    parse_share,
+    parse_threshold,
+    split_thresholds,
+)
+from scheduler.model.settings import SettingError
 
 PROFILE_VERSION = 2
-MAX_RATE = 1_000_000
 SHAPES = ("constant", "ramp", "steps", "spike")
-_SPIKE_START, _SPIKE_END = 0.4, 0.6  # of the duration
+_MOST_STAGES_NAMED = 4
+_MOST_THRESHOLDS = 20
 
-Seconds = Annotated[float, Meta(gt=0, le=MAX_SECONDS)]
 PerSecond = Annotated[float, Meta(gt=0, le=MAX_RATE)]
 Share = Annotated[float, Meta(ge=0, le=1)]
-Load = Annotated[float, Meta(ge=0, le=MAX_RATE)]
 
 
-class Stage(msgspec.Struct, forbid_unknown_fields=True, frozen=True):
-    """A row of the table of stages. The load before the first is 0.
+class ProfileError(InputError):
+    """A field of a profile is wrong. `place` names it, as in `stages[0].duration`."""
 
-    A ramp goes from the load before to its own. A hold keeps to its own. A spike keeps to the load
-    before, except for the middle fifth of its time.
-    """
-
-    curve: Literal["ramp", "hold", "spike"]
-    load: Load  # a rate, or slots
-    duration: Seconds
-
-
-class Leg(NamedTuple):
-    """A stretch of a profile over which the load is a straight line."""
-
-    stage: int
-    duration: float
-    first: float
-    last: float
+    def __init__(self, place: str, cause: str) -> None:
+        super().__init__(counting_from_one(SettingError(place, cause)))
+        self.place, self.cause = place, cause
 
 
 class Profile(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
@@ -54,10 +60,10 @@ class Profile(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
 
     version: Annotated[int, Meta(le=PROFILE_VERSION)] = PROFILE_VERSION
     duration: Seconds = 30.0
-    rate: Load | None = None  # 0 only as the start of a shape
+    rate: Load | None = None  # 0 only as one end of a shape
     slots: Annotated[int, Meta(ge=1, le=MAX_SLOTS)] | None = None
     shape: Literal["constant", "ramp", "steps", "spike"] = "constant"
-    peak: PerSecond | None = None
+    peak: Load | None = None
     steps: Annotated[int, Meta(ge=2, le=1000)] = 5
     poisson: bool = False
     seed: int = 1
@@ -71,10 +77,10 @@ class Profile(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
     sweep_values: Annotated[list[PerSecond], Meta(max_length=100)] = []
     p95_under: Seconds | None = None
     errors_under: Share | None = None
-    stages: Annotated[list[Stage], Meta(max_length=100)] = []  # in place of a rate and a shape
+    stages: Annotated[list[Stage], Meta(max_length=MOST_STAGES)] = []  # in place of a rate
     stages_in: Literal["rate", "slots"] = "rate"
     think_time: Annotated[float, Meta(ge=0, le=MAX_SECONDS)] = 0.0  # of a slot, after each reply
-    thresholds: Annotated[list[str], Meta(max_length=20)] = []  # as `parse_threshold` reads them
+    thresholds: list[str] = []  # as `parse_threshold` reads them
 
     @property
     def is_open(self) -> bool:
@@ -95,7 +101,7 @@ class Profile(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
         if self.stages:
             return self.stages
         base = float(self.slots or 1) if self.rate is None else self.rate
-        peak = self.peak or base
+        peak = base if self.peak is None else self.peak
         if self.rate is None or self.shape == "constant":
             return [Stage("hold", base, self.duration)]
         if self.shape == "steps":
@@ -105,19 +111,7 @@ class Profile(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
 
     def legs(self) -> list[Leg]:
         """All that it offers after the warm-up, during which the first load holds."""
-        legs, before = [], 0.0 if self.stages else self.rate or 0.0
-        for number, stage in enumerate(self.as_stages()):
-            load, seconds = stage.load, stage.duration
-            if stage.curve == "spike":
-                legs += [
-                    Leg(number, seconds * _SPIKE_START, before, before),
-                    Leg(number, seconds * (_SPIKE_END - _SPIKE_START), load, load),
-                    Leg(number, seconds * (1 - _SPIKE_END), before, before),
-                ]
-                continue
-            legs.append(Leg(number, seconds, before if stage.curve == "ramp" else load, load))
-            before = load
-        return legs
+        return legs_of(self.as_stages(), 0.0 if self.stages else self.rate or 0.0)
 
     def rate_at(self, seconds: float) -> float:
         """`seconds` counts from the end of the warm-up, during which the first rate holds."""
@@ -127,7 +121,7 @@ class Profile(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
             return base + rise * done
         if self.shape == "steps":
             return base + rise * floor(done * self.steps) / (self.steps - 1)
-        if self.shape == "spike" and _SPIKE_START <= done < _SPIKE_END:
+        if self.shape == "spike" and 0.4 <= done < 0.6:
             return base + rise
         return base
 
@@ -136,71 +130,95 @@ class Profile(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
         return bool(self.percentile_thresholds) or self.errors_under is not None
 
     @property
+    def total_duration(self) -> float:
+        """With the warm-up, which each step of a sweep has. Steps may be lengthened."""
+        stages = self.as_stages()
+        warm_ups = len(stages) if self.sweep else 1
+        return sum(stage.duration for stage in stages) + self.warm_up * warm_ups
+
+    @property
+    def peak_load(self) -> float:
+        return max(max(leg.first, leg.last) for leg in self.legs())
+
+    @property
     def peak_rate(self) -> float | None:
-        if self.sweep:
-            return max(self.sweep_values) if self.sweep == "rate" else None
-        if self.rate is None or self.shape == "constant":
-            return self.rate
-        return max(self.rate, self.peak or 0)
+        return self.peak_load if self.is_open else None
 
     def describe(self) -> str:
+        """As in `ramp from 0 to 100/s over 30 s`."""
+        stages, is_open = self.as_stages(), self.is_open
+        time = short_time(sum(stage.duration for stage in stages))
         if self.sweep:
-            values = self.sweep_values
-            return f"sweep of {self.sweep} from {values[0]:g} to {values[-1]:g}"
-        if self.rate is None:
-            return f"{self.slots} slots for {self.duration:g} s"
-        rates = f"{self.rate:g}/s"
-        if self.shape != "constant":
-            rates = f"{self.shape} from {rates} to {self.peak:g}/s"
-        if self.poisson:
-            rates = f"Poisson {rates}"
-        return f"{rates} for {self.duration:g} s"
+            words = f"sweep {self._between(stages[0].load, stages[-1].load)}"
+        elif self.rate is not None and self.peak is not None and self.shape != "constant":
+            words = f"{self.shape} {self._between(self.rate, self.peak)} over {time}"
+        elif len(stages) > _MOST_STAGES_NAMED:
+            words = (
+                f"{len(stages)} stages of up to {short_load(self.peak_load, is_open)} over {time}"
+            )
+        else:
+            words = stages_in_words(stages, is_open)
+        return f"{words}, with random gaps" if self.poisson and is_open else words
 
-    def as_toml(self) -> str:
-        fields = msgspec.to_builtins(self).items()
-        lines = (f"{k} = {msgspec.json.encode(v).decode()}\n" for k, v in fields if v is not None)
-        return "".join(lines)
+    def _between(self, first: float, last: float) -> str:
+        start = short_load(first, True) if self.is_open and first else f"{first:,.0f}"
+        return f"from {start} to {short_load(last, self.is_open)}"
 
 
 def profile_from(fields: dict[str, Any]) -> Profile:
-    """A checked profile. None stands for the default. Raises InputError."""
+    """A checked profile. None stands for the default. Raises ProfileError."""
     try:
         profile = msgspec.convert({k: v for k, v in fields.items() if v is not None}, Profile)
     except msgspec.ValidationError as error:
-        raise InputError(explain_decode_error(error)) from None
-    if profile.sweep:
-        values = sorted({*profile.sweep_values, *([1.0] if profile.sweep == "slots" else [])})
-        if len(values) < 2 or (
-            profile.sweep == "slots" and any(v % 1 or v > MAX_SLOTS for v in values)
-        ):
-            raise InputError("a sweep needs at least two steps, and slots are whole numbers")
-        profile.sweep_values = values
-    elif profile.stages:
-        pass
+        place, _, cause = explain_decode_error(error).partition(": ")
+        raise (ProfileError(place, cause) if cause else ProfileError("", place)) from None
+    if profile.stages:
+        _check_stages(profile)
+    elif profile.sweep:
+        _check_sweep(profile)
     elif profile.rate is None and profile.slots is None:
-        raise InputError("give a rate (an open model) or a number of slots (a closed one)")
-    elif profile.shape != "constant" and not (profile.peak and profile.rate is not None):
-        raise InputError(f"the shape {profile.shape} needs a rate and a peak")
+        raise ProfileError("", "give a rate (an open model) or a number of slots (a closed one)")
+    elif profile.shape != "constant" and None in (profile.rate, profile.peak):
+        raise ProfileError("", f"the shape {profile.shape} needs a rate and a peak")
+    elif not profile.peak_load:
+        raise ProfileError(
+            "rate", "it must be above zero, unless a shape goes on to a peak that is"
+        )
+    if profile.think_time and profile.is_open:
+        raise ProfileError("think_time", "it goes with slots, since a rate sets the gaps itself")
+    if len(profile.thresholds) > _MOST_THRESHOLDS:
+        raise ProfileError("thresholds", f"there can be at most {_MOST_THRESHOLDS}")
+    try:
+        profile.thresholds = list(
+            dict.fromkeys(str(parse_threshold(t)) for t in profile.thresholds)
+        )
+    except ValueError as error:
+        raise ProfileError("thresholds", str(error)) from None
     return profile
 
 
-def per_second(text: str) -> float:
-    """`200`, `200/s` or `600/min`."""
-    try:
-        value = float(text.removesuffix("/s"))
-    except ValueError:
-        rate = parse_rate(text, Unit.REQUESTS)
-        value = rate.amount / rate.period
-    if not (isfinite(value) and 0 < value <= MAX_RATE):
-        raise ValueError(f"{text!r} must be above zero and at most {MAX_RATE:,}/s")
-    return value
+def _check_sweep(profile: Profile) -> None:
+    in_slots = profile.sweep == "slots"
+    values = profile.sweep_values = sorted({*profile.sweep_values, *[1.0] * in_slots})
+    if len(values) < 2 or (in_slots and any(v % 1 or v > MAX_SLOTS for v in values)):
+        raise ProfileError("", "a sweep needs at least two steps, and slots are whole numbers")
 
 
-def _share(text: str) -> float:
-    try:
-        return float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
-    except ValueError:
-        raise ValueError(f"{text!r} is not a share: write it as 2% or 0.02") from None
+def _check_stages(profile: Profile) -> None:
+    others = {"sweep": profile.sweep, "rate": profile.rate is not None}
+    others |= {"shape": profile.shape != "constant"}
+    if profile.stages_in == "slots":
+        others["slots"] = profile.slots is not None
+        for number, stage in enumerate(profile.stages):
+            if stage.load % 1 or stage.load > MAX_SLOTS:
+                cause = f"slots are a whole number, at most {MAX_SLOTS:,}"
+                raise ProfileError(f"stages[{number}]", cause)
+    for name in filter(others.get, others):
+        raise ProfileError(name, "it cannot go with stages, which state the load themselves")
+    if not profile.peak_load:
+        raise ProfileError("stages", "none of them offers any load")
+    if profile.total_duration > MAX_SECONDS:
+        raise ProfileError("stages", "together they can last at most a year")
 
 
 def _whole(text: str | int) -> int:
@@ -209,28 +227,46 @@ def _whole(text: str | int) -> int:
     return int(text)
 
 
+def _time_or_none(text: str) -> float:
+    return 0.0 if text.strip().rstrip("mins ") in ("0", "0.0") else parse_duration(text)
+
+
 def _sweep_values(text: str) -> list[float]:
-    return [per_second(part) for part in text.replace(",", " ").split()]
+    values = [per_second(part) for part in text.replace(",", " ").split()]
+    if not all(values):
+        raise ValueError("each step must be above zero")
+    return values
 
 
 # How each field is read from what was typed for it.
 PARSERS: dict[str, Callable[[Any], Any]] = {
-    **dict.fromkeys(("duration", "timeout", "warm_up", "p95_under"), parse_duration),
+    **dict.fromkeys(("duration", "timeout", "p95_under"), parse_duration),
+    **dict.fromkeys(("warm_up", "think_time"), _time_or_none),
     **dict.fromkeys(("rate", "peak"), per_second),
-    **dict.fromkeys(("max_errors", "errors_under"), _share),
+    **dict.fromkeys(("max_errors", "errors_under"), parse_share),
     **dict.fromkeys(("sweep_slots", "sweep_rates"), _sweep_values),
     **dict.fromkeys(("slots", "steps", "seed", "max_open"), _whole),
 }
 
 
 def parse_fields(typed: dict[str, Any]) -> dict[str, Any]:
-    """A profile's fields, from what was typed for them."""
+    """A profile's fields, from what was typed for them. Raises ProfileError.
+
+    `stages` and `thresholds` may each be one text, with commas between.
+    """
     fields = dict(typed)
-    for name in typed.keys() & PARSERS.keys():
+    for name, text in typed.items():
         try:
-            fields[name] = PARSERS[name](typed[name])
+            if name in PARSERS:
+                fields[name] = PARSERS[name](text)
+            elif name == "thresholds":
+                fields |= split_thresholds(text)
+            elif name == "stages" and isinstance(text, str):
+                fields |= parse_stages(text)
+        except SettingError as error:
+            raise ProfileError(error.path, error.cause) from None
         except ValueError as error:
-            raise InputError(f"{name.replace('_', '-')}: {error}") from None
+            raise ProfileError(name.replace("_", "-"), str(error)) from None
     for name, kind in (("sweep_slots", "slots"), ("sweep_rates", "rate")):
         if name in fields:
             fields |= {"sweep": kind, "sweep_values": fields.pop(name)}
