@@ -22,7 +22,7 @@ _UNMEASURED = LatencySummary()
 
 Timed = Metric | Literal["failure"]
 _SUMMARISED: list[Timed] = ["latency", "service", "failure", "first_token", "between_tokens"]
-SUCCEEDED, FAILED, DROPPED, WITHIN, SENT_LATE, TOKENS, REFUSED, CUT_OFF = range(8)
+SUCCEEDED, FAILED, DROPPED, WITHIN, SENT_LATE, TOKENS, REFUSED = range(7)
 
 
 class Batch(NamedTuple):
@@ -32,6 +32,7 @@ class Batch(NamedTuple):
     latency: Floats
     is_good: NDArray[np.bool_]
     is_failed: NDArray[np.bool_]
+    is_cut_off: NDArray[np.bool_]  # by a stop or an abort
     endings: NDArray[np.int64]  # the status and the cause, as one number
     counts: dict[int, Floats]  # what each sample adds to a count
     values: dict[Metric, Floats]  # of the successes
@@ -61,11 +62,11 @@ class Batch(NamedTuple):
             SENT_LATE: waited > LATE,
             TOKENS: np.maximum(tokens, 0) * is_good,
             REFUSED: is_failed & ((status == 401) | (status == 403)),
-            CUT_OFF: cause == Cause.STOPPED,
         }
         weights = {name: each.astype(np.float64) for name, each in counts.items() if each.any()}
         endings = status.clip(0) << 8 | cause
-        return cls(samples["due"], latency, is_good, is_failed, endings, weights, values)
+        due, is_cut_off = samples["due"], cause == Cause.STOPPED
+        return cls(due, latency, is_good, is_failed, is_cut_off, endings, weights, values)
 
 
 class Books:
@@ -74,9 +75,9 @@ class Books:
     def __init__(self, rows: int, thresholds: Thresholds, width: float = FINE) -> None:
         names: list[Timed] = [*METRICS, "failure"]
         self.times = {name: Histograms(rows, width) for name in names}
-        self.counts = np.zeros((CUT_OFF + 1, rows), np.int64)
+        self.counts = np.zeros((REFUSED + 1, rows), np.int64)
         self.endings = [Counter[Ending]() for _ in range(rows)]
-        self._thresholds = thresholds
+        self.thresholds = thresholds
         self._steps: dict[int, LoadStep] = {}
         self._judged: dict[int, tuple[list[Check], list[str]]] = {}
 
@@ -94,9 +95,15 @@ class Books:
             self._steps.pop(row, None)
             self._judged.pop(row, None)
 
+    def add_rows(self, rows: int) -> None:
+        for times in self.times.values():
+            times.add_rows(rows)
+        self.counts = np.pad(self.counts, [(0, 0), (0, rows)])
+        self.endings += [Counter() for _ in range(rows)]
+
     def merged(self, groups: Sequence[Sequence[int]]) -> "Books":
         """With a row for each group of these rows."""
-        merged = Books(len(groups), self._thresholds)
+        merged = Books(len(groups), self.thresholds)
         merged.times = {name: times.merged(groups) for name, times in self.times.items()}
         for number, group in enumerate(groups):
             merged.counts[:, number] = self.counts[:, group].sum(axis=1)
@@ -144,7 +151,7 @@ class Books:
 
     def within_thresholds(self) -> Floats:
         """The share of each row that succeeded within every limit, or NaN if there are none."""
-        is_judged = (self.offered > 0) & bool(self._thresholds.percentiles)
+        is_judged = (self.offered > 0) & bool(self.thresholds.percentiles)
         shares: Floats = self.counts[WITHIN] / np.where(is_judged, self.offered, np.nan)
         return shares
 
@@ -153,14 +160,14 @@ class Books:
         stale = np.array([row for row in rows if row not in self._judged], np.intp)
         measured: dict[Threshold, list[float | None]] = {}
         for metric, times in self.times.items():
-            if wanted := [each for each in self._thresholds.percentiles if each.metric == metric]:
+            if wanted := [each for each in self.thresholds.percentiles if each.metric == metric]:
                 found = times.percentiles(stale, [each.percentile for each in wanted])
                 measured |= zip(wanted, map(known, found.T), strict=True)
         offered = np.where(self.offered, self.offered, np.nan)
         errors = known(((self.counts[FAILED] + self.counts[DROPPED]) / offered)[stale], 15)
         for n, row in enumerate(stale.tolist()):
             own = {threshold: values[n] for threshold, values in measured.items()}
-            self._judged[row] = self._thresholds.judge(own.get, errors[n])
+            self._judged[row] = self.thresholds.judge(own.get, errors[n])
         return [self._judged[row] for row in rows]
 
 

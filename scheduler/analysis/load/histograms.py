@@ -48,6 +48,15 @@ class Histograms:
         np.minimum.at(self.least, rows, values)
         np.maximum.at(self.most, rows, values)
 
+    def add_rows(self, rows: int) -> None:
+        self.count, self.total = np.pad(self.count, (0, rows)), np.pad(self.total, (0, rows))
+        self.least = np.pad(self.least, (0, rows), constant_values=np.inf)
+        self.most = np.pad(self.most, (0, rows))
+        self._pad((0, rows), (0, 0))
+
+    def lower_edges(self, columns: Rows) -> Floats:
+        return np.exp((self._first + columns) * self.width)
+
     @property
     def mean(self) -> Floats:
         return self.total / np.where(self.count, self.count, np.nan)
@@ -100,8 +109,9 @@ class Histograms:
         before, after = self._first - low, high + 1 - self._first - columns
         if before > 0 or after > 0:
             more = (before + spare) * (before > 0), (after + spare) * (after > 0)
-            self.counts, self.sums = (
-                np.pad(self.counts, [(0, 0), more]),
-                np.pad(self.sums, [(0, 0), more]),
-            )
-            self._first -= more[0]
+            self._pad((0, 0), more)
+
+    def _pad(self, rows: tuple[int, int], columns: tuple[int, int]) -> None:
+        self.counts = np.pad(self.counts, [rows, columns])
+        self.sums = np.pad(self.sums, [rows, columns])
+        self._first -= columns[0]

@@ -1,13 +1,14 @@
 """What the ways in which a request can end are called."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from http.client import responses
 from typing import NamedTuple
 
 from scheduler.model.load_record import Outcome
 from scheduler.model.load_samples import Cause, Example
 
+_NAMED = 3
 _WITH_A_REPLY = {
     Cause.NOT_SUCCESS: "missed the success rule",
     Cause.ERROR_IN_REPLY: "held an error",
@@ -73,3 +74,17 @@ def outcomes_of(endings: Mapping[Ending, int], examples: Mapping[Ending, Example
         if ending in examples:
             shown.setdefault(kind, examples[ending])
     return [Outcome(kind[0], n, kind[1], shown.get(kind)) for kind, n in counts.most_common()]
+
+
+def causes_in_words(failures: Sequence[Outcome]) -> str:
+    """The commonest, to follow a colon."""
+    names = [each.title[0].lower() + each.title[1:] for each in failures[:_NAMED]]
+    if len(failures) == 1:
+        return names[0]
+    named = [f"{name} ({each.count:,})" for name, each in zip(names, failures, strict=False)]
+    others = sum(each.count for each in failures[_NAMED:])
+    return ", ".join(named + [f"other causes ({others:,})"] * bool(others))
+
+
+def is_own_doing(outcome: Outcome) -> bool:
+    return outcome.title == _WITHOUT_A_REPLY[Cause.STOPPED]

@@ -9,12 +9,24 @@ from numpy.typing import NDArray
 
 from scheduler.analysis.load.books import FAILED, SUCCEEDED, Batch, Books
 from scheduler.analysis.load.checks import Thresholds
+from scheduler.analysis.load.curve import Finding, read_curve
+from scheduler.analysis.load.distributions import distributions_of
+from scheduler.analysis.load.flow import Clock, Flow, Windows
+from scheduler.analysis.load.histograms import COARSE, FINE
+from scheduler.analysis.load.levels import Levels
 from scheduler.analysis.load.outcomes import Ending, outcomes_of
+from scheduler.analysis.load.pace import Meter
+from scheduler.analysis.load.parts import Measured, endpoint_parts, stage_titles
+from scheduler.analysis.load.strain import Strain
+from scheduler.analysis.load.timeline import Moments
+from scheduler.analysis.load.verdict import Circumstances, verdict_on
 from scheduler.model.load_profile import Profile
-from scheduler.model.load_record import Detail, LoadRecord, Part, Point, Verdict
-from scheduler.model.load_result import LoadResult, find_capacity, find_knee
+from scheduler.model.load_record import Detail, LoadRecord
+from scheduler.model.load_result import LoadResult
 from scheduler.model.load_samples import WARM_UP, Example, Samples, Span
 from scheduler.model.load_wording import load_in_words
+
+_MANY_STAGES = 101  # beyond which each has coarser percentiles, to bound the memory
 
 
 class Heading(NamedTuple):
@@ -40,72 +52,117 @@ class Tally:
     def __init__(
         self, profile: Profile, endpoints: list[str], endpoint_of: NDArray[np.intp]
     ) -> None:
-        self._profile, self._thresholds = profile, Thresholds(profile)
-        self._stages = profile.as_stages()
-        self._books = Books(len(self._stages) + 1, self._thresholds)
-        self._seconds = np.zeros(len(self._stages) + 1)
+        self._profile, thresholds = profile, Thresholds(profile)
+        self._stages, self._titles = profile.as_stages(), stage_titles(profile)
+        self._endpoints, self._endpoint_of = endpoints, np.asarray(endpoint_of, np.intp)
+        rows = len(self._titles)
+        self._by_stage = Books(rows, thresholds, COARSE if rows > _MANY_STAGES else FINE)
+        self._by_endpoint = Books(len(endpoints), thresholds)
+        self._levels = None if profile.sweep else Levels(profile, thresholds)
+        self._clock, self._flow, self._moments = Clock(), Flow(), Moments()
+        self._stage_windows, self._test_windows = Windows(), Windows()
+        self._strain = Strain(profile, rows)
         self._examples: dict[Ending, Example] = {}
 
     @property
     def sent(self) -> int:
-        return int(self._books.counts[SUCCEEDED].sum()) + self.failed
+        return int(self._by_endpoint.counts[SUCCEEDED].sum()) + self.failed
 
     @property
     def failed(self) -> int:
-        return int(self._books.counts[FAILED].sum())
+        return int(self._by_endpoint.counts[FAILED].sum())
 
     def offer(self, span: Span) -> None:
-        if span.load and span.stage != WARM_UP:
-            self._seconds[span.stage] += span.end - span.start
+        """Spans come in order, and before the samples that fell due in them."""
+        span = self._clock.own_span(span)
+        self._flow.offer(span)
+        self._moments.offer(span)
+        if span.stage == WARM_UP:
+            span = span._replace(load=None)
+        if self._levels:
+            self._levels.offer(span, self._flow.usual)
+        if span.load is None:
+            self._stage_windows.close()
+            self._test_windows.close()
+        elif span.end > span.start:
+            self._stage_windows.extend(span.start, span.end, span.stage)
+            self._test_windows.extend(span.start, span.end, 0)
+            self._strain.offer(span)
 
     def add(self, samples: Samples, examples: Sequence[Example]) -> None:
-        self._examples |= {Ending(each.status, each.cause): each for each in examples}
-        samples = samples[samples["stage"] != WARM_UP]
-        self._books.add(samples["stage"].astype(np.intp), Batch.of(samples, self._thresholds))
+        for example in examples:
+            self._examples.setdefault(Ending(example.status, example.cause), example)
+        if not len(samples):
+            return
+        batch = Batch.of(samples, self._by_stage.thresholds)
+        due, ended = (self._clock.own_times(batch.due + after) for after in (0, batch.latency))
+        self._flow.add(batch, due, ended)
+        self._moments.add(batch, ended)
+        if not (is_counted := samples["stage"] != WARM_UP).all():
+            samples, due = samples[is_counted], due[is_counted]
+            batch = Batch.of(samples, self._by_stage.thresholds)
+        self._by_stage.add(samples["stage"].astype(np.intp), batch)
+        self._by_endpoint.add(self._endpoint_of[samples["request"]], batch)
+        if self._levels:
+            self._levels.add(batch, due)
 
     def needs_longer(self, stage: int) -> bool:
-        return False
+        """Whether a step of slots that ended now would leave its throughput in doubt."""
+        meter = Meter(self._profile, self._flow, going_on=True)
+        return bool(meter.measure(self._by_stage, self._stage_windows.arrays()).needs_longer[stage])
 
     def breaks_thresholds(self, stage: int) -> bool:
-        return bool(self._books.judged([stage])[0][1])
+        """A step in which the credentials were refused says nothing either way."""
+        [step], [(_, breaches)] = self._by_stage.steps([stage]), self._by_stage.judged([stage])
+        return step.valid and bool(breaches)
 
     def record(self, heading: Heading) -> LoadRecord:
-        profile, rows = self._profile, np.flatnonzero(self._seconds[:-1]).tolist()
-        whole = self._books.merged([range(len(self._seconds))])
-        lengths = [max(float(self._seconds.sum()), 1e-6), *self._seconds[rows].tolist()]
-        shown, *steps = (
-            replace(s, seconds=t, rate=s.sent / t, throughput=s.succeeded / t)
-            for s, t in zip(whole.steps([0]) + self._books.steps(rows), lengths, strict=True)
-        )
-        steps = [replace(s, setting=self._stages[r].load) for r, s in zip(rows, steps, strict=True)]
-        [(checks, breaches)] = whole.judged([0])
+        """Of all that has ended so far."""
+        profile, meter = self._profile, Meter(self._profile, self._flow, heading.going_on)
+        together = self._by_endpoint.merged([range(len(self._endpoints))])
+        whole = Measured(together, meter.measure(together, self._test_windows.arrays()))
+        pace = meter.measure(self._by_stage, self._stage_windows.arrays())
+        stages = Measured(self._by_stage, pace)
+        stages.weigh(self._strain, by_stage=True)
+        if profile.sweep:
+            stages.name_settings([stage.load for stage in self._stages])
+            findings = [stages.finding(row, self._stages[row].load) for row in stages.rows]
+        else:
+            whole.weigh(self._strain, by_stage=False)
+            findings = self._findings_by_level(meter)
+        is_cut = profile.sweep and (heading.going_on or heading.stopped) and len(findings) > 1
+        is_last_unsure = is_cut and not findings[-1].point.is_sure
+        reading = read_curve(findings[:-1] if is_last_unsure else findings, profile)
+
+        source, row, breaches = whole, 0, together.judged([0])[0][1]
+        if profile.sweep and stages.rows:
+            chosen = reading.capacity or reading.knee
+            rows = [row for row in stages.rows if self._stages[row].load == chosen]
+            source, row = stages, (rows or stages.rows)[-1]
+            breaches = [] if reading.capacity else list(findings[0].breaches)
         result = LoadResult(
-            **asdict(shown),
+            **asdict(source.steps[row]),
             title=heading.title,
             lane=heading.lane,
             aborted=heading.aborted,
-            profile=replace(profile, timeout=heading.longest_timeout),
-            steps=steps if profile.sweep else [],
-            knee=find_knee(steps),
-            capacity=find_capacity(steps, profile),
+            profile=replace(profile, timeout=heading.longest_timeout or profile.timeout),
+            steps=[stages.steps[row] for row in stages.rows] if profile.sweep else [],
+            knee=reading.knee,
+            capacity=reading.capacity,
             breaches=breaches,
         )
         detail = Detail(
-            curve=[
-                Point(
-                    load=s.setting or 0,
-                    throughput=s.throughput,
-                    p50=s.latency.p50,
-                    p95=s.latency.p95,
-                    error_share=s.error_share,
-                    requests=s.sent,
-                )
-                for s in steps
-            ],
-            stages=[Part(load_in_words(s.setting or 0, profile.is_open), s) for s in steps],
-            outcomes=outcomes_of(whole.endings[0], self._examples),
-            checks=checks,
+            curve=[each.point for each in findings if each.point.requests],
+            stages=[stages.part(n, self._titles[n], self._is_steady(n)) for n in stages.rows],
+            endpoints=endpoint_parts(self._by_endpoint, self._endpoints, whole.steps[0]),
+            outcomes=outcomes_of(together.endings[0], self._examples),
+            distributions=distributions_of(source.books, row),
+            timeline=self._moments.timeline(heading.going_on),
+            checks=source.books.judged([row])[0][0],
+            within_thresholds=source.within_thresholds[row],
         )
+        bottleneck = source.evidence.get(row) or self._first_evidence(stages)
+        story = Circumstances(heading.going_on, heading.stopped, heading.ended_early, bottleneck)
         return LoadRecord(
             number=heading.number,
             name=heading.name,
@@ -114,6 +171,27 @@ class Tally:
             going_on=heading.going_on,
             set_up=list(heading.set_up),
             result=result,
-            verdict=Verdict("bad" if result.exit_status() else "good", result.verdict()),
+            verdict=verdict_on(result, detail, findings, reading, story),
             detail=detail,
         )
+
+    def _findings_by_level(self, meter: Meter) -> list[Finding]:
+        assert self._levels
+        groups, stretches = self._levels.grouped(self._flow.usual)
+        books = self._levels.books.merged([group.rows for group in groups])
+        points = Measured(books, meter.measure(books, stretches))
+        return [
+            points.finding(row, group.rounded_load(self._profile.is_open), group.has_backlog)
+            for row, group in enumerate(groups)
+        ]
+
+    def _is_steady(self, row: int) -> bool:
+        return row < len(self._stages) and self._stages[row].curve == "hold"
+
+    def _first_evidence(self, stages: Measured) -> str | None:
+        for row, evidence in stages.evidence.items():
+            if self._profile.sweep:
+                load = load_in_words(self._stages[row].load, self._profile.is_open)
+                return f"at {load}, {evidence}"
+            return f"in stage {row + 1}, {evidence}"
+        return None
