@@ -22,19 +22,19 @@ from gui.common.async_dialogs import report_unexpected, show_error, spawn
 from gui.common.open_run import OpenRun, Role
 from gui.common.preferences import Preferences
 from gui.common.theme import theme
-from scheduler.api.commands import WindDown
+from scheduler.api.commands import StopLoadTest, WindDown
 from scheduler.api.control import RunGone
 from scheduler.api.plan import INTERRUPTED, LoadTest, Plan
-from scheduler.api.queries import Drained, Stopped
+from scheduler.api.queries import Drained, FinishedLoadTest, Stopped
 from scheduler.model.errors import InputError
-from scheduler.model.load_result import LoadResult
+from scheduler.model.load_record import LoadRecord
 from scheduler.model.masking import printable
 from scheduler.session.offline import batch_of
 
 APP_ID = "app.sluiceway.Sluiceway"
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _FIRST_PAINT = 0.05  # seconds
-OnLoadResult = Callable[[LoadResult], None]
+OnLoadResult = Callable[[LoadRecord], None]
 
 
 def qt_application(preferences: Preferences) -> QApplication:
@@ -134,14 +134,18 @@ class Launch:
         return [run for window in self.window.windows if (run := window.workspace.any_run)]
 
     async def stop_gently(self) -> None:
-        """Let the jobs in flight finish, and close every window."""
+        """Let the jobs and requests in flight finish, and close every window."""
         owned = [run for run in self.runs() if run.role is Role.OWNER]
         for run in owned:
-            with contextlib.suppress(RunGone):
+            with contextlib.suppress(InputError):  # It has gone, or its test has just ended.
                 await run.apply(WindDown())
+                if run.snapshot.load_test:
+                    await run.apply(StopLoadTest())
         for run in owned:
-            with contextlib.suppress(RunGone):
+            with contextlib.suppress(InputError):
                 await run.query(Drained())
+                if run.snapshot.load_test:
+                    await run.query(FinishedLoadTest())
         await self._close_every_window()
 
     async def _close_every_window(self) -> None:
@@ -182,13 +186,11 @@ class Launch:
         return await self.window.workspace.run_to_carry_on(batch_of(plan), self.window)
 
     async def _load_test(self, test: LoadTest) -> None:
-        view = self.window.show_load_view()
-        view.form.target.setText(test.target)
-        view.form.show_profile(test.profile)
-        if result := await view.begin(test.options, confirm=not self._plan.quit_when_done):
-            self._status = self._status or result.exit_status()
+        view = self.window.load.show()
+        if record := await view.begin(test, asks=not self._plan.quit_when_done):
+            self._status = self._status or record.result.exit_status()
             if self._on_load_result is not None:
-                self._on_load_result(result)
+                self._on_load_result(record)
 
     def _listen_for_interrupts(self) -> None:
         async def stop() -> None:

@@ -17,6 +17,11 @@ async def may_close(window: QWidget, run: OpenRun, verb: str) -> bool:
     """`verb` is "quit" or "close". Jobs in flight have finished by then, if that was chosen."""
     now = await run.query(queries.Snapshot())
     what = "Quit" if verb == "quit" else "Close the run"
+    if now.load_test is not None:
+        stop, text = f"Stop it and {verb}", "What it has measured so far is kept in the run."
+        if await ask(window, f"{what} during a load test?", text, [stop, "Keep testing"]) != stop:
+            return False
+        now = await run.query(queries.Snapshot())
     text = "Waiting jobs are kept, and go on when you open the run again."
     if not now.counts.active:
         if not _would_go_on(now):

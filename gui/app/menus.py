@@ -84,6 +84,16 @@ MENUS: dict[str, tuple[tuple[str, str, str] | None, ...]] = {
         ("edit", "&Edit and retry…", "Ctrl+E"),
         ("cancel", "&Cancel", "Del"),
     ),
+    "&Test": (
+        ("new_test", "&New load test", "Ctrl+Shift+T"),
+        ("start_test", "&Start the test", "Ctrl+Return"),
+        ("stop_test", "S&top the test", "Ctrl+."),
+        None,
+        ("repeat_test", "Run &again", "F5"),
+        ("edit_test", "&Edit a copy", ""),
+        ("rename_test", "Name and n&otes…", ""),
+        ("compare_tests", "&Compare all, or stop comparing", ""),
+    ),
     "&View": (
         *((f"tab_{n}", f"&{title}", f"Ctrl+{n + 1}") for n, title in enumerate(TABS)),
         None,
@@ -101,6 +111,8 @@ MENUS: dict[str, tuple[tuple[str, str, str] | None, ...]] = {
         ("about", "&About Sluiceway", ""),
     ),
 }
+OF_LOAD_TESTS = tuple(entry[0] for entry in MENUS["&Test"] if entry)
+ON_THE_PLOTS = ("zoom_in", "zoom_out", "go_live")
 _COPYING = ("copy", "copy_with_headers")
 _ON_A_CELL = ("edit_cell", "only_value", "without_value")
 _ON_SELECTION = (
@@ -114,7 +126,7 @@ _IN_THE_TABLE = (
     ("ask_flagged", "mend"),
 )
 _CHANGE_THE_RUN = ("new", "open_run", "recent", "demo", "take_over", "close_run")
-_START_A_RUN = ("add", "add_one", "paste", "load")  # if none is open
+_START_A_RUN = ("add", "add_one", "paste", "load", "new_test", "start_test")  # if none is open
 _ALWAYS = (
     *("new", "open_run", "recent", "preferences", "quit", "switch_theme"),
     *("manual", "shortcuts", "demo", "about"),

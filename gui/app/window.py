@@ -16,6 +16,7 @@ from PySide6.QtWidgets import QApplication, QDialog, QMainWindow, QStackedWidget
 from gui.app.batch_slot import BatchSlot
 from gui.app.consoles import Consoles, keep_layout, restore_layout
 from gui.app.desktop import DesktopIntegration
+from gui.app.load_slot import LoadSlot
 from gui.app.loop import PreciseLoop
 from gui.app.menus import applies, build_menus, table_menu
 from gui.app.message_bar import MessageBar
@@ -32,8 +33,8 @@ from gui.common.preferences import Preferences
 from gui.common.theme import app_picture
 from gui.common.widgets import label
 from scheduler.model.inputs import Input
-from scheduler.model.load_result import LoadProgress
 from scheduler.model.wording import ending
+from scheduler.session.offline import is_run_file
 
 if TYPE_CHECKING:  # They bring in pyqtgraph, which the empty window need not wait for.
     from gui.console.view import RunView
@@ -55,7 +56,6 @@ class MainWindow(QMainWindow):
         self.windows.append(self)
         self.closed = asyncio.Event()
         self.view: RunView | None = None
-        self.load_view: LoadView | None = None
         self.pages, self.messages = QStackedWidget(), MessageBar()
         self._consoles = Consoles(self.pages, preferences)
         self.batch = BatchSlot(
@@ -63,6 +63,9 @@ class MainWindow(QMainWindow):
         )
         self.workspace = Workspace(
             self, preferences, self.show_run, self._another_workspace, self.batch
+        )
+        self.load = LoadSlot(
+            self.pages, self.messages, self.workspace, preferences, self.do, self._refresh_frame
         )
         self.commands = build_menus(self, self.do)
         self.welcome = Welcome(preferences, self.do)
@@ -91,10 +94,14 @@ class MainWindow(QMainWindow):
         self.show_run(None)
         self.pages.currentChanged.connect(self.refresh)
 
+    @property
+    def load_view(self) -> LoadView | None:
+        return self.load.view
+
     def do(self, command: str, lane: str | None = None) -> None:
         result: Any = None
-        if command == "pause" and self.load_view is not None and self._shown_load_test():
-            self.load_view.toggle_pause()
+        if self.load.takes(command):
+            result = self.load.do(command)
         elif command == "paste":
             self.offer(QApplication.clipboard().mimeData())
         elif command == "load":
@@ -150,23 +157,12 @@ class MainWindow(QMainWindow):
         if run is None:
             spawn(self.welcome.reload())
         now = run and run.snapshot
-        if now and (now.load_results or now.load_test) and not now.counts.total:
-            self.show_load_view()
-        elif not (self.load_view and self.load_view.testing) and not self.batch.is_shown:
+        has_no_jobs = now is not None and not now.counts.total
+        if now and has_no_jobs and (now.load_results or now.load_test):
+            self.load.show()
+        elif not (self.load.is_shown and has_no_jobs) and not self.batch.is_shown:
             self.pages.setCurrentWidget(self.view or self.welcome)
         self.refresh()
-
-    def show_load_view(self) -> LoadView:
-        if self.load_view is None:
-            from gui.load.view import LoadView
-
-            self.load_view = LoadView(self.workspace.need_run)
-            self.load_view.show_run(self.workspace.run)
-            self.load_view.asked.connect(self.do)
-            self.pages.addWidget(self.load_view)
-        self.pages.setCurrentWidget(self.load_view)
-        self.load_view.form.target.setFocus()
-        return self.load_view
 
     def offer(self, data: QMimeData) -> None:
         paths = [Path(url.toLocalFile()) for url in data.urls() if url.isLocalFile()]
@@ -180,7 +176,11 @@ class MainWindow(QMainWindow):
             )
 
     def offer_files(self, paths: list[Path]) -> None:
-        spawn(self.workspace.offer([Input(path.name, path) for path in paths]))
+        inputs = [Input(path.name, path) for path in paths]
+        if self.load_view and self.load_view.form.isVisible() and not is_run_file(paths[0]):
+            self.load_view.form.offer(inputs)
+        else:
+            spawn(self.workspace.offer(inputs))
 
     def bring_forward(self) -> None:
         self.setWindowState(self.windowState() & ~Qt.WindowState.WindowMinimized)
@@ -200,6 +200,8 @@ class MainWindow(QMainWindow):
         keep_layout(self.preferences, "window", self.saveGeometry())
         self.preferences.save()
         self._redrawing.stop()
+        if self.load_view is not None:
+            self.load_view.stop()
         self.closed.set()
         self.workspace.has_window = False
         for dialog in self.findChildren(QDialog):
@@ -225,10 +227,10 @@ class MainWindow(QMainWindow):
         self.offer(event.mimeData())
 
     def _toggle_load_view(self) -> None:
-        if self.pages.currentWidget() is self.load_view:
+        if self.load.is_shown:
             self.pages.setCurrentWidget(self.batch.page or self.view or self.welcome)
         else:
-            self.show_load_view().refresh()
+            self.load.show()
 
     async def _quit(self) -> None:
         for window in self.windows[::-1]:
@@ -255,12 +257,6 @@ class MainWindow(QMainWindow):
         finally:
             if window.workspace.run is None:
                 window.finish()
-
-    def _shown_load_test(self) -> LoadProgress | None:
-        run = self.workspace.run
-        return (
-            run.snapshot.load_test if run and self.pages.currentWidget() is self.load_view else None
-        )
 
     def _draw(self, turn: int) -> None:
         view, load = self.view, self.load_view
@@ -293,17 +289,20 @@ class MainWindow(QMainWindow):
             if now.title:
                 title = f"{now.title} - {title}"
             self.attached.setText("" if view.run.is_gone else _ATTACHED)
-        if test := self._shown_load_test():
+        if test := self.load.in_hand:
             fraction, verb = test.fraction_done, "Resume" if test.paused else "Pause"
-            text = f"{fraction:.0%} of the test"
+            text = f"Test {test.number}: {test.sent:,} sent · {test.failed:,} failed"
+            title = f"{'Paused' if test.paused else 'Testing'} {test.title[:80]} - Sluiceway"
+        elif self.load.is_shown and not (view and view.run.snapshot.counts.total):
+            text, verb = "", "Pause"
         self.setWindowTitle(title)
-        self.commands["load"].setChecked(self.pages.currentWidget() is self.load_view)
+        self.commands["load"].setChecked(self.load.is_shown)
         self._enable_commands()
         # Its Start must not be taken for the page's, and the page can use the room.
         self.toolbar.setVisible(not self.batch.is_shown or self.batch.is_beside_work)
         self.toolbar.show_progress(fraction, text)
         is_over = view is not None and view.run.snapshot.state == "finished"
-        self.toolbar.show_pause(verb, is_quiet=is_over and verb == "Pause")
+        self.toolbar.show_pause(verb, is_quiet=is_over and verb == "Pause" and not test)
         self.desktop.show_state(view.notice if view else None, text)
 
     def _enable_commands(self) -> None:
@@ -311,7 +310,8 @@ class MainWindow(QMainWindow):
         has_selection = view is not None and view.isVisible() and view.detail.job is not None
         for command, action in self.commands.items():
             is_out_of_sight = self.batch.is_shown and command in _OF_THE_TABLE
-            action.setEnabled(applies(command, run, has_selection) and not is_out_of_sight)
+            is_in_reach = self.load.allows(command) and not is_out_of_sight
+            action.setEnabled(applies(command, run, has_selection) and is_in_reach)
         steps = (run.snapshot.next_undo, run.snapshot.next_redo) if run else ("", "")
         for command, step in zip(("undo", "redo"), steps, strict=True):
             text = f"&{command.capitalize()} {step.replace('&', '&&')}".strip()

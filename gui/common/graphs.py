@@ -61,6 +61,10 @@ class Legend(QWidget):
         self._entries: Sequence[Entry] = ()
         self.setFixedHeight(self.fontMetrics().height() + 3)
 
+    def set_title(self, title: str, unit: str) -> None:
+        self._title, self._unit = title, unit
+        self.update()
+
     def set_entries(self, entries: Sequence[Entry]) -> None:
         if entries != self._entries:
             self._entries = entries

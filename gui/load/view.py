@@ -1,199 +1,259 @@
-"""Running a load test, with its live plots and its dial."""
+"""The page of load tests: their list and the dial, beside a set-up, a result or a comparison."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from math import log10
 
-from PySide6.QtCore import Qt, Signal
-from PySide6.QtWidgets import QSlider, QWidget
+from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QStackedWidget, QWidget
 
-from gui.common.async_dialogs import ask, spawn
-from gui.common.banner import Banner, Notice
+from gui.common.async_dialogs import shown, spawn
+from gui.common.banner import Banner
 from gui.common.fitting import Scrolling
-from gui.common.open_run import Fetcher, OpenRun
-from gui.common.plots.panel import Plots
+from gui.common.open_run import OpenRun
+from gui.common.preferences import Preferences
 from gui.common.widgets import button, column, holding, label, row
 from gui.console.notices import notice_of
+from gui.load.comparison import ComparisonPage
+from gui.load.dialogs import RenameTest, agreed_to
+from gui.load.exporting import export_load_tests
 from gui.load.form import LoadForm
-from gui.load.results import Results
+from gui.load.listing import LoadTestListing
+from gui.load.records import Records
+from gui.load.result_page import ResultPage
+from gui.load.set_up_page import SetUpPage
+from gui.load.steering import Steering
 from scheduler.api import commands, queries
 from scheduler.api.control import Command, RunGone
-from scheduler.api.plan import LoadTest
-from scheduler.formats.template import split_headers
 from scheduler.model.errors import InputError
-from scheduler.model.inputs import ReadOptions
-from scheduler.model.load_result import LoadProgress, LoadResult
+from scheduler.model.load_record import LoadRecord
+from scheduler.model.load_test import LoadTest
 
-_NOTCHES_PER_DECADE = 20
-_INVITATION = "Enter a target and choose a profile. A sweep finds how much the server can take."
+Prepare = Callable[[], Awaitable[tuple[LoadTest, dict[str, str]]]]
 
 
 class LoadView(QWidget):
-    """The page for load tests. It also shows one that another process has begun."""
+    """It also shows and steers a test that another process has begun.
 
-    asked = Signal(str)
+    The methods that end in `_test` or `_tests` are the commands of the Test menu.
+    """
 
-    def __init__(self, need_run: Callable[[str], Awaitable[OpenRun]]) -> None:
+    asked = Signal(str)  # a command of the window
+    said = Signal(str)
+    changed = Signal()
+
+    def __init__(
+        self, need_run: Callable[[str], Awaitable[OpenRun]], preferences: Preferences
+    ) -> None:
         super().__init__()
-        self.form, self.results, self.banner = LoadForm(), Results(), Banner()
-        self.plots = Plots(0, ["Latency"], strip=False)
-        self.testing: asyncio.Task[LoadResult | None] | None = None  # one that was begun here
-        self._need_run = need_run
-        self._run: OpenRun | None = None
-        self._results: list[LoadResult] = []
-        self._results_as_of: object = None
-        self._fetcher = Fetcher(self._fetch_results)
-        self._applied: LoadResult | None = None
-        self.start = button("Start the test", self._start_or_stop, primary=True)
-        self.dial, self._dial_text = QSlider(Qt.Orientation.Horizontal), label("Live dial", "faint")
-        self.dial.setAccessibleName("Live dial")
-        self.dial.setRange(0, 4 * _NOTCHES_PER_DECADE)
-        self.dial.valueChanged.connect(self._turn)
-        left = holding(
-            column(
-                label("Load test", "heading"),
-                (Scrolling(self.form), 1),
-                row(self._dial_text, (self.dial, 1)),
-                self.start,
-            )
+        self.testing: asyncio.Task[LoadRecord | None] | None = None  # one that was begun here
+        self.records, self._need_run = Records(None, self._show), need_run
+        self._applied: int | None = None  # the test whose limit was applied last
+        self._preferences, self.form = preferences, LoadForm(need_run)
+        self.set_up = SetUpPage(self.form, self.start_test, self._show_the_latest)
+        self.result = ResultPage(self.asked.emit, lambda: spawn(self._apply_limit()))
+        self.comparison = ComparisonPage(self.asked.emit)
+        self.listing, self.steering, self.banner = (
+            LoadTestListing(),
+            Steering(self._steer),
+            Banner(),
         )
-        left.setFixedWidth(self.fontMetrics().horizontalAdvance("x") * 46)
-        card = holding(
-            column(row((self.banner, 1), self.plots.tools), (self.plots, 1), margin=6, spacing=2),
-            "card",
+        self.new, self.compare = button("New test", self.new_test), button("", self.compare_tests)
+        self._hint = label("Tick tests to compare them.", "faint")
+        self.pages, self._results = QStackedWidget(), Scrolling(self.result)
+        for page in (self.set_up, self._results, self.comparison):
+            self.pages.addWidget(page)
+        top = row(label("Load tests", "heading"), None, self.new)
+        self._side = holding(
+            column(top, self.steering, (self.listing, 1), self._hint, self.compare, spacing=6)
         )
-        right = column((card, 14), (self.results, 9), spacing=6)
-        self.setLayout(row(left, (Scrolling(right), 1), margin=8))
-        self.banner.asked.connect(self._on_offer)
-        self.results.listing.itemSelectionChanged.connect(self.refresh)
-        self.form.target.returnPressed.connect(self._start_or_stop)
+        self._side.setFixedWidth(self.fontMetrics().horizontalAdvance("x") * 33)
+        self.setLayout(row(self._side, (column(self.banner, (self.pages, 1)), 1), margin=8))
+        self.banner.asked.connect(self.asked)
+        self.listing.chose.connect(lambda: self.records.choose(self.listing.chosen))
+        self.result.tabs.changed.connect(self.refresh)
+        self._show()
 
     @property
-    def test(self) -> LoadProgress | None:
-        """The test that is going on."""
-        return self._run.snapshot.load_test if self._run and not self._run.is_gone else None
+    def numbers(self) -> list[int]:
+        """Those of the tests that are shown, with the baseline first."""
+        if self.pages.currentWidget() is self.comparison:
+            return [record.number for record in self.comparison.records]
+        return self.records.chosen
+
+    def applies(self, command: str) -> bool:
+        run, records = self.records.run, self.records
+        is_there, is_one = not (run and run.is_gone), len(records.shown) == 1
+        is_free = is_there and not (records.going_on or self.testing)
+        conditions = {
+            "start_test": is_free and self.pages.currentWidget() is self.set_up,
+            "repeat_test": is_free and is_one,
+            "edit_test": is_there and is_one,
+            "rename_test": is_there and is_one,
+            "compare_tests": is_there and len(records.listed) > 1,
+            "stop_test": records.going_on is not None,
+            "export": is_there and bool(records.listed),
+        }
+        return conditions.get(command, is_there)
 
     def show_run(self, run: OpenRun | None) -> None:
-        self._fetcher.stop()
-        self._run, self._results, self._results_as_of = run, [], None
-        self.results.show_results([])
+        self.records.close()
+        self.records, self._applied, self.result.record = Records(run, self._show), None, None
+        self.result.show_plots(None)
+        self._show()
+        self.records.poll()
 
     def refresh(self) -> None:
-        run, test, is_busy = self._run, self.test, bool(self.test or self.testing)
-        self.start.setText("Stop" if is_busy else "Start the test")
-        self.start.setEnabled(not (run and run.is_gone))
-        self.form.setEnabled(not is_busy)
-        self._show_dial(test)
-        self.banner.show_notice(self._notice())
-        as_of = run and (run.snapshot.load_results, test and test.steps_done)
-        if as_of != self._results_as_of:
-            self._results_as_of = as_of
-            self._fetcher.start()
-        if run is not None and test is not None:
-            self.plots.show_run(run, load_test=run.snapshot.load_results)
-        else:
-            chosen = self._chosen()
-            self.plots.show_run(None if chosen is None else run, load_test=chosen)
+        self.records.poll()
+        self._show_state()
+        if self.result.isVisible():
+            self.result.show_plots(self.records.run)
 
-    def begin(self, options: ReadOptions, *, confirm: bool) -> asyncio.Task[LoadResult | None]:
-        self.testing = spawn(self._test(options, confirm))
+    def focus_first(self) -> None:
+        if self.set_up.isVisible():
+            self.form.focus_first()
+        else:
+            self.listing.setFocus()
+
+    def stop(self) -> None:
+        """For when its window has closed."""
+        for each in (self.form, self.result.plots):
+            each.stop()
+        self.records.close()
+
+    def begin(self, test: LoadTest, *, asks: bool) -> asyncio.Task[LoadRecord | None]:
+        """Run a test as it is given, and show its set-up in the form."""
+
+        async def prepare() -> tuple[LoadTest, dict[str, str]]:
+            await self.form.show_test(test)
+            return test, {}
+
+        return self._begin(prepare, asks)
+
+    def new_test(self) -> None:
+        self.records.choose([])
+        self.form.focus_first()
+
+    def start_test(self) -> None:
+        if self.applies("start_test"):
+            self._begin(self.form.filled, asks=True)
+
+    def repeat_test(self) -> None:
+        async def prepare() -> tuple[LoadTest, dict[str, str]]:
+            return await self._chosen_set_up(), {}
+
+        if self.applies("repeat_test"):
+            self._begin(prepare, asks=True)
+
+    async def edit_test(self) -> None:
+        await self.form.show_test(await self._chosen_set_up())
+        self.set_up.show_problem(None)
+        self.new_test()
+
+    async def rename_test(self) -> None:
+        run, records = self.records.run, self.records.shown
+        if run and records and await shown(RenameTest(self, run, records[0])):
+            self.records.forget()
+
+    def compare_tests(self) -> None:
+        """All of them, or else back to one."""
+        if len(self.records.chosen) > 1:
+            self.records.choose(self.records.chosen[-1:])
+        else:
+            self.records.choose([test.number for test in self.records.listed])
+
+    async def export_tests(self) -> None:
+        if (run := self.records.run) is not None:
+            folder = self._preferences.folder
+            self._say(await export_load_tests(self, run, self.numbers, folder))
+
+    def pause_test(self) -> None:
+        self.steering.toggle_pause()
+
+    def stop_test(self) -> None:
+        self.steering.stop_test()
+
+    def _begin(self, prepare: Prepare, asks: bool) -> asyncio.Task[LoadRecord | None]:
+        self.testing = spawn(self._test(prepare, asks))
+        self._show_state()
         return self.testing
 
-    def toggle_pause(self) -> None:
-        self._send(commands.PauseLoadTest(not (self.test and self.test.paused)))
-
-    async def _test(self, options: ReadOptions, confirm: bool) -> LoadResult | None:
+    async def _test(self, prepare: Prepare, asks: bool) -> LoadRecord | None:
+        self.set_up.show_problem(None)
         try:
-            profile, target = self.form.profile(), self.form.target.text().strip()
-            if not target:
-                raise InputError("enter a URL to test, or choose a job file")
-            fixed, templated = split_headers(self.form.headers.toPlainText().splitlines())
-            options.recipe.headers |= templated
-            test, run = (
-                LoadTest(target, profile, options, {"headers": fixed}),
-                await self._need_run("Load test"),
-            )
-            if confirm and not await self._is_confirmed(run, test):
+            test, keys = await prepare()
+            run = await self._need_run("Load test")
+            if (agreed := await agreed_to(self, run, test, keys) if asks else test) is None:
                 return None
-            await run.apply(commands.StartLoadTest(test))
+            receipt = await run.apply(commands.StartLoadTest(agreed, keys))
+            self._say(" ".join(receipt.notes))
+            self.refresh()
             return await run.query(queries.FinishedLoadTest())
         except RunGone:
+            return None
+        except InputError as error:
+            if prepare != self.form.filled or not self.set_up.isVisible():
+                raise
+            self.set_up.show_problem(error)
             return None
         finally:
             self.testing = None
             self.refresh()
 
-    async def _is_confirmed(self, run: OpenRun, test: LoadTest) -> bool:
-        if not (hosts := await run.query(queries.RemoteHosts(test))):
-            return True
-        peak = "as many requests a second as it will answer"
-        if most := test.profile.peak_rate:
-            peak = f"up to {most:,.0f} requests a second"
-        text = f"It is not on this machine, and it will get {peak}. Test only what you may."
-        title = f"Load {', '.join(hosts[:5])}?"
-        return await ask(self, title, text, ["Start", "Cancel"]) == "Start"
+    async def _chosen_set_up(self) -> LoadTest:
+        run = await self._need_run("Load test")
+        return await run.query(queries.LoadTestSetUp(self.records.chosen[0]))
 
-    async def _fetch_results(self) -> None:
-        if self._run is not None:
-            self._results = await self._run.query(queries.LoadResults())
-            self.results.show_results(self._results)
-            self.refresh()
+    async def _steer(self, command: Command) -> None:
+        if self.records.run is not None and self.records.going_on:
+            await self.records.run.apply(command)
+            self._show_state()
+            self.changed.emit()
 
-    def _show_dial(self, test: LoadProgress | None) -> None:
-        self.dial.setEnabled(bool(test and not test.profile.sweep))
-        self._dial_text.setText(f"Live dial: {test.load:,.0f}{test.unit}" if test else "Live dial")
-        if test is not None and not self.dial.isSliderDown():
-            self.dial.blockSignals(True)
-            self.dial.setValue(round(log10(max(test.load, 1)) * _NOTCHES_PER_DECADE))
-            self.dial.blockSignals(False)
-
-    def _notice(self) -> Notice:
-        if self._run is not None and (self._run.is_gone or self._run.is_silent):
-            return notice_of(self._run, "")
-        if (test := self.test) is not None:
-            text = f"{test.phase.capitalize()} at {test.load:,.0f}{test.unit}: "
-            text += f"{test.sent:,} sent, {test.failed:,} failed."
-            paused = Notice("stopped", "Paused", text, (("resume", "Resume"),))
-            return paused if test.paused else Notice("going", "Running", text)
-        if (chosen := self._chosen()) is None:
-            return Notice("going", "", _INVITATION)
-        result = self._results[chosen]
-        look = "trouble" if result.aborted or result.breaches else "done"
-        if result == self._applied:
-            return Notice(look, "", f"{result.verdict()} Applied to {result.lane}.")
-        offers = (("apply", "Apply it to the lane"),) if result.suggested_limit() else ()
-        return Notice(look, "", result.verdict(), offers)
-
-    def _send(self, command: Command) -> None:
-        if self._run is not None:
-            spawn(self._run.apply(command)).add_done_callback(lambda _: self.refresh())
-
-    def _start_or_stop(self) -> None:
-        if self.test is not None:
-            self._send(commands.StopLoadTest())
-        elif self.testing is None:
-            self.begin(ReadOptions(), confirm=True)
-
-    def _turn(self, notch: int) -> None:
-        if self.test is not None:
-            self._send(commands.TurnLoad(round(10 ** (notch / _NOTCHES_PER_DECADE))))
-
-    def _chosen(self) -> int | None:
-        chosen = self.results.listing.chosen()
-        return chosen[-1] if chosen and chosen[-1] < len(self._results) else None
-
-    def _on_offer(self, command: str) -> None:
-        if command == "resume":
-            self.toggle_pause()
-        elif command != "apply":
-            self.asked.emit(command)
-        elif self._run is not None and (chosen := self._chosen()) is not None:
-            spawn(self._apply_limit(self._run, self._results[chosen]))
-
-    async def _apply_limit(self, run: OpenRun, result: LoadResult) -> None:
-        limit = result.suggested_limit() or {}
-        await run.apply(commands.ChangeSettings(limit, result.lane, may_add_lane=True))
+    async def _apply_limit(self) -> None:
+        run, record = self.records.run, self.result.record
+        if run is None or record is None or not (limit := record.result.suggested_limit()):
+            return
+        change = commands.ChangeSettings(limit, record.result.lane, may_add_lane=True)
+        receipt = await run.apply(change)
         if limit.get("slots", 0) > (run.snapshot.limits.limits.slots or 0):
             await run.apply(commands.ChangeSettings(limit))
-        self._applied = result
-        self.refresh()
+        self._applied = record.number
+        self.said.emit(receipt.text)
+        self._show()
+
+    def _say(self, text: str) -> None:
+        if text:
+            self.said.emit(text)
+
+    def _show_the_latest(self) -> None:
+        self.records.choose([test.number for test in self.records.listed[-1:]])
+
+    def _show(self) -> None:
+        records = self.records.shown
+        self.listing.show_tests(self.records.listed, self.records.chosen)
+        if not self.records.chosen:
+            self.pages.setCurrentWidget(self.set_up)
+        elif len(records) == 1:
+            self.pages.setCurrentWidget(self._results)
+            self.result.show_record(records[0], records[0].number == self._applied)
+            self.result.show_plots(self.records.run)
+        elif records:
+            self.pages.setCurrentWidget(self.comparison)
+            self.comparison.show_records(records)
+        self._show_state()
+        self.changed.emit()
+
+    def _show_state(self) -> None:
+        run, test, count = self.records.run, self.records.going_on, len(self.records.listed)
+        self._side.setVisible(bool(count or test))
+        self.steering.show_test(test)
+        self.compare.setText("Stop comparing" if len(self.records.chosen) > 1 else "Compare all")
+        self.compare.setVisible(self.applies("compare_tests"))
+        self._hint.setVisible(self.applies("compare_tests") and test is None)
+        can_start = self.applies("start_test")
+        self.set_up.show_state(can_start=can_start, is_busy=bool(test), has_tests=bool(count))
+        for command, each in self.result.buttons.items():
+            each.setEnabled(self.applies(command))
+        self.banner.setVisible(is_cut_off := bool(run and (run.is_gone or run.is_silent)))
+        if run is not None and is_cut_off:
+            self.banner.show_notice(notice_of(run, ""))

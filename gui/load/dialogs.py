@@ -1,0 +1,69 @@
+"""What is asked about a load test: before it starts, and for its name."""
+
+from dataclasses import replace
+
+from PySide6.QtWidgets import QWidget
+
+from gui.batch.adding import reading_asking
+from gui.common.async_dialogs import FormDialog, ask
+from gui.common.entries import Entry, entries
+from gui.common.open_run import OpenRun
+from gui.common.widgets import line, text_area
+from scheduler.api import commands, queries
+from scheduler.model.inputs import ReadOptions
+from scheduler.model.load_profile import Profile
+from scheduler.model.load_record import LoadRecord
+from scheduler.model.load_test import LONGEST_NAME, LoadTest
+from scheduler.model.load_wording import load_in_words
+
+_MOST_HOSTS = 5
+
+
+async def agreed_to(
+    parent: QWidget, run: OpenRun, test: LoadTest, keys: dict[str, str]
+) -> LoadTest | None:
+    """Asks for what the test lacks, and whether to load other machines. None for no."""
+
+    async def read(options: ReadOptions) -> tuple[LoadTest, list[str]]:
+        amended = replace(test, options=options)
+        return amended, await run.query(queries.RemoteHosts(amended, keys))
+
+    test, hosts = await reading_asking(parent, run, test.options, read)
+    if not hosts:
+        return test
+    others = f" and {len(hosts) - _MOST_HOSTS:,} more" if len(hosts) > _MOST_HOSTS else ""
+    title = f"Load {', '.join(hosts[:_MOST_HOSTS])}{others}?"
+    text = (
+        f"It is not on this machine, and it will get {_peak(test.profile)}. Test only what you may."
+    )
+    return test if await ask(parent, title, text, ["Start", "Cancel"]) == "Start" else None
+
+
+def _peak(profile: Profile) -> str:
+    peak = load_in_words(profile.peak_load, profile.is_open)
+    if profile.is_open:
+        return f"up to {peak}"
+    return f"as many requests as it will answer, from up to {peak}"
+
+
+class RenameTest(FormDialog):
+    """Asks for a test's name and notes."""
+
+    def __init__(self, parent: QWidget, run: OpenRun, record: LoadRecord) -> None:
+        super().__init__(parent, f"Rename test {record.number}", "Save")
+        self._run, self._number = run, record.number
+        self.name = line("Name", record.result.title, record.name)
+        self.notes = text_area("Notes", lines=6, code=False)
+        self.name.setMaxLength(LONGEST_NAME)
+        self.name.selectAll()
+        self.notes.setPlainText(record.notes)
+        notes = Entry(
+            self.notes, "They go into the report, such as what was changed on the server."
+        )
+        self.lay_out(entries(("&Name", Entry(self.name)), ("N&otes", notes)))
+        self.setMinimumWidth(520)
+        self.name.setFocus()
+
+    async def apply(self) -> None:
+        name, notes = self.name.text().strip(), self.notes.toPlainText().strip()
+        await self._run.apply(commands.RenameLoadTest(self._number, name, notes))

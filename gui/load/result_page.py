@@ -1,0 +1,98 @@
+"""One load test, while it goes on and afterwards."""
+
+from collections.abc import Callable
+
+from PySide6.QtWidgets import QWidget
+
+from gui.common.open_run import OpenRun
+from gui.common.plots.load_plots import LoadPlots
+from gui.common.widgets import Elided, SingleClickButton, button, column, holding, row, tip
+from gui.console.tab_bar import Tabs
+from gui.load import sections
+from gui.load.summary import Figures, VerdictPanel
+from scheduler.model.load_record import LoadRecord
+from scheduler.model.load_tables import headline_figures
+
+_POINTS_OF_A_CURVE = 3
+
+
+class ResultPage(QWidget):
+    """Its verdict and figures, over tabs. `do` is given the command of each button."""
+
+    def __init__(self, do: Callable[[str], None], apply_limit: Callable[[], object]) -> None:
+        super().__init__()
+        self.record: LoadRecord | None = None
+        self.title, self.notes = Elided(role="heading"), Elided(role="faint")
+        self.verdict, self.figures = VerdictPanel(apply_limit), Figures()
+        self.buttons = {
+            "rename_test": button("Rename…", lambda: do("rename_test")),
+            "edit_test": button("Edit a copy", lambda: do("edit_test")),
+            "repeat_test": SingleClickButton("Run again", lambda: do("repeat_test")),
+            "export": button("Export…", lambda: do("export")),
+        }
+        self.plots = LoadPlots()
+        self.against_load, self.spread = sections.AgainstLoad(), sections.Spread()
+        self.replies, self.breakdown = sections.Replies(), sections.Breakdown()
+        self.set_up = sections.SetUp()
+        self._over_time = holding(column(self.plots, margin=6), "card")
+        self._plot_tools = holding(self.plots.tools)
+        pages = {
+            "Over time": self._over_time,
+            "Against load": self.against_load,
+            "Distribution": self.spread,
+            "Replies": self.replies,
+            "Breakdown": self.breakdown,
+            "Set-up": self.set_up,
+        }
+        self.tabs = Tabs(pages, holding(row(None, self._plot_tools, self.spread.metric)))
+        self.tabs.lay_out(self.tabs.pages, QWidget())
+        self._is_tab_chosen = False
+        self._drawn: tuple[QWidget, LoadRecord] | None = None
+        names = column(self.title, self.notes, spacing=0)
+        top = row((names, 1), *self.buttons.values(), spacing=6)
+        self.setLayout(column(top, self.verdict, self.figures, (self.tabs, 1), spacing=6))
+        self.tabs.changed.connect(self._tab_changed)
+        self._show_tab()
+
+    def show_record(self, record: LoadRecord, is_applied: bool) -> None:
+        before, self.record = self.record, record
+        self.title.setText(" ".join(f"{record.number}. {record.title}".split()))
+        self.title.setToolTip(tip(record.title))
+        self.notes.setText(" ".join(record.notes[:400].split()))
+        self.notes.setVisible(bool(record.notes))
+        self.verdict.show_record(record, is_applied)
+        self.figures.show_figures(headline_figures(record))
+        if before is None or (before.number, before.going_on) != (record.number, record.going_on):
+            self._turn_to_what_matters(record)
+        self._show_tab()
+
+    def show_plots(self, run: OpenRun | None) -> None:
+        if run is None or self.record is None:
+            self.plots.show_run(None)
+        else:
+            self.plots.show_run(run, load_test=self.record.number - 1)
+
+    def _turn_to_what_matters(self, record: LoadRecord) -> None:
+        """Unless the operator has chosen a tab since the last test began."""
+        result, detail = record.result, record.detail
+        if self._is_tab_chosen and not record.going_on:
+            return
+        page: QWidget = self._over_time
+        if not record.going_on and result.failed > result.succeeded:
+            page = self.replies
+        elif not record.going_on and len(detail.curve) >= _POINTS_OF_A_CURVE:
+            page = self.against_load
+        self.tabs.show_page(page)
+        self._is_tab_chosen = False
+
+    def _tab_changed(self) -> None:
+        self._is_tab_chosen = True
+        self._show_tab()
+
+    def _show_tab(self) -> None:
+        page, record = self.tabs.current, self.record
+        self._plot_tools.setVisible(page is self._over_time)
+        self.spread.metric.setVisible(page is self.spread)
+        if record and isinstance(page, sections.Section) and (page, record) != self._drawn:
+            self._drawn = (page, record)
+            page.show_record(record)
