@@ -15,13 +15,12 @@ from numpy.typing import NDArray
 from scheduler.core.limits import Rate
 from scheduler.model.arrays import Floats
 from scheduler.model.history import History, Page
-from scheduler.model.samples import BINDINGS, COLUMN, LANE_COLUMN, SAMPLE_EVERY
+from scheduler.model.samples import BINDINGS, COLUMN, LANE_COLUMN, PERCENTILES, SAMPLE_EVERY
 
 Curves = dict[str, Floats]
 
 _LANE_RATES = ("succeeded", "failed", "throttled", "tokens")
 RATES = (*_LANE_RATES, "output_tokens")
-TOKEN_TIMES = ("first_token", "first_token_p95", "between_tokens")
 _SHORTEST_WINDOW, _LONGEST_WINDOW = 2.0, 60.0
 _JOBS_IN_A_WINDOW = 10
 _LATENCIES_HELD = 2
@@ -125,7 +124,7 @@ def curves_of(
         curves["p50"] = np.divide(seconds, jobs, out=np.full(len(at), np.nan), where=jobs > 1e-6)
     elif (is_held := _is_between_replies(curves)).any():
         latest = np.maximum.accumulate(np.arange(len(at)) * ~is_held)
-        curves |= {name: curves[name][latest] for name in ("p50", "p95", *TOKEN_TIMES)}
+        curves |= {name: curves[name][latest] for name in PERCENTILES}
     return curves, smoothing
 
 

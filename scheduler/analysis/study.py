@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from scheduler.analysis.audit import AuditLine
+from scheduler.analysis.token_figures import TokenFigures
 from scheduler.core.budget import Charge
 from scheduler.model.arrays import Floats
 from scheduler.model.diagnosis import Diagnosis
@@ -21,6 +22,7 @@ class Study:
     counts: dict[str, int]
     diagnosis: Diagnosis
     latency: dict[str, float | None]
+    tokens: TokenFigures
     tallies: Tallies
     charged: Charge
     failures: list[FailureGroup]
@@ -39,6 +41,7 @@ class Study:
         return asdict(self.diagnosis) | {
             "jobs": self.counts,
             "latency": self.latency,
+            **(self.tokens.as_json(self.tallies) if self.tallies.answer_tokens else {}),
             "audit": lines,
         }
 

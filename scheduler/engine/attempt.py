@@ -20,6 +20,7 @@ from scheduler.engine.states import (
     AttemptState,
     IllegalMove,
 )
+from scheduler.model.token_times import TokenTimes, with_pieces
 from scheduler.model.work import Hop, Outcome, Phase, Work
 from scheduler.senders.sender import Prepared
 
@@ -35,7 +36,7 @@ class LiveAttempt:
 
     sent: float | None = None
     first_byte: float | None = None
-    first_token: float | None = None
+    tokens: TokenTimes | None = None
     ended = 0.0  # when it was judged
     worker = ""
     usage: Usage | None = None
@@ -102,9 +103,10 @@ class LiveAttempt:
             self._core.arrived(self.attempt, now)
             self._alarm.soon()
 
-    def report_chunk(self, text: str, *, is_token: bool = False) -> None:
-        if is_token and self.first_token is None:
-            self.first_token = self._now()
+    def report_pieces(self, count: int) -> None:
+        self.tokens = with_pieces(self.tokens, count, self._now())
+
+    def report_chunk(self, text: str) -> None:
         if self.output is None:
             self.output = deque(maxlen=_CHUNKS_KEPT)
         self.output.append(text)

@@ -10,8 +10,8 @@ import random
 
 FEWEST_TOKENS, MOST_TOKENS = 25, 200_000
 
-_NAMES = """Adam Alex Alice Anna Ben Charles Daniel David Edward Elizabeth Eric Frank George Henry
-    Jack James Jane John Joseph Kate Laura Lee Maria Mark Martin Mary Michael Paul Peter Richard
+_NAMES = """Adam Alex Alice Anna Ben Charles Daniel David Edward Elizabeth Frank George Henry
+    Jack James Jane John Joseph Lee Maria Mark Martin Mary Michael Paul Peter Richard
     Robert Sam Sarah Simon Thomas Tom William""".split()
 _PEOPLE = """artist author captain child doctor driver engineer farmer friend guard guest judge king
     manager mother nurse officer painter pilot poet queen scientist soldier student teacher worker
@@ -57,7 +57,7 @@ _REQUEST_TOKENS = 11
 
 
 def made_prompt(tokens: int) -> str:
-    """The start of a story, and a request to go on. There are 10 billion of its first clause."""
+    """The start of a story, and a request to go on. Its first clause is one of 9 billion."""
     clauses, spare = divmod(tokens - len(_OPENING) - _REQUEST_TOKENS, _CLAUSE_TOKENS)
     opening = list(map(random.choice, _OPENING))
     columns = [random.choices(words, k=clauses) for words in _A_CLAUSE]

@@ -52,6 +52,14 @@ CHARTS = (
         (Curve("p50", "p50", "blue"), Curve("p95", "p95", "purple", dashed=True)),
     ),
     Chart("Tokens", "per second", (Curve("tokens", "used", "green"),), optional=True),
+    Chart(
+        "Time to first token",
+        "seconds",
+        (Curve("first_token", "p50", "blue"), Curve("first_token_p95", "p95", "purple", True)),
+        optional=True,
+    ),
+    Chart("Time between tokens", "seconds", (Curve("between_tokens", "p50", "blue"),), True),
+    Chart("Output tokens", "per second", (Curve("output_tokens", "of successes", "green"),), True),
     Chart("Spend", "dollars", (Curve("spend", "so far", "amber"),), optional=True),
 )
 

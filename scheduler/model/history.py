@@ -21,15 +21,13 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from scheduler.model.arrays import Floats
-from scheduler.model.samples import COLUMN, LANE_COLUMN, SAMPLE_EVERY, Sample
+from scheduler.model.samples import COLUMN, LANE_COLUMN, MEDIANS, SAMPLE_EVERY, TAILS, Sample
 
 _STEPS = tuple(SAMPLE_EVERY * 4**level for level in range(8))
 _PAGE_SAMPLES = 64
 _PAGE_CHANGES = 8192
 _CACHED_BYTES = 16 * 2**20
 _MOST_IN_ONE_PIECE = 4800
-_MEDIANS = ("p50", "first_token", "between_tokens")
-_TAILS = ("p95", "first_token_p95")
 NO_LANES: Floats = np.empty((0, len(LANE_COLUMN)))
 
 PageId = tuple[int, int]  # a level, and a number in it
@@ -274,6 +272,6 @@ def _merged(samples: list[Sample], since: float) -> Sample:
         active=busy / (before - since),
         binding=binding,
         culprit=culprit,
-        **{field: fmean(known(field) or [nan]) for field in _MEDIANS},
-        **{field: max(known(field), default=nan) for field in _TAILS},
+        **{field: fmean(known(field) or [nan]) for field in MEDIANS},
+        **{field: max(known(field), default=nan) for field in TAILS},
     )

@@ -57,5 +57,8 @@ class LaneSample(NamedTuple):
     binding: float
 
 
+MEDIANS = ("p50", "first_token", "between_tokens")
+TAILS = ("p95", "first_token_p95")
+PERCENTILES = (*MEDIANS, *TAILS)
 COLUMN = {name: index for index, name in enumerate(Sample._fields)}
 LANE_COLUMN = {name: index for index, name in enumerate(LaneSample._fields)}

@@ -27,6 +27,7 @@ class Tallies(msgspec.Struct):
     throttled: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
+    answer_tokens: int = 0  # the output of successes, counted as a load test does
 
     def add_wait(self, binding: str, limit: str, seconds: float) -> None:
         self.binding[binding] = self.binding.get(binding, 0) + seconds

@@ -16,6 +16,8 @@ class Conduct:
     """The practice server's speed, limits and faults. A limit that is None does not apply."""
 
     latency: tuple[float, float] = (0.05, 0.15)  # the least and the most
+    first_token: float | None = None  # of a model's answer, in place of `latency`
+    between_tokens: float | None = None
     rate: Rate | None = None
     tokens: Rate | None = None
     capacity: int | None = None  # workers; further requests wait
@@ -25,6 +27,16 @@ class Conduct:
     key: str | None = None
     seed: int = 1
     routes: tuple[Route, ...] = ()
+
+    def token_times(self, tokens: int, latency: float) -> list[float]:
+        """When each is due. Unless they are set, the times are spread over the latency."""
+        first = latency / 4 if self.first_token is None else self.first_token
+        gap = latency * 0.75 / tokens if self.between_tokens is None else self.between_tokens
+        return [first + gap * number for number in range(tokens)]
+
+    @property
+    def paces_tokens(self) -> bool:
+        return self.first_token is not None or self.between_tokens is not None
 
 
 @dataclass(slots=True)
@@ -74,16 +86,22 @@ class Window:
         return {f"anthropic-ratelimit-{unit}-{name}": str(value) for name, value in figures.items()}
 
 
+def _seconds(text: str) -> float:
+    return parse_duration(text) if text.strip("0ms") else 0.0
+
+
 def conduct_from(given: Mapping[str, Any]) -> Conduct:
     """From the options of `practice-server`. Raises InputError."""
     conduct = Conduct(max_open=given["max_open"], key=given["key"], seed=given["seed"])
     conduct.capacity = 1 if given["one_at_a_time"] else given["capacity"]
     conduct.advertise = not given["silent"]
     try:
-        ends = [
-            0.0 if p.strip("0ms") == "" else parse_duration(p) for p in given["latency"].split("-")
-        ]
+        ends = list(map(_seconds, given["latency"].split("-")))
         conduct.latency = (ends[0], ends[-1])
+        conduct.first_token, conduct.between_tokens = (
+            _seconds(text) if (text := given.get(name)) else None
+            for name in ("first_token", "between_tokens")
+        )
         conduct.rate = given["rate"] and parse_rate(given["rate"], Unit.REQUESTS)
         conduct.tokens = given["tokens"] and parse_rate(given["tokens"], Unit.TOKENS)
         failures = given["failures"]

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import cycle, islice
 from typing import Any, Self
 
 from scheduler.model.json_fields import pick
@@ -12,6 +13,7 @@ from scheduler.providers.usage import text_of
 MODEL_LIST = {"object": "list", "data": [{"id": "practice", "object": "model"}], "has_more": False}
 _OPENING = "This is a practice answer to:"
 _LONGEST_ANSWER = 40
+_LONGEST_FILLED = 10_000
 
 
 @dataclass(slots=True)
@@ -27,8 +29,8 @@ class Completion:
     cut_short: bool
 
     @classmethod
-    def of(cls, request: Any, anthropic: bool, turns: Iterator[int]) -> Self:
-        """Raises ValueError for a request that a real API would refuse."""
+    def of(cls, request: Any, anthropic: bool, turns: Iterator[int], fills: bool = False) -> Self:
+        """If it `fills`, an echo goes on up to the cap. Raises ValueError where an API refuses."""
         if not isinstance(request, dict) or not isinstance(request.get("messages"), list):
             raise ValueError("the body must be a JSON object with a list of messages")
         cap = request.get("max_tokens") or request.get("max_completion_tokens") or 0
@@ -37,6 +39,8 @@ class Completion:
         texts = [str(m.get("content", "")) for m in request["messages"] if isinstance(m, dict)]
         size = len(str(request.get("system", ""))) + sum(map(len, texts))
         echo = f"{_OPENING} {texts[-1] if texts else ''}".split()[:_LONGEST_ANSWER]
+        if fills and cap:
+            echo = list(islice(cycle(echo), min(cap, _LONGEST_FILLED)))
         columns = answer_for(request, text_of(pick(request, "messages[-1].content")), turns)
         source = columns.split(" ") if columns else echo
         words = [f"{word} " for word in source[: cap or None]]
@@ -68,6 +72,10 @@ class Completion:
                 "total_tokens": input_tokens + output_tokens,
             },
         }
+
+    @property
+    def events_before_tokens(self) -> int:
+        return 2 if self.anthropic else 0
 
     def events(self) -> Iterator[bytes]:
         words = [*self.words[:-1], self.words[-1].strip()]

@@ -91,8 +91,8 @@ class PracticeServer:
             return web.json_response(MODEL_LIST)
         if request.path in _MODEL_PATHS and request.method == "POST":
             try:
-                is_anthropic = _MODEL_PATHS[request.path]
-                completion = Completion.of(json_or_none(body), is_anthropic, self._turns)
+                is_anthropic, fills = _MODEL_PATHS[request.path], conduct.between_tokens is not None
+                completion = Completion.of(json_or_none(body), is_anthropic, self._turns, fills)
             except ValueError as error:
                 return _error(400, "invalid_request_error", str(error))
         route = self._route_of(request.path)
@@ -110,11 +110,12 @@ class PracticeServer:
         status = int(decimal(request.query.get("status")) or status)
         if self._random.random() < conduct.failures:
             status = 503
+        due = conduct.token_times(len(completion.words), latency) if completion else []
         async with self._workers:
             if completion and completion.streams and status == 200:
-                response = await _stream(request, completion, headers, latency)
+                response = await _stream(request, completion, headers, due)
             else:
-                await asyncio.sleep(latency)
+                await asyncio.sleep(due[-1] if due and conduct.paces_tokens else latency)
                 response = _whole(request, body, completion, status, problem, headers)
         if completion and status == 200:
             entry.tokens = completion.input_tokens + len(completion.words)
@@ -193,14 +194,14 @@ def _whole(
 
 
 async def _stream(
-    request: web.Request, completion: Completion, headers: dict[str, str], latency: float
+    request: web.Request, completion: Completion, headers: dict[str, str], due: list[float]
 ) -> web.StreamResponse:
+    """Each token is timed from the start, so that late timers do not add up."""
     response = web.StreamResponse(headers={"content-type": "text/event-stream", **headers})
-    events = list(completion.events())
+    began, moments = monotonic(), [*[0.0] * completion.events_before_tokens, *due]
     with contextlib.suppress(ConnectionError):
         await response.prepare(request)
-        await asyncio.sleep(latency / 4)
-        for event in events:
+        for event, moment in itertools.zip_longest(completion.events(), moments):
+            await asyncio.sleep(began + (moment or 0) - monotonic())
             await response.write(event)
-            await asyncio.sleep(latency * 0.75 / len(events))
     return response

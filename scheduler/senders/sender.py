@@ -6,6 +6,7 @@ A sender is given one attempt, `Prepared`, with its credentials resolved. While 
     report_sent        the work may take effect from now on: once, just before it leaves
     report_first_byte  the far side has begun to answer
     report_chunk       a piece of the answer that can be watched arriving, any number of times
+    report_pieces      how far a model's stream has come, with each part of it
     report_done        the outcome is known, and only judging it is left
 
 Any may be left out, except that nothing takes effect without `report_sent`. Returning counts as
@@ -82,8 +83,11 @@ class Progress(Protocol):
     def report_first_byte(self) -> None:
         """The reply has begun, so the work has arrived."""
 
-    def report_chunk(self, text: str, *, is_token: bool = False) -> None:
-        """`is_token` marks a piece of a model's answer. Any thread may call it."""
+    def report_chunk(self, text: str) -> None:
+        """Any thread may call it."""
+
+    def report_pieces(self, count: int) -> None:
+        """How many events of a model's stream have brought tokens so far."""
 
     def report_done(self) -> None:
         """From now on a stop cancels nothing, and a timeout no longer replaces the outcome."""

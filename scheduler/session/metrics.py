@@ -59,7 +59,11 @@ class MetricsServer:
                 made.add_metric([key], value)
             return made
 
-        core, tallies, latency = self._engine.core, self._observed.tallies, self._observed.latency
+        core, tallies, latency = (
+            self._engine.core,
+            self._observed.tallies,
+            self._observed.times.latency,
+        )
         gauge, counter, lanes = GaugeMetricFamily, CounterMetricFamily, core.lanes[:_MOST_LANES]
         jobs = {state.label: core.jobs.count_ever(state) for state in State if state is not UNUSED}
         ended = {name: getattr(tallies, name) for name in ("succeeded", "failed", "throttled")}

@@ -13,10 +13,7 @@ from collections.abc import Callable
 from math import inf
 from pathlib import Path
 
-import numpy as np
-
 from scheduler.analysis.attempts import RESULT_OF_VERDICT, AttemptLog
-from scheduler.analysis.percentiles import Percentiles, p50_and_p95
 from scheduler.core.attempt import Attempt
 from scheduler.core.waits import Cause, Wait
 from scheduler.engine.attempt import LiveAttempt
@@ -29,6 +26,7 @@ from scheduler.model.tallies import Tallies
 from scheduler.model.wording import possessive
 from scheduler.model.work import Outcome, Phase
 from scheduler.session.lane_watch import LaneWatch
+from scheduler.session.reply_times import ReplyTimes
 from scheduler.session.sampling import Sampler
 from scheduler.store import meta
 from scheduler.store.file import RunFile
@@ -74,15 +72,13 @@ class Observations:
         self.sampler = Sampler(engine, self.lanes, new_history(file) if file else History())
         self.attempts = AttemptLog()
         self.tallies = Tallies()
-        self.latency = Percentiles()
+        self.times = ReplyTimes()
         self.on_sample: list[Callable[[], None]] = []
         self.steady_since = 0.0  # the last pause, probe, idle spell or change of limits
         self._engine, self._file = engine, file
         self._unsettle()
         engine.on_configure.append(self._unsettle)
         self._saver = HistorySaver()
-        self._latencies: list[float] = []
-        self._window: list[list[float]] = []
         self._timer: asyncio.Handle | None = None
         self._quiet = 0
         self._peak = 0
@@ -152,7 +148,11 @@ class Observations:
         took, result = live.ended - started, RESULT_OF_VERDICT.get(outcome.verdict.name, BAD)
         if result == GOOD:
             tallies.succeeded += 1
-            self._latencies.append(took)
+            counted = outcome.usage.output if outcome.usage else 0
+            tallies.answer_tokens += live.tokens.tokens(counted) if live.tokens else counted
+            self.times.add(took)
+            if live.tokens:
+                self.times.add_stream(live.tokens.first - started, live.tokens.gap(counted))
             self.lanes.saw_success(attempt.lane)
         elif result == BAD:
             tallies.failed += 1
@@ -255,15 +255,13 @@ class Observations:
             self._blocked_before = tallies.blocked
         before_now, blocked = self._blocked_before, engine.senders.handlers.watchdog.blocked
         tallies.blocked = before_now | {k: v + before_now.get(k, 0) for k, v in blocked.items()}
-        self.latency.add(self._latencies)
-        self._window = [*self._window[-7:], self._latencies[-2000:]]
-        self._latencies = []
+        self.times.turn()
         if self._file is not None:
             last = self.history.last
             if last is not None and engine.wall(now) - last.time > _AWAY_AFTER:
                 self.sampler.bridge(now, was_away=True)
-            percentiles = p50_and_p95(np.concatenate(self._window))
-            self.sampler.sample(now, tallies, percentiles, self._waited or {self._cause: 1.0})
+            waited = self._waited or {self._cause: 1.0}
+            self.sampler.sample(now, tallies, self.times.recent(), waited)
         self._peak = engine.core.limiter.active
         self._lately = 0.0
         self._waited.clear()

@@ -30,7 +30,7 @@ _ROUND_SPANS = (10, 20, 30, 45, 60, 90, 120, 180, 240, 300, 450, 600, 900, 1200,
 _POINTS_OF_LOOK_BACK = 300
 _MOST_EVENTS = 1000
 _SUMMED = ("succeeded", "failed", "throttled", "tokens")
-_OF_MODELS = (*shapes.TOKEN_TIMES, "output_tokens")
+_OF_MODELS = ("first_token", "first_token_p95", "between_tokens", "output_tokens")
 _IN_A_LAYER = ("active", "waiting", "spend", "rate", *_SUMMED)
 
 

@@ -164,7 +164,7 @@ class Recorder:
         row = AttemptRow(
             *self._start_of(live, charge.total),
             live.first_byte and wall(live.first_byte),
-            live.first_token and wall(live.first_token),
+            live.tokens and wall(live.tokens.first),
             wall(live.ended),
             outcome.verdict.name,
             backoff,

@@ -79,6 +79,7 @@ def run_summary(run: Session) -> answers.RunSummary:
     totals = {
         f"throttled {counted(tallies.throttled, 'time')}": tallies.throttled,
         f"{given:,} tokens in and {taken:,} out": given or taken,
+        **dict.fromkeys(_token_times(run), True),
         spending(core.budget.charged): core.budget.charged.total,
         counted(unfit, "unfit answer"): unfit,
         f"{flagged - unfit:,} answers empty, cut short, filtered or refused": flagged - unfit,
@@ -100,6 +101,13 @@ def run_summary(run: Session) -> answers.RunSummary:
         unrecorded=run.recorder.writer.problem or engine.faults.unrecorded,
         lacks_budget=wait is not None and wait.cause is Cause.BUDGET,
     )
+
+
+def _token_times(run: Session) -> list[str]:
+    observed = run.recorder.observed
+    figures = observed.times.of_tokens()
+    words = figures.in_words(observed.tallies) if figures.first_token.count else {}
+    return [f"{label.lower()} {text}" for label, text in words.items() if text]
 
 
 def _findings(run: Session) -> Iterator[str]:

@@ -27,7 +27,7 @@ from scheduler.model.work import Hop, Work
 from scheduler.session.found_limits import restore_limits
 from scheduler.session.recorder import EVENTS_SHOWN, Recorder
 from scheduler.session.slices import Slices
-from scheduler.session.studies import saved_latency
+from scheduler.session.studies import saved_latency, saved_token_figures
 from scheduler.store import meta
 from scheduler.store.attempts import latest_timings
 from scheduler.store.file import RunFile
@@ -79,7 +79,7 @@ async def restore(engine: Engine, file: RunFile, recorder: Recorder) -> None:
     observed = recorder.observed
     observed.load()
     observed.attempts.load(latest_timings(file, KEPT), lambda name: core.lane(name, now).number)
-    observed.latency = saved_latency(file)
+    observed.times.latency, observed.times.tokens = saved_latency(file), saved_token_figures(file)
     recorder.event_count = event_count(file)
     recorder.events.extend(saved_events(file, after=recorder.event_count - EVENTS_SHOWN))
     engine.timetable.restore(file.meta(meta.TEMPORARIES), dict(file.meta(meta.PAUSE_ENDS)))

@@ -16,7 +16,7 @@ from scheduler.engine.attempt import LiveAttempt
 from scheduler.engine.engine import Engine
 from scheduler.model.arrays import BAD, GOOD, THROTTLED, Floats
 from scheduler.model.history import History
-from scheduler.model.samples import BINDINGS, LANE_COLUMN, Sample
+from scheduler.model.samples import BINDINGS, LANE_COLUMN, PERCENTILES, Sample
 from scheduler.model.tallies import Tallies
 from scheduler.session.lane_watch import LaneWatch, Trouble
 
@@ -98,7 +98,7 @@ class Sampler:
         """Carry the last values across a stretch without samples, with its true cause."""
         history, moment = self.history, self._engine.wall(now) - 0.01
         if history.last is not None and history.last.time < moment:
-            idle = history.last._replace(time=moment, active=0, p50=nan, p95=nan)
+            idle = history.last._replace(time=moment, active=0, **dict.fromkeys(PERCENTILES, nan))
             if was_away or self._is_first:
                 idle = idle._replace(binding=_CLOSED, culprit=-1)
             history.append(idle, history.last_lanes)
@@ -108,10 +108,10 @@ class Sampler:
         self,
         now: float,
         tallies: Tallies,
-        percentiles: tuple[float, float],
+        recent: Mapping[str, float],
         waited: Mapping[Cause | None, float],
     ) -> None:
-        """`waited` has the seconds since the last sample that were spent on each cause."""
+        """`recent` has the fields that are percentiles, and `waited` the seconds of each cause."""
         engine, core = self._engine, self._engine.core
         self._add_lanes()
         counts, troubles = self._watch.counts(), self._watch.troubles(now)
@@ -148,13 +148,13 @@ class Sampler:
             _combined(core.limiter.limits.slots or 0, own[:, _LIMIT]),
             *(urgent, normal, low),
             *(tallies.succeeded, tallies.failed, tallies.throttled),
-            *percentiles,
-            tallies.input_tokens + tallies.output_tokens,
-            core.budget.charged.confirmed,
-            binding,
-            culprit,
-            _combined(_per_second(core.limiter.limits), own[:, _RATE]),
-        )
+            tokens=tallies.input_tokens + tallies.output_tokens,
+            spend=core.budget.charged.confirmed,
+            binding=binding,
+            culprit=culprit,
+            rate=_combined(_per_second(core.limiter.limits), own[:, _RATE]),
+            output_tokens=tallies.answer_tokens,
+        )._replace(**recent)
         self.history.append(sample, self._as_stored(lanes))
 
     def _add_lanes(self) -> None:

@@ -14,6 +14,7 @@ from scheduler.analysis.diagnosis import diagnose
 from scheduler.analysis.failures import MOST_GROUPS, cause_of, group_failures
 from scheduler.analysis.percentiles import Percentiles
 from scheduler.analysis.study import Study
+from scheduler.analysis.token_figures import TokenFigures
 from scheduler.core.states import RUNNING, WAITING
 from scheduler.model.failures import FailureGroup
 from scheduler.session.stored_load_tests import records_of
@@ -66,6 +67,11 @@ def saved_latency(file: RunFile) -> Percentiles:
     return latency
 
 
+def saved_token_figures(file: RunFile) -> TokenFigures:
+    figures = TokenFigures()
+    return figures
+
+
 def _study(file: RunFile) -> Study:
     log, tallies = AttemptLog(), file.meta(meta.TALLIES)
     lanes: dict[str, int] = {}
@@ -77,6 +83,7 @@ def _study(file: RunFile) -> Study:
         counts={state.label: count for state, count in sorted(status.counts.items())},
         diagnosis=diagnose(log.rows(), log.phases, tallies, has_ended=has_ended),
         latency=saved_latency(file).summary(),
+        tokens=saved_token_figures(file),
         tallies=tallies,
         charged=total_charge(file),
         failures=failure_groups(file),

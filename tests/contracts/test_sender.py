@@ -74,7 +74,10 @@ class Reports:
     def report_first_byte(self):
         self.events += "first_byte "
 
-    def report_chunk(self, text, *, is_token=False):
+    def report_pieces(self, count):
+        assert "first_byte" in self.events
+
+    def report_chunk(self, text):
         self.events += "chunk "
         self.text += text
 

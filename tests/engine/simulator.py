@@ -96,7 +96,8 @@ class FakeSender:
         if chance(0.5):
             send.arrival = min(send.arrival, world.now())
             progress.report_first_byte()
-            progress.report_chunk("some", is_token=True)
+            progress.report_pieces(1)
+            progress.report_chunk("some")
             await self._pause(send)
         for _ in range(self.random.randrange(3)):
             progress.report_done()

@@ -293,5 +293,7 @@ def _headers_of(prepared: Prepared) -> dict[str, str]:
 
 
 def _show_events(stream: Assembler, progress: Progress, part: bytes) -> None:
-    if text := stream.feed(part):
-        progress.report_chunk(text, is_token=True)
+    text = stream.feed(part)
+    progress.report_pieces(stream.pieces)
+    if text:
+        progress.report_chunk(text)
