@@ -1,6 +1,5 @@
 """The commands. Each imports what it needs when it runs, so that `--help` is instant."""
 
-import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -25,14 +24,14 @@ from scheduler.model.errors import (
 
 if TYPE_CHECKING:
     from scheduler.api.plan import Plan
-    from scheduler.model.load_result import LoadResult
+    from scheduler.model.load_record import LoadRecord
 
 
 class OpenWindow(Protocol):
     """Carries out a plan in the window, and gives back the exit status."""
 
     def __call__(
-        self, plan: "Plan", on_load_result: "Callable[[LoadResult], None] | None" = None
+        self, plan: "Plan", on_load_result: "Callable[[LoadRecord], None] | None" = None
     ) -> int: ...
 
 
@@ -45,7 +44,7 @@ class _Commands(click.Group):
         return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> None:
-        from scheduler.cli.console import say, with_options
+        from scheduler.cli.console import drop_output, say, with_options
         from scheduler.model.masking import Masker
 
         before_imports()
@@ -59,11 +58,11 @@ class _Commands(click.Group):
         except KeyboardInterrupt:
             status = 130
         except BrokenPipeError:
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            drop_output()
             status = 0
         except OSError as error:
             say(f"error: {error.filename or 'the output'}: {describe_os_error(error)}")
-            os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python tries it again on exit
+            drop_output()
             status = 3
         except (click.ClickException, click.exceptions.Exit, click.Abort):
             raise
@@ -194,13 +193,19 @@ def run(open_window: OpenWindow, /, files: tuple[str, ...], **given: Any) -> int
 @flag("--resume", "Accepted, as for run.")
 @options.together(options.output, options.run_file, options.windowed, _job_options, options.reading)
 def check(files: tuple[str, ...], **given: Any) -> None:
-    """Validate FILES and print their jobs as JSON Lines. Nothing is sent."""
-    from scheduler.cli import recipes
+    """Validate FILES and print their jobs as JSON Lines. Nothing is sent.
+
+    Of a load profile, it says what it does and prints its requests.
+    """
+    from scheduler.cli import load_plans, recipes
     from scheduler.cli.console import say, with_options
     from scheduler.cli.planning import plan_of
     from scheduler.session.offline import check as check_plan
 
     _start()
+    if len(files) == 1 and recipes.is_a_profile(files[0]):
+        load_plans.check_profile(Path(files[0]), given)
+        return
     recipes.refuse_as_jobs(files)
     plan = plan_of(files, given, sends=False)
     with recipes.named_in_errors(given, plan):
@@ -231,7 +236,8 @@ def resume(open_window: OpenWindow, /, **given: Any) -> int:
 @click.argument("run_file", metavar="RUN", type=PATH)
 @options.output
 @value("--compare", "RUN", "A second run, set beside the first in a report.", type=PATH)
-def export(run_file: Path, compare: Path | None, **given: Any) -> int:
+@value("--load-test load_tests", "N", "Only this load test. Repeatable.", type=int, multiple=True)
+def export(run_file: Path, compare: Path | None, load_tests: tuple[int, ...], **given: Any) -> int:
     """Write a run's results, or its report. The format follows the extension."""
     from scheduler.cli.console import say
     from scheduler.cli.planning import export_of
@@ -239,10 +245,10 @@ def export(run_file: Path, compare: Path | None, **given: Any) -> int:
     from scheduler.session.offline import export_run
 
     _start()
-    wanted = export_of(given) or Export(STDOUT)
+    wanted = export_of(given, streams_any=True) or Export(STDOUT)
     if compare and wanted.format != "html":
         raise InputError("--compare goes with a report: --out report.html")
-    wanted.compare_with = compare
+    wanted.compare_with, wanted.load_tests = compare, list(load_tests)
     ending = export_run(run_file, wanted)
     for note in ending.notes:
         say(note)
@@ -254,7 +260,7 @@ def export(run_file: Path, compare: Path | None, **given: Any) -> int:
 @flag("--json", "Print the diagnosis as JSON.")
 @value("--compare", "RUN", "A second run, set beside the first.", type=PATH)
 def explain(run_file: Path, json: bool | None, compare: Path | None) -> None:
-    """Say what limited a run, with the evidence."""
+    """Say what limited a run, with the evidence, and what its load tests found."""
     from scheduler.cli import explaining
 
     _start()
@@ -262,48 +268,23 @@ def explain(run_file: Path, json: bool | None, compare: Path | None) -> None:
 
 
 @cli.command()
-@click.argument("target", metavar="URL|FILE")
-@options.together(
-    value("--duration", "30s", "Of the test, or of each step of a sweep."),
-    value("--rate", "200/s", "Arrivals, whatever the server does (an open model)."),
-    value("--slots", "N", "Always N in flight; with --rate, at most N.", type=int),
-    value("--shape", "NAME", "constant, ramp, steps or spike, from --rate to --peak."),
-    value("--peak", "500/s", "The other end of a shape."),
-    value("--steps", "N", "For the shape steps. [default: 5]", type=int),
-    flag("--poisson", "Random gaps between arrivals."),
-    value("--seed", "N", "For the gaps and the mix. [default: 1]", type=int),
-    value("--warm-up", "5s", "Sent first, and not counted."),
-    value("--timeout", "60s", "For each request."),
-    value("--http", "VERSION", "auto, 1.1 or 2."),
-    flag("--no-reuse", "A new connection for each request."),
-    value("--max-open", "N", "Abort past this many open requests. [default: 10000]", type=int),
-    value("--max-errors", "50%", "Abort past this share of errors over 5 s."),
-    value("--sweep-slots", "1,2,4,8", "Step through these slots."),
-    value("--sweep-rates", "50,100,200", "Step through these rates, per second."),
-    value("--p95-under", "200ms", "A threshold, which sets the exit status."),
-    value("--errors-under", "1%", "A threshold, which sets the exit status."),
-    value("--profile", "F.toml", "Repeat a saved profile.", type=PATH),
-    value("--save-profile", "F.toml", "Save this profile.", type=PATH),
-    flag("--json", "Print the result as JSON."),
-)
+@click.argument("target", metavar="[URL|FILE]", required=False)
+@options.load
 @options.together(options.run_file, options.windowed, options.connection, options.reading)
 @click.pass_obj
 def load(open_window: OpenWindow, /, **given: Any) -> int:
-    """Load-test one URL, or the mix of requests in a job file."""
-    import asyncio
+    """Load-test one URL, the requests or the rows of a file, or a saved profile.
 
-    from scheduler.api.plan import LoadTest
-    from scheduler.cli import loading, planning, recipes
+    Exit status: 1 if a threshold is broken, or with none if any request fails.
+    """
+    from scheduler.cli import load_plans, loading, recipes
 
     _start()
-    profile = loading.profile_of(given)
-    plan = planning.plan_of((), given)
-    plan.load_test = LoadTest(given["target"], profile, plan.options)
-    as_json, plan.start = bool(given["json"]), True
+    plan, as_json = load_plans.load_plan(given), bool(given["json"])
     with recipes.named_in_errors(given, plan):
         if not plan.in_window:
-            return asyncio.run(loading.load_in_terminal(plan, as_json))
-        return open_window(plan, lambda result: loading.print_result(result, as_json))
+            return loading.load_in_terminal(plan, as_json)
+        return open_window(plan, lambda record: loading.print_result(record, as_json))
 
 
 @cli.command()
@@ -328,6 +309,8 @@ def demo(open_window: OpenWindow, quit_when_done: bool | None) -> int:
 @options.together(
     value("--port", "N", "0 picks a free one.", type=click.IntRange(0, 65535), default=8000),
     value("--latency", "50ms-150ms", "A time, or a range.", default="50ms-150ms"),
+    value("--first-token", "200ms", "A model's time to its first token, in place of --latency."),
+    value("--between-tokens", "20ms", "A model's time between tokens, up to max_tokens."),
     value("--rate", "50/s", "Refuse requests beyond this with 429."),
     value("--tokens", "90000/min", "Refuse model requests beyond this with 429."),
     value("--capacity", "N", "Workers; further requests wait.", type=click.IntRange(1)),

@@ -1,4 +1,4 @@
-"""Telling the user what a recipe does, and asking before one from a file gets a key or runs."""
+"""Telling the user what a recipe or a profile does, and asking before it gets a key or runs."""
 
 import sys
 from collections.abc import Iterator
@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from scheduler.cli.console import catch_up, say
 from scheduler.cli.recipes import ChosenRecipe, Fields
 from scheduler.formats import recipe_shelf as shelf
+from scheduler.formats.profile_trust import token_deeds
 from scheduler.formats.recipe_trust import Deed, Risk, address_of, base_url_of, deeds_of, one_line
 from scheduler.model.credentials import is_credential
 from scheduler.model.errors import InputError
@@ -22,8 +23,10 @@ def introduce(chosen: ChosenRecipe, given: Fields, *, sends: bool) -> None:
     saved = _as_it_will_run(chosen)
     address = address_of(saved)
     deeds = [*deeds_of(saved), *_users_keys(chosen, address)]
+    if chosen.held:
+        deeds += [*token_deeds(saved), *chosen.held.deeds]
     lines = [*(deed.text for deed in deeds), *chosen.notes]
-    say(f"The recipe {one_line(chosen.name)}:" + "".join(f"\n  {line}" for line in lines))
+    say(f"The {chosen.kind} {one_line(chosen.name)}:" + "".join(f"\n  {line}" for line in lines))
     if shelf.is_saved(chosen.path):
         if sends:
             shelf.mark_used(chosen.path)
@@ -31,6 +34,7 @@ def introduce(chosen: ChosenRecipe, given: Fields, *, sends: bool) -> None:
     allowed = {
         None: True,
         "runs": given.get("allow_commands"),
+        "reads": given.get("allow_outside_files"),
         "writes": given.get("save_to"),
         "gives": given.get("base_url"),
         "sends": given.get("base_url") and address,
@@ -38,25 +42,30 @@ def introduce(chosen: ChosenRecipe, given: Fields, *, sends: bool) -> None:
     risks = [deed.risk for deed in deeds if deed.risk and not allowed[deed.risk]]
     if not risks:
         return
-    way = _way_to_allow(risks, saved)
+    way = _way_to_allow(risks, saved, bool(chosen.held))
     if not sends:
         say(f"Before it can run, it needs your consent. If you trust it, {way}.")
     elif not (sys.stdin.isatty() and sys.stderr.isatty()):
-        raise InputError(f"the recipe needs your consent for that. If you trust it, {way}.")
+        raise InputError(f"the {chosen.kind} needs your consent for that. If you trust it, {way}.")
     else:
         say("Allow that only if you trust the file. Go ahead? [y/N]")
         catch_up()
         if sys.stdin.readline().strip().lower() not in ("y", "yes"):
-            raise InputError("the recipe was not allowed, so nothing was sent or run")
+            raise InputError(f"the {chosen.kind} was not allowed, so nothing was sent or run")
 
 
-def _way_to_allow(risks: list[Risk], saved: SavedRecipe) -> str:
+def _way_to_allow(risks: list[Risk], saved: SavedRecipe, is_a_profile: bool) -> str:
     address, url = address_of(saved), saved.recipe.url or ""
     if "sends" in risks and address is None:
-        return "run it from a terminal, which asks, or save it among your own recipes"
+        saving = "" if is_a_profile else ", or save it among your own recipes"
+        return f"run it from a terminal, which asks{saving}"
     whole = base_url_of(saved.settings) if url.startswith("/") else address
     stating = f"--base-url {one_line(str(whole or 'URL'))}"
-    ways = {"runs": "--allow-commands", "writes": "--save-to FOLDER"}
+    ways = {
+        "runs": "--allow-commands",
+        "reads": "--allow-outside-files",
+        "writes": "--save-to FOLDER",
+    }
     return "add " + " and ".join(dict.fromkeys(ways.get(risk, stating) for risk in risks))
 
 
@@ -66,13 +75,16 @@ def _as_it_will_run(chosen: ChosenRecipe) -> SavedRecipe:
     tables = (chosen.users, chosen.lane_in(chosen.users))
     if any(_typed_keys(table) or "token_command" in table for table in tables):
         settings.pop("provider", None)
+    if any("token_command" in table for table in tables):
+        settings.pop("token_command", None)
     return replace(chosen.saved, settings=settings)
 
 
 def _users_keys(chosen: ChosenRecipe, address: Origin | None) -> Iterator[Deed]:
     """Those from options and settings that could go where only the recipe says."""
     recipe, users = chosen.recipe, chosen.users
-    if recipe.command or recipe.handler or not (recipe.is_set or "base_url" in chosen.own):
+    is_aimed = chosen.held.is_aimed if chosen.held else recipe.is_set or "base_url" in chosen.own
+    if recipe.command or recipe.handler or not is_aimed:
         return
     place = address or "that address"
     for name in _typed_keys({"headers": chosen.row_headers}):

@@ -8,6 +8,7 @@ import asyncio
 import contextlib
 import getpass
 import logging
+import os
 import re
 import shlex
 import signal
@@ -55,6 +56,11 @@ def command_line(*words: object) -> str:
 def catch_up() -> None:
     """Wait until everything said is out, as before a prompt."""
     _stderr.submit(int).result()
+
+
+def drop_output() -> None:
+    """Otherwise Python tries again, as it exits, to write what standard output has refused."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
 
 
 def ask_secret(prompt: str) -> str:

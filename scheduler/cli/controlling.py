@@ -13,7 +13,10 @@ from scheduler.api.answers import LaneReport, StatusReport
 from scheduler.api.control import Command, Control, RunGone
 from scheduler.api.snapshots import Status
 from scheduler.cli.console import command_line, say
+from scheduler.cli.load_text import progress_in_words
+from scheduler.cli.tables import aligned
 from scheduler.model.errors import InputError, MissingSecrets
+from scheduler.model.load_progress import LoadProgress
 from scheduler.model.masking import printable
 from scheduler.model.wording import clock, counted, duration
 from scheduler.session.attaching import NotListening, attach
@@ -22,12 +25,26 @@ _LANES_SHOWN = 20
 
 
 async def show_status(run_file: Path, as_json: bool) -> None:
+    test = None
     try:
         async with _closing(await attach(run_file)) as control:
             report = await control.query(queries.Report())
+            test = (await control.query(queries.Snapshot())).load_test
     except (NotListening, RunGone):
         report = await _saved_status(run_file)
-    print(msgspec.json.encode(report).decode() if as_json else printable(_in_words(report)))
+    if as_json:
+        print(msgspec.json.encode(report).decode())
+        return
+    blocks = [_about_load_test(test)] if test else []
+    if report.lanes or not test:
+        blocks.append(_in_words(report))
+    print(printable("\n\n".join(blocks)))
+
+
+def _about_load_test(test: LoadProgress) -> str:
+    state = "Paused" if test.paused else "Running"
+    figures, standing = progress_in_words(test)
+    return f"{state}: load test {test.number}, {test.title}.\n{figures}. {standing}".rstrip()
 
 
 async def steer(run_file: Path, command: Command, seconds: float | None = None) -> int:
@@ -98,8 +115,7 @@ def _in_words(report: StatusReport) -> str:
     lanes = sorted(report.lanes, key=lambda lane: (lane.state != "held", -lane.waiting))
     rows = [["", "state", "waiting", "active", "slots", "rate"]]
     rows += [_row("whole run", report), *(_row(lane.name, lane) for lane in lanes[:_LANES_SHOWN])]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines += ["", *("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)]
+    lines += ["", *aligned(rows, widest=200)]
     if (more := len(lanes) - _LANES_SHOWN) > 0:
         lines.append(f"... and {more:,} more lanes, which --json lists")
     stopped = (lane for lane in lanes[:_LANES_SHOWN] if lane.state == "held")

@@ -3,113 +3,80 @@
 import asyncio
 import contextlib
 import json
-from typing import Any
+import sys
+from dataclasses import replace
+from pathlib import Path
 
 from scheduler.api.commands import StartLoadTest, StopLoadTest
 from scheduler.api.control import Control
 from scheduler.api.plan import INTERRUPTED, Plan
 from scheduler.api.queries import FinishedLoadTest, Snapshot
-from scheduler.cli.console import ProgressLine, catch_up, interrupts, say, with_options
-from scheduler.config.files import read_profile, save_profile
-from scheduler.model.load_profile import PARSERS, Profile, parse_fields, profile_from
-from scheduler.model.load_result import LatencySummary, LoadResult
-from scheduler.model.masking import printable
-from scheduler.model.wording import duration
+from scheduler.cli.console import (
+    ProgressLine,
+    catch_up,
+    drop_output,
+    interrupts,
+    say,
+    with_options,
+)
+from scheduler.cli.load_text import progress_in_words, record_text
+from scheduler.model.load_record import LoadRecord
+from scheduler.session.offline import export_run
 from scheduler.session.opening import open_run
 
-_FIGURES = ("mean", "p50", "p95", "p99", "max")
+
+def load_in_terminal(plan: Plan, as_json: bool) -> int:
+    export, plan.export = plan.export, None
+    record, run_file, is_interrupted = asyncio.run(_see_through(plan))
+    print_result(record, as_json)
+    if export:
+        for note in export_run(run_file, replace(export, load_tests=[record.number])).notes:
+            say(note)
+    return INTERRUPTED if is_interrupted else record.result.exit_status()
 
 
-def profile_of(given: dict[str, Any]) -> Profile:
-    """Takes the profile's options out of `given`."""
-    path, save_to = given.pop("profile"), given.pop("save_profile")
-    fields = read_profile(path) if path else {}
-    stated = {name: given.pop(name) for name in (*PARSERS, "shape", "poisson", "http")}
-    fields |= parse_fields({name: value for name, value in stated.items() if value is not None})
-    if given.pop("no_reuse"):
-        fields["reuse"] = False
-    profile = profile_from(fields)
-    for name, needed in _lacking(profile).items():
-        if stated[name]:
-            say(f"--{name} does nothing without {needed}")
-    if save_to:
-        save_profile(save_to, profile)
-    return profile
-
-
-def _lacking(profile: Profile) -> dict[str, str]:
-    """The options that this profile has no use for, each with what it goes with."""
-    lacking = {} if profile.peak_rate else {"poisson": "--rate"}
-    if profile.shape == "constant":
-        lacking["peak"] = "--shape"
-    if profile.shape != "steps":
-        lacking["steps"] = "--shape steps"
-    return lacking
-
-
-async def load_in_terminal(plan: Plan, as_json: bool) -> int:
+async def _see_through(plan: Plan) -> tuple[LoadRecord, Path, bool]:
     assert plan.load_test is not None
     control, stops = await open_run(plan), list[asyncio.Task[object]]()
 
     def stop() -> None:
+        if not stops:
+            say("Letting the open requests finish. Press Ctrl+C again to abort them.")
         stops.append(asyncio.ensure_future(control.apply(StopLoadTest())))
 
     try:
         begun = await control.apply(StartLoadTest(plan.load_test))
         with interrupts(stop), contextlib.closing(ProgressLine()) as line:
-            say(f"Loading {begun.text}. The run file is {(await control.query(Snapshot())).path}")
+            run_file = Path((await control.query(Snapshot())).path)
+            say(f"Loading {begun.text}. The run file is {run_file}")
             for note in begun.notes:
                 say(with_options(note))
             showing = asyncio.ensure_future(_show_progress(control, line))
             try:
-                result = await control.query(FinishedLoadTest())
+                record = await control.query(FinishedLoadTest())
             finally:
                 showing.cancel()
+            await asyncio.gather(*stops)
     finally:
-        await control.close()
-    print_result(result, as_json)
-    return INTERRUPTED if stops else result.exit_status()
+        ending = await control.close()
+    for note in ending.notes:
+        say(note)
+    return record, run_file, bool(stops)
 
 
 async def _show_progress(control: Control, line: ProgressLine) -> None:
-    async for snapshot in control.watch():
-        if now := snapshot.load_test:
-            detail = "Paused." if now.paused else ""
-            line.show(now.fraction_done, f"{now.sent:,} sent · {now.failed:,} failed", detail)
+    async with contextlib.aclosing(control.watch()) as snapshots:
+        async for snapshot in snapshots:
+            if now := snapshot.load_test:
+                line.show(now.fraction_done, *progress_in_words(now))
 
 
-def print_result(result: LoadResult, as_json: bool) -> None:
-    say(result.verdict())
+def print_result(record: LoadRecord, as_json: bool) -> None:
+    """Whatever becomes of standard output, the verdict is seen, and sets the exit status."""
+    if as_json or not sys.stdout.isatty():
+        say(str(record.verdict))
     catch_up()
-    if as_json:
-        print(json.dumps(result.as_json()))
-    elif result.steps:
-        print(f"{result.profile.sweep:>8}{'per second':>12}{'failed':>9}" + _heading())
-        for step in result.steps:
-            line = f"{step.setting:>8g}{step.throughput:>12,.1f}{step.failed:>9,}"
-            line += _figures(step.latency)
-            if not step.valid:
-                line += "  invalid"
-            if step.setting == result.knee:
-                line += "  knee"
-            print(line)
-    else:
-        print(f"{'':<22}{_heading()}")
-        rows = {
-            "from the due time": result.latency,
-            "service time": result.service,
-            "failures": result.failure_latency,
-        }
-        for title, summary in rows.items():
-            if summary.max is not None:
-                print(f"{title:<22}{_figures(summary)}")
-        print(printable(", ".join(f"{name}: {count:,}" for name, count in result.statuses.items())))
-
-
-def _heading() -> str:
-    return "".join(f"{name:>10}" for name in _FIGURES)
-
-
-def _figures(summary: LatencySummary) -> str:
-    values = (getattr(summary, name) for name in _FIGURES)
-    return "".join(f"{'-' if value is None else duration(value):>10}" for value in values)
+    try:
+        print(json.dumps(record.result.as_json()) if as_json else record_text(record), flush=True)
+    except BrokenPipeError:
+        drop_output()

@@ -110,3 +110,34 @@ windowed = together(
     flag("--quit-when-done", "Close the window at the end."),
 )
 run_file = value("--run-file", "F", "Where the run is kept.", type=PATH)
+load = together(
+    value("--duration", "30s", "Of the test, or of each step of a sweep."),
+    value("--rate", "200/s", "Arrivals, whatever the server does (an open model)."),
+    value("--slots", "N", "Always N in flight; with --rate, at most N.", type=int),
+    value("--stages", "'ramp 100/s 30s, hold 1m'", "Ramp, hold or spike, in rates or in slots."),
+    value("--think-time", "1s", "How long a slot waits after each reply."),
+    value("--shape", "NAME", "constant, ramp, steps or spike, from --rate to --peak."),
+    value("--peak", "500/s", "The other end of a shape."),
+    value("--steps", "N", "For the shape steps. [default: 5]", type=int),
+    flag("--poisson", "Random gaps between arrivals."),
+    value("--seed", "N", "For the gaps and the mix. [default: 1]", type=int),
+    value("--warm-up", "5s", "Sent first, and not counted."),
+    value("--timeout", "60s", "For each request."),
+    value("--http", "VERSION", "auto, 1.1 or 2."),
+    flag("--no-reuse", "A new connection for each request."),
+    value("--max-open", "N", "Abort past this many open requests. [default: 10000]", type=int),
+    value("--max-errors", "50%", "Abort past this share of errors over 5 s."),
+    value("--sweep-slots", "1,2,4,8", "Step through these slots."),
+    value("--sweep-rates", "50,100,200", "Step through these rates, per second."),
+    value(
+        "--threshold thresholds", "'p99 < 2s'", "Sets the exit status. Repeatable.", multiple=True
+    ),
+    value("--p95-under", "200ms", "The threshold 'p95 < 200ms'."),
+    value("--errors-under", "1%", "The threshold 'errors < 1%'."),
+    value("--name", "TEXT", "For the list of tests, and the report."),
+    value("--notes", "TEXT", "For whoever reads the report."),
+    value("--profile", "F.toml", "Repeat a saved profile. Options override it.", type=PATH),
+    value("--save-profile", "F.toml", "Save the load and its target, with no key.", type=PATH),
+    value("--out", "F", "The report (.html), or each request (.csv, .tsv, .jsonl).", type=PATH),
+    flag("--json", "Print the result as JSON."),
+)

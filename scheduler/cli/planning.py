@@ -6,13 +6,13 @@ from typing import Any
 
 from scheduler.api.plan import Plan
 from scheduler.cli.consent import introduce
-from scheduler.cli.recipes import ChosenRecipe
+from scheduler.cli.recipes import ChosenRecipe, Held
 from scheduler.cli.stated import naming_the_option, stated_settings
 from scheduler.config import files
 from scheduler.formats.template import Template, content_type_in, split_headers
 from scheduler.formats.text import MAX_LINE, decode_all, named_errors
 from scheduler.model.errors import InputError, describe_os_error
-from scheduler.model.exporting import EXPORT_FORMATS, Export
+from scheduler.model.exporting import EXPORT_FORMATS, LINE_FORMATS, Export
 from scheduler.model.inputs import Input, ReadOptions, Recipe, split_handler
 from scheduler.model.settings import settings_from
 from scheduler.session.offline import check_export
@@ -21,7 +21,12 @@ Given = Mapping[str, Any]
 
 
 def plan_of(
-    names: Sequence[str], given: Given, *, saved: Given | None = None, sends: bool = True
+    names: Sequence[str],
+    given: Given,
+    *,
+    saved: Given | None = None,
+    sends: bool = True,
+    held: Held | None = None,
 ) -> Plan:
     """`saved` holds the settings of a run that is being resumed.
 
@@ -31,7 +36,9 @@ def plan_of(
         raise InputError("--quit-when-done goes with --window")
     fixed, templated = split_headers(given.get("headers", ()))
     plan = Plan([Input.of(name) for name in names], settings=_settings(given, fixed))
-    chosen = ChosenRecipe(given, plan.settings, templated, saved) if given.get("recipe") else None
+    chosen = None
+    if held or given.get("recipe"):
+        chosen = ChosenRecipe(given, plan.settings, templated, saved, held)
     plan.settings = chosen.settings if chosen else plan.settings
     with naming_the_option():
         settings_from(files.combine(saved or {}, plan.settings))
@@ -42,6 +49,7 @@ def plan_of(
     plan.in_window, plan.probe = bool(given.get("window")), bool(given.get("probe"))
     if plan.export is not None:
         others = [given.get("template"), given.get("config"), plan.run_file]
+        others += [given.get(name) for name in ("target", "data")]
         others += chosen.files if chosen else []
         if handler := plan.settings.get("handler"):
             others.append(split_handler(handler)[0])
@@ -55,12 +63,13 @@ def plan_of(
     return plan
 
 
-def export_of(given: Given) -> Export | None:
+def export_of(given: Given, streams_any: bool = False) -> Export | None:
+    """With `streams_any` it is for the run to refuse a format on standard output."""
     name, picks = given.get("out_format"), list(given.get("picks", ()))
     if name not in (None, *EXPORT_FORMATS):
         raise InputError(f"--out-format: choose from {', '.join(EXPORT_FORMATS)}")
     if given.get("out") in (None, Path("-")):
-        if name not in (None, "jsonl", "openai-batch"):
+        if name not in (None, *LINE_FORMATS, *(("csv", "tsv", "failures") * streams_any)):
             raise InputError(f"--out-format {name} needs --out")
         return Export(Path("-"), name or "jsonl", picks) if name or picks else None
     return Export(given["out"], name or "", picks)
@@ -89,7 +98,7 @@ def _recipe(given: Given, headers: dict[str, str], settings: Given) -> Recipe:
     recipe = Recipe(
         url=given.get("url"),
         method=given.get("method"),
-        body=_template_text(given["template"]) if given.get("template") else None,
+        body=template_text(given["template"]) if given.get("template") else None,
         headers=headers,
         command=given.get("command"),
         handler=bool(given.get("handler") or (lane.get("handler") and not has_other_work)),
@@ -106,7 +115,7 @@ def _recipe(given: Given, headers: dict[str, str], settings: Given) -> Recipe:
         )
     if (
         not recipe.is_set
-        and not given.get("target")
+        and "target" not in given
         and (headers or recipe.method or recipe.id_column or "{{" in (recipe.lane or ""))
     ):
         recipe.url = "{{url}}"
@@ -137,7 +146,7 @@ def _read_options(given: Given, recipe: Recipe, settings: Given) -> ReadOptions:
     )
 
 
-def _template_text(path: Path) -> str:
+def template_text(path: Path) -> str:
     try:
         with path.open("rb") as file:
             data = file.read(MAX_LINE + 1)

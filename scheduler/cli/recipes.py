@@ -5,16 +5,17 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from scheduler.api.plan import Plan
 from scheduler.config.files import combine, preset
 from scheduler.formats import recipe_shelf as shelf
+from scheduler.formats.profile_files import is_profile
 from scheduler.formats.recipe_files import fixed_origin, is_recipe_file, read_recipe
-from scheduler.formats.recipe_trust import base_url_of
+from scheduler.formats.recipe_trust import Deed, base_url_of
 from scheduler.formats.template import Template, content_type_in
 from scheduler.model.errors import InputError
-from scheduler.model.inputs import Input, split_handler
+from scheduler.model.inputs import Input, SavedRecipe, split_handler
 from scheduler.model.settings import EVERY_LANE, SettingError, settings_from
 from scheduler.model.spec import origin_of
 from scheduler.providers.prices import listed_prices
@@ -26,6 +27,15 @@ _LACKS_A_COLUMN = re.compile("no column is named|the row has no ")
 _MOST_NAMED = 10
 
 
+class Held(NamedTuple):
+    """The request that a load profile holds, which stands where a recipe would."""
+
+    path: Path
+    saved: SavedRecipe
+    deeds: list[Deed]  # beyond those of a recipe
+    is_aimed: bool  # the profile, and not the user, says where requests go
+
+
 class ChosenRecipe:
     """The recipe of a command line. Making one raises InputError.
 
@@ -34,21 +44,29 @@ class ChosenRecipe:
     """
 
     def __init__(
-        self, given: Fields, stated: Fields, headers: dict[str, str], resumed: Fields | None
+        self,
+        given: Fields,
+        stated: Fields,
+        headers: dict[str, str],
+        resumed: Fields | None,
+        held: Held | None = None,
     ) -> None:
         """`headers` are the user's that have blanks."""
+        self.held, self.kind = held, "profile" if held else "recipe"
         if other := next(filter(given.get, _OTHER_WORK), None):
-            raise InputError(f"--{other} cannot go with --recipe, which says what each row becomes")
-        self.name, self.path = given["recipe"], _find(given["recipe"])
-        self.saved = read_recipe(self.path)
+            whose = "this profile" if held else "--recipe"
+            raise InputError(f"--{other} cannot go with {whose}, which says what each row becomes")
+        self.name = str(held.path) if held else given["recipe"]
+        self.path = held.path if held else _find(self.name)
+        self.saved = held.saved if held else read_recipe(self.path)
         self.recipe, self.row_headers = self.saved.recipe, headers
         self.users, self.files = combine(resumed or {}, stated), [self.path]
         self.notes: list[str] = []
         self._take_options(given, stated)
-        if given.get("target"):
+        if "target" in given:
             self._fit_a_load_test(given["target"])
         self.own = self._own_settings(given, stated)
-        if not given.get("target"):
+        if "target" not in given:
             self._fill_in_prices()
         limits = {
             name: value for name, value in self.saved.limits.items() if name not in self.users
@@ -115,8 +133,10 @@ class ChosenRecipe:
         own, url = dict(self.saved.settings), self.recipe.url or ""
         own["headers"] = self._not_typed(own.get("headers", {})) or None
         users = combine(self.users | {"lanes": None}, self.lane_in(stated))
-        for name in ("prices", "save_to"):
-            if name in own and name in users:
+        for name in own.keys() & users.keys() - {"headers", "base_url", "provider", "handler"}:
+            if name == "success":  # Half of each rule would be neither's.
+                del own[name]
+            else:
                 own = combine(own, {name: users[name]})
         if "base_url" in own or url.startswith("/"):
             own["base_url"] = users.get("base_url") or base_url_of(own)
@@ -166,8 +186,14 @@ def _has_sheet(path: Path | None, sheet: str) -> bool:
     return True
 
 
+def is_a_profile(name: str) -> bool:
+    return is_recipe_file(Path(name)) and is_profile(Path(name))
+
+
 def refuse_as_jobs(names: Sequence[str]) -> None:
     for name in names:
+        if is_a_profile(name):
+            raise InputError(f"{name}: it is a load profile, which goes after `load`")
         if is_recipe_file(Path(name)):
             advice = "A recipe goes after --recipe, and settings after --config"
             raise InputError(f"{name}: it holds no jobs. {advice}")

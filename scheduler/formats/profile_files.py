@@ -98,7 +98,7 @@ def _read(fields: dict[str, Any], folder: Path) -> tuple[dict[str, Any], LoadTes
 def _check_keys(fields: dict[str, Any]) -> None:
     known = (*_LOAD_KEYS, *TARGET_KEYS)
     if "format" in fields and not fields.keys().isdisjoint(("model", "request")):
-        raise SettingError("format", "this is a recipe. A profile has a version in its place")
+        raise SettingError("format", "only recipes have this key, and profiles have a version")
     for key in (key for key in fields if key not in known):
         if key in ("url", "method", "body", "headers"):
             cause = "it belongs under [request]"

@@ -1,13 +1,16 @@
-"""The `load` command takes a lane's settings from a settings file."""
+"""`load`, and the other commands on its run, judged by the server's log."""
 
+import csv
 import json
+import os
+import signal
 import sys
+import threading
 from pathlib import Path
 
-from scheduler.cli.console import catch_up
-from scheduler.cli.loading import profile_of
-from scheduler.model.load_profile import PARSERS
-from tests.support.programs import sluiceway
+import pytest
+
+from tests.support.programs import finish, lines_of, sluiceway, start
 from tests.support.server import Reply
 
 
@@ -24,22 +27,82 @@ def test_load_obeys_the_token_command_transport_and_success_of_a_settings_file(s
     assert all(next(iter(request.headers)) == "host" for request in server.log)  # as httpx has it
 
 
-def test_rows_that_are_sent_again_get_new_uuids_and_numbers(serve):
-    server = serve()
-    Path("rows.csv").write_text("name\na\nb\n")
+def test_a_saved_profile_repeats_its_test_and_rows_sent_again_get_new_values(server, monkeypatch):
+    Path("rows.csv").write_text("name\na\nb\nc\n")
     template = ("--base-url", server.url, "--url", "/{{name}}/{{$seq}}/{{$uuid}}")
-    sluiceway("load", "rows.csv", *template, "--rate", "100/s", "--duration", "0.2s")
+    load = ("--rate", "40/s", "--duration", "0.2s", "-H", "X-Api-Key: first-key")
+    sluiceway("load", "rows.csv", *template, *load, "--save-profile", "p.toml", "--out", "a.csv")
     names, numbers, uuids = zip(*(path.split("/")[1:] for path in server.paths), strict=True)
-    assert set(names) == {"a", "b"} and len(set(numbers)) == len(set(uuids)) == 20
+    assert set(names) <= {"a", "b", "c"} and len(set(numbers)) == len(set(uuids)) == 8
+    assert len(list(csv.DictReader(Path("a.csv").read_text("utf-8-sig").splitlines()))) == 8
+
+    monkeypatch.setenv("KEY_127_0_0_1_X_API_KEY", "second-key")
+    checked = sluiceway("check", "p.toml")
+    assert len(lines_of(checked.out)) == 3 and "The load: 40/s for 0.2 s" in checked.said
+    assert "needs your consent" in sluiceway("load", "p.toml", status=2).said
+    sluiceway("load", "p.toml", "--base-url", server.url)
+    keys = [request.headers["x-api-key"] for request in server.log]
+    assert keys == ["first-key"] * 8 + ["second-key"] * 8
 
 
-def test_options_that_would_do_nothing_are_named(capsys):
-    given = dict.fromkeys(("profile", "save_profile", "no_reuse", "shape", "http", *PARSERS))
-    profile_of(given | {"slots": "1", "peak": "9", "steps": "3", "poisson": True})
-    profile_of(given | {"rate": "1", "peak": "9", "steps": "3", "poisson": True, "shape": "steps"})
-    catch_up()
-    assert sorted(capsys.readouterr().err.splitlines()) == [
-        "--peak does nothing without --shape",
-        "--poisson does nothing without --rate",
-        "--steps does nothing without --shape steps",
-    ]
+def test_a_stream_cut_short_is_a_failure_and_is_shown(serve):
+    event = b'data: {"choices": [{"index": 0, "delta": {"content": "Half\\u001b[2J"}}]}\n\n'
+    server = serve(
+        lambda _: Reply(body=iter([event]), headers={"content-type": "text/event-stream"})
+    )
+    Path("p.toml").write_text(
+        f'rate = "20/s"\nduration = "200ms"\n[model]\nprovider = "openai-compatible"\n'
+        f'base_url = "{server.url}"\nname = "m"\nprompt = "Hello"\nstream = true\n'
+    )
+    done = sluiceway("load", "p.toml", "--run-file", "r.sluice", status=1)
+    assert "for example:" in done.out and "\x1b" not in done.out + done.said
+    rows = lines_of(sluiceway("export", "r.sluice", "--load-test", 1).out)
+    assert [row["cause"] for row in rows] == ["cut_short"] * len(server.log) and len(rows) == 4
+
+
+def test_a_ramp_from_nothing_is_compared_with_a_sweep_of_rates(server):
+    ramp = ("--stages", "ramp 100/s 0.6s", "--name", "Ramp", "--notes", "From nothing")
+    said = sluiceway("load", server.url, *ramp, "--run-file", "a.sluice").out
+    assert len(server.log) == 30 and said.startswith("Load test 1: Ramp\nFrom nothing")
+    sweep = ("--sweep-rates", "20,40", "--duration", "0.3s", "--json", "--run-file", "b.sluice")
+    result = json.loads(sluiceway("load", server.url, *sweep).out)
+    assert [(step["setting"], step["sent"]) for step in result["steps"]] == [(20, 6), (40, 12)]
+    assert len(server.log) == 48
+
+    assert said.split("\n\n")[-1] in sluiceway("explain", "a.sluice").out
+    compared = ("explain", "a.sluice", "--compare", "b.sluice")
+    assert ["Sent", "30", "18"] in map(str.split, sluiceway(*compared).out.splitlines())
+    found = json.loads(sluiceway(*compared, "--json").out)
+    assert ["Sent", "30", "18"] in found["differences"]
+    assert found["load_tests"][0]["name"] == "Ramp"
+    assert found["other"]["load_tests"][0].items() >= result.items()
+
+
+def test_a_closed_pipe_leaves_the_exit_status_and_the_report(serve):
+    server = serve(lambda _: Reply(500))
+    reader, writer = os.pipe()
+    os.close(reader)
+    options = ("--slots", 1, "--duration", "0.1s", "--threshold", "errors < 1%", "--out", "r.html")
+    process = start("load", server.url, *options, stdout=writer)
+    os.close(writer)
+    assert "500" in finish(process, 1).said and "500" in Path("r.html").read_text()
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it signals a process group")
+def test_it_is_steered_from_elsewhere_and_a_second_interrupt_aborts_it(serve):
+    released = threading.Event()
+    server = serve(lambda _: released.wait(60) and Reply())
+    options = ("--slots", 2, "--duration", "10min", "--run-file", "r.sluice", "--json")
+    process = start("load", server.url, *options, start_new_session=True)
+    try:
+        server.wait_for(2)
+        assert sluiceway("control", "r.sluice", "pause").out == "Paused the load test.\n"
+        assert sluiceway("control", "r.sluice", "status").out.startswith("Paused: load test 1")
+        sluiceway("control", "r.sluice", "resume")
+        os.killpg(process.pid, signal.SIGINT)  # as a terminal does
+        assert any("Press Ctrl+C again" in line for line in process.stderr)
+        os.killpg(process.pid, signal.SIGINT)
+        assert json.loads(finish(process, 130).out)["statuses"] == {"stopped": 2}
+    finally:
+        released.set()
+        process.kill()
