@@ -156,7 +156,7 @@ class MainWindow(QMainWindow):
                 self.load_view.show_run(run)
         if run is None:
             spawn(self.welcome.reload())
-        now = run and run.snapshot
+        now = run.snapshot if run else None
         has_no_jobs = now is not None and not now.counts.total
         if now and has_no_jobs and (now.load_results or now.load_test):
             self.load.show()

@@ -29,6 +29,7 @@ class Line(NamedTuple):
     y: Sequence[float | None]
     dashed: bool = False
     sure: Sequence[bool] = ()  # If given, each point is a dot, which is hollow if it is unsure.
+    is_bold: bool = True  # which is slow for a line of hundreds of points
     is_bars: bool = False  # Then `x` are their edges.
     tips: Sequence[str] = ()
 
@@ -49,6 +50,7 @@ class Drawing(NamedTuple):
     y: Scale
     lines: list[Line]
     marks: Sequence[Mark] = ()
+    has_room_below: bool = False  # for the words of its marks. Otherwise the room is above.
 
 
 class Chart(QFrame):
@@ -81,7 +83,7 @@ class Chart(QFrame):
         for item in self._items:
             box.removeItem(item)
         self._items = [item for line in drawing.lines for item in _items_of(line, drawing)]
-        self._items += [_upright(mark, n, drawing.x) for n, mark in enumerate(drawing.marks)]
+        self._items += [_upright(mark, n, drawing) for n, mark in enumerate(drawing.marks)]
         for item in self._items:
             box.addItem(item, ignoreBounds=True)
 
@@ -101,7 +103,7 @@ class Chart(QFrame):
         assert self.drawing is not None
         at = QPointF(self.drawing.x.place(x), self.drawing.y.place(y))
         in_the_plot = self._plot.mapFromScene(self._plot.getViewBox().mapViewToScene(at))
-        return self._plot.pos() + QPoint(in_the_plot)
+        return QPoint(self._plot.pos() + in_the_plot)
 
     def words_at(self, pointer: QPoint) -> str:
         distances = [
@@ -133,7 +135,7 @@ def _items_of(line: Line, drawing: Drawing) -> list[Any]:
     if line.is_bars:
         fill = theme.tint(line.colour)
         return [pg.BarGraphItem(x0=x[:-1], x1=x[1:], height=y, pen=pen(line.colour), brush=fill)]
-    stroke = pen(line.colour, line.dashed, bold=bool(line.sure) and not line.dashed)
+    stroke = pen(line.colour, line.dashed, bold=line.is_bold)
     items = [pg.PlotCurveItem(x, y, pen=stroke, connect="finite", antialias=True)]
     if line.sure:
         known = np.isfinite(y)
@@ -144,15 +146,16 @@ def _items_of(line: Line, drawing: Drawing) -> list[Any]:
     return items
 
 
-def _upright(mark: Mark, number: int, scale: Scale) -> Any:
-    at = scale.place(mark.x)
-    is_far_right = 3 * at > scale.place(scale.low) + 2 * scale.place(scale.high)
+def _upright(mark: Mark, number: int, drawing: Drawing) -> Any:
+    """A curve climbs to the knee and then levels off, or the other way round for a time."""
+    share, inset = mark.x / drawing.x.high, 0.09 + 0.12 * (number % 7)
+    is_to_the_left = share > (0.7 if drawing.has_room_below else 0.3)
     words = {
         "color": theme[mark.colour],
-        "position": 0.94 - 0.1 * (number % 8),
-        "anchors": [(int(is_far_right), 0.5)] * 2,
+        "position": inset if drawing.has_room_below else 1 - inset,
+        "anchors": [(int(is_to_the_left), 0.5)] * 2,
     }
-    return pg.InfiniteLine(at, pen=pen(mark.colour, True), label=mark.text, labelOpts=words)
+    return pg.InfiniteLine(mark.x, pen=pen(mark.colour, True), label=mark.text, labelOpts=words)
 
 
 class Charts(QWidget):

@@ -43,7 +43,7 @@ class ComparisonPage(QWidget):
         for part in (self.tabs, self.table):
             halves.addWidget(part)
         halves.setChildrenCollapsible(False)
-        halves.setSizes([1000, 1100])
+        halves.setSizes([1200, 1000])
         self.baseline.setSizeAdjustPolicy(self.baseline.SizeAdjustPolicy.AdjustToContents)
         top = row(
             (self.title, 1), label("Baseline", "faint"), self.baseline, self.export, spacing=6

@@ -28,7 +28,7 @@ async def agreed_to(
         amended = replace(test, options=options)
         return amended, await run.query(queries.RemoteHosts(amended, keys))
 
-    test, hosts = await reading_asking(parent, run, test.options, read)
+    test, hosts = await reading_asking(parent, run, test.options, read, "Use")
     if not hosts:
         return test
     others = f" and {len(hosts) - _MOST_HOSTS:,} more" if len(hosts) > _MOST_HOSTS else ""

@@ -12,6 +12,7 @@ from scheduler.model.load_wording import amount, load_in_words, metric_in_words,
 from scheduler.model.wording import counted, duration
 
 _COLOURS = 6
+_LONGEST_LEGEND = 30
 
 
 class _Figure(NamedTuple):
@@ -52,9 +53,13 @@ class Overlaid(NamedTuple):
 
 
 def overlaid(records: Sequence[LoadRecord]) -> list[Overlaid]:
+    """The legend gives their names too, where that takes little room."""
+    names = [" ".join(f"#{record.number} {record.name}".split()) for record in records]
+    if sum(map(len, names)) > _LONGEST_LEGEND:
+        names = [f"#{record.number}" for record in records]
     return [
-        Overlaid(record, f"#{record.number}", f"lane_{n % _COLOURS}", n // _COLOURS % 2 == 1)
-        for n, record in enumerate(records)
+        Overlaid(record, name, f"lane_{n % _COLOURS}", n // _COLOURS % 2 == 1)
+        for n, (record, name) in enumerate(zip(records, names, strict=True))
     ]
 
 
@@ -76,7 +81,8 @@ def against_load(tests: Sequence[Overlaid]) -> list[Drawing]:
             if figure is _THROUGHPUT or _has_values(lines):
                 if not alike[0].name:
                     figure, lines = _with_company(alike[0], figure, lines[0])
-                drawings.append(Drawing(figure.title, across, figure.scale(lines), lines, knees))
+                up = figure.scale(lines)
+                drawings.append(Drawing(figure.title, across, up, lines, knees, bool(figure.unit)))
     return drawings
 
 
@@ -116,9 +122,8 @@ def percentile_curve(tests: Sequence[Overlaid], metric: Metric) -> Drawing:
             tips = [f"p{percentile:.5g}: {words(value)}" for percentile, value in points]
             lines.append(test.line(spread.percentiles, spread.values, tips))
     highest = max((each for line in lines for each in line.x if each < 100), default=0)
-    figure = _Figure(metric, METRICS[metric].capitalize())
-    if metric == "tokens_per_second":
-        figure = figure._replace(unit="of one request")
+    unit = "of one request" if metric == "tokens_per_second" else ""
+    figure = _Figure(metric, f"{METRICS[metric].capitalize()} by percentile", unit)
     return Drawing(figure.title, scales.percentiles(highest), figure.scale(lines), lines)
 
 
@@ -151,7 +156,10 @@ def _with_company(test: Overlaid, figure: _Figure, line: Line) -> tuple[_Figure,
         ]
     if figure is _THROUGHPUT and test.record.result.profile.is_open:
         ends = [0, line.x[-1]]
-        return figure, [Line("offered", "grey", ends, ends, True), line._replace(name="achieved")]
+        return figure, [
+            Line("offered", "grey", ends, ends, dashed=True, is_bold=False),
+            line._replace(name="achieved"),
+        ]
     return figure, [line]
 
 
@@ -160,12 +168,14 @@ def _by_time(test: Overlaid, figure: _Figure) -> Line:
     values = getattr(timeline, figure.field) or [None] * len(timeline.seconds)
     moments = zip(timeline.seconds, values, strict=True)
     tips = [f"After {duration(seconds)}: {figure.words(value)}" for seconds, value in moments]
-    return test.line(timeline.seconds, values, tips)
+    return test.line(timeline.seconds, values, tips)._replace(is_bold=False)
 
 
 def _marks(test: Overlaid) -> list[Mark]:
     result = test.record.result
     loads = {"knee": (result.knee, "amber"), "capacity": (result.capacity, "green")}
+    if result.knee == result.capacity:
+        loads = {"knee and capacity": loads["capacity"]}
     return [
         Mark(f"{name} {amount(load)}", test.colour if test.name else colour, load)
         for name, (load, colour) in loads.items()

@@ -127,7 +127,7 @@ class _Card(QStyledItemDelegate):
         title = " ".join(f"{test.number}. {test.title}".split())
         write(mark, bold, colour, room)
         write(title, bold, "text", room.adjusted(line, 0, -_TICK - 4, 0))
-        ink = "text" if test.going_on else colour
+        ink = colour if colour == "red" else "text"
         for number, words in enumerate(_two_lines(test.verdict.headline, small, room.width()), 1):
             write(words, small, ink, room.adjusted(0, number * line + 2, 0, 0))
         write(_figures(test), small, "faint", room.adjusted(0, 3 * line + 4, 0, 0))

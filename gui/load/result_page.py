@@ -44,7 +44,7 @@ class ResultPage(QWidget):
             "Breakdown": self.breakdown,
             "Set-up": self.set_up,
         }
-        self.tabs = Tabs(pages, holding(row(None, self._plot_tools, self.spread.metric)))
+        self.tabs = Tabs(pages, holding(row(None, self._plot_tools, self.spread.metrics)))
         self.tabs.lay_out(self.tabs.pages, QWidget())
         self._is_tab_chosen = False
         self._drawn: tuple[QWidget, LoadRecord] | None = None
@@ -92,7 +92,7 @@ class ResultPage(QWidget):
     def _show_tab(self) -> None:
         page, record = self.tabs.current, self.record
         self._plot_tools.setVisible(page is self._over_time)
-        self.spread.metric.setVisible(page is self.spread)
+        self.spread.metrics.setVisible(page is self.spread)
         if record and isinstance(page, sections.Section) and (page, record) != self._drawn:
             self._drawn = (page, record)
             page.show_record(record)

@@ -41,27 +41,27 @@ class AgainstLoad(Section):
 
 
 class Spread(Section):
-    """The histogram and the percentile curve of one metric, which is chosen in `metric`."""
+    """The histogram and the percentile curve of one metric, which is chosen in `metrics`."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.charts, self.table, self.metric = Charts(NO_SPREAD), TableCard(), choice("Metric", ())
+        self.charts, self.table, self.metrics = Charts(NO_SPREAD), TableCard(), choice("Metric", ())
         self._record: LoadRecord | None = None
-        self.metric.setProperty("role", "chip")
-        self.metric.setSizeAdjustPolicy(self.metric.SizeAdjustPolicy.AdjustToContents)
-        self.metric.currentIndexChanged.connect(self._draw)
+        self.metrics.setProperty("role", "chip")
+        self.metrics.setSizeAdjustPolicy(self.metrics.SizeAdjustPolicy.AdjustToContents)
+        self.metrics.currentIndexChanged.connect(self._draw)
         self.lay_out((self.charts, 1), self.table)
 
     def show_record(self, record: LoadRecord) -> None:
         self._record = record
         measured = [each for each in METRICS if each in record.detail.distributions]
-        set_options(self.metric, [(each, METRICS[each].capitalize()) for each in measured])
-        self.metric.setEnabled(len(measured) > 1)
+        set_options(self.metrics, [(each, METRICS[each].capitalize()) for each in measured])
+        self.metrics.setEnabled(len(measured) > 1)
         self.table.show_table(load_tables.times_table(record))
         self._draw()
 
     def _draw(self) -> None:
-        record, metric = self._record, self.metric.currentData()
+        record, metric = self._record, self.metrics.currentData()
         if record is None or metric is None:
             self.charts.show_drawings([])
             return

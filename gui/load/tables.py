@@ -17,7 +17,7 @@ from scheduler.model.load_wording import NOT_MEASURED
 
 _FIGURE = re.compile(rf"((under |over )?\d[\d,.]*( ?(ms|s|%|/s))?|{NOT_MEASURED})?")
 _INKS = {"met": "green", "broken": "red"}
-_NARROWEST_WORDS, _MARGIN = 140, 22  # pixels, of a column
+_NARROWEST_WORDS, _MARGIN = 140, 26  # pixels, of a column
 _LONGEST_CELL = 400
 
 
@@ -136,7 +136,7 @@ class TableCard(QFrame):
         self.copy.setProperty("role", "link")
         self.setProperty("role", "card")
         top = row((self._title, 1), self.copy)
-        top.setContentsMargins(4, 0, 0, 0)
+        top.setContentsMargins(9, 0, 0, 0)
         self.setLayout(column(top, (self.cells, 1), margin=6, spacing=2))
         self.hide()
 

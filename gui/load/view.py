@@ -25,6 +25,7 @@ from gui.load.steering import Steering
 from scheduler.api import commands, queries
 from scheduler.api.control import Command, RunGone
 from scheduler.model.errors import InputError
+from scheduler.model.inputs import SavedRecipe
 from scheduler.model.load_record import LoadRecord
 from scheduler.model.load_test import LoadTest
 
@@ -47,6 +48,7 @@ class LoadView(QWidget):
         super().__init__()
         self.testing: asyncio.Task[LoadRecord | None] | None = None  # one that was begun here
         self.records, self._need_run = Records(None, self._show), need_run
+        self._starting: LoadTest | None = None
         self._applied: int | None = None  # the test whose limit was applied last
         self._preferences, self.form = preferences, LoadForm(need_run)
         self.set_up = SetUpPage(self.form, self.start_test, self._show_the_latest)
@@ -107,6 +109,12 @@ class LoadView(QWidget):
         self._show_state()
         if self.result.isVisible():
             self.result.show_plots(self.records.run)
+
+    def recipe_in_hand(self) -> SavedRecipe | None:
+        """So that a missing key is asked for by its header and its server."""
+        if (test := self._starting) is None:
+            return None
+        return SavedRecipe(recipe=test.options.recipe, settings=test.settings)
 
     def focus_first(self) -> None:
         if self.set_up.isVisible():
@@ -181,7 +189,7 @@ class LoadView(QWidget):
         self.set_up.show_problem(None)
         try:
             test, keys = await prepare()
-            run = await self._need_run("Load test")
+            self._starting, run = test, await self._need_run("Load test")
             if (agreed := await agreed_to(self, run, test, keys) if asks else test) is None:
                 return None
             receipt = await run.apply(commands.StartLoadTest(agreed, keys))
@@ -196,7 +204,7 @@ class LoadView(QWidget):
             self.set_up.show_problem(error)
             return None
         finally:
-            self.testing = None
+            self.testing = self._starting = None
             self.refresh()
 
     async def _chosen_set_up(self) -> LoadTest:
