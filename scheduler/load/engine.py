@@ -1,191 +1,187 @@
-"""The dispatcher, with a lean path for requests whose replies are only counted.
+"""The dispatcher of a load test: it decides what may start, and grants that to the sender.
 
-Each request is a job in the core's queue, so slots and deadlines work as they do in a batch. It
-has no retry, no record and no outcome: only a sample, after which its number is used again.
-
-In an open model a job is queued under the time at which it fell due, however late the loop is, and
-its latency counts from then. Timing from the send instead would leave out the very waits that a
-slow server causes. In a closed model a job is queued whenever a slot is free, and is due when it
-is sent.
+In an open model it hands out due times a little ahead, and latency counts from them. Timing from
+the send instead would leave out the very waits that a slow server causes. In a closed model it
+lends slots until the load is next to fall. So a busy loop delays no request, and a stuck one
+lets no more out than the profile allows.
 """
 
-import asyncio
-from array import array
-from collections import deque
+from collections.abc import Callable
 from math import inf
 
-import httpx
 import numpy as np
 
-from scheduler.core import steering
-from scheduler.core.attempt import Attempt, Decision
-from scheduler.core.states import SUCCEEDED
-from scheduler.engine.engine import Engine
 from scheduler.load.arrivals import Schedule
-from scheduler.load.mix import Mix, Request
-from scheduler.load.tally import NoReply, Samples, is_success_by_default
-from scheduler.model.errors import InputError
-from scheduler.model.load_profile import Profile
-from scheduler.model.settings import Settings
-from scheduler.senders.http.bodies import TooLarge
-from scheduler.system.clock import monotonic
+from scheduler.model.arrays import Floats
+from scheduler.model.load_samples import SAMPLE, Cause, Samples, Span
+from scheduler.senders.load.protocol import LoadSender
 
-_ENDED = Decision(SUCCEEDED)  # With no retries, the core need not know how it ended.
-_ARRIVALS_PER_TURN = 2000
-_CANCEL_AGAIN_AFTER = 0.25
+GRANTED_AHEAD = 1.0  # seconds
+_GRANT_TAKES = 0.02  # to reach the sender
+_STANDSTILL = 0.25
+_ENDLESS = 1e7
 
 
-class LoadEngine(Engine):
-    """Offers the load of one step, and takes a sample of every request that it starts.
+class LoadEngine:
+    """Offers the load of one step. Its methods are not to overlap.
 
-    Its clock, `seconds`, counts from the end of the warm-up and stands still in a pause.
+    Its own time, `seconds`, counts from the end of the warm-up and stands still in a pause. The
+    spans and samples that it gives count from `began`, on the clock.
     """
 
-    def __init__(self, profile: Profile, mix: Mix) -> None:
-        super().__init__(Settings(slots=profile.slots, learn_limits=False, breaker=False))
-        self.dropped = 0
-        self.peak = 0  # the most in flight; the caller resets it
-        self.cannot_send: str | None = None  # why, as when a token command has failed
-        self.offering = True
-        self.zero = monotonic() + profile.warm_up  # when `seconds` is 0
-        self.schedule = Schedule(profile) if profile.rate else None
-        self._profile = profile
-        self._mix = mix
-        self._samples = array("d")  # the fields of `Samples`, one request after another
-        self._lane = self.core.lane("load", self.zero)
+    def __init__(
+        self, sender: LoadSender, schedule: Schedule, clock: Callable[[], float], began: float
+    ) -> None:
+        self.schedule = schedule
+        self.is_stopped = False
+        self._sender, self._clock, self._began = sender, clock, began
+        lead = _GRANT_TAKES if schedule.is_open else 0.0
+        self._zero = clock() + lead - schedule.start  # when `seconds` is 0
         self._paused_at: float | None = None
-        self._sending: dict[Attempt, asyncio.Task[None]] = {}
-        self._queued: deque[int] = deque()
+        self._turns = [(self._zero + schedule.start, schedule.start)]  # the clock beside `seconds`
+        self._granted_to = schedule.start
+        self._slots: tuple[int, float] | None = None
+        self._held = np.empty(0)  # due times that were taken back, in `seconds`
+        self._spans: list[Span] = []
+        self._spanned_to = clock()
+        self._stopped_at = inf
 
     @property
     def seconds(self) -> float:
-        return (self._paused_at or monotonic()) - self.zero
+        return self._seconds_at(self._clock())
 
     @property
-    def load(self) -> float:
-        """What is offered now: a rate in an open model, and slots in a closed one."""
-        return self.schedule.rate_at(self.seconds) if self.schedule else self.settings.slots or 1
+    def is_paused(self) -> bool:
+        return self._paused_at is not None
 
     @property
-    def finished(self) -> bool:
-        return not self.offering and not self.core.unfinished
+    def is_offering(self) -> bool:
+        return not self.is_stopped and self.seconds < self.schedule.end
 
-    def take_samples(self) -> Samples:
-        """Of the requests that have ended since the last call, those of the warm-up too."""
-        rows = np.frombuffer(self._samples.tobytes()).reshape(-1, len(Samples._fields))
-        del self._samples[:]
-        due, sent, ended, status, succeeded = rows.T
-        return Samples(due, sent, ended, status, succeeded.astype(bool))
+    @property
+    def has_granted_all(self) -> bool:
+        is_due = self.schedule.is_open and self._granted_to < self.schedule.end
+        return self.is_stopped or not (self.is_offering or is_due or len(self._held))
 
-    def set_paused(self, paused: bool) -> None:
-        core, now = self.core, monotonic()
-        if paused and self._paused_at is None:
-            self._paused_at = now
-        elif not paused and self._paused_at is not None:
-            for job in self._queued:
-                core.jobs.since[job] += now - self._paused_at
-            self.zero, self._paused_at = self.zero + now - self._paused_at, None
-        steering.set_paused(core, None, paused)
-        self.pump_soon()
+    @property
+    def stage_and_load(self) -> tuple[int, float]:
+        stages, loads = self.schedule.at(np.array([self.seconds]))
+        return int(stages[0]), float(loads[0])
 
-    def take_over(self, value: float) -> None:
+    def follow(self, earlier: "LoadEngine") -> None:
+        """Its spans go on from those of the step before."""
+        self._spanned_to = earlier._spanned_to
+
+    def skip_standstill(self) -> float:
+        """If the grants have run out unseen, as in a sleep, take that time as a pause.
+
+        So no burst makes up for it. Returns its length.
+        """
+        ran_out, now = self._zero + self._granted_to, self._clock()
+        is_granting = self.schedule.is_open and not (self.is_paused or self.is_stopped)
+        if not is_granting or self._granted_to >= self.schedule.end or now - ran_out < _STANDSTILL:
+            return 0.0
+        self._pause_at(ran_out)
+        self.resume()
+        return now - ran_out
+
+    def grant(self) -> float:
+        """Grant what is due. Returns the seconds until the load next changes."""
+        if self.is_paused or self.is_stopped:
+            return inf
+        schedule, seconds = self.schedule, self.seconds
+        if not schedule.is_open:
+            slots = (round(self.stage_and_load[1]), self._zero + schedule.next_fall(seconds))
+            if slots != self._slots and seconds < schedule.end:
+                self._sender.grant_slots(*slots)
+                self._slots = slots
+        elif len(self._held) or self._granted_to < min(seconds + GRANTED_AHEAD, schedule.end):
+            self._granted_to = max(seconds + GRANTED_AHEAD, self._granted_to)
+            due = np.append(self._held, schedule.take_times(self._granted_to))
+            self._held = np.empty(0)
+            if len(due):
+                self._sender.grant_times(self._zero + due)
+        return schedule.next_change(seconds) - seconds
+
+    async def pause(self) -> None:
+        await self._withdraw()
+        self._pause_at(self._clock())
+
+    def resume(self) -> None:
+        if self._paused_at is not None:
+            now = self._clock()
+            self._extend_spans(now)
+            self._zero, self._paused_at = self._zero + now - self._paused_at, None
+            self._turns.append((now, now - self._zero))
+
+    async def take_over(self, stage: int, load: float) -> None:
         """The dial: a rate in an open model, and slots in a closed one."""
-        if self.schedule is not None:
-            self.schedule.take_over(value, self.seconds)
-        else:
-            self.configure(self.settings.changed({"slots": max(round(value), 1)}))
-        self.pump_soon()
+        if self.schedule.is_open:
+            await self._withdraw()
+        self._extend_spans(now := self._clock())
+        if (seconds := self._seconds_at(now)) < self.schedule.end and not self.is_stopped:
+            self._held, self._granted_to = self._held[self._held < seconds], seconds
+            self.schedule.take_over(seconds, stage, load)
 
-    def stop_offering(self) -> None:
-        self.offering = False
-        self._drop_older_than(inf)
-        self.pump_soon()
+    async def stop(self) -> Samples:
+        """Offer no more. Returns those that were due and still had no slot, as a sender would."""
+        await self._withdraw()
+        self.resume()
+        self._extend_spans(now := self._clock())
+        self.is_stopped, self._stopped_at = True, self._seconds_at(now)
+        waiting = self._held[self._held < self._stopped_at - _GRANT_TAKES]
+        dropped = np.zeros(len(waiting), SAMPLE)
+        dropped["due"], dropped["waited"] = self._zero + waiting, self._stopped_at - waiting
+        dropped["first_token"] = dropped["between_tokens"] = np.nan
+        dropped["input_tokens"] = dropped["output_tokens"] = -1
+        dropped["cause"] = Cause.DROPPED
+        return dropped
 
-    def abort(self) -> None:
-        self.stop_offering()
-        for attempt in self._sending:
-            self.loop.call_soon(self._cancel_repeatedly, attempt)
+    def take_spans(self) -> list[Span]:
+        """From the end of the last call's to now."""
+        self._extend_spans(self._clock())
+        spans, self._spans = self._spans, []
+        return spans
 
-    def pump(self) -> None:
-        if self._paused_at is None:
-            now = monotonic()
-            if self.offering:
-                self._offer(now)
-            if self._queued:
-                self._drop_older_than(now - self._mix.longest_timeout)
-        super().pump()
-        self.peak = max(self.peak, self.core.limiter.active)
+    def label(self, samples: Samples) -> Samples:
+        """A sender's samples, with their stage and load, and their time since the test began."""
+        moment, seconds = self._turns[-1]
+        moments, times = np.array([*self._turns, (moment + _ENDLESS, seconds + _ENDLESS)]).T
+        labelled = samples.copy()
+        due: Floats = np.interp(samples["due"], moments, times)
+        labelled["stage"], labelled["load"] = self.schedule.at(due)
+        labelled["due"] -= self._began
+        return labelled
 
-    def _offer(self, now: float) -> None:
-        core, schedule, end = self.core, self.schedule, self._profile.duration - 1e-9
-        if schedule is None:
-            self.offering = now - self.zero < end
-            free = (core.limiter.limits.slots or 0) - core.unfinished
-            for _ in range(free if self.offering else 0):
-                self._queued.append(core.add(self._lane, now))
-            self.wake_at(self.zero + end if self.offering else inf)
+    def _seconds_at(self, now: float) -> float:
+        moment = now if self._paused_at is None else self._paused_at
+        return min(moment - self._zero, self._stopped_at)
+
+    async def _withdraw(self) -> None:
+        unused = await self._sender.withdraw()
+        self._held, self._slots = np.sort(np.append(self._held, unused - self._zero)), None
+
+    def _pause_at(self, moment: float) -> None:
+        self._extend_spans(moment)
+        self._paused_at = moment
+        if moment > self._turns[-1][0]:
+            self._turns.append((moment, moment - self._zero))
+
+    def _extend_spans(self, now: float) -> None:
+        start, zero, began = self._spanned_to, self._zero, self._began
+        if now <= start:
             return
-        for _ in range(_ARRIVALS_PER_TURN):
-            if schedule.due >= end or self.zero + schedule.due > now:
-                break
-            self._queued.append(core.add(self._lane, self.zero + schedule.due))
-            schedule.advance()
-        self.offering = schedule.due < end or now - self.zero < end
-        self.wake_at(self.zero + min(schedule.due, end) if self.offering else inf)
+        is_idle = self.is_paused or self.is_stopped
+        for piece in [] if is_idle else self.schedule.pieces(start - zero, now - zero):
+            self._add_idle_span(zero + piece.start)
+            span = Span(self._spanned_to - began, zero + piece.end - began, piece.stage, piece.load)
+            self._spans.append(span)
+            self._spanned_to = zero + piece.end
+        self._add_idle_span(now)
 
-    def _drop_older_than(self, moment: float) -> None:
-        core, queued = self.core, self._queued
-        while queued and core.jobs.since[queued[0]] < moment:
-            job = queued.popleft()
-            if self.schedule is not None and core.jobs.since[job] >= self.zero:
-                self.dropped += 1
-            steering.cancel(core, job)
-            core.jobs.forget(job)
-
-    def _launch(self, attempt: Attempt) -> None:
-        self._queued.popleft()
-        request = self._mix.draw()
-        self.core.set_deadline(attempt, attempt.started + request.timeout)
-        sending = self._send(attempt, request)
-        self._sending[attempt] = self.loop.create_task(sending, context=self._context)
-
-    def _time_out(self, attempt: Attempt) -> None:
-        # A task that is cancelled before its first step would leave no sample.
-        self.loop.call_soon(self._cancel_repeatedly, attempt)
-
-    def _cancel_repeatedly(self, attempt: Attempt) -> None:
-        """A transport can lose a cancellation that comes just as data does."""
-        if task := self._sending.get(attempt):
-            task.cancel()
-            self.loop.call_later(_CANCEL_AGAIN_AFTER, self._cancel_repeatedly, attempt)
-
-    async def _send(self, attempt: Attempt, request: Request) -> None:
-        core, sent = self.core, monotonic()
-        try:
-            status, succeeded = await request.send()
-        except asyncio.CancelledError:
-            is_overdue = monotonic() >= attempt.deadline
-            status, succeeded = NoReply.TIMEOUT if is_overdue else NoReply.STOPPED, False
-        except Exception as error:
-            status, succeeded = self._failure_of(error), False
-        if succeeded is None:
-            succeeded = is_success_by_default(status)
-        due = core.jobs.since[attempt.job] if self.schedule else sent
-        self._samples.extend((due, sent, monotonic(), status, succeeded))
-        del self._sending[attempt]
-        core.end(attempt, _ENDED)
-        core.release(attempt)
-        core.jobs.forget(attempt.job)
-        self.pump_soon()
-
-    def _failure_of(self, error: Exception) -> NoReply:
-        if isinstance(error, httpx.ConnectError):
-            return NoReply.CONNECT
-        if isinstance(error, TooLarge):
-            return NoReply.TOO_LARGE
-        if isinstance(error, InputError):
-            self.cannot_send = str(error)
-            return NoReply.UNSENT
-        if not isinstance(error, httpx.HTTPError | httpx.InvalidURL | OSError | ValueError):
-            self.faults.report("A load test's request failed unexpectedly", error)
-        return NoReply.RESET
+    def _add_idle_span(self, end: float) -> None:
+        if end - self._spanned_to > 1e-6:
+            [stage], _ = self.schedule.at(np.array([self._seconds_at(end)]))
+            began = self._began
+            self._spans.append(Span(self._spanned_to - began, end - began, int(stage), None))
+            self._spanned_to = end

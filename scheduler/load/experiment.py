@@ -1,49 +1,37 @@
-"""One load test or sweep, from its first request to its result in the run file.
+"""One load test or sweep, from its first request to its record in the run file.
 
 A plain test is one step, and a sweep is one for each of its values. Each step gets a new
-`LoadEngine` and a new `Tally`, and drains before the next begins, so no step inherits a backlog.
-They share one `Mix`, and with it the connections and tokens.
+`LoadEngine`, and drains before the next begins, so no step inherits a backlog. They share one
+sender, and with it the connections and tokens.
 
-The engine only gathers samples. Four times a second they are taken as a batch, to be counted,
-plotted, stored, and checked against the bounds that abort a test. So none of that is paid for
-request by request. The run is reached only through `ExperimentHost`.
+One task takes turns: it carries out what the operator has asked for, grants load, and collects the
+sender's samples as a batch. So nothing is paid for request by request.
 """
 
 import asyncio
 import contextlib
-import time
-from collections import deque
-from math import nan
-from typing import Literal, NamedTuple, Protocol
+from collections.abc import Callable
+from typing import Literal, Protocol
 
-import numpy as np
-from msgspec.structs import asdict, replace
-
-from scheduler.analysis.percentiles import p50_and_p95
-from scheduler.config.routing import Router
+from scheduler.analysis.load.tally import Heading, Tally
+from scheduler.load.arrivals import Schedule
+from scheduler.load.bounds import Bounds
 from scheduler.load.engine import LoadEngine
-from scheduler.load.mix import Mix
-from scheduler.load.settings import refuse_budget, unused_settings
-from scheduler.load.tally import Tally
+from scheduler.load.live import LivePlots, MachineLoad
 from scheduler.load.targets import Targets
-from scheduler.model.arrays import Floats
 from scheduler.model.errors import InputError
-from scheduler.model.history import History
 from scheduler.model.load_profile import Profile
-from scheduler.model.load_result import LoadProgress, LoadResult, LoadStep, find_capacity, find_knee
-from scheduler.model.samples import SAMPLE_EVERY, Sample
+from scheduler.model.load_progress import LoadProgress
+from scheduler.model.load_record import LoadRecord
+from scheduler.model.load_samples import WARM_UP, Samples
+from scheduler.model.load_wording import load_in_words
 from scheduler.model.wording import duration
+from scheduler.senders.load.protocol import LoadSender, Report
 from scheduler.system.clock import monotonic
-from scheduler.system.open_files import fit_open_files
 
-# Errors abort a test only when judged on this many requests, over this many seconds.
-_ERROR_WINDOW = 5.0
-_FEWEST_TO_JUDGE = 100
-
-
-class _Counts(NamedTuple):
-    ended: int
-    failed: int
+_TURN_EVERY = 0.125
+_STORE_EVERY = 5.0
+_MOST_LENGTHENED = 3  # times a step's duration
 
 
 class ExperimentHost(Protocol):
@@ -58,243 +46,224 @@ class ExperimentHost(Protocol):
     def keep_awake(self, awake: bool) -> None:
         """Keep the computer from sleeping, or let it."""
 
-    def store_samples(self, samples: bytes) -> None:
-        """Four little-endian doubles for each request: due, sent, ended and status."""
+    def store_samples(self, samples: Samples) -> None:
+        """Those of the warm-up are left out."""
 
-    def store_result(self, result: LoadResult, history: History) -> None:
-        """Called once, after the last samples."""
+    def store_record(self, record: LoadRecord) -> None:
+        """As the test begins, now and then while it goes on, and after its last samples."""
 
 
 class Experiment:
-    """One load test or sweep. It runs once, and can be steered while it does.
-
-    Raises InputError, before anything is sent, if the test cannot be made as it is asked for.
-    """
+    """One load test or sweep. It runs once, and can be steered while it does."""
 
     def __init__(
-        self, host: ExperimentHost, targets: Targets, profile: Profile, router: Router
+        self,
+        host: ExperimentHost,
+        sender: LoadSender,
+        targets: Targets,
+        profile: Profile,
+        heading: Heading,
+        clock: Callable[[], float] = monotonic,
     ) -> None:
-        refuse_budget(router.settings)
-        self.profile = profile
-        self.targets = targets
-        self.title = f"{targets.title}: {profile.describe()}"
-        self.notice: str | None = None  # for the user, before the test begins
-        if unused := unused_settings(router, targets.lanes):
-            self.notice = f"These settings do not apply to a load test: {', '.join(unused)}"
-        self.history = History()
-        self.steps: list[LoadStep] = []
-        self.tally = Tally()
-        self.engine: LoadEngine | None = None
+        self.profile, self.heading = profile, heading
         self.paused = False
-        self.aborted: str | None = None
-        self._host = host
-        self._mix = Mix(targets, profile, router)
-        self._masker = router.secrets.masker
-        self._stopping = False
-        self._fetching: asyncio.Task[None] | None = None
-        self._succeeded = self._failed = self._throttled = 0  # in all steps, for the plots
-        self._recent: deque[_Counts] = deque(maxlen=int(_ERROR_WINDOW / SAMPLE_EVERY))
-        self._latencies: deque[Floats] = deque(maxlen=4)
-        self._began = monotonic()
-        self._last_end = 0.0
+        self.plots = LivePlots(profile.is_open, profile.slots)
+        self._host, self._sender, self._targets, self._clock = host, sender, targets, clock
+        self._tally = Tally(profile, targets.endpoints, targets.endpoint_of)
+        self._legs, self._stages = profile.legs(), len(profile.as_stages())
+        self._engine: LoadEngine | None = None
+        self._steps_done = self._stops = 0
+        self._dialled: float | None = None  # and not yet carried out
+        self._woken = asyncio.Event()
+        self._starting: asyncio.Task[None] | None = None
+        self._machine = MachineLoad()
+        self._began = self._stored_at = clock()
 
     def progress(self) -> LoadProgress:
-        profile, engine = self.profile, self.engine
-        step_profile = _profile_of_step(profile, profile.sweep_values[0] if profile.sweep else None)
-        load, seconds = step_profile.rate or step_profile.slots or 1, -profile.warm_up
+        engine, steps = self._engine, self._stages if self.profile.sweep else 1
+        phase: Literal["starting", "warming up", "offering", "draining"] = "starting"
+        stage, load, left, done = 0, self._legs[0].first, self.profile.total_duration, 0.0
         if engine is not None:
-            load, seconds = engine.load, engine.seconds
-        phase: Literal["warming up", "offering", "draining"] = "offering"
-        if self._stopping or (not engine.offering if engine else self.steps):
-            phase = "draining"
-        elif seconds < 0:
-            phase = "warming up"
-        steps_done = len(self.steps) + min(max(seconds / profile.duration, 0), 1)
+            (stage, load), seconds = engine.stage_and_load, engine.seconds
+            end = engine.schedule.end
+            phase = "warming up" if stage == WARM_UP else "offering"
+            phase = phase if engine.is_offering else "draining"
+            later = (steps - self._steps_done - 1) * (self.profile.warm_up + self.profile.duration)
+            left = 0.0 if self._stops else max(end - seconds, 0) + max(later, 0)
+            done = self._steps_done + min(max(seconds / end, 0), 1)
         return LoadProgress(
-            title=self.title,
-            notice=self.notice,
-            profile=profile,
+            number=self.heading.number,
+            title=self.heading.name or self.heading.title,
+            profile=self.profile,
             phase=phase,
             paused=self.paused,
-            load=load,
-            unit="/s" if step_profile.rate else " slots",
-            sent=self.tally.sent,
-            failed=self.tally.failed,
-            steps_done=len(self.steps),
-            fraction_done=min(steps_done / (len(profile.sweep_values) or 1), 1),
+            load=load if self._dialled is None else self._dialled,
+            unit="/s" if self.profile.is_open else " slots",
+            throughput=self.plots.throughput,
+            sent=self._tally.sent,
+            failed=self._tally.failed,
+            stage=self._steps_done if stage == WARM_UP else stage,
+            steps_done=self._steps_done,
+            fraction_done=min(done / steps, 1),
+            seconds_left=left,
+            is_stopping=bool(self._stops),
         )
+
+    def record(self) -> LoadRecord:
+        """Of all that has ended so far."""
+        return self._tally.record(self.heading)
 
     def set_paused(self, paused: bool) -> None:
         self.paused = paused
-        if self.engine:
-            self.engine.set_paused(paused)
+        self._woken.set()
         self._host.note("operator", f"{'Paused' if paused else 'Resumed'} the load test")
 
-    def take_over(self, value: float) -> None:
+    def take_over(self, load: float) -> None:
         """Turn the dial: from now on offer this rate, or these slots in a closed model."""
-        if self.engine:
-            self.engine.take_over(value)
-            unit = "/s" if self.engine.schedule else " slots"
-            self.title = f"{self.targets.title}: by the dial, ending at {value:g}{unit}"
-            self._host.note("operator", f"Turned the load to {value:g}{unit}")
+        if self.profile.sweep:
+            raise InputError("a sweep keeps to its own steps")
+        is_open = self.profile.is_open
+        self._dialled = load if is_open else round(load)
+        self._woken.set()
+        self.heading = self.heading._replace(title=f"{self._targets.title}: by the dial")
+        self._host.note("operator", f"Turned the load to {load_in_words(self._dialled, is_open)}")
 
     def stop(self) -> None:
         """The first call lets open requests finish, and the second does not."""
-        if self._fetching:
-            self._fetching.cancel()
-        if self.engine and self._stopping:
-            self.engine.abort()
-        elif self.engine:
-            self.engine.stop_offering()
-        self._stopping = True
+        self._stops += 1
+        self._woken.set()
+        if self._starting:
+            self._starting.cancel()
 
-    async def run(self) -> LoadResult:
-        """Raises InputError, with nothing sent, if a token command gives no token."""
-        profile = self.profile
-        fit_open_files(profile.max_open)
+    async def run(self) -> LoadRecord:
+        """Raises InputError, with nothing sent or stored, if the sender cannot start."""
         try:
-            await self._fetch_tokens()
-            self._host.note("operator", f"Began a load test of {self.title}")
-            if self.notice:
-                self._host.note("system", self.notice)
-            self.history.append(Sample(self._host.wall_time()))
-            for setting in profile.sweep_values if profile.sweep else [None]:
-                step = await self._run_step(_profile_of_step(profile, setting))
-                self.steps.append(replace(step, setting=setting))
-                if self._stopping or (profile.sweep and self._is_well_past_bounds()):
-                    break
+            await self._start_sender()
+            self._began = self._clock()
+            self.heading = self.heading._replace(began=self._host.wall_time())
+            self._host.note("operator", f"Began a load test of {self.heading.title}")
+            if self._targets.notice:
+                self._host.note("system", self._targets.notice)
+            self._store_record()
+            self.plots.begin(self._host.wall_time())
+            await self._run_steps()
         finally:
             self._host.keep_awake(False)
-            await self._mix.close()
-        result = self.result()
-        self._host.store_result(result, self.history)
-        self._host.note("system", f"The load test ended. {result.verdict()}")
-        return result
+            await self._sender.close()
+            self.heading = self.heading._replace(going_on=False)
+        record = self._store_record()
+        self._host.note("system", f"The load test ended. {record.verdict}")
+        return record
 
-    async def _fetch_tokens(self) -> None:
+    async def _start_sender(self) -> None:
         """First, so that no request is timed with a token command. A stop ends the wait."""
-        fetching = self._fetching = asyncio.create_task(self._mix.fetch_tokens())
-        try:
-            await asyncio.wait([fetching])
-            if not fetching.cancelled():
-                fetching.result()
-        except InputError as error:
-            raise InputError(self._masker.everything(str(error))) from None
-        finally:
-            fetching.cancel()
-
-    async def _run_step(self, step_profile: Profile) -> LoadStep:
-        engine = self.engine = LoadEngine(step_profile, self._mix)
-        engine.set_paused(self.paused)
-        if self._stopping:
-            engine.stop_offering()
-        tally = self.tally = Tally()
-        self._recent.clear()
-        self._last_end = 0.0
-        try:
-            while not engine.finished:
-                cpu = time.thread_time()
-                with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(SAMPLE_EVERY):
-                        await engine.until(lambda: engine.finished)
-                if engine.seconds > 0:
-                    tally.cpu += time.thread_time() - cpu
-                self._host.keep_awake(not self.paused)
-                self._collect(engine, tally)
-                self._abort_if_past_bounds(engine)
-        finally:
-            engine.abort()
-            await engine.close()
-        offered_for = min(max(engine.seconds, 0), step_profile.duration)
-        # Replies that drain after the end took time too, so a backlog cannot inflate throughput.
-        drained_for = self._last_end - (tally.service.quantile(0.0) if tally.service.count else 0)
-        tally.seconds = max(offered_for, drained_for)
-        result = tally.summary(waits_for_slots=bool(step_profile.rate and step_profile.slots))
-        if step_profile.rate and not step_profile.slots:
-            result = replace(result, rate=round(tally.sent / max(offered_for, 1e-6), 3))
-        self.engine = None
-        return result
-
-    def _collect(self, engine: LoadEngine, tally: Tally) -> None:
-        """The plots and the check on errors see every request. The result skips the warm-up."""
-        samples = engine.take_samples()
-        succeeded = int(samples.succeeded.sum())
-        throttled = int((~samples.succeeded & (samples.status == 429)).sum())
-        self._succeeded += succeeded
-        self._throttled += throttled
-        self._failed += samples.size - succeeded - throttled
-        self._recent.append(_Counts(samples.size, samples.size - succeeded))
-        self._latencies.append((samples.ended - samples.due)[samples.succeeded])
-        counted = samples.due_from(engine.zero)
-        if counted.size:
-            tally.add(counted)
-            self._last_end = float(counted.ended.max()) - engine.zero
-            self._host.store_samples(counted.to_bytes(self._began))
-        tally.dropped = engine.dropped
-        self._plot(engine)
-
-    def _plot(self, engine: LoadEngine) -> None:
-        recent, limiter = np.concatenate(self._latencies), engine.core.limiter
-        p50, p95 = p50_and_p95(recent)
-        sample = Sample(
-            self._host.wall_time(),
-            active=engine.peak,
-            limit=limiter.limits.slots or nan,
-            normal=engine.core.waiting,
-            succeeded=self._succeeded,
-            failed=self._failed,
-            throttled=self._throttled,
-            p50=p50,
-            p95=p95,
-        )
-        self.history.append(sample)
-        engine.peak = limiter.active
-
-    def _abort_if_past_bounds(self, engine: LoadEngine) -> None:
-        if self.aborted or not engine.offering:
+        if self._stops:
             return
-        ended = sum(counts.ended for counts in self._recent)
-        failed = sum(counts.failed for counts in self._recent)
-        judged = len(self._recent) == self._recent.maxlen and ended >= _FEWEST_TO_JUDGE
-        if engine.cannot_send:
-            self.aborted = self._masker.everything(engine.cannot_send)
-        elif engine.schedule and engine.core.unfinished > self.profile.max_open:
-            self.aborted = f"more than {self.profile.max_open:,} requests were open or waiting"
-        elif judged and failed / ended > self.profile.max_errors:
-            self.aborted = f"{failed / ended:.0%} of the requests of the last 5 s failed"
-        if self.aborted:
-            self._stopping = True
-            engine.abort()
+        starting = self._starting = asyncio.create_task(self._sender.start())
+        try:
+            await asyncio.wait([starting])
+            if not starting.cancelled():
+                starting.result()
+        finally:
+            starting.cancel()
+
+    async def _run_steps(self) -> None:
+        steps = [[leg] for leg in self._legs] if self.profile.sweep else [self._legs]
+        for legs in steps:
+            if self._stops:
+                self.heading = self.heading._replace(stopped=True)
+                return
+            if self._steps_done >= 2 and self._is_well_past_bounds():
+                why = "two steps in a row broke the thresholds"
+                self.heading = self.heading._replace(ended_early=why)
+                return
+            schedule = Schedule(self.profile, legs)
+            engine = LoadEngine(self._sender, schedule, self._clock, self._began)
+            if self._engine is not None:
+                engine.follow(self._engine)
+            self._engine = engine
+            await self._run_step(engine)
+            if self.heading.aborted:
+                return
+            self._steps_done += 1
 
     def _is_well_past_bounds(self) -> bool:
-        last_two = [step for step in self.steps if step.valid][-2:]
-        return len(last_two) == 2 and all(s.broken_thresholds(self.profile) for s in last_two)
+        return all(self._tally.breaks_thresholds(self._steps_done - n) for n in (1, 2))
 
-    def result(self) -> LoadResult:
-        """Of the steps that have ended. There must be at least one."""
-        profile, steps, title = self.profile, self.steps, self.title
-        knee = capacity = None
-        if profile.sweep:
-            knee, capacity = find_knee(steps), find_capacity(steps, profile)
-        elif self._stopping:
-            title = f"{title}, stopped after {duration(steps[0].seconds)}"
-        shown = next((step for step in steps if step.setting == (capacity or knee)), steps[-1])
-        return LoadResult(
-            **asdict(shown),
-            title=title,
-            lane=self.targets.requests[0].lane,
-            aborted=self.aborted,
-            profile=replace(profile, timeout=self._mix.longest_timeout),
-            steps=list(steps) if profile.sweep else [],
-            knee=knee,
-            capacity=capacity,
-            breaches=steps[0].broken_thresholds(profile) if capacity is None else [],
-        )
+    async def _run_step(self, engine: LoadEngine) -> None:
+        bounds = Bounds(self.profile)
+        while True:
+            self._woken.clear()
+            await self._steer(engine)
+            self._lengthen_if_unsure(engine)
+            wait = min(engine.grant(), _TURN_EVERY)
+            if is_over := engine.has_granted_all and not engine.is_offering:
+                await self._sender.settled()
+            report = self._collect(engine)
+            if why := bounds.reason_to_abort(report, self._clock(), engine.is_offering):
+                self.heading = self.heading._replace(aborted=self.heading.aborted or why)
+            if is_over and not (report.open or report.waiting):
+                return
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(wait):
+                    await self._woken.wait()
 
+    async def _steer(self, engine: LoadEngine) -> None:
+        if stood := engine.skip_standstill():
+            text = f"This program stood still for {duration(stood)}, and so did the load test"
+            self._host.note("system", text)
+        if self._stops or self.heading.aborted:
+            if not engine.is_stopped:
+                is_cut = engine.is_offering and not self.heading.aborted
+                self.heading = self.heading._replace(stopped=is_cut)
+                self._count(engine, await engine.stop())
+            if self._stops > 1 or self.heading.aborted:
+                self._sender.abort()
+            return
+        if self.paused and not engine.is_paused:
+            await engine.pause()
+        elif not self.paused:
+            engine.resume()
+        if (load := self._dialled) is not None:
+            await engine.take_over(self._stages, load)
+            self._dialled = None if self._dialled == load else self._dialled
 
-def _profile_of_step(profile: Profile, setting: float | None) -> Profile:
-    if setting is None:
-        return profile
-    if profile.sweep == "slots":
-        return replace(profile, slots=int(setting), rate=None)
-    return replace(profile, rate=setting, shape="constant")
+    def _lengthen_if_unsure(self, engine: LoadEngine) -> None:
+        """Not in a sweep of rates, where the user has said how many requests to send."""
+        schedule, stated = engine.schedule, self.profile.duration
+        is_ending = engine.is_offering and schedule.end - engine.seconds < 2 * _TURN_EVERY
+        room = _MOST_LENGTHENED * stated - schedule.end
+        may_lengthen = self.profile.sweep == "slots" and is_ending and room > 1e-6
+        if may_lengthen and self._tally.needs_longer(self._steps_done):
+            schedule.lengthen(min(max(stated / 10, 2 * _TURN_EVERY), room))
+
+    def _collect(self, engine: LoadEngine) -> Report:
+        report, machine = self._sender.report(), self._machine.share_in_use()
+        for span in engine.take_spans():
+            self._tally.offer(
+                span._replace(
+                    active=report.active,
+                    waiting=report.waiting,
+                    sender_busy=report.busy,
+                    sender_lag=report.lag,
+                    machine_busy=machine,
+                )
+            )
+        self._count(engine, report.samples, report)
+        is_idle = engine.is_paused or not engine.is_offering
+        self.plots.add(report, 0 if is_idle else engine.stage_and_load[1], self._host.wall_time())
+        self._host.keep_awake(not self.paused)
+        if self._clock() - self._stored_at >= _STORE_EVERY:
+            self._store_record()
+        return report
+
+    def _count(self, engine: LoadEngine, samples: Samples, report: Report | None = None) -> None:
+        samples = engine.label(samples)
+        self._tally.add(samples, report.examples if report else [])
+        if len(counted := samples[samples["stage"] != WARM_UP]):
+            self._host.store_samples(counted)
+
+    def _store_record(self) -> LoadRecord:
+        record, self._stored_at = self.record(), self._clock()
+        self._host.store_record(record)
+        return record

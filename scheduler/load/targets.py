@@ -4,27 +4,25 @@ import contextlib
 import ipaddress
 from dataclasses import dataclass, field, replace
 from math import isfinite
-from typing import NamedTuple
+from pathlib import PurePath
+
+import numpy as np
+from numpy.typing import NDArray
 
 from scheduler.config.job_checks import JobChecker
 from scheduler.config.routing import Router
 from scheduler.formats.reading import open_source
 from scheduler.formats.template import Template, column_key
 from scheduler.formats.text import named_errors
+from scheduler.load.endpoints import endpoints_of
+from scheduler.load.settings import refuse_budget, unused_settings
 from scheduler.model.errors import BadRows, InputError
 from scheduler.model.inputs import Input, ReadOptions
 from scheduler.model.json_fields import json_or_none
 from scheduler.model.spec import JobSpec, origin_of
+from scheduler.senders.load.protocol import Target
 
 MAX_TARGETS = 50_000
-
-
-class Target(NamedTuple):
-    """One request of a mix. Its share of the load is its part of all the weights."""
-
-    spec: JobSpec
-    lane: str
-    weight: float = 1
 
 
 @dataclass(slots=True)
@@ -35,6 +33,12 @@ class Targets:
     requests: list[Target]
     template: Template | None = None  # if its requests differ each time; a spec's `meta` is its row
     notes: list[str] = field(default_factory=list)  # on how its file was read
+    notice: str | None = None  # names the settings that do not apply, if there are any
+    file: str = ""
+    lines: list[int] = field(default_factory=list)  # of each request in that file
+    request_line: str = ""  # as the template states it
+    endpoints: list[str] = field(default_factory=list)
+    endpoint_of: NDArray[np.int64] = field(default_factory=lambda: np.zeros(1, np.int64))
 
     @property
     def lanes(self) -> list[str]:
@@ -54,27 +58,55 @@ def _is_local(host: str) -> bool:
 
 
 def read_targets(url_or_file: str, options: ReadOptions, router: Router) -> Targets:
-    """May block. Raises InputError."""
+    """With neither, the recipe is the one request. May block. Raises InputError."""
+    refuse_budget(router.settings)
+    recipe, masker = options.recipe, router.secrets.masker
     if "://" in url_or_file:
-        options.recipe.url = url_or_file
-        # Any file is one that the user has named, as there are no rows.
-        template = Template(options.recipe, options=replace(options, allow_outside_files=True))
-        try:
-            spec = template.apply({})
-            lane, _ = router.admit(spec)
-        except ValueError as error:
-            raise InputError(str(error)) from None
-        title = router.secrets.masker.credentials(url_or_file)
-        targets = Targets(title, [Target(spec, lane)], template if template.varies else None)
+        recipe.url = url_or_file
+    if url_or_file and "://" not in url_or_file:
+        targets, is_templated = _from_file(Input.of(url_or_file), options, router)
     else:
-        targets = _from_file(Input.of(url_or_file), options, router)
+        targets, is_templated = _from_recipe(options, router), True
     router.require_secrets(targets.lanes)
+    specs = [target.spec for target in targets.requests]
+    pattern = recipe.url if is_templated else None
+    targets.endpoints, indexes = endpoints_of(specs, pattern, masker)
+    targets.endpoint_of = np.array(indexes, np.int64)
+    if pattern:
+        url = pattern if "://" in pattern else specs[0].url or pattern
+        targets.title = masker.credentials(pattern) if "://" in pattern else targets.title
+        targets.request_line = f"{specs[0].method or 'GET'} {masker.credentials(url)}"
+    if recipe.model:
+        targets.title = recipe.model.name
+    if unused := unused_settings(router, targets.lanes):
+        targets.notice = f"These settings do not apply to a load test: {', '.join(unused)}"
     return targets
 
 
-def _from_file(origin: Input, options: ReadOptions, router: Router) -> Targets:
+def _from_recipe(options: ReadOptions, router: Router) -> Targets:
+    if not options.recipe.url:
+        raise InputError("a load test needs a URL, or a file of requests")
+    # Any file is one that the user has named, as there are no rows.
+    template = Template(options.recipe, options=replace(options, allow_outside_files=True))
+    if template.sent_columns:
+        raise InputError(f"{{{{{template.sent_columns[0]}}}}} needs a table with that column")
+    try:
+        spec = template.apply({})
+        lane, _ = router.admit(spec)
+    except ValueError as error:
+        raise InputError(router.secrets.masker.everything(str(error))) from None
+    title = router.secrets.masker.credentials(spec.url or "")
+    return Targets(title, [Target(spec, lane)], template if template.varies else None, lines=[0])
+
+
+def _from_file(origin: Input, options: ReadOptions, router: Router) -> tuple[Targets, bool]:
+    """And whether the recipe made them."""
     checker = JobChecker([origin], options, router, ids=None)
-    targets, problems = Targets(origin.name, [], notes=checker.notes), checker.problems
+    targets, problems = (
+        Targets(PurePath(origin.name).name, [], notes=checker.notes),
+        checker.problems,
+    )
+    targets.file = origin.name
     with contextlib.closing(open_source(origin, options)) as source, named_errors(origin):
         if source.templated and (template := Template(options.recipe, origin, options)).varies:
             targets.template = template
@@ -88,11 +120,12 @@ def _from_file(origin: Input, options: ReadOptions, router: Router) -> Targets:
                 problems.add(f"{origin.name}:{line}", cause)
             elif weight:
                 targets.requests.append(Target(spec, lane, weight))
+                targets.lines.append(line)
     if problems.count and not options.skip_bad_rows:
         raise BadRows(problems.shown, problems.count, len(targets.requests))
     if not targets.requests:
         raise InputError(f"{origin.name}: it holds no requests")
-    return targets
+    return targets, source.templated
 
 
 def _weight(spec: JobSpec) -> float | None:

@@ -144,8 +144,10 @@ class Commands:
             case commands.KeepFoundLimit(lane):
                 return await self._keep_found_limit(lane)
 
-            case commands.StartLoadTest(test):
-                return await self._load_tests.start(test)
+            case commands.StartLoadTest(test, keys):
+                return await self._load_tests.start(test, keys)
+            case commands.RenameLoadTest(number, name, notes):
+                self._load_tests.rename(number, name, notes)
             case commands.PauseLoadTest(paused):
                 return self._pause_load_test(paused)
             case commands.TurnLoad(load):
@@ -243,6 +245,7 @@ class Commands:
 
     async def _export(self, export: Export, selection: Selection | None) -> Receipt:
         jobs = None if selection is None else await self._finder.select(selection)
+        self._load_tests.store_so_far()
         notes = await self._output.export(export, jobs)
         return Receipt(self._operator.log(f"Exported to {export.path}"), notes=notes)
 

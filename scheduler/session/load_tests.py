@@ -1,20 +1,33 @@
 """The load tests of a run."""
 
 import asyncio
-from copy import deepcopy
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Literal
 
+import msgspec
+
+from scheduler.analysis.load.tally import Heading
 from scheduler.api.control import Receipt
-from scheduler.api.plan import LoadTest
-from scheduler.config.routing import Router
 from scheduler.load.experiment import Experiment
-from scheduler.load.targets import Targets, read_targets
+from scheduler.load.set_up import set_up_in_words
+from scheduler.load.trial import send_one
 from scheduler.model.errors import InputError
 from scheduler.model.history import History
-from scheduler.model.load_result import LoadProgress, LoadResult
+from scheduler.model.load_record import ListedTest, LoadRecord
+from scheduler.model.load_progress import LoadProgress
+from scheduler.model.load_samples import Example, Samples
+from scheduler.model.load_test import LONGEST_NAME, LONGEST_NOTES, LoadTest
+from scheduler.senders.load.processes import SenderProcesses
+from scheduler.session.actions import Operator
+from scheduler.session.batch_settings import save_keys
+from scheduler.session.load_settings import ReadyTest, make_ready, to_be_stored
 from scheduler.session.session import Session
-from scheduler.store import meta
+from scheduler.session.stored_load_tests import history_of, set_up_of
+from scheduler.store.schema import storable
 from scheduler.system.clock import monotonic
+
+_STORE_PLOTS_EVERY = 20.0
 
 
 class LoadTests:
@@ -23,15 +36,19 @@ class LoadTests:
     def __init__(self, run: Session) -> None:
         self.current: Experiment | None = None
         self._run = run
-        self._task: asyncio.Task[LoadResult] | None = None
+        self._ready: ReadyTest | None = None  # of the current one
+        self._set_ups: dict[int, LoadTest] = {}  # unlike the stored ones, with nothing masked
+        self._history_stored_at = 0.0
+        self._is_stored = False
+        self._task: asyncio.Task[LoadRecord] | None = None
         self._samples_before = 0
         self._last_plotted = (-1, History())
-        self._last_read: tuple[LoadTest, Router, tuple[Targets, Router]] | None = None
+        self._last_read: tuple[object, ReadyTest] | None = None
 
     @property
     def version(self) -> int:
         """It rises with each new sample for the plots."""
-        return self._samples_before + (self.current.history.version if self.current else 0)
+        return self._samples_before + (self.current.plots.history.version if self.current else 0)
 
     def progress(self) -> LoadProgress | None:
         return self.current.progress() if self.current else None
@@ -41,39 +58,90 @@ class LoadTests:
             raise InputError("no load test is going on")
         return self.current
 
-    def results(self) -> list[LoadResult]:
-        so_far = [self.current.result()] if self.current and self.current.steps else []
-        return [*self._run.experiments, *so_far]
+    def listed(self) -> list[ListedTest]:
+        so_far = [self.current.record()] if self.current else []
+        return [ListedTest.of(record) for record in (*self._run.experiments, *so_far)]
+
+    def record(self, number: int) -> LoadRecord:
+        if current := self._current_if(number):
+            return current.record()
+        if not 1 <= number <= len(self._run.experiments):
+            raise InputError(f"the run has no load test {number}")
+        return self._run.experiments[number - 1]
+
+    async def set_up(self, number: int) -> LoadTest:
+        record = self.record(number)
+        if (test := self._set_ups.get(number)) is None:
+            await self._run.record()
+            # Earlier releases kept only the profile, and a title that begins with the target.
+            target = record.result.title.rpartition(": ")[0]
+            test = set_up_of(self._run.file, number) or LoadTest(target, record.result.profile)
+        return replace(test, name=record.name, notes=record.notes)
 
     async def history(self, index: int) -> History:
-        if self.current is not None and index == len(self._run.experiments):
-            return self.current.history
+        if current := self._current_if(index + 1):
+            return current.plots.history
         if self._last_plotted[0] != index:
             await self._run.record()
-            if not (data := self._run.file.meta(meta.experiment_history(index + 1))):
+            if not (data := history_of(self._run.file, index + 1)):
                 return History()
             self._last_plotted = (index, await asyncio.to_thread(History.from_bytes, data))
         return self._last_plotted[1]
 
-    async def remote_hosts(self, test: LoadTest) -> list[str]:
+    async def remote_hosts(self, test: LoadTest, keys: Mapping[str, str]) -> list[str]:
         """If that test is started next, it gets the requests that were read for this answer."""
-        read = await self._read(test)
-        self._last_read = (test, self._run.engine.router, read)
-        return read[0].remote_hosts
+        ready = await make_ready(self._run, test, keys)
+        self._last_read = ((test, keys, self._run.engine.router), ready)
+        return ready.targets.remote_hosts
 
-    async def start(self, test: LoadTest) -> Receipt:
-        last, self._last_read = self._last_read, None
-        is_read = last is not None and last[:2] == (test, self._run.engine.router)
-        targets, router = last[2] if last and is_read else await self._read(test)
+    async def try_request(self, test: LoadTest, keys: Mapping[str, str]) -> Example:
+        _, _, targets, router = await make_ready(self._run, test, keys)
+        return await send_one(targets, test.profile, router)
+
+    async def start(self, test: LoadTest, keys: Mapping[str, str]) -> Receipt:
+        run, last, self._last_read = self._run, self._last_read, None
+        is_read = last is not None and last[0] == (test, keys, run.engine.router)
+        ready = last[1] if last and is_read else await make_ready(run, test, keys)
         if self.current is not None:
             raise InputError("a load test is already going on")
-        experiment = self.current = Experiment(self, targets, test.profile, router)
-        self._task = asyncio.ensure_future(self._see_through(experiment))
+        _, _, targets, router = ready
+        sender = SenderProcesses(targets.requests, targets.template, test.profile, router)
+        name, notes = self._checked(test.name, test.notes)
+        heading = Heading(
+            number=len(run.experiments) + 1,
+            name=name,
+            notes=notes,
+            began=self.wall_time(),
+            going_on=True,
+            set_up=set_up_in_words(ready.test, targets, router, sender.longest_timeout),
+            title=storable(f"{targets.title}: {test.profile.describe()}"),
+            lane=targets.requests[0].lane,
+            aborted=None,
+            stopped=False,
+            ended_early=None,
+            longest_timeout=sender.longest_timeout,
+        )
+        self._ready, self._is_stored, self._set_ups[heading.number] = ready, False, ready.test
+        self.current = Experiment(self, sender, targets, test.profile, heading)
+        self._task = asyncio.ensure_future(self._see_through(self.current))
         self._task.add_done_callback(lambda task: task.cancelled() or task.exception())
-        self._run.engine.pump_soon()  # It wakes those who watch.
-        return Receipt(experiment.title, notes=[*filter(None, [experiment.notice]), *targets.notes])
+        if ready.keys:
+            Operator(run.engine).set_keys(ready.keys)
+            await save_keys(run, ready.keys)
+        run.engine.pump_soon()  # It wakes those who watch.
+        return Receipt(heading.title, notes=[*filter(None, [targets.notice]), *targets.notes])
 
-    async def finished(self) -> LoadResult:
+    def rename(self, number: int, name: str, notes: str) -> None:
+        name, notes = self._checked(name, notes)
+        if current := self._current_if(number):
+            current.heading = current.heading._replace(name=name, notes=notes)
+            return
+        record = msgspec.structs.replace(self.record(number), name=name, notes=notes)
+        self._run.experiments[number - 1] = record
+        self._run.recorder.writer.set_load_record(record)
+        self._samples_before += 1
+
+    async def finished(self) -> LoadRecord:
         if self._task is None:
             raise InputError("no load test has been started")
         return await asyncio.shield(self._task)
@@ -94,27 +162,47 @@ class LoadTests:
     def keep_awake(self, awake: bool) -> None:
         self._run.awake.set(awake)
 
-    def store_samples(self, samples: bytes) -> None:
-        number = len(self._run.experiments) + 1
-        self._run.recorder.writer.add_load_samples(number, samples)
+    def store_samples(self, samples: Samples) -> None:
+        self._run.recorder.writer.add_load_samples(len(self._run.experiments) + 1, samples)
 
-    def store_result(self, result: LoadResult, history: History) -> None:
-        results, writer = self._run.experiments, self._run.recorder.writer
-        results.append(result)
-        writer.set_meta(meta.EXPERIMENTS, [each.as_json() for each in results])
-        writer.set_meta(meta.experiment_history(len(results)), history.to_bytes())
+    def store_record(self, record: LoadRecord) -> None:
+        writer, ready = self._run.recorder.writer, self._ready
+        assert ready is not None and self.current is not None
+        if not self._is_stored:
+            targets, test = ready.targets, to_be_stored(ready)
+            indexes = targets.endpoint_of.tolist()
+            writer.set_load_test(record, test, targets.endpoints, indexes, targets.lines)
+            self._is_stored, self._history_stored_at = True, monotonic()
+            return
+        writer.set_load_record(record)
+        history = self.current.plots.history
+        # All of it is written each time, so less often as it grows.
+        wait = max(_STORE_PLOTS_EVERY, history.length / 10)
+        if not record.going_on or monotonic() - self._history_stored_at >= wait:
+            writer.set_load_history(record.number, history.to_bytes())
+            self._history_stored_at = monotonic()
 
-    async def _read(self, test: LoadTest) -> tuple[Targets, Router]:
-        """The test's headers and keys are its own, and leave the run's as they are."""
-        engine = self._run.engine
-        secrets = engine.secrets.copy()
-        settings = secrets.take_from(engine.settings.changed(test.settings))
-        router = Router(settings, secrets, dict(engine.router.pins))
-        options = deepcopy(test.options)  # Reading fills them in.
-        return await asyncio.to_thread(read_targets, test.target, options, router), router
+    def store_so_far(self) -> None:
+        if self.current is not None and self._is_stored:
+            self.store_record(self.current.record())
 
-    async def _see_through(self, experiment: Experiment) -> LoadResult:
+    def _current_if(self, number: int) -> Experiment | None:
+        return self.current if self.current and self.current.heading.number == number else None
+
+    def _checked(self, name: str, notes: str) -> tuple[str, str]:
+        name, masker = " ".join(name.split()), self._run.engine.secrets.masker
+        if len(name) > LONGEST_NAME:
+            raise InputError(f"a load test's name can have at most {LONGEST_NAME} characters")
+        if len(notes) > LONGEST_NOTES:
+            raise InputError(f"a load test's notes can have at most {LONGEST_NOTES:,} characters")
+        return storable(masker.known(name)), storable(masker.known(notes.strip()))
+
+    async def _see_through(self, experiment: Experiment) -> LoadRecord:
+        run = self._run
         try:
             return await experiment.run()
         finally:
-            self._samples_before, self.current = self.version + 1, None
+            if self._is_stored:
+                run.experiments.append(experiment.record())
+            self._samples_before, self.current, self._ready = self.version + 1, None, None
+            run.engine.pump_soon()

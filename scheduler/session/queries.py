@@ -108,10 +108,16 @@ class Queries:
                     for each in (batch.current for batch in run.recorder.recipes.batches.values())
                 ]
 
-            case queries.RemoteHosts(test):
-                return await self._load_tests.remote_hosts(test)
-            case queries.LoadResults():
-                return self._load_tests.results()
+            case queries.RemoteHosts(test, keys):
+                return await self._load_tests.remote_hosts(test, keys)
+            case queries.TryLoadRequest(test, keys):
+                return await self._load_tests.try_request(test, keys)
+            case queries.LoadTestList():
+                return self._load_tests.listed()
+            case queries.LoadTestRecord(number):
+                return self._load_tests.record(number)
+            case queries.LoadTestSetUp(number):
+                return await self._load_tests.set_up(number)
             case queries.FinishedLoadTest():
                 return await self._load_tests.finished()
         raise NotImplementedError(type(query).__name__)

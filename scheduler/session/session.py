@@ -18,7 +18,6 @@ from scheduler.core.states import UNUSED
 from scheduler.engine.engine import Engine
 from scheduler.model.credentials import is_credential
 from scheduler.model.errors import InputError
-from scheduler.model.load_result import stored_results
 from scheduler.model.settings import Rules, Settings, overlay, settings_from, with_default_slots
 from scheduler.model.spec import JobSpec
 from scheduler.model.work import work_for
@@ -26,6 +25,7 @@ from scheduler.session.connections import Connections
 from scheduler.session.probing import Prober
 from scheduler.session.recorder import Recorder
 from scheduler.session.restore import restore
+from scheduler.session.stored_load_tests import records_of
 from scheduler.session.undo import UndoLog
 from scheduler.store import meta
 from scheduler.store.errors import DamagedRunFile
@@ -59,7 +59,7 @@ class Session:
         self.connections = borrowed or Connections(engine, self.recorder.observed)
         self.prober = Prober(engine, self.recorder.observed)
         self.title: str = file.meta(meta.TITLE)
-        self.experiments = stored_results(file.meta(meta.EXPERIMENTS))
+        self.experiments = records_of(file)
         self.undo_log = UndoLog()
         self.awake = KeepAwake()
         self.adding = asyncio.Lock()  # held from the first look at a batch until it has joined

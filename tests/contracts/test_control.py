@@ -1,7 +1,6 @@
 """What a `Control` promises, tried on the local one and on one that has attached to it."""
 
 import asyncio
-import json
 import threading
 import time
 from pathlib import Path
@@ -605,29 +604,6 @@ async def test_a_plan_is_carried_out_once_and_its_results_arrive_when_the_run_st
     await run.until(lambda now: any("results are in" in event.text for event in now.events))
     assert out.read_text().count("succeeded") == 2
     assert saved_choices(RUN).export.path == out.absolute()
-
-
-async def test_a_load_test_is_started_steered_and_stopped(run, serve):
-    server = serve(lambda _: Reply(delay=0.01))
-    test = LoadTest(server.url, profile_from({"slots": 1, "duration": 600}))
-    assert await run.query(queries.RemoteHosts(test)) == []
-    await run.apply(commands.StartLoadTest(test))
-    with pytest.raises(InputError, match="already going on"):
-        await run.apply(commands.StartLoadTest(test))
-    await run.until(lambda now: now.load_test.sent)
-    await run.apply(commands.Pause())
-    assert (await run.query(queries.Report())).state == "paused"
-    with pytest.raises(InputError, match="keeps to its own load"):
-        await run.apply(commands.ChangeSettings({"slots": 5}))
-    await run.apply(commands.PauseLoadTest(False))
-    await run.apply(commands.TurnLoad(3))
-    await run.until(lambda _: server.most_open == 3)
-    await run.apply(commands.StopLoadTest())
-    result = await run.query(queries.FinishedLoadTest())
-    assert (result.sent, server.most_open) == (len(server.log), 3)
-    [listed] = await run.query(queries.LoadResults())
-    assert json.dumps(listed.as_json()) == json.dumps(result.as_json())
-    assert 0 < (await run.query(queries.Plotted(load_test=0))).curves["active"].max() <= 3
 
 
 async def test_the_status_of_a_closed_run_has_the_fields_and_counts_of_the_live_one(run, serve):

@@ -1,48 +1,15 @@
 import json
 import threading
 import time
-from pathlib import Path
 
 import pytest
 
-from scheduler.config.files import read_profile
-from scheduler.load.arrivals import Schedule
-from scheduler.model.load_profile import profile_from
 from tests.support.programs import job_file, sluiceway
 from tests.support.server import Reply
 
 
 def load(*arguments, status=0):
     return json.loads(sluiceway("load", *arguments, "--json", status=status).out)
-
-
-def arrivals(**fields):
-    schedule, times = (
-        Schedule(profile_from({"duration": 10, "rate": 10, "peak": 110, **fields})),
-        [],
-    )
-    while schedule.due < 10 - 1e-9:
-        times.append(schedule.due)
-        schedule.advance()
-    return times
-
-
-@pytest.mark.parametrize(
-    ("shape", "count"), [("constant", 100), ("ramp", 600), ("steps", 600), ("spike", 300)]
-)
-def test_shapes_offer_the_area_under_their_curve(shape, count):
-    assert len(arrivals(shape=shape)) == pytest.approx(count, abs=3)
-
-
-def test_a_saved_profile_repeats_with_its_seed():
-    Path("p.toml").write_text(
-        profile_from({"rate": 50, "duration": 10, "poisson": True, "seed": 9}).as_toml()
-    )
-    assert (
-        arrivals(**read_profile(Path("p.toml")))
-        == arrivals(rate=50, poisson=True, seed=9)
-        != arrivals(rate=50, poisson=True)
-    )
 
 
 @pytest.mark.repeat_after_stall(0.19)  # a tenth of the mean latency

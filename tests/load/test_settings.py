@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 import trustme
+from scheduler.senders.load.processes import SenderProcesses
 
 from scheduler.config.routing import Router
 from scheduler.config.secrets import Secrets
@@ -16,30 +17,11 @@ from scheduler.model.errors import InputError
 from scheduler.model.inputs import ReadOptions
 from scheduler.model.load_profile import profile_from
 from scheduler.model.settings import settings_from, with_default_slots
+from tests.load.simulated import Host, heading
 from tests.support.programs import job_file, nginx
 from tests.support.server import Reply
 
 on_both_transports = pytest.mark.parametrize("transport", ["pyreqwest", "httpx"])
-
-
-class Host:
-    def __init__(self):
-        self.notes = []
-
-    def note(self, kind, text):
-        self.notes.append(text)
-
-    def wall_time(self):
-        return 0.0
-
-    def keep_awake(self, awake):
-        pass
-
-    def store_samples(self, samples):
-        pass
-
-    def store_result(self, result, history):
-        pass
 
 
 def experiment(target, settings, host=None, **profile):
@@ -48,14 +30,15 @@ def experiment(target, settings, host=None, **profile):
     router = Router(secrets.take_from(with_default_slots(settings_from(settings))), secrets, {})
     targets = read_targets(target, ReadOptions(), router)
     profile = profile_from({"rate": 100, "duration": 0.06, **profile})
-    return Experiment(host or Host(), targets, profile, router)
+    sender = SenderProcesses(targets.requests, targets.template, profile, router)
+    return Experiment(host or Host(), sender, targets, profile, heading(sender.longest_timeout))
 
 
 def load(*arguments, **options):
     async def run():
         return await experiment(*arguments, **options).run()
 
-    return asyncio.run(run())
+    return asyncio.run(run()).result
 
 
 def header_values(server, name):
@@ -86,7 +69,7 @@ def test_a_refused_token_is_replaced_and_the_request_is_not_sent_again(serve):
         test.stop()
         return await running
 
-    result = asyncio.run(run())
+    result = asyncio.run(run()).result
     first, *rest = header_values(server, "authorization")
     assert (first, set(rest)) == ("Bearer token-1", {"Bearer token-2"})
     assert result.statuses == {"200": len(rest), "401": 1}
@@ -117,7 +100,7 @@ def test_a_stop_does_not_wait_for_the_token_command(serve):
         test.stop()
         return await asyncio.wait_for(running, 20)
 
-    assert asyncio.run(run()).sent == len(server.log) == 0
+    assert asyncio.run(run()).result.sent == len(server.log) == 0
 
 
 def test_a_lanes_token_and_key_go_to_its_own_origin_only(serve):

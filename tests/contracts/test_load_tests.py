@@ -1,0 +1,99 @@
+"""Load tests through a `Control`, judged by the server's log."""
+
+from pathlib import Path
+
+import msgspec
+import pytest
+
+from scheduler.api import commands, queries
+from scheduler.model.errors import InputError
+from scheduler.model.inputs import ReadOptions, Recipe
+from scheduler.model.load_profile import profile_from
+from scheduler.model.load_samples import Cause
+from scheduler.model.load_test import LoadTest
+from tests.contracts.runs import KEY, RUN
+from tests.support.server import Reply
+
+BRIEF = profile_from({"rate": 100, "duration": 0.06})
+
+
+async def run_through(run, test):
+    await run.apply(commands.StartLoadTest(test))
+    return await run.query(queries.FinishedLoadTest())
+
+
+def with_key(url, key):
+    return LoadTest(url, BRIEF, settings={"headers": {"Authorization": f"Bearer {key}"}})
+
+
+def keys_seen(server):
+    return {request.headers.get("authorization") for request in server.log}
+
+
+async def test_a_load_test_is_started_steered_and_stopped(run, serve):
+    server = serve(lambda _: Reply(delay=0.01))
+    test = LoadTest(server.url, profile_from({"slots": 1, "duration": 600}), name="First")
+    assert await run.query(queries.RemoteHosts(test)) == []
+    await run.apply(commands.StartLoadTest(test))
+    with pytest.raises(InputError, match="already going on"):
+        await run.apply(commands.StartLoadTest(test))
+    await run.until(lambda now: now.load_test.sent)
+    so_far = await run.query(queries.LoadTestRecord(1))
+    assert so_far.going_on and so_far.result.sent
+    await run.apply(commands.Pause())
+    assert (await run.query(queries.Report())).state == "paused"
+    with pytest.raises(InputError, match="keeps to its own load"):
+        await run.apply(commands.ChangeSettings({"slots": 5}))
+    await run.apply(commands.PauseLoadTest(False))
+    await run.apply(commands.TurnLoad(3))
+    await run.until(lambda _: server.most_open == 3)
+    await run.apply(commands.StopLoadTest())
+    record = await run.query(queries.FinishedLoadTest())
+    assert (record.result.sent, server.most_open) == (len(server.log), 3)
+    assert await run.query(queries.LoadTestRecord(1)) == record
+    assert 0 < (await run.query(queries.Plotted(load_test=0))).curves["active"].max() <= 3
+    await run.apply(commands.RenameLoadTest(1, " Three\nslots ", "By hand"))
+    [listed] = await run.query(queries.LoadTestList())
+    assert (listed.title, listed.throughput) == ("Three slots", record.result.throughput)
+    assert (await run.query(queries.LoadTestSetUp(1))).notes == "By hand"
+    with pytest.raises(InputError, match="no load test 2"):
+        await run.query(queries.LoadTestRecord(2))
+
+
+async def test_each_test_is_run_again_with_its_own_key_which_is_stored_nowhere(run, serve):
+    first, second = serve(), serve()
+    records = [await run_through(run, with_key(first.url, KEY))]
+    records.append(await run_through(run, with_key(second.url, "another-key-0123456789")))
+    again = await run.query(queries.LoadTestSetUp(1))
+    records.append(await run_through(run, again))
+    assert (len(first.log), keys_seen(first)) == (12, {f"Bearer {KEY}"})
+    assert keys_seen(second) == {"Bearer another-key-0123456789"}
+    assert not (await run.query(queries.CurrentSettings())).headers
+    await run.owner.close()
+    assert KEY.encode() not in RUN.read_bytes() + msgspec.json.encode([records, again.settings])
+
+
+async def test_the_runs_key_does_not_follow_a_test_to_another_server(run, serve):
+    home, other = serve(), serve()
+    settings = {"base_url": home.url, "headers": {"Authorization": f"Bearer {KEY}"}}
+    await run.add([{"url": "/a"}], settings=settings)
+    options = ReadOptions(recipe=Recipe(url="/b"))
+    await run_through(run, LoadTest("", BRIEF, options, {"base_url": other.url}))
+    await run_through(run, LoadTest("", BRIEF, options))
+    assert (keys_seen(other), keys_seen(home)) == ({None}, {f"Bearer {KEY}"})
+
+
+async def test_one_request_is_tried_and_not_recorded(run, serve):
+    server = serve(lambda _: Reply(422, body=b"name is missing"))
+    example = await run.query(queries.TryLoadRequest(LoadTest(server.url, BRIEF)))
+    assert (example.status, example.cause, example.reply) == (422, Cause.STATUS, "name is missing")
+    assert (len(server.log), await run.query(queries.LoadTestList())) == (1, [])
+
+
+async def test_a_mix_has_figures_for_each_endpoint(run, serve):
+    server = serve(lambda request: Reply(500 if "orders" in request.path else 200))
+    paths = ["items/1", "items/22?full=1", "orders"]
+    Path("urls.txt").write_text("".join(f"{server.url}/{path}\n" for path in paths))
+    record = await run_through(run, LoadTest("urls.txt", BRIEF))
+    failed = {part.title: part.figures.failed for part in record.detail.endpoints}
+    assert failed == {"GET /items/{id}": 0, "GET /orders": server.paths.count("/orders")}
