@@ -114,6 +114,10 @@ class Template:
             each for each in blanks if not each.modifier and each.escape is not as_json_value
         )
 
+    def __reduce__(self) -> tuple[type["Template"], tuple[Recipe, Input, ReadOptions]]:
+        """A load sender's process gets a copy."""
+        return Template, (self._recipe, self._origin, self._options)
+
     def apply(self, row: Mapping[str, Any], number: int = 0) -> JobSpec:
         """Raises ValueError for a bad row, and NeedsConsent. By default rows count from 1."""
         recipe, number = self._recipe, number or next(self._sequence)

@@ -81,7 +81,7 @@ class Gutter(QWidget):
         for level in self._scale[-1:]:
             mark(*level)
         x, y = 0.0, float(line)
-        is_roomy = self.height() >= 3 * line + step * len(self._legend)
+        is_roomy = self.height() >= 3 * line + 2 * step
         for size in (1.9, 1.35, 1)[not is_roomy :] if self.value else ():
             large = scaled_font(self, size, QFont.Weight.Bold)
             value = _words(self.value, large, 0, y, QFontMetrics(large).ascent() + 2, "text")
@@ -91,7 +91,11 @@ class Gutter(QWidget):
         if self.suffix and not (x and place(_words(self.suffix, small, x, y - step - 1, step))):
             y += step * place(_words(self.suffix.strip(), small, 0, y, step))
         for text, colour in self._legend:
-            y += step * place(_words(text, small, _KEY, y, step)._replace(key=colour))
+            entry, before = _words(text, small, _KEY, y, step)._replace(key=colour), placed[-1]
+            if place(entry):
+                y += step
+            elif before.key and not self.value:  # There is no line left, but names are short.
+                place(entry._replace(box=entry.box.translated(before.box.right() + 6, -step)))
         for level in self._scale[:-1] if self.height() > 3 * line else ():
             mark(*level)
         return placed

@@ -17,6 +17,7 @@ class LoadPlots(Plots):
         load_drawings.BY_IMPORTANCE,
         load_drawings.plots_with_news,
         load_drawings.load_drawing_of,
+        tall=("Throughput",),
     )
 
     def __init__(self) -> None:

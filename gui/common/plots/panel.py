@@ -1,4 +1,4 @@
-"""The plots of a run or of a load test, stacked on one clock axis."""
+"""The plots of a run, stacked on one clock axis."""
 
 import asyncio
 from functools import partial
@@ -48,7 +48,7 @@ class Plots(QWidget):
         drawings.drawing_of,
     )
 
-    def __init__(self, span: int, also: list[str], *, strip: bool = True) -> None:
+    def __init__(self, span: int, also: list[str]) -> None:
         super().__init__()
         self.setAccessibleName("Plots")
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
@@ -72,7 +72,7 @@ class Plots(QWidget):
         self._drawn: object = None
         self._drawn_at = 0.0
         self._fetcher, self._gestures = Fetcher(self._fetch), Gestures(self.times)
-        self._lay_out(strip)
+        self._lay_out()
         self._connect()
         self._arrange()
         self._show_range()
@@ -136,7 +136,7 @@ class Plots(QWidget):
         self._fill_choices(menu)
         menu.popup(event.globalPos())
 
-    def _lay_out(self, strip: bool) -> None:
+    def _lay_out(self) -> None:
         def beside(words: str, rail: QWidget) -> QWidget:
             caption = label(words, "faint")
             caption.setFixedWidth(gutter_width(self))
@@ -144,11 +144,11 @@ class Plots(QWidget):
 
         self._top, self._waits = beside("Events", self.events), beside("Waiting for", self.strip)
         self._clock, scrolling = beside("", self.axis), beside("", self.scroll_bar)
-        plots = column(*((plot, 1) for plot in self.plots.values()), spacing=7)
+        tall = self.catalogue.tall
+        plots = column(*((p, 1 + (p.title in tall)) for p in self.plots.values()), spacing=7)
         self.setLayout(
             column(self._top, (plots, 1), self._waits, self._clock, scrolling, spacing=1)
         )
-        self._waits.setVisible(strip)
         scrolling.setFixedHeight(10)
         self.scroll_bar.setAccessibleName("Pan through the run")
         self.live.setToolTip(f"Follow the run as it goes.\n{_HELP}")

@@ -87,7 +87,7 @@ class Plot(QWidget):
             fill = {"fillLevel": 0, "brush": theme.tint(area.colour)}
             items.pop(0).setData(x, values, pen=pen(area.colour), connect="all", **fill)
         for line in lines:
-            outline = pen(line.colour, bold=bool(drawing.areas))
+            outline = pen(line.colour, bold=bool(drawing.areas) and line.colour != "text")
             items.pop(0).setData(x, line.values, pen=outline, connect="finite", fillLevel=None)
         canvas.caption = None
         if limit is not None:

@@ -15,6 +15,7 @@ class Catalogue(NamedTuple):
     by_importance: tuple[str, ...]  # those that appear by themselves, once they have news
     with_news: Callable[[Series], set[str]]
     drawing_of: Callable[[str, Series, Choices], Drawing]
+    tall: tuple[str, ...] = ()  # which are twice the height of the others
 
 
 class Selection:
@@ -24,7 +25,7 @@ class Selection:
         self.optional = [title for title in catalogue.titles if title not in catalogue.fixed]
         self.added = set(added) & set(self.optional)
         self.with_news: set[str] = set()  # at any time, so that zooming does not hide them
-        self.room = len(catalogue.titles)
+        self.room = 0  # for so many of the usual height
         self._catalogue = catalogue
         self._hidden: set[str] = set()
 
@@ -38,7 +39,7 @@ class Selection:
         wanted = self.kept
         offered = self.with_news - self._hidden - wanted
         ranked = [title for title in self._catalogue.by_importance if title in offered]
-        wanted.update(ranked[: max(self.room - len(wanted), 0)])
+        wanted.update(ranked[: max(self.room - len(wanted) - len(self._catalogue.tall), 0)])
         return [title for title in self._catalogue.titles if title in wanted]
 
     def toggle(self, title: str) -> None:
