@@ -2,5 +2,5 @@
 
 Start at `sender`, which makes one attempt: `connections` lends a `client` on one of the two
 transports, `requests` builds the request, `bodies` reads the reply, `replies` judges it, and
-`masking` hides the secrets in a failure. Load tests use `repeating` in place of `sender`.
+`masking` hides the secrets in a failure. `senders.load` uses the same parts.
 """

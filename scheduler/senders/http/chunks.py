@@ -21,6 +21,12 @@ class ChunkFilter:
 
     def feed(self, data: bytes) -> bytes:
         """Raises `Malformed`."""
+        content = self.content_of(data)
+        chunk = b"%x\r\n%b\r\n" % (len(content), content) if content else b""
+        return chunk + b"0\r\n\r\n" if self.has_ended else chunk
+
+    def content_of(self, data: bytes) -> bytes:
+        """As `feed`, but without the sizes."""
         parts, at = [], 0
         while at < len(data) and not self.has_ended:
             if self._left:
@@ -35,9 +41,7 @@ class ChunkFilter:
             elif len(self._line) > MOST_HEAD_BYTES:
                 raise Malformed(_MALFORMED)
         self.has_surplus = at < len(data)
-        content = b"".join(parts)
-        chunk = b"%x\r\n%b\r\n" % (len(content), content) if content else b""
-        return chunk + b"0\r\n\r\n" if self.has_ended else chunk
+        return b"".join(parts)
 
     def _take_line(self, line: bytes) -> None:
         if self._is_in_trailers:

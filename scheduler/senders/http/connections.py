@@ -22,7 +22,7 @@ from scheduler.senders.http.client import Client
 from scheduler.senders.http.httpx_transport import HttpxTransport
 from scheduler.senders.http.options import IDLE_TIMEOUT, ConnectionOptions
 from scheduler.senders.http.pyreqwest_transport import PyreqwestTransport
-from scheduler.senders.http.routes import KeepAlive, Route, Routes, keep_alive_of
+from scheduler.senders.http.routes import KeepAlive, Route, Routes, keep_alive_of, will_close
 from scheduler.system.clock import monotonic
 from scheduler.system.open_files import room_for_connections
 
@@ -52,8 +52,7 @@ class Lease:
 
     def note_reply(self, http_version: str, headers: dict[str, str]) -> None:
         self.is_http2 = http_version == "HTTP/2"
-        connection = headers.get("connection", "").lower()
-        if "close" in connection or (http_version == "HTTP/1.0" and "keep-alive" not in connection):
+        if will_close(http_version, headers):
             self.keeps = False
         elif "keep-alive" in headers and not self.is_http2:
             self.keep_alive = keep_alive_of(headers["keep-alive"])

@@ -1,4 +1,4 @@
-"""The outcomes of requests that a proxy turned away, or whose reply could not be read."""
+"""The outcomes of requests that got no reply, or whose reply could not be read."""
 
 import httpx
 
@@ -6,11 +6,12 @@ from scheduler.core.attempt import NOT_SAVED, Health, Verdict
 from scheduler.model.spec import Origin
 from scheduler.model.work import Outcome, failure
 from scheduler.senders.http.bodies import TooLarge
-from scheduler.senders.http.options import CutShort, Malformed
+from scheduler.senders.http.options import CutShort, Malformed, Unprocessed
 from scheduler.senders.http.proxies import address_of
 from scheduler.senders.http.routes import Route
 from scheduler.senders.http.uploads import FileFault
 from scheduler.senders.sender import Prepared
+from scheduler.system.open_files import is_out_of_files
 
 _SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 
@@ -49,6 +50,28 @@ def unreadable(prepared: Prepared, route: Route, reason: str) -> Outcome:
     if route.may_change_to_httpx:
         message += "; the httpx transport may, and takes this host's requests from now on"
     return Outcome(Verdict.CUT_OFF, Health.DOWN, message, kind="reset")
+
+
+def unanswered(
+    error: Exception, origin: Origin, proxy: Origin | None, *, was_sent: bool
+) -> Outcome:
+    """For a request to which no reply began."""
+    cause = str(error) or type(error).__name__
+    if isinstance(error, Unprocessed):
+        message = f"{origin.authority} declined the request without processing it ({cause})"
+        return Outcome(Verdict.RETRY, Health.ALIVE, message, kind="unprocessed", spends_retry=False)
+    if isinstance(error, httpx.LocalProtocolError | httpx.InvalidURL):
+        return failure("request", f"the request cannot be sent: {cause}")
+    if not isinstance(error, httpx.ConnectError) and was_sent:
+        return broken(error)
+    if is_out_of_files(error):
+        message = "this program has too many open files to connect: raise ulimit -n"
+        return Outcome(Verdict.RETRY, message=message, kind="connect", spends_retry=False)
+    if "certificate" in cause.lower():
+        return failure("tls", f"TLS with {origin.authority} failed: {cause}")
+    way = f" through the proxy {proxy.authority}" if proxy else ""
+    message = f"cannot connect to {origin.authority}{way}: {cause}"
+    return Outcome(Verdict.RETRY, Health.UNREACHABLE, message, kind="connect")
 
 
 def bad_body(error: httpx.HTTPError) -> Outcome:

@@ -5,7 +5,7 @@ pyreqwest has an httpx transport too, but that one raises `ConnectError` for a r
 written, adds the timeouts up into one, and lets reqwest resend unseen what a server declined.
 """
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection
+from collections.abc import AsyncIterator
 from datetime import timedelta
 from functools import partial
 from http import HTTPStatus
@@ -60,20 +60,16 @@ _ENDED_EARLY = ("reached unexpected EOF", "zstd stream did not finish")
 class PyreqwestTransport(httpx.AsyncBaseTransport):
     """A pool of connections to any hosts, for any `httpx.AsyncClient`.
 
-    Like httpx's own, it follows no redirect, keeps no cookie and passes bodies on as they came,
-    except for the encodings named in `decompress`. It differs where pyreqwest hides something:
-    `reason_phrase` is the standard one for the status, a reply's header that is not UTF-8 is left
-    out and named in the `hidden_headers` extension, and `trace` sees connecting and writing as one
-    step. The pool has no bound to wait for.
+    Like httpx's own, it follows no redirect, keeps no cookie and passes bodies on as they came.
+    It differs where pyreqwest hides something: `reason_phrase` is the standard one for the status,
+    a reply's header that is not UTF-8 is left out and named in the `hidden_headers` extension, and
+    `trace` sees connecting and writing as one step. The pool has no bound to wait for.
 
     Raises OSError or ValueError for a bad proxy or certificate file.
     """
 
-    def __init__(
-        self, options: ConnectionOptions = _USUAL_OPTIONS, *, decompress: Collection[str] = ()
-    ) -> None:
+    def __init__(self, options: ConnectionOptions = _USUAL_OPTIONS) -> None:
         self._options = options
-        self._decompress = decompress
         # By connect timeout, which pyreqwest takes for a pool and not for a request.
         self._pools: dict[float | None, Client] = {}
         self._pool(CONNECT_TIMEOUT)
@@ -82,21 +78,6 @@ class PyreqwestTransport(httpx.AsyncBaseTransport):
         if trace := request.extensions.get("trace"):
             return await traced(trace, request, self._send)
         return await self._send(request)
-
-    def repeater(self, request: httpx.Request) -> Callable[[], Awaitable[int]]:
-        """For load tests: build a request once, then send it many times for just its status."""
-        builder = self._builder(request, CONNECT_TIMEOUT)
-        if content := request.read():
-            builder = builder.body_bytes(content)
-        copy = builder.build().copy
-
-        async def send() -> int:
-            try:
-                return (await copy().send()).status  # `send` reads the whole body.
-            except exceptions.PyreqwestError as error:
-                raise _send_error(error) from None
-
-        return send
 
     async def aclose(self) -> None:
         for pool in self._pools.values():
@@ -174,7 +155,7 @@ class PyreqwestTransport(httpx.AsyncBaseTransport):
         if connect_timeout not in self._pools:
             require_spare_files()  # If its runtime fails to start once, it never tries again.
             try:
-                pool = _new_pool(self._options, self._decompress, connect_timeout)
+                pool = _new_pool(self._options, connect_timeout)
             except exceptions.PyreqwestError as error:
                 raise ValueError(_causes(error)[-1]) from None
             self._pools[connect_timeout] = pool
@@ -187,7 +168,7 @@ class _Body(httpx.AsyncByteStream):
         read = response.body_reader.read_chunk
         self._read = read if timeout is None else partial(read_within, timeout, read)
         headers = response.headers
-        # It is absent if pyreqwest decompresses, and does not count beside chunks.
+        # It does not count beside chunks.
         length = "" if "transfer-encoding" in headers else headers.get("content-length") or ""
         self._left = int(length) if length.isdecimal() else inf
 
@@ -204,12 +185,9 @@ class _Body(httpx.AsyncByteStream):
         await self._exchange.__aexit__(None, None, None)
 
 
-def _new_pool(
-    options: ConnectionOptions, decompress: Collection[str], connect_timeout: float | None
-) -> Client:
+def _new_pool(options: ConnectionOptions, connect_timeout: float | None) -> Client:
     builder = ClientBuilder().no_proxy().follow_redirects(False).referer(False)
-    builder = builder.gzip("gzip" in decompress).deflate("deflate" in decompress)
-    builder = builder.brotli("br" in decompress).zstd("zstd" in decompress)
+    builder = builder.gzip(False).deflate(False).brotli(False).zstd(False)
     builder = builder.pool_idle_timeout(timedelta(seconds=options.idle_timeout))
     builder = builder.http2_max_header_list_size(MOST_HEAD_BYTES)
     builder = builder.http1_allow_obsolete_multiline_headers_in_responses(True)

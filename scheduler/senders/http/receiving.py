@@ -1,6 +1,7 @@
 """How much of a reply is read, and whether it goes to memory or to a file."""
 
 from collections.abc import Callable
+from typing import Protocol
 
 import httpx
 
@@ -17,11 +18,19 @@ from scheduler.senders.sender import Prepared
 _KEPT_OF_A_FILE = 2**18
 
 
+class Sink(Protocol):
+    """Takes a body of any size, of which only enough to judge it is then held in memory."""
+
+    size: int  # so far
+
+    async def write(self, part: bytes, /) -> None: ...
+
+
 async def receive(
     config: LaneConfig,
     response: httpx.Response,
     headers: dict[str, str],
-    download: Download | None,
+    download: Sink | None,
     on_part: Callable[[bytes], None] | None,
 ) -> list[bytes]:
     """What there is to judge of the body. It raises as `read_body` and `Download.write` do."""

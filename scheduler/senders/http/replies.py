@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import httpx
 import msgspec
 
+from scheduler.config.lanes import LaneConfig
 from scheduler.core.attempt import Health, Verdict
 from scheduler.model.work import Outcome, failure
 from scheduler.providers.streams import Assembler, LineAssembler
@@ -39,19 +40,46 @@ class Reply(NamedTuple):
 
 def judge_reply(prepared: Prepared, progress: Progress, reply: Reply) -> Outcome:
     """Any thread may call it. The message and body of a failure are not yet masked."""
-    response, headers, body, _ = reply
-    config, status, document = prepared.config, response.status_code, None
+    response, headers, body, stream = reply
+    if is_followed(prepared, response):
+        return redirected(prepared, response, progress.seconds_left())
+    status, is_redirect = response.status_code, response.has_redirect_location
+    return judge_answer(prepared, status, headers, body, stream, is_redirect=is_redirect)
+
+
+def is_followed(prepared: Prepared, response: httpx.Response) -> bool:
+    options = prepared.config.options
+    may_follow = response.has_redirect_location and options.follow_redirects is not False
+    return may_follow and not has_good_status(options.success, response.status_code)
+
+
+def is_plainly_good(config: LaneConfig, status: int, headers: dict[str, str], body: bytes) -> bool:
+    """Whether `judge_answer` would find a success and no usage in a reply that is no stream."""
+    return (
+        200 <= status < 300
+        and config.options.success is None
+        and not _may_hold_a_document(body, headers)
+    )
+
+
+def judge_answer(
+    prepared: Prepared,
+    status: int,
+    headers: dict[str, str],
+    body: bytes,
+    events: Assembler | None,
+    *,
+    is_redirect: bool,
+) -> Outcome:
+    """For a reply that is the last word: a load test's, or any that a batch does not follow."""
+    config, document = prepared.config, None
     success = config.options.success
-    good = has_good_status(success, status)
-    if not good and response.has_redirect_location:
-        if config.options.follow_redirects is not False:
-            return redirected(prepared, response, progress.seconds_left())
-        good = not (success and success.statuses)
-    stream, stream_error = _streamed_answer(reply), None
+    good = has_good_status(success, status) or (is_redirect and not (success and success.statuses))
+    stream, stream_error = _streamed_answer(events, body), None
     if stream is not None:
         document, stream_error = stream.document(), stream.error
         body = msgspec.json.encode(stream_error or document)
-    elif not good or contains(body, _WORTH_PARSING) or is_wide(body, headers):
+    elif not good or _may_hold_a_document(body, headers):
         document = abridged(as_utf8(body, headers))
 
     trouble = stream_error or document
@@ -78,12 +106,15 @@ def judge_reply(prepared: Prepared, progress: Progress, reply: Reply) -> Outcome
     return outcome
 
 
-def _streamed_answer(reply: Reply) -> Assembler | None:
+def _may_hold_a_document(body: bytes, headers: dict[str, str]) -> bool:
+    return contains(body, _WORTH_PARSING) or is_wide(body, headers)
+
+
+def _streamed_answer(stream: Assembler | None, body: bytes) -> Assembler | None:
     """The reply's events, if they are a model's."""
-    stream = reply.stream
-    if stream is None and _OLLAMA_LINE.match(reply.body):  # A proxy has called it plain JSON.
+    if stream is None and _OLLAMA_LINE.match(body):  # A proxy has called it plain JSON.
         stream = LineAssembler()
-        stream.feed(reply.body)
+        stream.feed(body)
     if stream is None:
         return None
     stream.close()

@@ -42,6 +42,11 @@ class KeepAlive(NamedTuple):
     seconds: float
     most_requests: float
 
+    @property
+    def safe_seconds(self) -> float:
+        """For which an idle connection may still be used."""
+        return max(self.seconds - _IDLE_MARGIN, self.seconds / 2)
+
 
 def route_of(options: LaneSettings, proxy: str | None, origin: Origin) -> Route:
     """A `proxy` of None means the system's, and an empty one means none."""
@@ -68,6 +73,12 @@ def beyond_pyreqwest(spec: JobSpec, hop: Hop | None) -> str | None:
         except UnicodeDecodeError:
             return "a cookie that is not in UTF-8"
     return None
+
+
+def will_close(http_version: str, headers: dict[str, str]) -> bool:
+    """Whether a reply is the last on its connection."""
+    connection = headers.get("connection", "").lower()
+    return "close" in connection or (http_version == "HTTP/1.0" and "keep-alive" not in connection)
 
 
 @lru_cache(maxsize=256)
@@ -97,9 +108,8 @@ class Routes:
 
     def note_keep_alive(self, route: Route, stated: KeepAlive, *, is_first: bool) -> None:
         """`is_first` marks the first reply on a connection. Later ones may be counting down."""
-        seconds = max(stated.seconds - _IDLE_MARGIN, stated.seconds / 2)
-        if seconds < self._idle_timeouts.get(route.origin, IDLE_TIMEOUT):
-            self._idle_timeouts[route.origin] = seconds
+        if stated.safe_seconds < self._idle_timeouts.get(route.origin, IDLE_TIMEOUT):
+            self._idle_timeouts[route.origin] = stated.safe_seconds
         # pyreqwest cannot be told to give up one connection of its pool.
         if stated.most_requests < (_FEW_REQUESTS if is_first else 1):
             self.change_to_httpx(route)

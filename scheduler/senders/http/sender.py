@@ -28,23 +28,22 @@ from scheduler.senders.http.connections import Connections, Lease
 from scheduler.senders.http.downloads import Download
 from scheduler.senders.http.faults import (
     bad_body,
-    broken,
     hides_its_redirect,
     may_ask_again,
     proxy_of,
     refused_by_proxy,
+    unanswered,
     unreadable,
 )
 from scheduler.senders.http.masking import mask_failure
 from scheduler.senders.http.options import ProxyRefused, Unprocessed, Unreadable
 from scheduler.senders.http.receiving import keep, receive
-from scheduler.senders.http.replies import Reply, judge_reply
+from scheduler.senders.http.replies import Reply, is_followed, judge_reply
 from scheduler.senders.http.requests import headers_for, idempotency_key, request_for
 from scheduler.senders.http.routes import Route, beyond_pyreqwest, route_of
 from scheduler.senders.http.short_tokens import ShortTokens
 from scheduler.senders.http.timeouts import connecting, timeout_paused
 from scheduler.senders.http.uploads import fault_of
-from scheduler.senders.judging.success import has_good_status
 from scheduler.senders.sender import Prepared, Progress
 from scheduler.system.clock import monotonic
 from scheduler.system.open_files import is_out_of_files
@@ -184,7 +183,7 @@ class HttpSender:
         progress.report_first_byte()
         headers = dict(response.headers.items())
         self._note_reply(lease, response, headers)
-        if hides_its_redirect(response) and _is_followed(prepared, response):
+        if hides_its_redirect(response) and is_followed(prepared, response):
             self._connections.routes.change_to_httpx(lease.route)
             if may_ask_again(prepared, lease.route):
                 await response.aclose()
@@ -195,7 +194,7 @@ class HttpSender:
         try:
             parts = await receive(prepared.config, response, headers, download, on_part)
         except httpx.HTTPError as error:
-            if _is_followed(prepared, response):  # Its body is of no account.
+            if is_followed(prepared, response):  # Its body is of no account.
                 outcome = judge_reply(prepared, progress, Reply(response, headers, b"", None))
             elif isinstance(error, Unreadable):
                 outcome = self._hand_over(prepared, lease.route, error)
@@ -247,36 +246,17 @@ class HttpSender:
         proxy: Origin | None = None,
     ) -> Outcome:
         """For a request to which no reply began."""
-        cause = str(error) or type(error).__name__
-        if isinstance(error, Unprocessed):
-            message = f"{origin.authority} declined the request without processing it ({cause})"
-            silent = self._has_been_silent(prepared, origin)
-            health = Health.DOWN if silent else Health.ALIVE
-            return Outcome(Verdict.RETRY, health, message, kind="unprocessed", spends_retry=silent)
-        if isinstance(error, httpx.LocalProtocolError | httpx.InvalidURL):
-            return failure("request", f"the request cannot be sent: {cause}")
-        if not isinstance(error, httpx.ConnectError) and progress.sent is not None:
-            return broken(error)
-        if is_out_of_files(error):
-            message = "this program has too many open files to connect: raise ulimit -n"
-            silent = self._has_been_silent(prepared, origin)
-            return Outcome(Verdict.RETRY, message=message, kind="connect", spends_retry=silent)
-        if "certificate" in cause.lower():
-            return failure("tls", f"TLS with {origin.authority} failed: {cause}")
-        way = f" through the proxy {proxy.authority}" if proxy else ""
-        message = f"cannot connect to {origin.authority}{way}: {cause}"
-        return Outcome(Verdict.RETRY, Health.UNREACHABLE, message, kind="connect")
+        outcome = unanswered(error, origin, proxy, was_sent=progress.sent is not None)
+        if not outcome.spends_retry and self._has_been_silent(prepared, origin):
+            outcome.spends_retry = True
+            if isinstance(error, Unprocessed):
+                outcome.health = Health.DOWN
+        return outcome
 
     def _has_been_silent(self, prepared: Prepared, origin: Origin) -> bool:
         """For a whole timeout, by when any request that the host did accept would have ended."""
         now = monotonic()
         return now - self._unanswered_since.setdefault(origin, now) > prepared.timeout
-
-
-def _is_followed(prepared: Prepared, response: httpx.Response) -> bool:
-    options = prepared.config.options
-    may_follow = response.has_redirect_location and options.follow_redirects is not False
-    return may_follow and not has_good_status(options.success, response.status_code)
 
 
 def _headers_of(prepared: Prepared) -> dict[str, str]:

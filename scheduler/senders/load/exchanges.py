@@ -1,0 +1,124 @@
+"""Sending one request of a load test, by the cheapest way that sends it as a batch would."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+import httpx
+
+from scheduler.model.errors import InputError
+from scheduler.model.work import Outcome, failure
+from scheduler.senders.http.connections import Connections
+from scheduler.senders.http.faults import broken, proxy_of, refused_by_proxy, unanswered
+from scheduler.senders.http.options import Malformed, ProxyRefused, Unreadable
+from scheduler.senders.http.requests import request_for
+from scheduler.senders.http.routes import beyond_pyreqwest
+from scheduler.senders.http.uploads import fault_of
+from scheduler.senders.load.flights import Flight, Land, Result
+from scheduler.senders.load.judging import Judge
+from scheduler.senders.load.mix import Mix, Way
+from scheduler.senders.load.plain import Pool, suits_plain
+from scheduler.senders.load.tokens import HeldTokens
+from scheduler.system.clock import monotonic
+
+
+class Exchanges:
+    """Takes each flight to its server, and lands it once, unless its carrier is cancelled first."""
+
+    def __init__(self, mix: Mix, judge: Judge, tokens: HeldTokens, land: Land) -> None:
+        self.judge = judge
+        self._mix, self._tokens, self._land = mix, tokens, land
+        self._loop = asyncio.get_running_loop()
+        self._connections = Connections()
+        self._pools: dict[Way, Pool | None] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    def send(self, flight: Flight) -> None:
+        """It does not land before this returns."""
+        try:
+            request = flight.request = self._mix.request(flight.index)
+            if command := request.way.token_command:
+                flight.token = self._tokens.current(command)
+                if flight.token is None:
+                    self.carry(flight, self._with_new_token, command)
+                    return
+            self._send(flight)
+        except (ValueError, InputError, httpx.InvalidURL) as error:
+            flight.carrier = self._loop.call_soon(self._refuse, flight, error)
+
+    def carry(
+        self, flight: Flight, work: Callable[..., Coroutine[Any, Any, None]], *arguments: Any
+    ) -> None:
+        """Go on in a task, which calls `work(flight, *arguments)`."""
+        task = flight.carrier = self._loop.create_task(work(flight, *arguments))
+        self._tasks.add(task)
+        task.add_done_callback(self._note_done)
+
+    def land(self, flight: Flight, result: Result, ended: float) -> None:
+        if flight.carrier is None:  # A transport can miss a cancellation.
+            return
+        if flight.token and result.status == 401:
+            self._tokens.note_refusal(flight.token)
+        self._land(flight, result, ended)
+
+    def fail(self, flight: Flight, outcome: Outcome) -> None:
+        self.land(flight, self.judge.of_fault(flight, outcome), monotonic())
+
+    def close_idle(self) -> None:
+        for pool in filter(None, self._pools.values()):
+            pool.close_idle()
+
+    def _note_done(self, task: asyncio.Task[None]) -> None:
+        self._tasks.discard(task)
+        if not task.cancelled():
+            task.result()  # An error here is a fault of ours, which ends the process.
+
+    def _send(self, flight: Flight) -> None:
+        request = flight.request
+        if (way := request.way) not in self._pools:
+            self._pools[way] = Pool(way.route, self) if suits_plain(way) else None
+        if (pool := self._pools[way]) and not request.spec.is_upload:
+            pool.send(flight)
+        else:
+            self.carry(flight, self._through_client)
+
+    def _refuse(self, flight: Flight, error: Exception) -> None:
+        self.fail(flight, failure("request", f"the request cannot be sent: {error}"))
+
+    async def _with_new_token(self, flight: Flight, command: tuple[str, ...]) -> None:
+        flight.token = await self._tokens.renewed(command)
+        try:
+            self._send(flight)
+        except (ValueError, httpx.InvalidURL) as error:
+            self._refuse(flight, error)
+
+    async def _through_client(self, flight: Flight) -> None:
+        spec, route, request = flight.request.spec, flight.request.way.route, None
+        if route.may_change_to_httpx and beyond_pyreqwest(spec, None):
+            route = route._replace(uses_httpx=True)
+        try:
+            lease = await self._connections.borrow(route, contextlib.nullcontext)
+        except (OSError, ValueError) as error:
+            self.fail(flight, unanswered(error, route.origin, proxy_of(route), was_sent=False))
+            return
+        try:
+            request, auth = request_for(spec, flight.request.signed(flight.token), None)
+            response = await lease.client.start(request, auth)
+            lease.note_reply(response.http_version, dict(response.headers.items()))
+            result, ended, lease.answered = await self.judge.read(flight, response)
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            lease.keeps = lease.keeps and not isinstance(error, httpx.ConnectError)
+            if isinstance(error, Unreadable):
+                self._connections.routes.change_to_httpx(route)
+                outcome = broken(Malformed(str(error)))
+            elif fault := fault_of(request, error):
+                outcome = failure("request", f"a file cannot be sent: {fault}")
+            elif isinstance(error, ProxyRefused):
+                outcome = refused_by_proxy(route)
+            else:
+                outcome = unanswered(error, route.origin, proxy_of(route), was_sent=True)
+            result, ended = self.judge.of_fault(flight, outcome), monotonic()
+        finally:
+            self._connections.give_back(lease)
+        self.land(flight, result, ended)
