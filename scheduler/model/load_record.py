@@ -144,5 +144,5 @@ class ListedTest(msgspec.Struct, frozen=True, kw_only=True):
             verdict=record.verdict,
             throughput=result.throughput,
             p95=result.latency.p95,
-            failed=result.failed,
+            failed=sum(step.failed for step in result.steps or [result]),
         )

@@ -43,14 +43,14 @@ class Batch(NamedTuple):
         waited, took = (np.fmax(samples[name], 0, dtype=np.float64) for name in ("waited", "took"))
         is_good, is_dropped, latency = cause == Cause.OK, cause == Cause.DROPPED, waited + took
         is_failed, tokens = ~is_good & ~is_dropped, samples["output_tokens"]
+        writing = np.fmax(took - np.nan_to_num(samples["first_token"]), 0)
+        has_speed = (tokens >= 0) & (writing > 0)
         values: dict[Metric, Floats] = {
             "latency": latency[is_good],
             "service": took[is_good],
             "first_token": samples["first_token"][is_good].astype(np.float64),
             "between_tokens": samples["between_tokens"][is_good].astype(np.float64),
-            "tokens_per_second": np.where(tokens < 0, np.nan, tokens / np.fmax(took, 1e-6))[
-                is_good
-            ],
+            "tokens_per_second": (tokens / np.where(has_speed, writing, np.nan))[is_good],
         }
         is_within = is_good.copy()
         is_within[is_good] = thresholds.are_met_by(values)
@@ -145,7 +145,7 @@ class Books:
 
     def tokens_for_each(self) -> Floats:
         """The output tokens of the mean success of each row, or NaN where none were counted."""
-        has_tokens = self.times["tokens_per_second"].count > 0
+        has_tokens = self.counts[TOKENS] > 0
         each: Floats = self.counts[TOKENS] / np.where(has_tokens, self.counts[SUCCEEDED], np.nan)
         return each
 
@@ -157,6 +157,8 @@ class Books:
 
     def judged(self, rows: Sequence[int]) -> list[tuple[list[Check], list[str]]]:
         """As `Thresholds.judge` gives them, for each row."""
+        if not self.thresholds.are_stated:
+            return [([], [])] * len(rows)
         stale = np.array([row for row in rows if row not in self._judged], np.intp)
         measured: dict[Threshold, list[float | None]] = {}
         for metric, times in self.times.items():

@@ -18,7 +18,7 @@ class Thresholds:
     """All the thresholds of one profile."""
 
     def __init__(self, profile: Profile) -> None:
-        self.percentiles = profile.percentile_thresholds
+        self.percentiles, self.are_stated = profile.percentile_thresholds, profile.has_thresholds
         self._errors_under = profile.errors_under
 
     def are_met_by(self, values: Mapping[Metric, Floats]) -> NDArray[np.bool_]:

@@ -6,9 +6,11 @@ loads at which the server refused the credentials, since refusing is much quicke
 """
 
 from collections.abc import Sequence
-from math import sqrt
+from math import hypot, inf, sqrt
 from statistics import median
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from scheduler.model.load_profile import Profile
 from scheduler.model.load_record import Point
@@ -17,6 +19,7 @@ _NEARLY_THE_BEST = 0.92  # of the highest throughput
 _LACKING = 0.05  # of the arrivals
 _MORE_ERRORS = 0.01  # than at the lower loads
 _MANY_POINTS = 10
+_MOST_DOUBT = 0.1  # of a throughput
 
 
 class Finding(NamedTuple):
@@ -28,6 +31,7 @@ class Finding(NamedTuple):
     shortfall: float = 0.0  # as in `Pace`
     is_behind: bool = False
     has_backlog: bool = False  # from a higher load, so that its latency is not its own
+    error: float = 0.0  # as in `Pace`
 
 
 class Reading(NamedTuple):
@@ -47,11 +51,12 @@ class Reading(NamedTuple):
 def read_curve(findings: Sequence[Finding], profile: Profile) -> Reading:
     """They are by ascending load."""
     valid = [each for each in findings if each.is_valid and each.point.requests]
+    valid = [each for each in valid if profile.is_open or not each.has_backlog]
     if not valid or (len(findings) < 2 and not profile.sweep):
         return Reading()
-    knee = _bend([each.point for each in valid], is_noisy=not profile.sweep)
+    knee = _bend(valid, is_sweep=bool(profile.sweep))
     if profile.is_open:
-        kept_up = _rates_kept_up_with(valid)
+        kept_up = _rates_kept_up_with(valid, is_sweep=bool(profile.sweep))
     else:
         kept_up = sum(knee is None or each.point.load <= knee for each in valid)
     kept, beyond = valid[kept_up - 1] if kept_up else None, valid[kept_up:]
@@ -69,27 +74,45 @@ def read_curve(findings: Sequence[Finding], profile: Profile) -> Reading:
     return Reading(kept, beyond, within, broke, knee)
 
 
-def _bend(points: Sequence[Point], is_noisy: bool) -> float | None:
+def _bend(findings: Sequence[Finding], is_sweep: bool) -> float | None:
     """The first load that gives nearly the best throughput, if more load then stops paying."""
-    points = [point for point in points if point.throughput]
-    if len(points) < 2:
+    findings = [each for each in findings if each.point.throughput]
+    if len(findings) < 2:
         return None
-    rates = [point.throughput for point in points]
-    if is_noisy and len(points) >= _MANY_POINTS:  # The best of many short looks is a lucky one.
-        around = [min(n, len(rates) - 1 - n, 2) for n in range(len(rates) - 1)]
-        rates = [median(rates[n - k : n + k + 1]) for n, k in enumerate(around)] + [
-            median(rates[-3:])
-        ]
-    bend = next(n for n, rate in enumerate(rates) if rate >= _NEARLY_THE_BEST * max(rates))
-    more_throughput = rates[-1] / rates[bend] - 1
-    more_load = points[-1].load / points[bend].load - 1
-    if bend == len(points) - 1 or (is_noisy and more_load < 0.25):
+    loads, rates = zip(
+        *((each.point.load, each.point.throughput) for each in findings), strict=True
+    )
+    errors, best = [each.error for each in findings], max(rates)
+    if not is_sweep and len(rates) >= _MANY_POINTS:  # The best of many short looks is a lucky one.
+        best = max(median(rates[n - 5 : n]) for n in range(5, len(rates) + 1))
+        rates = (*rates[:-1], median(rates[-3:]))
+        errors = [0.0] * len(rates)
+    best_error = errors[rates.index(max(rates))]
+    doubts = [min(hypot(error, best_error), _MOST_DOUBT) for error in errors]
+    bend = next(n for n, rate in enumerate(rates) if rate >= (_NEARLY_THE_BEST - doubts[n]) * best)
+    more_throughput, more_load = rates[-1] / rates[bend] - 1, loads[-1] / loads[bend] - 1
+    # Loads that are close together have nearly the same throughput, whatever the server.
+    if not more_load or (not is_sweep and more_load < 0.5):
         return None
     still_scales = more_throughput >= max(0.1, more_load / 2) * 0.9
-    return None if still_scales else points[bend].load
+    return None if still_scales else loads[bend]
 
 
-def _rates_kept_up_with(findings: Sequence[Finding]) -> int:
+def points_of(findings: Sequence[Finding], reading: Reading) -> list[Point]:
+    """While a backlog is worked off, throughput and latency are those of an earlier load."""
+    points = []
+    for each in findings:
+        if not each.has_backlog or (each in reading.beyond and each.shortfall > 0):
+            points.append(each.point)
+        elif each is reading.kept:
+            served = min(each.point.throughput, each.point.load)
+            points.append(
+                replace(each.point, throughput=served, p50=None, p95=None, first_token_p95=None)
+            )
+    return [point for point in points if point.requests]
+
+
+def _rates_kept_up_with(findings: Sequence[Finding], is_sweep: bool) -> int:
     """How many of them, from the lowest. One bad stretch among good ones is not the limit."""
     lower = [each.point for each in findings[: max(len(findings) // 4, 1)]]
     usual_errors = sum(p.error_share * p.requests for p in lower) / sum(p.requests for p in lower)
@@ -105,21 +128,26 @@ def _rates_kept_up_with(findings: Sequence[Finding]) -> int:
             break
     else:
         return len(findings)
-    # Just past the limit a backlog grows too slowly to be seen in one short stretch.
-    ceiling = _ceiling(findings[first:])
-    quickest = min(each.point.p50 or float("inf") for each in findings)
-    while first and findings[first - 1].point.load > 1.02 * ceiling:
+    return first if is_sweep else _nearest_the_ceiling(findings, first)
+
+
+def _nearest_the_ceiling(findings: Sequence[Finding], first: int) -> int:
+    """One short stretch near the limit can go either way. All those above it measure it well."""
+    beyond = [each.point for each in findings[first:]]
+    ceiling = sum(p.throughput * p.requests for p in beyond) / sum(p.requests for p in beyond)
+    is_plateau, quickest = len(beyond) >= 3, min(each.point.p50 or inf for each in findings)
+    while is_plateau and first < len(findings) - 1 and findings[first].point.load <= ceiling:
+        if findings[first].point.error_share > findings[0].point.error_share + _MORE_ERRORS:
+            break
+        first += 1
+    while first and (load := findings[first - 1].point.load) > 1.03 * ceiling:
         before = findings[first - 1]
-        if before.shortfall < 0.02 and (before.point.p50 or 0) < 3 * quickest:
+        is_strained = before.shortfall > 0.02 or (before.point.p50 or 0) > 3 * quickest
+        # Far above the ceiling and at ease, it is the peak before a collapse.
+        if not (is_strained or (is_plateau and load < 1.3 * ceiling)):
             break
         first -= 1
     return first
-
-
-def _ceiling(beyond: Sequence[Finding]) -> float:
-    """What the server did under the three loads next above its limit, or under all if more."""
-    rates = [each.point.throughput for each in beyond]
-    return max(median(rates[:3]), median(rates))
 
 
 def _fails_more(point: Point, usual: float) -> bool:

@@ -17,7 +17,7 @@ _HAIR = 1e-6
 _POOLED = 10  # latencies, for one mean
 
 # The first two are counted when a request ends, and the others when it fell due.
-SERVED, ENDED, DUE, LATENCY, SCHEDULED = range(5)
+SERVED, ENDED, DUE, LATENCY, SQUARES, SCHEDULED = range(6)
 
 
 class Clock:
@@ -135,6 +135,7 @@ class Flow:
         np.add.at(self._cells[ENDED], ended_in[~batch.is_cut_off], 1.0)
         np.add.at(self._cells[DUE], due_in, 1.0)
         np.add.at(self._cells[LATENCY], due_in, batch.latency)
+        np.add.at(self._cells[SQUARES], due_in, batch.latency**2)
         self._cut_off_at = ended[batch.is_cut_off].min(initial=self._cut_off_at)
         latency = batch.values["latency"]
         self.quickest = latency.min(initial=self.quickest)

@@ -69,16 +69,12 @@ class Histograms:
             return found
         count = self.count[filled, None]
         ranks = (count - 1) * np.asarray(percents) / 100
+        whole = np.array([np.floor(ranks), np.ceil(ranks)], np.int64)
         running, before = self.counts[filled].cumsum(), count.cumsum()[:, None] - count
-
-        def value_at(rank: Floats) -> Floats:
-            columns = np.searchsorted(running, before + rank.astype(np.int64), "right")
-            cells = filled[:, None], columns % self.counts.shape[1]
-            values = self.sums[cells] / self.counts[cells]
-            values = np.where(rank == 0, self.least[filled, None], values)
-            return np.where(rank == count - 1, self.most[filled, None], values)
-
-        lower, upper = value_at(np.floor(ranks)), value_at(np.ceil(ranks))
+        columns = np.searchsorted(running, before + whole, "right") % self.counts.shape[1]
+        values = self.sums[filled[:, None], columns] / self.counts[filled[:, None], columns]
+        values = np.where(whole == 0, self.least[filled, None], values)
+        lower, upper = np.where(whole == count - 1, self.most[filled, None], values)
         found[has_values] = lower + (upper - lower) * (ranks % 1)
         return found
 

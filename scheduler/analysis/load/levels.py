@@ -1,6 +1,6 @@
 """Sorting a test's time and requests by the load that was offered, for its curve."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import pairwise
 from math import ceil, floor, log10, sqrt
 
@@ -36,7 +36,7 @@ class Group:
     """The levels that make one point."""
 
     has_backlog: bool
-    levels: list[Level] = field(default_factory=list)
+    levels: list[Level]
 
     @property
     def rows(self) -> list[int]:
@@ -94,21 +94,22 @@ class Levels:
 
     def grouped(self, usual_latency: float) -> tuple[list[Group], Stretches]:
         """By ascending load, with their stretches. Neighbours that say too little are joined."""
-        groups: list[Group] = []
         offered, fewest = self.books.offered, _ENOUGH if self._is_open else 1
+
+        def is_slight(group: Group) -> bool:
+            is_enough = offered[group.rows].sum() >= fewest and group.seconds >= 2 * usual_latency
+            return not (is_enough or group.levels[0].is_held)
+
+        groups: list[Group] = []
         for load in sorted({load for load, _ in self._levels}):
-            level, has_backlog = self._best_at(load)
-            last = groups[-1] if groups else None
-            if (
-                last is None
-                or last.has_backlog != has_backlog
-                or level.is_held
-                or last.levels[0].is_held
-                or load > 1.5 * last.load + 2 * self._band
-                or (offered[last.rows].sum() >= fewest and last.seconds >= 2 * usual_latency)
-            ):
-                groups.append(Group(has_backlog))
-            groups[-1].levels.append(level)
+            group = self._best_at(load)
+            if groups and is_slight(groups[-1]) and self._may_join(groups[-1], group):
+                groups[-1].levels += group.levels
+            else:
+                groups.append(group)
+        if len(groups) > 2 and is_slight(groups[-1]) and self._may_join(*groups[-2:]):
+            last = groups.pop()
+            groups[-1].levels += last.levels
         group_of = np.full(len(offered), -1)
         for number, group in enumerate(groups):
             group_of[group.rows] = number
@@ -116,11 +117,16 @@ class Levels:
         is_used = group_of[rows] >= 0
         return groups, _joined(starts[is_used], ends[is_used], group_of[rows][is_used])
 
-    def _best_at(self, load: float) -> tuple[Level, bool]:
+    def _best_at(self, load: float) -> Group:
         clean, other = self._levels.get((load, False)), self._levels.get((load, True))
         if clean and (not other or clean.seconds >= min(other.seconds / 4, _HELD)):
-            return clean, False
-        return self._levels[load, True], True
+            return Group(False, [clean])
+        return Group(True, [self._levels[load, True]])
+
+    def _may_join(self, lower: Group, upper: Group) -> bool:
+        is_held = lower.levels[0].is_held or upper.levels[0].is_held
+        is_near = upper.load <= 1.5 * lower.load + 2 * self._band
+        return is_near and lower.has_backlog == upper.has_backlog and not is_held
 
     def _has_backlog(self, span: Span, load: float, usual_latency: float) -> bool:
         """Whether the server is still working off what a higher load left behind."""

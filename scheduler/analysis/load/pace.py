@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scheduler.analysis.load.books import DROPPED, FAILED, SUCCEEDED, Books
-from scheduler.analysis.load.flow import DUE, ENDED, LATENCY, SERVED, Flow, Totals
+from scheduler.analysis.load.flow import DUE, ENDED, LATENCY, SERVED, SQUARES, Flow, Totals
 from scheduler.analysis.load.histograms import Rows
 from scheduler.model.arrays import Floats
 from scheduler.model.load_profile import Profile
@@ -37,6 +37,7 @@ class Pace(NamedTuple):
     seconds: Floats  # for which load was offered
     rate: Floats
     throughput: Floats
+    error: Floats  # the standard error of a closed model's throughput, as a share of it
     shortfall: Floats  # the share of the arrivals that only added to a backlog
     is_behind: Flags
     is_sure: Flags
@@ -75,6 +76,7 @@ class Meter:
             seconds=seconds,
             rate=throughput + _over(failed, seconds),
             throughput=throughput,
+            error=error,
             shortfall=np.zeros(len(seconds)),
             is_behind=np.zeros(len(seconds), np.bool_),
             is_sure=is_sure | (failed > succeeded),
@@ -94,6 +96,7 @@ class Meter:
         # A backlog that grows makes each request wait longer than the one before. Replies that
         # are merely slow, or spread widely, do not.
         is_real = np.sign(backlog) * self._slowing(books, stretches) > 0.3 * abs(shortfall)
+        is_real |= (succeeded >= 5) & (books.times["latency"].least > 3 * usual)  # all queued
         is_real |= _by_row(books, rows, 1.0 * (ends + lag[rows] > totals.known_to)) > 0
         is_real |= failed + dropped > 0.01 * books.offered
         is_real &= abs(backlog) >= 1
@@ -113,16 +116,23 @@ class Meter:
         is_long = (seconds >= 2 * lag) & (books.offered >= 3)
         is_sure = is_behind | (is_long & ~(is_real & (shortfall > _LARGE))) | (failed > succeeded)
         shortfall, never = np.where(is_real, shortfall, 0), np.zeros(len(seconds), np.bool_)
-        return Pace(seconds, rate, throughput, shortfall, is_behind, is_sure, never)
+        return Pace(seconds, rate, throughput, seconds * 0, shortfall, is_behind, is_sure, never)
 
     def _slowing(self, books: Books, stretches: Stretches) -> Floats:
-        """The seconds of latency that are added each second, from one half to the other."""
+        """The seconds of latency that are added each second, or 0 if it may be chance."""
         starts, ends, rows = stretches
         edges = np.array([starts, (starts + ends) / 2, ends])
-        latency, due = (np.diff(self._totals.at(each, edges), axis=0) for each in (LATENCY, DUE))
-        first, second = _over(latency, due)
-        added = np.where(due.min(axis=0) > 0, second - first, 0)
-        return _over(_by_row(books, rows, added), _by_row(books, rows, (ends - starts) / 2))
+        due, latency, squares = (
+            np.array(
+                [_by_row(books, rows, half) for half in np.diff(self._totals.at(s, edges), axis=0)]
+            )
+            for s in (DUE, LATENCY, SQUARES)
+        )
+        means = _over(latency, due)
+        chance = np.sqrt(_over(np.maximum(_over(squares, due) - means**2, 0), due).sum(axis=0))
+        added = means[1] - means[0]
+        is_clear = (due.min(axis=0) > 0) & (abs(added) > _SIGNIFICANT * chance)
+        return _over(added * is_clear, _by_row(books, rows, (ends - starts) / 2))
 
 
 class _Steady:

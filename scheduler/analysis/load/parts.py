@@ -5,36 +5,38 @@ from collections.abc import Sequence
 import numpy as np
 from msgspec.structs import replace
 
-from scheduler.analysis.load.books import SENT_LATE, Books, known
+from scheduler.analysis.load.books import FAILED, SENT_LATE, SUCCEEDED, Books, known
 from scheduler.analysis.load.curve import Finding
-from scheduler.analysis.load.pace import Pace
+from scheduler.analysis.load.pace import Flags, Pace
 from scheduler.analysis.load.strain import Strain
+from scheduler.model.arrays import Floats
 from scheduler.model.load_profile import Profile
 from scheduler.model.load_record import Part, Point
 from scheduler.model.load_result import LoadStep
 from scheduler.model.load_wording import load_in_words
 
 REFUSED = "credentials refused"
+_OUR_LIMIT = "this machine was the bottleneck"
+_REMARKS = ["", "fell behind", "worked off a backlog", "too short to tell"]
 
 
 class Measured:
-    """The full figures of those rows of some books that have begun, and of the first."""
+    """The full figures of those rows of some books that have begun, or else of the first."""
 
     def __init__(self, books: Books, pace: Pace) -> None:
         self.books, self._pace = books, pace
         self.rows: list[int] = np.flatnonzero((pace.seconds > 0) | (books.offered > 0)).tolist()
         self.within_thresholds = known(books.within_thresholds())
         self.evidence: dict[int, str] = {}  # that this machine was the bottleneck, by row
-        rows = self.rows or [0] * len(pace.seconds[:1])
-        self._breaches = dict(zip(rows, (why for _, why in books.judged(rows)), strict=True))
-        figures = np.array([pace.seconds, pace.rate, pace.throughput]).round(6).T.tolist()
+        rows, seconds = self.rows or [0] * len(pace.seconds[:1]), pace.seconds.round(3).tolist()
+        rate, throughput = _rounded(pace.rate), _rounded(pace.throughput)
         tokens = known(books.tokens_for_each() * pace.throughput, 3)
         self.steps = {
             row: replace(
                 step,
-                seconds=round(figures[row][0], 3),
-                rate=_rounded(figures[row][1]),
-                throughput=_rounded(figures[row][2]),
+                seconds=seconds[row],
+                rate=rate[row],
+                throughput=throughput[row],
                 output_tokens_per_second=tokens[row],
             )
             for row, step in zip(rows, books.steps(rows), strict=True)
@@ -50,32 +52,36 @@ class Measured:
     def name_settings(self, loads: Sequence[float]) -> None:
         self.steps = {row: replace(step, setting=loads[row]) for row, step in self.steps.items()}
 
-    def finding(self, row: int, load: float, has_backlog: bool = False) -> Finding:
-        step, pace = self.steps[row], self._pace
-        is_behind = bool(pace.is_behind[row])
-        is_sure = bool(pace.is_sure[row]) and (is_behind or not has_backlog)
-        return Finding(
-            point_of(step, load, is_sure),
-            step.valid,
-            self._breaches[row],
-            float(pace.shortfall[row]),
-            is_behind,
-            has_backlog,
-        )
+    def findings(self, loads: Sequence[float], backlogs: Sequence[bool] = ()) -> list[Finding]:
+        """Both are by row. `backlogs` says where a higher load had left one."""
+        found, pace = [], self._pace
+        for row, (_, breaches) in zip(self.rows, self.books.judged(self.rows), strict=True):
+            step, is_behind = self.steps[row], bool(pace.is_behind[row])
+            has_backlog = bool(backlogs) and backlogs[row]
+            is_sure = bool(pace.is_sure[row]) and (is_behind or not has_backlog)
+            found.append(
+                Finding(
+                    point=point_of(step, loads[row], is_sure),
+                    is_valid=step.valid,
+                    breaches=breaches,
+                    shortfall=float(pace.shortfall[row]),
+                    is_behind=is_behind,
+                    has_backlog=has_backlog,
+                    error=float(pace.error[row]),
+                )
+            )
+        return found
 
-    def part(self, row: int, title: str, is_steady: bool) -> Part:
-        step, pace, remark = self.steps[row], self._pace, ""
-        if not step.valid:
-            remark = REFUSED
-        elif step.client_bound:
-            remark = "this machine was the bottleneck"
-        elif pace.is_behind[row]:
-            remark = "fell behind"
-        elif pace.shortfall[row] < -0.05:
-            remark = "worked off a backlog"
-        elif is_steady and step.sent and not pace.is_sure[row]:
-            remark = "too short to tell"
-        return Part(title, step, self.within_thresholds[row], remark)
+    def parts(self, titles: Sequence[str], is_steady: Flags, going_on: bool) -> list[Part]:
+        pace, within, parts = self._pace, self.within_thresholds, []
+        is_unsure = is_steady & ~pace.is_sure & (self.books.offered > 0)
+        is_unsure[self.rows[-1:]] &= not going_on
+        kinds = np.select([pace.is_behind, pace.shortfall < -0.05, is_unsure], [1, 2, 3]).tolist()
+        for row in self.rows:
+            step = self.steps[row]
+            remark = _OUR_LIMIT if step.client_bound else _REMARKS[kinds[row]]
+            parts.append(Part(titles[row], step, within[row], remark if step.valid else REFUSED))
+        return parts
 
 
 def point_of(step: LoadStep, load: float, is_sure: bool) -> Point:
@@ -94,17 +100,21 @@ def point_of(step: LoadStep, load: float, is_sure: bool) -> Point:
 
 def endpoint_parts(books: Books, names: Sequence[str], whole: LoadStep) -> list[Part]:
     """Each has its share of the whole test's rates, so that they add up to them."""
-    rows = np.flatnonzero(books.offered).tolist()
-    within, tokens = known(books.within_thresholds()), known(books.tokens_for_each())
-    parts = []
+    rows, parts = np.flatnonzero(books.offered).tolist(), []
+    succeeded, failed = books.counts[[SUCCEEDED, FAILED]]
+    served = succeeded * whole.throughput / max(whole.succeeded, 1)
+    rate, throughput = (
+        _rounded((succeeded + failed) * whole.rate / max(whole.sent, 1)),
+        _rounded(served),
+    )
+    within, tokens = known(books.within_thresholds()), known(books.tokens_for_each() * served, 3)
     for row, step in zip(rows, books.steps(rows), strict=True):
-        throughput, each = whole.throughput * step.succeeded / max(whole.succeeded, 1), tokens[row]
         figures = replace(
             step,
             seconds=whole.seconds,
-            rate=_rounded(whole.rate * step.sent / max(whole.sent, 1)),
-            throughput=_rounded(throughput),
-            output_tokens_per_second=each and round(each * throughput, 3),
+            rate=rate[row],
+            throughput=throughput[row],
+            output_tokens_per_second=tokens[row],
         )
         parts.append(Part(names[row], figures, within[row], "" if step.valid else REFUSED))
     return parts
@@ -120,5 +130,6 @@ def stage_titles(profile: Profile) -> list[str]:
     return [*titles, "By the dial"]
 
 
-def _rounded(rate: float) -> float:
-    return round(rate, 3) if rate >= 0.1 else round(rate, 6)
+def _rounded(rates: Floats) -> list[float]:
+    rounded: list[float] = np.where(rates >= 0.1, rates.round(3), rates.round(6)).tolist()
+    return rounded

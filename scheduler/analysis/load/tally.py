@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from scheduler.analysis.load.books import FAILED, SUCCEEDED, Batch, Books
 from scheduler.analysis.load.checks import Thresholds
-from scheduler.analysis.load.curve import Finding, read_curve
+from scheduler.analysis.load.curve import Finding, points_of, read_curve
 from scheduler.analysis.load.distributions import distributions_of
 from scheduler.analysis.load.flow import Clock, Flow, Windows
 from scheduler.analysis.load.histograms import COARSE, FINE
@@ -53,7 +53,9 @@ class Tally:
         self, profile: Profile, endpoints: list[str], endpoint_of: NDArray[np.intp]
     ) -> None:
         self._profile, thresholds = profile, Thresholds(profile)
-        self._stages, self._titles = profile.as_stages(), stage_titles(profile)
+        stages, self._titles = profile.as_stages(), stage_titles(profile)
+        self._loads = [stage.load for stage in stages]
+        self._is_steady = np.array([stage.curve == "hold" for stage in stages] + [False])
         self._endpoints, self._endpoint_of = endpoints, np.asarray(endpoint_of, np.intp)
         rows = len(self._titles)
         self._by_stage = Books(rows, thresholds, COARSE if rows > _MANY_STAGES else FINE)
@@ -125,8 +127,8 @@ class Tally:
         stages = Measured(self._by_stage, pace)
         stages.weigh(self._strain, by_stage=True)
         if profile.sweep:
-            stages.name_settings([stage.load for stage in self._stages])
-            findings = [stages.finding(row, self._stages[row].load) for row in stages.rows]
+            stages.name_settings(self._loads)
+            findings = stages.findings(self._loads)
         else:
             whole.weigh(self._strain, by_stage=False)
             findings = self._findings_by_level(meter)
@@ -137,7 +139,7 @@ class Tally:
         source, row, breaches = whole, 0, together.judged([0])[0][1]
         if profile.sweep and stages.rows:
             chosen = reading.capacity or reading.knee
-            rows = [row for row in stages.rows if self._stages[row].load == chosen]
+            rows = [row for row in stages.rows if self._loads[row] == chosen]
             source, row = stages, (rows or stages.rows)[-1]
             breaches = [] if reading.capacity else list(findings[0].breaches)
         result = LoadResult(
@@ -152,8 +154,8 @@ class Tally:
             breaches=breaches,
         )
         detail = Detail(
-            curve=[each.point for each in findings if each.point.requests],
-            stages=[stages.part(n, self._titles[n], self._is_steady(n)) for n in stages.rows],
+            curve=points_of(findings, reading),
+            stages=stages.parts(self._titles, self._is_steady, heading.going_on),
             endpoints=endpoint_parts(self._by_endpoint, self._endpoints, whole.steps[0]),
             outcomes=outcomes_of(together.endings[0], self._examples),
             distributions=distributions_of(source.books, row),
@@ -179,19 +181,14 @@ class Tally:
         assert self._levels
         groups, stretches = self._levels.grouped(self._flow.usual)
         books = self._levels.books.merged([group.rows for group in groups])
-        points = Measured(books, meter.measure(books, stretches))
-        return [
-            points.finding(row, group.rounded_load(self._profile.is_open), group.has_backlog)
-            for row, group in enumerate(groups)
-        ]
-
-    def _is_steady(self, row: int) -> bool:
-        return row < len(self._stages) and self._stages[row].curve == "hold"
+        loads = [group.rounded_load(self._profile.is_open) for group in groups]
+        backlogs = [group.has_backlog for group in groups]
+        return Measured(books, meter.measure(books, stretches)).findings(loads, backlogs)
 
     def _first_evidence(self, stages: Measured) -> str | None:
         for row, evidence in stages.evidence.items():
             if self._profile.sweep:
-                load = load_in_words(self._stages[row].load, self._profile.is_open)
+                load = load_in_words(self._loads[row], self._profile.is_open)
                 return f"at {load}, {evidence}"
             return f"in stage {row + 1}, {evidence}"
         return None

@@ -145,36 +145,35 @@ class _Writer:
             self._say(f"Offered {self._load(only)}, it served {served}{at_p95}")
         else:
             self._say(f"It kept up with {self._load(only)}{at_p95}")
-        if only.is_valid and not only.point.is_sure and not self._circumstances.going_on:
+        if not (only.point.is_sure or self._circumstances.going_on or self._do_failures_lead()):
             what = "whether it keeps up" if self._is_open else "its throughput closely"
             self._say(f"The test was too short to tell {what}", "doubtful")
 
     def _of_curve(self) -> None:
         kept, beyond, within, broke, knee = self._reading
         if within and broke:
-            serving = "" if self._is_open else f", serving {rate_in_words(within.point.throughput)}"
-            limit = f"{self._load(within)}{serving}{_at_p95(within)}"
-            self._say(f"It keeps within the thresholds up to {limit}")
+            self._say(f"It keeps within the thresholds up to {self._limit(within)}")
             self._say(f"At {self._load(broke)}, {' and '.join(broke.breaches)}")
         if kept is None:
-            first = beyond[0]
-            lowest = f"the lowest load, {self._load(first)}"
-            self._say(
-                f"It did not keep up even with {lowest}: it served {self._figures(first)}", "bad"
-            )
+            lowest, served = f"the lowest load, {self._load(beyond[0])}", self._figures(beyond[0])
+            look: Look = "doubtful" if self._circumstances.bottleneck else "bad"
+            self._say(f"It did not keep up even with {lowest}: it served {served}", look)
         elif not beyond:
             self._of_no_limit(kept)
-        elif self._is_open:
-            self._of_highest_rate(kept, beyond)
         else:
-            self._say(f"It keeps up to {self._load(kept)}, serving {self._figures(kept)}")
-            last = beyond[-1]
-            self._say(
-                f"More slots do not pay: with {self._load(last)} it serves {self._figures(last)}"
-            )
+            if self._do_failures_lead():
+                self._say(f"Its throughput stops growing after {self._limit(kept)}")
+            elif not (broke and within is kept):
+                self._say(f"It keeps up to {self._limit(kept)}")
+            self._of_overload(kept, beyond)
         if knee and kept and knee != kept.point.load:
             self._say(f"Throughput levels off at the knee, {load_in_words(knee, self._is_open)}")
         self._of_unsure_loads()
+
+    def _limit(self, finding: Finding) -> str:
+        if self._is_open:
+            return self._load(finding) + _at_p95(finding)
+        return f"{self._load(finding)}, serving {self._figures(finding)}"
 
     def _of_no_limit(self, top: Finding) -> None:
         if not self._is_open:
@@ -188,32 +187,36 @@ class _Writer:
             if not (self._circumstances.going_on or self._reading.broke):
                 self._say("Offer more to find its limit")
 
-    def _of_highest_rate(self, kept: Finding, beyond: Sequence[Finding]) -> None:
-        if self._do_failures_lead():
-            self._say(f"Offered {self._load(kept)}, it served {self._figures(kept)}")
-        else:
-            self._say(f"It keeps up to {self._load(kept)}{_at_p95(kept)}")
+    def _of_overload(self, kept: Finding, beyond: Sequence[Finding]) -> None:
         rates, last = [each.point.throughput for each in beyond], beyond[-1]
-        if len(beyond) > 2 and median(rates[-3:]) >= 0.8 * median(rates[:3]) > 0:
+        only = "only " if rates[-1] < 0.8 * kept.point.throughput else ""
+        served = f"{only}{rate_in_words(rates[-1])}" if rates[-1] else "nothing"
+        if not self._is_open:
+            self._say(
+                f"More slots do not pay: with {self._load(last)} it serves {served}{_at_p95(last)}"
+            )
+        elif len(beyond) > 2 and median(rates[-3:]) >= 0.8 * median(rates[:3]) > 0:
             self._say(f"Offered more, it serves about {rate_in_words(median(rates))}")
         else:
-            only = "only " if 0 < rates[-1] < 0.8 * kept.point.throughput else ""
-            served = rate_in_words(rates[-1]) if rates[-1] else "nothing"
-            self._say(f"Offered {self._load(last)}, it serves {only}{served}")
+            self._say(f"Offered {self._load(last)}, it serves {served}")
+        if self._is_open and beyond[0].point.load > 1.5 * kept.point.load < 1.2 * rates[0]:
+            between = f"{amount(kept.point.load)} and {self._load(beyond[0])}"
+            self._say(f"Its limit lies between {between}, where no load was measured")
         if kept.has_backlog:
             self._say("A backlog from a higher load hid its latency there: ramp up to see it")
 
     def _of_unsure_loads(self) -> None:
-        if self._circumstances.going_on:
+        if self._circumstances.going_on or self._do_failures_lead():
             return
         kept, beyond = self._reading.kept, self._reading.beyond
         deciding = self._findings if self._result.steps else [kept] if kept else beyond[:1]
         unsure = [f for f in deciding if f.is_valid and not (f.point.is_sure or f.has_backlog)]
-        if 0 < len(unsure) <= 3:
-            loads = " and ".join(map(self._load, unsure))
-            self._say(f"The time at {loads} was too short to tell for sure", "doubtful")
+        if len(unsure) == 1:
+            self._say(
+                f"The time at {self._load(unsure[0])} was too short to tell closely", "doubtful"
+            )
         elif unsure:
-            self._say(f"{len(unsure)} steps were too short to tell for sure", "doubtful")
+            self._say(f"{len(unsure)} steps were too short to tell closely", "doubtful")
 
     def _of_tokens(self) -> None:
         result, parts = self._result, []
@@ -226,15 +229,19 @@ class _Writer:
             self._say(f"{step or ''}{', and '.join(parts)}")
 
     def _of_thresholds(self) -> None:
-        result, reading = self._result, self._reading
+        result, reading, checks = self._result, self._reading, self._detail.checks
         if result.breaches:
             where = " over the whole test" if reading.within else ""
             where = " from the first step" if result.steps else where
             self._say(f"Out of bounds{where}: {'; '.join(result.breaches)}", "bad")
             if not (self._do_failures_lead() or reading.within) and self._ended:
                 self._said.insert(0, self._said.pop())
-        elif not reading.broke and self._detail.checks:
-            self._say("Every threshold is met")
+        elif (
+            checks
+            and all(each.is_met for each in checks)
+            and not (reading.within and reading.broke)
+        ):
+            self._say(f"Every threshold is met{' over the whole test' * bool(reading.broke)}")
 
     def _of_circumstances(self) -> None:
         result, (going_on, stopped, ended_early, bottleneck) = self._result, self._circumstances

@@ -73,7 +73,9 @@ class Simulation:
                         self._turn(TURN, self._label[0], None)
                     pause = None
                 may_lengthen = lengthen and profile.sweep == "slots"
-                may_lengthen &= schedule.end - 2 * TURN < seconds and schedule.end < 3 * profile.duration
+                may_lengthen &= (
+                    schedule.end - 2 * TURN < seconds and schedule.end < 3 * profile.duration
+                )
                 if may_lengthen and self.tally.needs_longer(number):
                     schedule.lengthen(max(profile.duration / 10, 2 * TURN))
                 for piece in schedule.pieces(seconds, seconds + TURN):
@@ -141,7 +143,9 @@ class Simulation:
         due, stage, load = request
         cause = Cause.OK if status == 200 else Cause.STATUS
         self._open -= 1
-        self._ended.append((due, 0, self.now - due, nan, nan, -1, -1, 0, load, stage, status, cause))
+        self._ended.append(
+            (due, 0, self.now - due, nan, nan, -1, -1, 0, load, stage, status, cause)
+        )
         self.log += [self.now] * (status == 200)
         if not self.profile.is_open:
             self._at(self.now + self.profile.think_time, self._free_slot)
