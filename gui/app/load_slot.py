@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from PySide6.QtCore import QObject, Signal
 from PySide6.QtWidgets import QStackedWidget
 
 from gui.app.menus import OF_LOAD_TESTS, ON_THE_PLOTS
@@ -20,8 +20,12 @@ _EXPORTS = ("export", "export_all", "report")
 _OF_JOBS = ("select_all", "find", "undo", "redo", "edit_limits")
 
 
-class LoadSlot:
+class LoadSlot(QObject):
     """Makes the page when it is first wanted, since it brings in pyqtgraph."""
+
+    asked = Signal(str)
+    changed = Signal()
+    ended = Signal(str)
 
     def __init__(
         self,
@@ -29,12 +33,11 @@ class LoadSlot:
         messages: MessageBar,
         workspace: Workspace,
         preferences: Preferences,
-        do: Callable[[str], None],
-        refresh_frame: Callable[[], None],
     ) -> None:
+        super().__init__(pages)
         self.view: LoadView | None = None
         self._pages, self._messages, self._workspace = pages, messages, workspace
-        self._preferences, self._do, self._refresh_frame = preferences, do, refresh_frame
+        self._preferences = preferences
 
     @property
     def is_shown(self) -> bool:
@@ -58,9 +61,10 @@ class LoadSlot:
 
             self.view = LoadView(self._workspace.need_run, self._preferences)
             self.view.show_run(self._workspace.run)
-            self.view.asked.connect(self._do)
+            self.view.asked.connect(self.asked)
             self.view.said.connect(self._messages.show_answer)
-            self.view.changed.connect(self._refresh_frame)
+            self.view.changed.connect(self.changed)
+            self.view.ended.connect(self.ended)
             self._pages.addWidget(self.view)
         if not self.is_shown:
             self._pages.setCurrentWidget(self.view)

@@ -64,9 +64,7 @@ class MainWindow(QMainWindow):
         self.workspace = Workspace(
             self, preferences, self.show_run, self._another_workspace, self.batch
         )
-        self.load = LoadSlot(
-            self.pages, self.messages, self.workspace, preferences, self.do, self._refresh_frame
-        )
+        self.load = LoadSlot(self.pages, self.messages, self.workspace, preferences)
         self.commands = build_menus(self, self.do)
         self.welcome = Welcome(preferences, self.do)
         in_the_tray = [self.commands[command] for command in ("pause", "pause_10", "quit")]
@@ -91,6 +89,9 @@ class MainWindow(QMainWindow):
         fit_to_screen(self)
         restore_layout(preferences, "window", self.restoreGeometry)
         self.welcome.recent.chosen.connect(lambda path: spawn(self.workspace.open(path)))
+        self.load.asked.connect(self.do)
+        self.load.changed.connect(self._refresh_frame)
+        self.load.ended.connect(lambda verdict: self._notify("The load test has ended", verdict))
         self.show_run(None)
         self.pages.currentChanged.connect(self.refresh)
 
@@ -291,7 +292,9 @@ class MainWindow(QMainWindow):
             self.attached.setText("" if view.run.is_gone else _ATTACHED)
         if test := self.load.in_hand:
             fraction, verb = test.fraction_done, "Resume" if test.paused else "Pause"
-            text = f"Test {test.number}: {test.sent:,} sent · {test.failed:,} failed"
+            text = f"{fraction:.0%} of test {test.number}"
+            if not (test.paused or test.is_stopping):
+                text += f" · {ending(test.seconds_left, None)}"
             title = f"{'Paused' if test.paused else 'Testing'} {test.title[:80]} - Sluiceway"
         elif self.load.is_shown and not (view and view.run.snapshot.counts.total):
             text, verb = "", "Pause"
@@ -325,8 +328,12 @@ class MainWindow(QMainWindow):
                 self.messages.show_event(run.events[-1])
         if notice is not None and (news := (notice.headline, notice.offers)) != self._announced:
             is_news, self._announced = self._announced is not None, news
-            if is_news and notice.headline in _WORTH_NOTIFYING and self.preferences.notify:
-                self.desktop.notify(_WORTH_NOTIFYING[notice.headline], notice.text)
+            if is_news and notice.headline in _WORTH_NOTIFYING:
+                self._notify(_WORTH_NOTIFYING[notice.headline], notice.text)
+
+    def _notify(self, title: str, text: str) -> None:
+        if self.preferences.notify:
+            self.desktop.notify(title, text)
 
     def _make_view(self, run: OpenRun) -> RunView:
         view = self._consoles.make(run)

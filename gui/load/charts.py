@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from PySide6.QtCore import QEvent, QPoint, QPointF, Qt
-from PySide6.QtGui import QContextMenuEvent, QFontMetrics, QHelpEvent
+from PySide6.QtGui import QContextMenuEvent, QFontMetrics, QHelpEvent, QResizeEvent
 from PySide6.QtWidgets import QApplication, QFrame, QGridLayout, QMenu, QToolTip, QWidget
 
 from gui.common.graphs import Legend, make_plot, pen, pg, style_plot
@@ -17,6 +17,7 @@ from gui.common.widgets import column, label, scaled_font, tip
 from gui.load.scales import Scale
 
 _BETWEEN_CHARTS = 0.008  # Each is painted in a turn of its own, and work goes on between.
+_ROOM_FOR_THREE = 900  # pixels
 _NEAR = 40  # pixels from a point, within which its figures are shown
 
 
@@ -67,7 +68,7 @@ class Chart(QFrame):
         self._plot.setAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents)
         self.setProperty("role", "card")
         self.setLayout(column(self._legend, (self._plot, 1), self._across, margin=6, spacing=1))
-        self.setMinimumHeight(8 * self.fontMetrics().height())
+        self.setMinimumHeight(11 * self.fontMetrics().height())
 
     def draw(self, drawing: Drawing) -> None:
         self.drawing, plot = drawing, self._plot
@@ -183,13 +184,21 @@ class Charts(QWidget):
             chart.hide()
         self._redraw()
 
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        if (event.oldSize().width() < _ROOM_FOR_THREE) != (self.width() < _ROOM_FOR_THREE):
+            self._redraw()
+
+    @property
+    def _columns(self) -> int:
+        return 3 if len(self._drawings) in (3, 5, 6) and self.width() >= _ROOM_FOR_THREE else 2
+
     def _redraw(self) -> None:
         if self._drawings:
             self._drawer.start()
 
     async def _draw(self) -> None:
         drawings = self._drawings
-        columns = 3 if len(drawings) in (3, 5, 6) else 2
+        columns = self._columns
         for number, drawing in enumerate(drawings):
             await asyncio.sleep(_BETWEEN_CHARTS)
             if drawings is not self._drawings:

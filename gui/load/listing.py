@@ -118,9 +118,11 @@ class _Card(QStyledItemDelegate):
         line = listing.fontMetrics().height()
 
         def write(text: str, font: QFont, colour: str, place: QRect) -> None:
+            # A title ends with its load, which is what tells tests of one target apart.
+            cut = Qt.TextElideMode.ElideMiddle if font is bold else Qt.TextElideMode.ElideRight
             painter.setFont(font)
             painter.setPen(theme[colour])
-            fitted = QFontMetrics(font).elidedText(text, Qt.TextElideMode.ElideRight, place.width())
+            fitted = QFontMetrics(font).elidedText(text, cut, place.width())
             painter.drawText(place, Qt.AlignmentFlag.AlignTop, fitted)
 
         mark, colour = ("●", "blue") if test.going_on else _MARKS[test.verdict.look]

@@ -58,10 +58,11 @@ class Records:
         self._fetcher.close()
 
     def _state(self) -> object:
+        """It changes when a test begins, ends or is renamed."""
         if self.run is None:
             return None
-        test = self.going_on
-        return self.run.snapshot.load_results, test and test.number, self.run.event_count
+        now, test = self.run.snapshot, self.going_on
+        return now.load_results, test and test.number, None if test else now.series_version
 
     async def _fetch(self) -> None:
         if (run := self.run) is None:

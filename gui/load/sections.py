@@ -135,7 +135,7 @@ class SetUp(Section):
     def __init__(self) -> None:
         super().__init__()
         self.table, self.notes = TableCard(), TextView("Notes")
-        self.table.cells.horizontalHeader().setFixedHeight(0)
+        self.table.cells.horizontalHeader().hide()
         self.lay_out(self.table, (self.notes, 1))
 
     def show_record(self, record: LoadRecord) -> None:

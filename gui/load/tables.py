@@ -123,7 +123,10 @@ class Cells(QTableWidget):
         if self._most_rows is not None:
             rows = sum(map(self.rowHeight, range(min(self.rowCount(), self._most_rows))))
             bar = self.horizontalScrollBar().sizeHint().height() if sum(widths) > room else 0
-            self.setFixedHeight(self.horizontalHeader().sizeHint().height() + rows + bar + 2)
+            head = self.horizontalHeader()
+            self.setFixedHeight(
+                (0 if head.isHidden() else head.sizeHint().height()) + rows + bar + 2
+            )
 
 
 class TableCard(QFrame):

@@ -41,6 +41,7 @@ class LoadView(QWidget):
     asked = Signal(str)  # a command of the window
     said = Signal(str)
     changed = Signal()
+    ended = Signal(str)  # the verdict of a test that was begun here
 
     def __init__(
         self, need_run: Callable[[str], Awaitable[OpenRun]], preferences: Preferences
@@ -50,7 +51,7 @@ class LoadView(QWidget):
         self.records, self._need_run = Records(None, self._show), need_run
         self._starting: LoadTest | None = None
         self._applied: int | None = None  # the test whose limit was applied last
-        self._preferences, self.form = preferences, LoadForm(need_run)
+        self._preferences, self.form = preferences, LoadForm(need_run, preferences)
         self.set_up = SetUpPage(self.form, self.start_test, self._show_the_latest)
         self.result = ResultPage(self.asked.emit, lambda: spawn(self._apply_limit()))
         self.comparison = ComparisonPage(self.asked.emit)
@@ -71,6 +72,7 @@ class LoadView(QWidget):
         self._side.setFixedWidth(self.fontMetrics().horizontalAdvance("x") * 33)
         self.setLayout(row(self._side, (column(self.banner, (self.pages, 1)), 1), margin=8))
         self.banner.asked.connect(self.asked)
+        self.form.said.connect(self.said)
         self.listing.chose.connect(lambda: self.records.choose(self.listing.chosen))
         self.result.tabs.changed.connect(self.refresh)
         self._show()
@@ -98,6 +100,7 @@ class LoadView(QWidget):
         return conditions.get(command, is_there)
 
     def show_run(self, run: OpenRun | None) -> None:
+        self.form.show_run(run)
         self.records.close()
         self.records, self._applied, self.result.record = Records(run, self._show), None, None
         self.result.show_plots(None)
@@ -195,7 +198,9 @@ class LoadView(QWidget):
             receipt = await run.apply(commands.StartLoadTest(agreed, keys))
             self._say(" ".join(receipt.notes))
             self.refresh()
-            return await run.query(queries.FinishedLoadTest())
+            record = await run.query(queries.FinishedLoadTest())
+            self.ended.emit(str(record.verdict))
+            return record
         except RunGone:
             return None
         except InputError as error:
