@@ -35,7 +35,11 @@ async def add_asking(
 
 
 async def reading_asking(
-    parent: QWidget, run: OpenRun, options: ReadOptions, read: Callable[[ReadOptions], Awaitable[T]]
+    parent: QWidget,
+    run: OpenRun,
+    options: ReadOptions,
+    read: Callable[[ReadOptions], Awaitable[T]],
+    verb: str = "Add",
 ) -> T:
     """It tries again whenever the operator gives what was lacking, and otherwise raises."""
     while True:
@@ -53,7 +57,7 @@ async def reading_asking(
             if not await ask_for_keys(parent, run, error.names, recipe):
                 raise
         except BadRows as error:
-            title, skip = counted(error.count, "bad row"), f"Add the other {error.good:,}"
+            title, skip = counted(error.count, "bad row"), f"{verb} the other {error.good:,}"
             if not error.good or await ask(parent, title, str(error), [skip, "Cancel"]) != skip:
                 raise
             options = replace(options, skip_bad_rows=True)

@@ -48,8 +48,10 @@ class DataStep(QWidget):
     changed = Signal()
     counted = Signal()
 
-    def __init__(self) -> None:
+    def __init__(self, title: str = "1  Your data", *, is_optional: bool = False) -> None:
+        """Optional data is a file or nothing: it cannot be pasted."""
         super().__init__()
+        self._is_optional, self._is_read = is_optional, asyncio.Event()
         self.table: RowTable | None = None
         self.is_reading = False
         self.folder = ""  # where the file dialog opens
@@ -60,7 +62,7 @@ class DataStep(QWidget):
         self._preferred: str | None = None
         self._header_of = Recipe()  # whose columns find the header
         self._looking, self._pause = Fetcher(self._read), 0.0
-        self._lay_out()
+        self._lay_out(title)
         self.pasted.textChanged.connect(lambda: self._read_again(_TYPING_PAUSE))
         self.reading.changed.connect(self._read_again)
         self.reading.filled.connect(self.changed)
@@ -117,6 +119,12 @@ class DataStep(QWidget):
             self._read_again(header_of=self._header_of)
         return has_changed
 
+    async def settled(self) -> None:
+        """Returns once the input has been looked at."""
+        while self.is_reading:
+            self._is_read.clear()
+            await self._is_read.wait()
+
     def stop(self) -> None:
         self._looking.close()
         if self.table is not None:
@@ -127,7 +135,7 @@ class DataStep(QWidget):
         sheet = self._look.options.sheet
         return None if self._look.sheets == [sheet] else sheet
 
-    def _lay_out(self) -> None:
+    def _lay_out(self, title: str) -> None:
         self.summary, self.trouble = Elided(), label(wrap=True)
         self.summary.setAccessibleName("Your data")
         self.choose = chip("Choose a file…", lambda: spawn(self._browse()), checkable=False)
@@ -139,7 +147,7 @@ class DataStep(QWidget):
         self.pasted.setLineWrapMode(self.pasted.LineWrapMode.NoWrap)
         self._pasting, self.reading = Entry(self.pasted), ReadingForm()
         self.trouble.setSizePolicy(self._pasting.help.sizePolicy())
-        heading = row(label("1  Your data", "strong"), None, self.choose, self.more, spacing=6)
+        heading = row(label(title, "strong"), None, self.choose, self.more, spacing=6)
         about = row((self.summary, 1), self.sheet)
         self.setLayout(column(heading, self._pasting, about, self.trouble, self.reading, spacing=4))
 
@@ -159,7 +167,8 @@ class DataStep(QWidget):
 
     def _list_more(self, menu: QMenu) -> None:
         menu.addAction("Read it again", self._read_again).setEnabled(bool(self._given))
-        menu.addAction("Paste text instead", self._paste).setEnabled(bool(self._given))
+        instead = "Use no data" if self._is_optional else "Paste text instead"
+        menu.addAction(instead, self._paste).setEnabled(bool(self._given))
         is_open = self.reading.is_asked_for
         choice = add_choice(
             menu, "Format and encoding", is_open, lambda: self._ask_for(not is_open)
@@ -195,6 +204,7 @@ class DataStep(QWidget):
         self.table = table = RowTable(inputs[0], look) if look.columns else None
         self._show()
         self.changed.emit()
+        self._is_read.set()
         if before is not None:
             before.close()
         if table is not None:
@@ -203,7 +213,7 @@ class DataStep(QWidget):
 
     def _show(self) -> None:
         look, is_a_file = self._look, any(origin.path for origin in self._given)
-        self._pasting.setVisible(not self._given)
+        self._pasting.setVisible(not (self._given or self._is_optional))
         self.choose.setText("Another file…" if is_a_file else "Choose a file…")
         self.summary.setText(printable(text := self._in_words()))
         self.summary.setToolTip(tip("\n".join([text, *(str(o.path or "") for o in self._given)])))

@@ -41,7 +41,6 @@ class NewBatch(BatchPage):
         self._offered: list[Input] = []
         self._told: object = None  # what the editor knows of the table
         self._sheets_asked: list[object] = []
-        self._is_read = asyncio.Event()
         self._move: Callable[[], Awaitable[None]] | None = None  # to the other run
         self._has_data, self._pressed = True, ""
 
@@ -165,7 +164,6 @@ class NewBatch(BatchPage):
         self._tell_the_editor()
         columns = table.columns if table and not table.holds_requests else []
         self.recipes.offer_one_for(columns)
-        self._is_read.set()
         self.refresh()
 
     def _take_count(self) -> None:
@@ -188,9 +186,7 @@ class NewBatch(BatchPage):
 
     async def _settled(self) -> None:
         seen = self.recipes.filled_in
-        while self.data.is_reading:
-            self._is_read.clear()
-            await self._is_read.wait()
+        await self.data.settled()
         await super()._settled()
         if self.recipes.filled_in not in (None, seen):
             raise InputError("a saved recipe has just been filled in: look it over first")

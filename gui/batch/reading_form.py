@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QLineEdit, QWidget
 
 from gui.common.async_dialogs import pick_files, spawn
 from gui.common.entries import Entry, EntryError, entries
-from gui.common.widgets import button, choice, line, row, text_area
+from gui.common.widgets import button, choice, choose, line, row, text_area
 from scheduler.formats.detect import TITLES
 from scheduler.formats.text import ENCODINGS
 from scheduler.model.inputs import ReadOptions
@@ -58,6 +58,15 @@ class ReadingForm(QWidget):
         for box in (self.format, self.encoding):
             with QSignalBlocker(box):
                 box.setCurrentIndex(0)
+
+    def show_options(self, options: ReadOptions) -> None:
+        choose(self.format, options.format)
+        if options.encoding and self.encoding.findData(options.encoding) < 0:
+            self.encoding.addItem(options.encoding, options.encoding)
+        choose(self.encoding, options.encoding)
+        self.environment.setText(str(options.environment or ""))
+        self.data.setText(str(options.data or ""))
+        self.variables.setPlainText("\n".join(map("=".join, options.variables.items())))
 
     def basics(self) -> ReadOptions:
         """Those that cannot be wrong."""

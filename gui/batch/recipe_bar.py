@@ -1,4 +1,4 @@
-"""The top of a batch's page: the recipe in use, and the ways to open, save and delete one."""
+"""The recipe in use, and the ways to open, save and delete one."""
 
 import asyncio
 from collections.abc import Callable, Coroutine
@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QMenu, QWidget
 
-from gui.batch.forms.editor import RecipeEditor
+from gui.batch.forms.kind_forms import KindForms
 from gui.batch.recipe_memory import name_for, remember, with_schemes
 from gui.batch.repeats import method_of
 from gui.common.async_dialogs import FormDialog, ask, pick_files, sentence, shown, spawn
@@ -37,7 +37,7 @@ class RecipeBar(QWidget):
     save_asked = Signal()
     file_asked = Signal()
 
-    def __init__(self, editor: RecipeEditor, preferences: Preferences) -> None:
+    def __init__(self, editor: KindForms, preferences: Preferences) -> None:
         super().__init__()
         self.name = ""
         self.is_edited = False  # since it was loaded or saved
@@ -91,15 +91,10 @@ class RecipeBar(QWidget):
         """One from elsewhere does not reach the form, which calls servers, until it is allowed."""
         saved = await asyncio.to_thread(read_recipe, path)
         is_own = await asyncio.to_thread(shelf.is_saved, path)
-        lost = "It replaces what you have typed." if self.is_edited else ""
-        if not is_own or lost:
-            does = [] if is_own else [*what_it_does(saved), "\nUse it only if you trust the file."]
-            title, answers = f"Use the recipe {path.name}?", ["Cancel", "Use it"]
-            text = "\n".join([*does, lost]).strip()
-            if await ask(self, title, text, answers, escape=0) == "Cancel":
-                return
-        self._use(saved, saved.name or path.stem)
-        self._is_chosen = True
+        deeds = [] if is_own else what_it_does(saved)
+        if await agrees_to_use(self, f"the recipe {path.name}", deeds, replaces=self.is_edited):
+            self._use(saved, saved.name or path.stem)
+            self._is_chosen = True
 
     async def _offer_one_for(self, columns: list[str]) -> None:
         """The user's latest recipe that fits fills an untouched form, or else is offered.
@@ -112,7 +107,7 @@ class RecipeBar(QWidget):
         if self._is_chosen:
             return
         if saved is not None and not self.is_edited and _only_asks(saved.recipe):
-            limits = self._editor.limits.within_the_runs(saved.limits)
+            limits = self._editor.within_the_runs(saved.limits)
             self._use(replace(saved, limits=limits), saved.name)
             self.filled_in = saved
             self._show("Filled in from your saved recipe.", "Start blank", self._decline)
@@ -247,6 +242,14 @@ class RecipeBar(QWidget):
             if name == self.name:
                 self.name, self.is_edited, self.filled_in = "", True, None
             self._show(f"Deleted “{name}”.")
+
+
+async def agrees_to_use(parent: QWidget, file: str, deeds: list[str], *, replaces: bool) -> bool:
+    """It asks only if the file does something, or `replaces` what was typed."""
+    lines = [*deeds, "\nUse it only if you trust the file."] if deeds else []
+    lines += ["It replaces what you have typed."] if replaces else []
+    title, answers = f"Use {file}?", ["Cancel", "Use it"]
+    return not lines or await ask(parent, title, "\n".join(lines), answers, escape=0) == "Use it"
 
 
 class _Naming(FormDialog):

@@ -3,17 +3,18 @@
 import os
 import re
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from PySide6.QtWidgets import QCheckBox, QLineEdit, QPlainTextEdit, QSpinBox, QWidget
 
-from gui.common.async_dialogs import pick_files, pick_folder, spawn
-from gui.common.entries import Entry, blamed_on
+from gui.common.async_dialogs import pick_files, pick_folder, sentence, spawn
+from gui.common.entries import Entry, EntryError, blamed_on, bound_in_words
 from gui.common.settings_fields import parse_field, show_field
-from gui.common.settings_pages import Field
+from gui.common.settings_pages import FIELDS, Field
 from gui.common.widgets import button, choice, choose, label, line, row, text_area
 from scheduler.model.key_names import TYPED_KEY, UNKNOWN_KEY
-from scheduler.model.settings import DEFAULT_SLOTS, LIMIT_FIELDS
+from scheduler.model.settings import DEFAULT_SLOTS, LIMIT_FIELDS, SettingError
 from scheduler.providers.presets import provider_presets
 
 _HIDDEN = "[hidden: "
@@ -26,6 +27,11 @@ _CHOICES = {
         "larger": "The prompt or the longest answer allowed, whichever is larger",
         "produced": "Only the tokens that were really used",
     },
+}
+# Causes that speak in the words of a settings file.
+_CAUSES = {
+    "a burst needs a rate to spread": "there is no rate to spread. Enter one, or turn this off",
+    "a key needs a client_cert": "choose the client certificate that it belongs to",
 }
 
 
@@ -52,6 +58,33 @@ def editor_for(field: Field, *, is_lane: bool) -> Editor:
     kind = {"switch": _Choice, "choice": _Choice, "spread": _Spread}.get(field.kind, _Text)
     made: Editor = kind(field, f"{field.help} Default:\N{NO-BREAK SPACE}{default}.")
     return made
+
+
+def values_in(editors: Mapping[str, Editor]) -> dict[str, Any]:
+    """As settings. It flags every bad entry, and raises EntryError for the first."""
+    found: dict[str, Any] = {}
+    errors = []
+    for name, editor in editors.items():
+        table, _, key = name.rpartition(".")
+        try:
+            if (value := editor.value()) is not None:
+                (found.setdefault(table, {}) if table else found)[key] = value
+        except EntryError as error:
+            error.entry.flag(sentence(error.cause))
+            errors.append(error)
+    if errors:
+        raise errors[0]
+    return found
+
+
+def at_its_field(editors: Mapping[str, Editor], error: SettingError, path: str) -> ValueError:
+    name = path.partition("[")[0]
+    if name not in editors:
+        return error
+    cause = _CAUSES.get(error.cause, error.cause)
+    if FIELDS[name].kind in ("dollars", "percent", "bytes"):
+        cause = bound_in_words(cause, partial(show_field, name))
+    return EntryError(editors[name].widget, cause)
 
 
 async def browse_for_handler(edit: QLineEdit) -> None:

@@ -1,21 +1,19 @@
 """Every setting of a lane or of the run, with presets and saved profiles."""
 
 from collections.abc import Awaitable, Callable
-from functools import partial
 from typing import Any
 
 import msgspec
 from PySide6.QtWidgets import QTabWidget, QWidget
 
 from gui.common.async_dialogs import FormDialog, pick_files, sentence, spawn
-from gui.common.entries import Entry, EntryError, bound_in_words, entries, line_up
+from gui.common.entries import Entry, EntryError, entries, line_up
 from gui.common.fitting import Scrolling
 from gui.common.open_run import OpenRun
 from gui.common.preferences import Preferences
-from gui.common.settings_fields import show_field
-from gui.common.settings_pages import FIELDS, PAGES
+from gui.common.settings_pages import PAGES
 from gui.common.widgets import button, choice, column, holding, line, say
-from gui.settings.editors import Editor, editor_for
+from gui.settings.editors import Editor, at_its_field, editor_for, values_in
 from scheduler.api.commands import ChangeSettings
 from scheduler.api.queries import WithoutKeys
 from scheduler.config import files
@@ -26,11 +24,6 @@ from scheduler.model.settings import EVERY_LANE, SettingError, Settings, lane_se
 from scheduler.model.wording import counted
 
 _NAME_HELP = "A host such as api.example.com, a name of your own, or * for every lane."
-# Causes that speak in the words of a settings file.
-_CAUSES = {
-    "a burst needs a rate to spread": "there is no rate to spread. Enter one, or turn this off",
-    "a key needs a client_cert": "choose the client certificate that it belongs to",
-}
 
 
 class LaneSettingsDialog(FormDialog):
@@ -81,20 +74,7 @@ class LaneSettingsDialog(FormDialog):
             self.editors.get(focus or "", self.editors["slots"]).entry.reveal()
 
     def fields(self) -> dict[str, Any]:
-        """What the pages hold. It flags every bad entry, and raises EntryError for the first."""
-        found: dict[str, Any] = {}
-        errors = []
-        for name, editor in self.editors.items():
-            table, _, key = name.rpartition(".")
-            try:
-                if (value := editor.value()) is not None:
-                    (found.setdefault(table, {}) if table else found)[key] = value
-            except EntryError as error:
-                error.entry.flag(sentence(error.cause))
-                errors.append(error)
-        if errors:
-            raise errors[0]
-        return found
+        return values_in(self.editors)
 
     async def apply(self) -> None:
         lane = self._lane_name() if self._is_lane else None
@@ -125,13 +105,7 @@ class LaneSettingsDialog(FormDialog):
 
     def _at_its_field(self, error: SettingError) -> ValueError:
         path = error.path.removeprefix(f"lanes.{self.name.text().strip()}.")
-        name = path.partition("[")[0]
-        if name not in self.editors:
-            return error
-        cause = _CAUSES.get(error.cause, error.cause)
-        if FIELDS[name].kind in ("dollars", "percent", "bytes"):
-            cause = bound_in_words(cause, partial(show_field, name))
-        return EntryError(self.editors[name].widget, cause)
+        return at_its_field(self.editors, error, path)
 
     def _lane_name(self) -> str:
         if not self.name.text().strip():

@@ -13,10 +13,10 @@ from gui.common.colouring import qt_length
 from gui.common.entries import EntryError
 from gui.common.theme import theme
 from gui.common.widgets import TextArea, code_font
+from scheduler.formats.generated import is_generated
 from scheduler.formats.patterns import PLACEHOLDER, Blank, pattern_of
 from scheduler.formats.template import column_key
 
-_BUILT_IN = ("$uuid", "$seq")
 _MOST_MARKED = 200  # in one line
 _MOST_NAMED = 8
 _MOST_WRAPPED = 4  # lines, to which a one-line field grows
@@ -26,7 +26,7 @@ _FRAME = 8  # pixels of border and padding, as in the style sheet
 def blank_for(column: str) -> str | None:
     """None if the name has a character that would end the blank, is too long, or is built in."""
     blank = f"{{{{{' '.join(column.split())}}}}}"
-    is_usable = list(_columns_in(blank)) == [blank[2:-2]] and blank[2:-2] not in _BUILT_IN
+    is_usable = list(_columns_in(blank)) == [blank[2:-2]] and not is_generated(blank[2:-2])
     return blank if is_usable else None
 
 
@@ -39,8 +39,9 @@ class Blanks(QObject):
 
     changed = Signal()
 
-    def __init__(self) -> None:
+    def __init__(self, *, awaits_data: bool = True) -> None:
         super().__init__()
+        self._awaits_data = awaits_data
         self.columns: list[str] = []
         self.last: TemplateText | None = None
         self._keys: set[str] = set()
@@ -51,10 +52,13 @@ class Blanks(QObject):
             self.changed.emit()
 
     def lacks(self, column: str) -> bool:
-        """Nothing is lacking until there is data."""
-        return bool(self._keys) and column not in _BUILT_IN and column_key(column) not in self._keys
+        """Nothing is lacking while data is awaited."""
+        is_known = bool(self._keys) or not self._awaits_data
+        return is_known and not is_generated(column) and column_key(column) not in self._keys
 
     def describe_missing(self, column: str) -> str:
+        if not self.columns:
+            return f"{{{{{column[:60]}}}}} needs a table with that column: choose one under Data"
         lead = f"your data has no column {column[:60]!r}"
         if close := get_close_matches(column[:60], self.columns[:200], 1):
             return f"{lead}. Did you mean {close[0][:60]!r}?"

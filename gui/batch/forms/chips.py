@@ -58,10 +58,17 @@ class KindChips(_Wrapping):
     def __init__(self, titles: Mapping[str, str]) -> None:
         super().__init__()
         self.chips = {k: chip(title, partial(self.chosen.emit, k)) for k, title in titles.items()}
-        group = QButtonGroup(self)
+        self._group = QButtonGroup(self)
         for each in self.chips.values():
             each.setParent(self)
-            group.addButton(each)
+            self._group.addButton(each)
+
+    def show_chosen(self, kind: str) -> None:
+        """With one that it does not have, none is on."""
+        self._group.setExclusive(False)
+        for name, each in self.chips.items():
+            each.setChecked(name == kind)
+        self._group.setExclusive(True)
 
     def offer(self, kind: str, is_offered: bool) -> None:
         self.chips[kind].setVisible(is_offered)

@@ -2,20 +2,27 @@
 
 import asyncio
 from collections.abc import Callable
+from typing import Protocol, TypeVar
 
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QComboBox, QCompleter
 
 from gui.common.async_dialogs import sentence, spawn
 from gui.common.entries import Entry, EntryError
-from gui.common.open_run import OpenRun
 from gui.common.widgets import line
-from scheduler.api.control import RunGone
+from scheduler.api.control import Query, RunGone
 from scheduler.api.queries import Models
 from scheduler.model.errors import MissingSecrets
 
+T = TypeVar("T")
 _HINT = "Type its name, or pick from the list"
 _LONGEST_NOTE = 200
+
+
+class Asker(Protocol):
+    """A run, as far as a form needs one."""
+
+    async def query(self, query: Query[T]) -> T: ...
 
 
 class ModelBox(QComboBox):
@@ -23,7 +30,7 @@ class ModelBox(QComboBox):
 
     troubled = Signal()  # `trouble` is another. The page has more room for it than the form.
 
-    def __init__(self, run: OpenRun, question: Callable[[], Models]) -> None:
+    def __init__(self, run: Asker, question: Callable[[], Models]) -> None:
         """`question` raises EntryError while the server is not known."""
         super().__init__()
         self._run, self._question = run, question

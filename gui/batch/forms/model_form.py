@@ -16,11 +16,10 @@ from gui.batch.forms.base import (
     rare_fields,
 )
 from gui.batch.forms.blanks import Blanks, TemplateText
-from gui.batch.forms.model_box import ModelBox
+from gui.batch.forms.model_box import Asker, ModelBox
 from gui.batch.forms.request_form import plain_headers
 from gui.batch.forms.server_fields import AtHand, Server, ServerFields, is_same_origin, lane_at
 from gui.common.entries import Entry, EntryError, blamed_on
-from gui.common.open_run import OpenRun
 from gui.common.widgets import column, line, text_area
 from scheduler.api.queries import Models
 from scheduler.model.inputs import ModelCall, Recipe, SavedRecipe
@@ -35,9 +34,11 @@ class ModelForm(RecipeForm):
 
     shows = ("provider", "base_url", "headers")
 
-    def __init__(self, run: OpenRun, blanks: Blanks, at_hand: AtHand) -> None:
+    def __init__(
+        self, run: Asker, blanks: Blanks, at_hand: AtHand, *, streams: bool = False
+    ) -> None:
         super().__init__()
-        self._at_hand = at_hand
+        self._at_hand, self._streams = at_hand, streams
         self._shows_everything = self._list_was_open = False
         self.server, self.model = ServerFields(at_hand), ModelBox(run, self._question)
         self.main = self.prompt = TemplateText("Prompt", blanks, _PROMPT_HINT, 4, code=False)
@@ -52,6 +53,7 @@ class ModelForm(RecipeForm):
         self.picture.setToolTip("A column that names a file beside your data.")
         self.headers = text_area("Headers", "Name: value", lines=1)
         self.stream = QCheckBox("Stream: show each answer as it arrives")
+        self.stream.setChecked(streams)
         self.in_prompt = QCheckBox("Ask for the columns in the prompt only")
         self.in_prompt.setToolTip("For a server that refuses a JSON schema.")
         self._rows = fields(
@@ -99,7 +101,7 @@ class ModelForm(RecipeForm):
         self.cap.setValue(min(call.max_tokens, self.cap.maximum()))
         self.temperature.setText("" if call.temperature is None else f"{call.temperature:.12g}")
         self.picture.show_column(call.picture)
-        self.stream.setChecked(call.stream)
+        self.stream.setChecked(call.stream if saved.recipe.model else self._streams)
         self.in_prompt.setChecked(not call.structured)
         self._show_address()
 

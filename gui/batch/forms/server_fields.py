@@ -71,6 +71,7 @@ class ServerFields(QObject):
         self._key_entry, self.address_entry = Entry(self.key), Entry(self.address)
         self._wants_another_key = False
         self._stated = ("", "")  # a recipe's reference to a key, and the address that it is for
+        self._suggested = ("", "", "")  # the provider, its address, and no key
         self.kept = Elided("", "faint")
         self.key_row = row((self._key_entry, 7), self.found, (self.kept, 3), spacing=6)
         self.provider.currentIndexChanged.connect(self._show_provider)
@@ -88,6 +89,11 @@ class ServerFields(QObject):
         own = self.chosen.base_url or ""
         return not own.startswith("https://") or self.address.text().strip() != own
 
+    @property
+    def is_untouched(self) -> bool:
+        """Since a provider was last suggested."""
+        return self._suggested == (self.chosen.name, self.address.text(), self.key.text())
+
     def suggest(self) -> None:
         """The provider that the run uses already, or else one whose key is at hand."""
         offered = [each for each in provider_presets().values() if each.style]
@@ -95,6 +101,7 @@ class ServerFields(QObject):
         with_key = [each for each in offered if each.key_name in self._at_hand.keys]
         choose(self.provider, [*in_use, *with_key, *offered][0].name)
         self._show_provider()
+        self._suggested = (self.chosen.name, self.address.text(), "")
 
     def show_server(self, name: str, settings: Mapping[str, Any]) -> dict[str, str]:
         """Gives the headers other than the key's. A key that was typed stays with its address."""
