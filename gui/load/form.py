@@ -1,260 +1,254 @@
-"""The target and the profile of a load test, with the profile drawn as a curve."""
+"""The set-up of a load test: what to send on one side, and how much on the other."""
 
-from collections.abc import Awaitable, Callable
+import asyncio
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
 
-import msgspec
-import numpy as np
-from PySide6.QtCore import Signal
-from PySide6.QtWidgets import QCheckBox, QComboBox, QLabel, QLineEdit, QWidget
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtGui import QKeyEvent, QShowEvent
+from PySide6.QtWidgets import QMenu, QSplitter, QWidget
 
-from gui.common.async_dialogs import pick_files, sentence, spawn
-from gui.common.entries import Entry, EntryError, bound_in_words, entries
-from gui.common.fitting import leave_the_wheel_to_scroll
-from gui.common.graphs import Legend, make_plot, pen, pg, style_plot
-from gui.common.open_run import OpenRun
-from gui.common.theme import theme
-from gui.common.widgets import (
-    button,
-    choice,
-    choose,
-    column,
-    holding,
-    label,
-    line,
-    row,
-    say,
-    text_area,
+from gui.batch.adding import reading_asking
+from gui.batch.forms.kinds import MODEL
+from gui.batch.forms.request_form import RequestForm
+from gui.common.async_dialogs import sentence, spawn
+from gui.common.colouring import Kind
+from gui.common.entries import Entry, EntryError
+from gui.common.open_run import Fetcher, OpenRun
+from gui.common.preferences import Preferences
+from gui.common.text_view import Passage
+from gui.common.widgets import column, label, line, menu_button, row, text_area
+from gui.load.set_up.load_side import LoadSide
+from gui.load.set_up.options import Options
+from gui.load.set_up.profile_files import (
+    chosen_profile,
+    has_target,
+    is_a_profile,
+    opened,
+    save_profile,
 )
-from scheduler.config.files import read_profile, save_profile
+from gui.load.set_up.sample import SamplePane, first_request
+from gui.load.set_up.target_editor import RunOnDemand
+from gui.load.set_up.target_side import Target, TargetSide
+from scheduler.api.control import RunGone
+from scheduler.api.queries import TryLoadRequest
+from scheduler.formats.recipe_files import is_recipe_file
 from scheduler.model.errors import InputError
-from scheduler.model.load_profile import PARSERS, SHAPES, Profile, parse_fields, profile_from
-from scheduler.model.load_test import LoadTest
+from scheduler.model.inputs import Input, ReadOptions, SavedRecipe
+from scheduler.model.load_samples import Example
+from scheduler.model.load_test import LONGEST_NAME, LONGEST_NOTES, LoadTest
+from scheduler.system.taking_turns import in_turns
 
-_MODELS = {
-    "open": "A steady or shaped rate",
-    "closed": "A number at once",
-    "slots": "More and more at once",
-    "rate": "Higher and higher rates",
-}
-_MODEL_HELP = {
-    "open": "Requests go out on time, however slow the server is.",
-    "closed": "Each request that ends is replaced at once.",
-    "slots": "A sweep, to find where more slots stop helping.",
-    "rate": "A sweep, to find the rate that the server keeps up with.",
-}
-
-
-class _Field(NamedTuple):
-    """A part of the profile that is typed."""
-
-    title: str
-    help: str
-    text: str = ""  # at first
-    models: str = ""  # those that it belongs to, if not all
-
-
-_FIELDS = {
-    "rate": _Field("Per second", "", "20", "open"),
-    "peak": _Field("Peak", "The highest rate, per second.", "100", "open"),
-    "steps": _Field("Steps", "", "5", "open"),
-    "slots": _Field("Slots", "The most at once. Empty: no limit.", "", "open closed"),
-    "sweep_slots": _Field("Slots", "Each is tried in turn.", "1, 2, 4, 6, 8, 12, 16, 24", "slots"),
-    "sweep_rates": _Field("Per second", "Each is tried in turn.", "25, 50, 100, 200, 400", "rate"),
-    "duration": _Field("Duration", "", "30s"),
-}
-_MORE = {
-    "p95_under": _Field("Time goal", "95% of replies must be quicker, as in 200ms. Default: none."),
-    "errors_under": _Field("Error goal", "Fewer must fail, as in 1%. Default: none."),
-    "warm_up": _Field("Warm-up", "A first stretch that is not measured, as in 5s. Default: none."),
-    "timeout": _Field("Timeout", "For one request. Default: the lane's, or 60s."),
-    "max_open": _Field("Most open", "The test stops past this many unanswered. Default: 10000."),
-    "max_errors": _Field("Most errors", "The test stops when this share fails. Default: 50%."),
-    "seed": _Field("Seed", "The same number repeats the random choices. Default: 1."),
-}
+_TYPING_PAUSE = 0.2
 
 
 class LoadForm(QWidget):
-    """The target and the profile of a load test. It shows only the fields that apply."""
+    """It signals `submitted` for Enter in the URL, and `said` with a line for the status bar."""
 
     submitted = Signal()
+    said = Signal(str)
 
-    def __init__(self, need_run: Callable[[str], Awaitable[OpenRun]]) -> None:
+    def __init__(
+        self, need_run: Callable[[str], Awaitable[OpenRun]], preferences: Preferences
+    ) -> None:
         super().__init__()
-        self.target = line("URL")
-        self.target.returnPressed.connect(self.submitted)
-        self.model = choice("Load", _MODELS.items())
-        self.shape = choice("Shape", [(name, name.capitalize()) for name in SHAPES])
-        self.http = choice(
-            "HTTP version", [("auto", "Automatic"), ("1.1", "HTTP/1.1"), ("2", "HTTP/2")]
-        )
-        self.poisson, self.reuse = QCheckBox("Random gaps"), QCheckBox("Reuse connections")
-        self.reuse.setChecked(True)
-        self.headers = text_area("Headers", lines=2)
-        typed = _FIELDS | _MORE
-        self.edits = {name: line(field.title, text=field.text) for name, field in typed.items()}
-        self._entries = {name: Entry(self.edits[name], typed[name].help) for name in typed}
-        self._model_entry = Entry(self.model)
-        self._shape_entry = Entry(self.shape, among=row((self.shape, 1), self.poisson))
-        browse = button("Browse…", lambda: spawn(self._browse()))
-        target_help = "A URL, as in http://127.0.0.1:8000/, or a job file."
-        self._form = entries(
-            ("Target", Entry(self.target, target_help, row((self.target, 1), browse, spacing=4))),
-            ("Load", self._model_entry),
-            ("Shape", self._shape_entry),
-            *((field.title, self._entries[name]) for name, field in _FIELDS.items()),
-        )
-        extra = entries(
-            *((field.title, self._entries[name]) for name, field in _MORE.items()),
-            ("HTTP", Entry(self.http)),
-            ("Headers", Entry(self.headers, "One to a line, as in Name: value.")),
-        )
-        for rows in (self._form, extra):
-            rows.setSpacing(7)
-        files = row(
-            button("Open a profile…", lambda: spawn(self._open())),
-            button("Save a profile…", lambda: spawn(self._save())),
-        )
-        more, self.show_more = holding(column(extra, self.reuse, files)), QCheckBox("More options")
-        more.hide()
-        self.show_more.toggled.connect(more.setVisible)
-        self.problem, self._legend = label(wrap=True), Legend("Over time")
-        self._plot, self._curve = make_plot("Profile plot"), pg.PlotCurveItem()
-        self._plot.addItem(self._curve)
-        self._plot.setFixedHeight(110)
-        preview = holding(column(self._legend, self._plot, margin=5, spacing=0), "card")
-        self.setLayout(column(self._form, self.problem, preview, self.show_more, more, None))
-        leave_the_wheel_to_scroll(self)
-        for edit in self.findChildren(QLineEdit):
-            edit.textChanged.connect(self._refresh)
-        for box in self.findChildren(QComboBox):
-            box.currentIndexChanged.connect(self._refresh)
-        self.model.activated.connect(self._suggest)
-        theme.changed.connect(self._refresh)
-        self._refresh()
+        self.is_edited = False  # since it was filled in or saved
+        self._run, self._preferences, options = RunOnDemand(need_run), preferences, Options()
+        self.name = line("Name", "Optional, as in After the new index")
+        self.name.setMaxLength(LONGEST_NAME)
+        self.notes = text_area("Notes", "For whoever reads the report", lines=1, code=False)
+        self.profiles = menu_button("Profile ▾", self._list_files, "")
+        self.target, self.sample = TargetSide(self._run, options, preferences), SamplePane()
+        self.load = LoadSide(options)
+        self._looking, self._sending = Fetcher(self._look), Fetcher(self._send_one)
+        self._lay_out()
+        self.target.changed.connect(self._take_target)
+        self.sample.send_asked.connect(self._sending.restart)
+        recipes = self.target.recipes
+        recipes.save_asked.connect(lambda: spawn(self._save_recipe(recipes.save_by_name)))
+        recipes.file_asked.connect(lambda: spawn(self._save_recipe(recipes.save_to_a_file)))
+        typed = (self.name.textEdited, self.notes.textChanged)
+        for signal in (self.target.edited, self.load.edited, *typed):
+            signal.connect(self._take_edit)
 
     async def filled(self) -> tuple[LoadTest, dict[str, str]]:
-        if not (target := self.target.text().strip()):
-            raise EntryError(self.target, "enter a URL")
-        return LoadTest(target, self.profile()), {}
+        """With the keys that were typed. Raises InputError, after flagging the field at fault."""
+        with self._at_its_field():
+            file, options, settings, keys = await self._target()
+            profile, notes = self.load.profile(), self._notes()
+        return LoadTest(file, profile, options, settings, self.name.text().strip(), notes), keys
 
     async def show_test(self, test: LoadTest) -> None:
-        self.target.setText(test.target)
-        self.show_profile(test.profile)
+        await self.target.show_test(test)
+        self.load.show_profile(test.profile)
+        self.name.setText(test.name)
+        self.notes.setPlainText(test.notes)
+        self.is_edited = False
+
+    def show_run(self, run: OpenRun | None) -> None:
+        """The window's open run, whose settings and keys a test starts from."""
+        self._run.exists = run is not None
+        if run is None:
+            self.target.editor.forget_the_run()
+        if self.isVisible():
+            self._looking.restart()
+
+    def offer(self, inputs: list[Input]) -> None:
+        """Data, a recipe or a profile."""
+        spawn(self._take_files(inputs))
+
+    def recipe_in_hand(self) -> SavedRecipe | None:
+        """So that a missing key is asked for by its header and its server."""
+        target = self.target.filled()
+        return SavedRecipe(recipe=target.options.recipe, settings=target.settings)
 
     def focus_first(self) -> None:
-        self.target.setFocus()
+        self.target.tabs.setCurrentIndex(0)
+        self.target.editor.form.main.setFocus()
 
     def stop(self) -> None:
-        theme.changed.disconnect(self._refresh)
+        self._looking.close()
+        self._sending.close()
+        self.target.stop()
 
-    def profile(self) -> Profile:
-        """Raises InputError, and EntryError where one field is at fault."""
-        fields: dict[str, Any] = {}
-        for name, edit in self.edits.items():
-            if self._applies(name) and (text := edit.text().strip()):
-                try:
-                    fields |= parse_fields({name: text})
-                except InputError as error:  # It begins with the name of the terminal's option.
-                    raise EntryError(edit, str(error).partition(": ")[2]) from None
-        if self.model.currentData() == "open":
-            fields |= {"shape": self.shape.currentData(), "poisson": self.poisson.isChecked()}
-        fields |= {"http": self.http.currentData(), "reuse": self.reuse.isChecked()}
-        needed = {"open": "rate", "closed": "slots", "slots": "sweep_slots", "rate": "sweep_rates"}
-        for name in (needed[self.model.currentData()], "peak"):
-            if self._applies(name) and not self.edits[name].text().strip():
-                raise EntryError(self.edits[name], "enter a number")
-        try:
-            return profile_from(fields)
-        except InputError as error:
-            name, _, cause = str(error).partition(": ")
-            if name not in self.edits:
-                raise
-            show = "{:.0%}" if name in ("max_errors", "errors_under") else "{:,}"
-            raise EntryError(self.edits[name], bound_in_words(cause, show.format)) from None
+    def showEvent(self, event: QShowEvent) -> None:
+        spawn(self.target.recipes.list_the_shelf())
+        self._looking.restart()
 
-    def show_profile(self, profile: Profile) -> None:
-        choose(self.model, profile.sweep or ("open" if profile.rate else "closed"))
-        choose(self.shape, profile.shape)
-        choose(self.http, profile.http)
-        self.poisson.setChecked(profile.poisson)
-        self.reuse.setChecked(profile.reuse)
-        fields: dict[str, Any] = msgspec.to_builtins(profile)
-        for name in PARSERS.keys() & fields.keys():
-            value = fields[name]
-            self.edits[name].setText(
-                "" if value is None or (name == "warm_up" and not value) else f"{value:.10g}"
-            )
-        if profile.sweep:
-            edit = self.edits["sweep_slots" if profile.sweep == "slots" else "sweep_rates"]
-            edit.setText(", ".join(f"{value:g}" for value in profile.sweep_values))
-        if profile.has_thresholds:
-            self.show_more.setChecked(True)
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        form, is_enter = self.target.editor.form, event.text() == "\r"
+        if is_enter and isinstance(form, RequestForm) and form.url.hasFocus():
+            self.submitted.emit()
+        else:
+            event.ignore()
 
-    def _applies(self, name: str) -> bool:
-        models, shape = _FIELDS[name].models if name in _FIELDS else "", self.shape.currentData()
-        if (name == "peak" and shape == "constant") or (name == "steps" and shape != "steps"):
-            return False
-        return not models or self.model.currentData() in models.split()
+    def _lay_out(self) -> None:
+        self.notes.document().setDocumentMargin(2)
+        self.notes.setFixedHeight(self.profiles.sizeHint().height())
+        self.notes.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        naming = row(
+            *(label("Name"), (self.name, 2), label("Notes"), (Entry(self.notes), 3), self.profiles)
+        )
+        halves = QSplitter(childrenCollapsible=False, handleWidth=8)
+        for upper, lower in ((self.target, self.sample), (self.load, self.load.curve)):
+            half = QSplitter(Qt.Orientation.Vertical, childrenCollapsible=False, handleWidth=8)
+            halves.addWidget(half)
+            for place, (part, share) in enumerate(((upper, 3), (lower, 1))):
+                half.addWidget(part)
+                half.setStretchFactor(place, share)
+            half.setSizes([740, 260])
+        halves.setSizes([5400, 4600])
+        self.setLayout(column(naming, (halves, 1), spacing=6))
 
-    def _suggest(self) -> None:
-        model, duration = self.model.currentData(), self.edits["duration"]
-        if not duration.isModified():
-            duration.setText("30s" if model in ("open", "closed") else "3s")
-        if not self.edits["slots"].isModified():
-            self.edits["slots"].setText("10" if model == "closed" else "")
-
-    def _refresh(self) -> None:
-        for name in _FIELDS:
-            self._form.setRowVisible(self._entries[name], self._applies(name))
-        self._form.setRowVisible(self._shape_entry, self.model.currentData() == "open")
-        if isinstance(caption := self._form.labelForField(self._entries["duration"]), QLabel):
-            sweeps = self.model.currentData() in ("slots", "rate")
-            caption.setText("Each step" if sweeps else "Duration")
-        self._model_entry.explain(_MODEL_HELP[self.model.currentData()])
-        is_closed = self.model.currentData() == "closed"
-        self._entries["slots"].explain("" if is_closed else _FIELDS["slots"].help)
-        style_plot(self._plot)
-        say(self.problem, "")
-        for entry in self._entries.values():
+    @contextmanager
+    def _at_its_field(self) -> Iterator[None]:
+        for entry in self.findChildren(Entry):
             entry.unflag()
         try:
-            profile = self.profile()
+            yield
         except EntryError as error:
             error.entry.flag(sentence(error.cause))
-            if not error.entry.isVisibleTo(self):
-                self.show_more.setChecked(True)
+            error.entry.reveal()
+            raise
+
+    async def _target(self) -> Target:
+        await self.target.settled()
+        return self.target.filled()
+
+    def _notes(self) -> str:
+        if len(notes := self.notes.toPlainText().strip()) > LONGEST_NOTES:
+            raise EntryError(self.notes, f"they can have at most {LONGEST_NOTES:,} characters")
+        return notes
+
+    def _take_edit(self) -> None:
+        self.is_edited = True
+
+    def _take_target(self) -> None:
+        self.load.suit(a_model=self.target.editor.kind == MODEL)
+        self._sending.stop()
+        self.sample.forget_the_reply()
+        self._looking.restart()
+
+    async def _look(self) -> None:
+        await asyncio.sleep(_TYPING_PAUSE)
+        editor = self.target.editor
+        if self._run.exists:
+            await editor.load()
+        try:
+            target = await self._target()
+            shown = await in_turns(first_request, target, self.target.origin, editor.run_settings)
+        except ValueError as error:
+            shown = [Passage(sentence(error), Kind.NOTE)]
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise asyncio.CancelledError
+        trouble = [Passage(f"{editor.trouble}\n", Kind.PROSE)] if editor.trouble else []
+        self.sample.show_request([*trouble, *shown])
+
+    async def _send_one(self) -> None:
+        try:
+            test, keys = await self.filled()
+            run = await self._run.opened()
+
+            def send(options: ReadOptions) -> Awaitable[Example]:
+                return run.query(TryLoadRequest(replace(test, options=options), keys))
+
+            self.sample.say("Sending…")
+            self.sample.show_reply(await reading_asking(self, run, test.options, send, "Use"))
+        except (InputError, RunGone) as error:
+            self.sample.say(sentence(error), "trouble")
+
+    async def _save_recipe(self, save: Callable[[SavedRecipe, Input], Awaitable[None]]) -> None:
+        try:
+            with self._at_its_field():
+                saved = self.target.editor.to_keep()
+        except EntryError:
             return
-        except InputError as error:
-            say(self.problem, sentence(error), bad=True)
-            return
-        steps = profile.sweep_values
-        x = np.linspace(0, profile.duration * (len(steps) or 1), 400, endpoint=False)
-        if steps:
-            y = np.array(steps)[(x // profile.duration).astype(int)]
-        else:
-            y = np.array([profile.rate_at(t) or profile.slots or 0 for t in x])
-        self._curve.setData(x, y, pen=pen("blue"))
-        self._plot.setRange(
-            xRange=(0, x[-1] * 1.06), yRange=(-y.max() * 0.08, y.max() * 1.2), padding=0.02
-        )
-        self._plot.getAxis("left").setTicks([[(v, f"{v:g}") for v in (0, y.max())]])
-        self._legend.set_entries(
-            [("requests per second" if profile.peak_rate else "slots", "blue", False)]
-        )
+        name = self.name.text().strip() or "Load test"
+        await save(saved, self.target.origin or Input(name, Path(name)))
+
+    def _list_files(self, menu: QMenu) -> None:
+        menu.addAction("Open a profile…", lambda: spawn(self._browse()))
+        menu.addSeparator()
+        menu.addAction("Save the whole test…", lambda: spawn(self._save(with_target=True)))
+        menu.addAction("Save only the load…", lambda: spawn(self._save(with_target=False)))
+
+    async def _take_files(self, inputs: list[Input]) -> None:
+        data = []
+        for origin in inputs:
+            if origin.path and await asyncio.to_thread(is_a_profile, origin.path):
+                await self._open(origin.path)
+            elif origin.path and is_recipe_file(origin.path):
+                self.target.recipes.open(origin.path)
+            elif origin.path:
+                data.append(origin)
+        if data:
+            self.target.data.set_inputs(data)
 
     async def _browse(self) -> None:
-        for path in await pick_files(self, "A job file, as the mix of requests", ""):
-            self.target.setText(str(path))
+        if path := await chosen_profile(self, self._preferences.folder):
+            await self._open(path)
 
-    async def _open(self) -> None:
-        for path in await pick_files(self, "Open a profile", "", "Profiles (*.toml)"):
-            self.show_profile(profile_from(read_profile(path)))
+    async def _open(self, path: Path) -> None:
+        if (test := await opened(self, path, is_edited=self.is_edited)) is None:
+            return
+        if has_target(test):
+            await self.show_test(test)
+        else:
+            self.load.show_profile(test.profile)
+            self.name.setText(test.name or self.name.text())
+            self.notes.setPlainText(test.notes or self.notes.toPlainText())
+        self.said.emit(f"Opened {path.name}.")
 
-    async def _save(self) -> None:
-        profile = self.profile()
-        for path in await pick_files(
-            self, "Save the profile", str(Path.home() / "profile.toml"), save=True
-        ):
-            save_profile(path, profile)
+    async def _save(self, *, with_target: bool) -> None:
+        try:
+            with self._at_its_field():
+                test = (
+                    (await self.filled())[0] if with_target else LoadTest("", self.load.profile())
+                )
+        except EntryError:
+            return
+        if words := await save_profile(self, test, with_target, self._preferences.folder):
+            self.is_edited = self.is_edited and not with_target
+            self.said.emit(words)

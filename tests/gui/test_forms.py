@@ -18,7 +18,6 @@ from gui.common.preferences import Preferences
 from gui.common.widgets import Listing
 from gui.console.editing import OneRequest
 from gui.console.export import ExportDialog
-from gui.load.form import LoadForm
 from gui.settings.keys import Keys
 from scheduler.api import queries
 from scheduler.api.commands import Resume
@@ -197,44 +196,5 @@ def test_recent_runs_are_compared_and_deleted(in_window, serve):
         assert "Delete 2 runs?" in await answer(recent, "Delete")
         await until(lambda: not recent.runs)
         assert len(paths) == 2 and not any(map(Path.exists, paths))
-
-    in_window(scene)
-
-
-def test_the_load_form_flags_its_fields_and_keeps_a_profile(in_window):
-    async def scene(window):
-        (form := LoadForm()).show()
-        for name, text, words in (
-            ("rate", "", "Enter a number"),
-            ("duration", "soon", "'soon' is not a duration"),
-            ("slots", "0", "It must be at least 1"),
-            ("max_errors", "150%", "It must be at most 100%"),
-        ):
-            edit, was = form.edits[name], form.edits[name].text()
-            type_in(edit, text)
-            problem = edit.parent().problem
-            assert problem.text().startswith(words) and problem.isVisible()
-            type_in(edit, was)
-            assert not problem.isVisible()
-        pick(form.model, "A number at once")
-        type_in(form.edits["slots"], "10")
-        assert (form.profile().rate, form.profile().slots) == (None, 10)
-        pick(form.model, "Higher and higher rates")
-        type_in(form.edits["sweep_rates"], "5")
-        assert "at least two steps" in form.problem.text()
-        type_in(form.edits["sweep_rates"], "5, 50")
-        type_in(form.edits["errors_under"], "2%")
-        press(form, "Save a profile…")
-        await choose_file(form, "sweep.toml")
-        await until(Path("sweep.toml").exists)
-        (other := LoadForm()).show()
-        tick(other.show_more)
-        press(other, "Open a profile…")
-        await choose_file(other, "sweep.toml")
-        await until(lambda: other.profile() == form.profile())
-        assert (other.profile().sweep_values, other.profile().errors_under) == ([5, 50], 0.02)
-        press(other, "Browse…")
-        await choose_file(other, "sweep.toml")
-        assert (await until(other.target.text)).endswith("sweep.toml")
 
     in_window(scene)

@@ -1,0 +1,1 @@
+"""The parts of the form that sets a load test up."""
