@@ -43,14 +43,13 @@ class Batch(NamedTuple):
         waited, took = (np.fmax(samples[name], 0, dtype=np.float64) for name in ("waited", "took"))
         is_good, is_dropped, latency = cause == Cause.OK, cause == Cause.DROPPED, waited + took
         is_failed, tokens = ~is_good & ~is_dropped, samples["output_tokens"]
-        writing = np.fmax(took - np.nan_to_num(samples["first_token"]), 0)
-        has_speed = (tokens >= 0) & (writing > 0)
+        writing = np.fmax(took - np.nan_to_num(samples["first_token"]), 0.001)
         values: dict[Metric, Floats] = {
             "latency": latency[is_good],
             "service": took[is_good],
             "first_token": samples["first_token"][is_good].astype(np.float64),
             "between_tokens": samples["between_tokens"][is_good].astype(np.float64),
-            "tokens_per_second": (tokens / np.where(has_speed, writing, np.nan))[is_good],
+            "tokens_per_second": np.where(tokens < 0, np.nan, tokens / writing)[is_good],
         }
         is_within = is_good.copy()
         is_within[is_good] = thresholds.are_met_by(values)

@@ -1,0 +1,196 @@
+"""Verdicts, thresholds and tables."""
+
+import json
+import re
+
+import msgspec
+import pytest
+
+from scheduler.analysis.load.earlier import record_of_result
+from scheduler.analysis.load.tally import Heading
+from scheduler.model import load_tables
+from scheduler.model.load_record import ListedTest
+from scheduler.model.load_samples import Cause, Example
+from scheduler.model.load_wording import amount, load_in_words, share_in_words, time_in_words
+from tests.analysis.load.made_up import record_of, samples, tally_of
+from tests.analysis.load.simulated import Server, Simulation
+from tests.support.programs import sluiceway
+from tests.support.server import free_port
+
+BUSY = {"sender_busy": 0.99, "machine_busy": 1.0}
+SWEEP = {"sweep": "slots", "sweep_values": [2, 4, 8]}
+NONSENSE = re.compile(r"\b(nan|inf|None|1 slots|1 steps|1 requests|0(\.0)? ms)\b|\de[-+]\d|\.\.")
+
+
+def tables_of(record):
+    names = ("times", "stages", "endpoints", "curve", "outcomes", "checks")
+    return {name: getattr(load_tables, f"{name}_table")(record) for name in names}
+
+
+def said(record):
+    """Its verdict, once all its words have been checked."""
+    tables = [
+        *filter(None, tables_of(record).values()),
+        load_tables.differences_table([record] * 2),
+    ]
+    assert all(len(row) == len(table.headings) for table in tables for row in table.rows)
+    assert not NONSENSE.search(f"{record.verdict} {tables} {load_tables.headline_figures(record)}")
+    json.dumps(msgspec.to_builtins(record), allow_nan=False)
+    return record.verdict.look, str(record.verdict)
+
+
+def test_a_sweep_of_a_closed_port_names_the_cause():
+    url = f"http://127.0.0.1:{free_port()}/"
+    done = sluiceway("load", url, "--sweep-slots", "2", "--duration", "0.2s", status=1)
+    words = " ".join((done.out + done.said).split())
+    assert "requests failed: could not connect" in words and "bottleneck" not in words
+    assert not NONSENSE.search(words)
+
+
+def test_failures_lead_the_verdict_however_busy_the_sender():
+    refused = samples(20, status=0, cause=Cause.CONNECT)
+    example = Example(0, Cause.CONNECT, 0, "Connection refused", "")
+    closed = record_of(refused, refused, examples=[example], strain=BUSY, **SWEEP)
+    verdict = "All 40 requests failed: could not connect. The first said: Connection refused."
+    assert said(closed) == ("bad", verdict)
+    assert closed.result.statuses == {"connect": 20} and ListedTest.of(closed).failed == 40
+    some = samples(20, status=[500] * 9 + [200] * 11, cause=[Cause.STATUS] * 9 + [Cause.OK] * 11)
+    for load in ({"slots": 2}, {"rate": 2}, {"rate": 2, "p95_under": 1}):
+        record = record_of(some, strain=BUSY, **load)
+        assert (
+            record.verdict.headline == "9 of 20 requests failed (45%): 500 Internal Server Error."
+        )
+        assert said(record)[0] == "bad" and not record.result.client_bound
+    allowed = record_of(some, rate=2, errors_under=0.5)
+    assert said(allowed)[0] == "doubtful" and "9 of 20 requests failed" in said(allowed)[1]
+
+
+def test_every_cause_has_its_key_and_its_title():
+    statuses = [200, 503, 200, 200, 200, 200, 0, 0, 0, 200, 0, 0]
+    record = record_of(samples(12, status=statuses, cause=list(Cause)), rate=1.2)
+    keys = "200,503,200 not_success,200 error_in_reply,200 cut_short,timeout,connect,reset,stopped"
+    assert record.result.statuses == dict.fromkeys(f"{keys},too_large,unsent".split(","), 1)
+    result = record.result
+    assert (result.sent, result.succeeded, result.failed, result.dropped) == (11, 1, 10, 1)
+    assert len({each.title for each in record.detail.outcomes}) == 12
+    assert "other causes (8)" in said(record)[1]
+
+
+def test_refused_credentials_are_not_capacity():
+    refused = samples(5000, status=401, cause=Cause.STATUS, took=0.001)
+    assert "refused the credentials, so these" in said(record_of(refused, slots=1))[1]
+    steps = samples(100), samples(200), samples(200, took=0.2), refused
+    record = record_of(*steps, errors_under=0.01, **SWEEP)
+    assert (record.result.knee, record.result.capacity) == (2, 4)
+    assert "1 step is left out, because the server refused the credentials" in said(record)[1]
+    assert not tally_of(*steps, errors_under=0.01, **SWEEP).breaks_thresholds(3)
+
+
+def test_a_rate_limit_is_named_and_fails_a_sweep_in_any_step():
+    fields = {"sweep": "rate", "sweep_values": [10, 20, 40], "duration": 3}
+    record = Simulation(Server(9, 0.1, limit=20), **fields).run()
+    look, words = said(record)
+    assert record.verdict.headline == "It keeps up to 20 a second, at p95 100 ms."
+    assert look == "doubtful" and "429 Too Many Requests. A 429 comes from a rate limit" in words
+    assert record.result.exit_status() == 1
+
+
+@pytest.mark.parametrize(
+    "heading, look, words",
+    [
+        ({"stopped": True}, "doubtful", "It was stopped after 2 of 4 steps."),
+        ({"aborted": "the sender crashed"}, "bad", "aborted in step 2 of 4: the sender crashed."),
+        ({"ended_early": "of a reason"}, "good", "ended after 2 of 4 steps, because of a reason."),
+        ({"going_on": True}, "good", "So far, no knee was found up to 2 slots"),
+    ],
+)
+def test_a_sweep_that_is_not_whole_says_why(heading, look, words):
+    found = said(record_of(samples(100), samples(200), heading=heading, **SWEEP))
+    assert found[0] == look and words in found[1]
+
+
+@pytest.mark.parametrize("fields", [{"rate": 5}, {"slots": 1}, SWEEP])
+def test_a_test_with_no_samples_claims_nothing(fields):
+    assert said(record_of(**fields, heading={"going_on": True}))[1] == "No request has ended yet."
+    stopped = record_of(**fields, heading={"stopped": True})
+    assert said(stopped) == ("doubtful", "Nothing was sent. It was stopped.")
+    judged = record_of(samples(0), **fields, p95_under=1, errors_under=0)
+    assert said(judged)[0] == "bad" and judged.result.exit_status() == 1
+
+
+@pytest.mark.parametrize(
+    "fields, strain, waited, evidence",
+    [
+        ({"rate": 10}, BUSY, 0, None),
+        ({"rate": 10}, {}, 0.2, None),  # as in a wait for a token
+        ({"rate": 10, "slots": 1}, BUSY, 0.2, None),
+        ({"rate": 10}, BUSY, [0, 0.2], "50% of the requests left over 50 ms late, and the sender"),
+        ({"rate": 10}, {"sender_lag": 0.2, "machine_busy": 1}, 0.2, "every core was in use"),
+        ({"slots": 1}, {"machine_busy": 1, "sender_busy": 0.05}, 0, None),
+        ({"slots": 1}, BUSY, 0, "the sender used a whole core for 100% of the time"),
+    ],
+)
+def test_a_bottleneck_here_needs_evidence(fields, strain, waited, evidence):
+    record = record_of(samples(100, waited=waited), strain=strain, **fields)
+    look, words = said(record)
+    assert (
+        record.result.client_bound
+        == ("This machine was the bottleneck: " in words)
+        == bool(evidence)
+    )
+    assert (look, True) == ("doubtful" if evidence else "good", (evidence or "") in words)
+
+
+def test_thresholds_name_any_percentile_of_any_figure():
+    answers = samples(
+        100, took=1.2, first_token=[0.2] * 9 + [0.7], between_tokens=0.02, output_tokens=50
+    )
+    thresholds = ["first_token p50 < 300ms", "first_token p99 < 500ms", "tokens_per_second p5 > 40"]
+    record = record_of(answers, rate=10, thresholds=[*thresholds, "between_tokens p95 < 19.99ms"])
+    assert tables_of(record)["checks"].rows == [
+        ["p50 of time to first token under 300 ms", "200 ms", "met"],
+        ["p99 of time to first token under 500 ms", "700 ms", "broken"],
+        ["p5 of output tokens a second over 40", "50", "met"],
+        ["p95 of time between tokens under 20 ms", "just over 20 ms", "broken"],
+    ]
+    assert record.verdict.headline.startswith("Out of bounds: p99 of time to first token is 700 ms")
+    assert said(record)[0] == "bad" and record.result.exit_status() == 1
+    assert record.result.as_json()["output_tokens_per_second"] == 500
+    assert record_of(answers, rate=10, thresholds=thresholds).detail.within_thresholds == 0.9
+    plain = record_of(samples(100), rate=10, thresholds=thresholds[:1])
+    assert "time to first token was not measured" in said(plain)[1] and plain.result.breaches
+    assert plain.result.output_tokens_per_second is None
+
+
+def test_differences_are_from_the_first_test():
+    first = record_of(samples(100), rate=10, heading={"set_up": [("Load", "10"), ("Host", "a")]})
+    slower = samples(200, took=0.45, cause=[Cause.OK] * 9 + [Cause.TIMEOUT])
+    second = record_of(slower, rate=20, heading={"set_up": [("Load", "20"), ("Host", "a")]})
+    rows = {label: cells for label, *cells in load_tables.differences_table([first, second]).rows}
+    assert rows["Succeeded/s"] == ["10", "18 (+80%)"]
+    assert rows["p95"] == ["100 ms", "450 ms (4.5 times)"]
+    assert rows["Errors"] == ["0%", "10% (+10.0 points)"]
+    assert "Load" in rows and not rows.keys() & {"Host", "Knee", "First token p95"}
+
+
+def test_a_result_of_an_earlier_release_gets_a_curve_and_a_verdict():
+    failing = samples(200, took=0.2, status=[200, 503], cause=[Cause.OK, Cause.STATUS])
+    now = tally_of(samples(100), samples(200), failing, **SWEEP).record(Heading(1))
+    earlier = record_of_result(3, now.result)
+    assert earlier.result == now.result and earlier.detail.outcomes == now.detail.outcomes
+    assert earlier.verdict.headline == now.verdict.headline and "503" in said(earlier)[1]
+    plain = record_of(samples(100), rate=10)
+    assert said(record_of_result(1, plain.result)) == said(plain)
+
+
+def test_numbers_are_written_as_people_would():
+    assert [amount(n) for n in (0, 2.0, 19.96, 99.97, 12345.6)] == ["0", "2", "20", "100", "12,346"]
+    times = [time_in_words(n) for n in (0.00004, 0.00729, 0.18, 0.9997, 1.04, 90)]
+    assert times == ["0.04 ms", "7.29 ms", "180 ms", "1 s", "1.04 s", "1 min 30 s"]
+    assert [load_in_words(n, False) for n in (1, 2)] == ["1 slot", "2 slots"]
+    assert [load_in_words(n, True) for n in (0.05, 0.00729)] == ["3 a minute", "26.2 an hour"]
+    assert [share_in_words(n) for n in (1e-7, 0.0042, 1 - 1e-7)] == [
+        "under 0.01%",
+        "0.42%",
+        "over 99.99%",
+    ]
