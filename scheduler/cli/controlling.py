@@ -17,6 +17,7 @@ from scheduler.cli.load_text import progress_in_words
 from scheduler.cli.tables import aligned
 from scheduler.model.errors import InputError, MissingSecrets
 from scheduler.model.load_progress import LoadProgress
+from scheduler.model.load_record import ListedTest
 from scheduler.model.masking import printable
 from scheduler.model.wording import clock, counted, duration
 from scheduler.session.attaching import NotListening, attach
@@ -25,26 +26,32 @@ _LANES_SHOWN = 20
 
 
 async def show_status(run_file: Path, as_json: bool) -> None:
-    test = None
     try:
         async with _closing(await attach(run_file)) as control:
             report = await control.query(queries.Report())
             test = (await control.query(queries.Snapshot())).load_test
+            tests = await control.query(queries.LoadTestList())
     except (NotListening, RunGone):
-        report = await _saved_status(run_file)
+        report, test = await _saved_status(run_file), None
+        tests = [] if as_json or report.lanes else await _saved_load_tests(run_file)
+    if test and not (report.lanes or test.paused):
+        report = msgspec.structs.replace(report, seconds_left=round(test.seconds_left, 1))
     if as_json:
         print(msgspec.json.encode(report).decode())
         return
-    blocks = [_about_load_test(test)] if test else []
-    if report.lanes or not test:
-        blocks.append(_in_words(report))
+    blocks = [_in_words(report)] if report.lanes or not (test or tests) else []
+    if test:
+        blocks.append(_about_load_test(test))
+    elif tests:
+        last, state = tests[-1], "Finished" + ("" if report.live else ", not live")
+        blocks.append(f"{state}: load test {last.number}, {last.title}.\n{last.verdict}")
     print(printable("\n\n".join(blocks)))
 
 
 def _about_load_test(test: LoadProgress) -> str:
     state = "Paused" if test.paused else "Running"
     figures, standing = progress_in_words(test)
-    return f"{state}: load test {test.number}, {test.title}.\n{figures}. {standing}".rstrip()
+    return f"{state}: load test {test.number}, {test.title}.\n{figures}\n{standing}"
 
 
 async def steer(run_file: Path, command: Command, seconds: float | None = None) -> int:
@@ -98,6 +105,13 @@ async def _saved_status(run_file: Path) -> StatusReport:
     from scheduler.session.offline import status_of_saved  # It is slow to import.
 
     return await asyncio.to_thread(status_of_saved, run_file)
+
+
+async def _saved_load_tests(run_file: Path) -> list[ListedTest]:
+    from scheduler.session.offline import compare
+
+    studies, *_ = await asyncio.to_thread(compare, run_file)
+    return list(map(ListedTest.of, studies[0].experiments))
 
 
 def _in_words(report: StatusReport) -> str:

@@ -109,7 +109,7 @@ def _plan_with(saved: LoadTest | None, path: Path | None, given: Given, sends: b
     ):
         return plan_of((), given, sends=sends)
     options, own = saved.options, given["target"]
-    unused = {name: None for name in ("data", "environment") if given[name]}
+    unused: Given = {name: None for name in ("data", "environment") if given[name]}
     read = replace(saved, target="" if own else saved.target, options=replace(options, **unused))
     is_a_url = "://" in own
     recipe = _request_of(options.recipe, own if is_a_url else given["url"], given)

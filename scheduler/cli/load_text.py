@@ -45,16 +45,13 @@ def differences_text(records: Sequence[LoadRecord]) -> str:
 def progress_in_words(now: LoadProgress) -> tuple[str, str]:
     """What is offered and achieved, and where the test stands."""
     offered = short_load(now.load, now.profile.is_open)
-    headline = (
-        f"Offered {offered} · achieved {amount(now.throughput)}/s · "
-        f"{now.sent:,} sent · {now.failed:,} failed"
-    )
-    if now.is_stopping or now.paused:
-        return headline, "Stopping." if now.is_stopping else "Paused."
-    parts = [_stage(now.profile, now.stage), "" if now.phase == "offering" else now.phase]
-    parts.append(f"{duration(now.seconds_left)} left" if now.seconds_left >= 1 else "")
-    words = ", ".join(filter(None, parts))
-    return headline, words and f"{words[0].upper()}{words[1:]}."
+    phase = "stopping" if now.is_stopping else "paused" if now.paused else now.phase
+    parts = [f"{now.sent:,} sent", f"{now.failed:,} failed", _stage(now.profile, now.stage)]
+    parts.append("" if phase == "offering" else phase)
+    if now.seconds_left >= 1 and not now.is_stopping:
+        parts.append(f"{duration(now.seconds_left)} left")
+    headline = f"Offered {offered} · achieved {amount(now.throughput)}/s"
+    return headline, " · ".join(filter(None, parts))
 
 
 def _stage(profile: Profile, stage: int) -> str:

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import json
-import sys
+import os
 from dataclasses import replace
 from pathlib import Path
 
@@ -73,7 +73,7 @@ async def _show_progress(control: Control, line: ProgressLine) -> None:
 
 def print_result(record: LoadRecord, as_json: bool) -> None:
     """Whatever becomes of standard output, the verdict is seen, and sets the exit status."""
-    if as_json or not sys.stdout.isatty():
+    if as_json or not os.path.sameopenfile(1, 2):
         say(str(record.verdict))
     catch_up()
     try:

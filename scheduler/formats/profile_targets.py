@@ -109,7 +109,9 @@ def target_fields(test: LoadTest, folder: Path) -> tuple[dict[str, Any], list[st
         recipe.url = test.target
     file = "" if "://" in test.target else test.target
     recipe = recipe if file else _with_uploads(recipe, relative)
-    address = {key: settings[key] for key in ("base_url", "headers") if key in settings}
+    address: dict[str, Any] = {
+        key: settings[key] for key in ("base_url", "headers") if key in settings
+    }
     if recipe.model:
         settings.pop("provider", None)
     written = fields_of(SavedRecipe(recipe=recipe, settings=address, sheet=options.sheet))
@@ -118,8 +120,8 @@ def target_fields(test: LoadTest, folder: Path) -> tuple[dict[str, Any], list[st
         format=options.format,
         encoding=options.encoding,
         skip_bad_rows=options.skip_bad_rows,
-        environment=options.environment and relative(options.environment),
-        data=options.data and relative(options.data),
+        environment=relative(options.environment) if options.environment else None,
+        data=relative(options.data) if options.data else None,
         variables=variables,
     )
     fields = {"target": file and relative(file)} | {key: written.get(key) for key in _OF_A_RECIPE}

@@ -26,7 +26,7 @@ def token_deeds(saved: SavedRecipe) -> Iterator[Deed]:
 def file_deeds(test: LoadTest, path: Path) -> Iterator[Deed]:
     """As for a job file, only its own folder is open."""
     folder = os.path.realpath(path.parent)
-    for name in filter(None, (test.target, test.options.data, test.options.environment)):
+    for name in map(str, filter(None, (test.target, test.options.data, test.options.environment))):
         if (file := Path(os.path.realpath(name))).is_relative_to(folder):
             yield Deed(one_line(f"It reads {file.relative_to(folder)}, in its own folder."))
         else:

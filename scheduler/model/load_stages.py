@@ -142,7 +142,7 @@ def _stage_of(table: dict[str, Any], place: str, unit: str, before: float | None
     for key in table:
         if key not in _KEYS and (key, table[key]) != ("load", 0):
             raise SettingError(f"{place}.{key[:60]}", f"choose from {', '.join(_KEYS)}")
-    if (curve := table.get("curve", "hold")) not in _CURVES:
+    if (curve := str(table.get("curve", "hold")).lower()) not in _CURVES:
         raise SettingError(f"{place}.curve", f"{curve!r} is not ramp, hold or spike")
     if (other := "slots" if unit == "rate" else "rate") in table:
         raise SettingError(f"{place}.{other}", "the stages are all in rates, or all in slots")

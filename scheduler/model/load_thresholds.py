@@ -1,7 +1,7 @@
 """The bounds that a load test is judged by, and how people write them."""
 
 import re
-from typing import Any, Literal, NamedTuple, cast
+from typing import Any, Literal, NamedTuple
 
 from scheduler.core.limits import parse_duration
 
@@ -48,10 +48,10 @@ def parse_threshold(text: str) -> Threshold:
     if is_floor != (written[3] == ">"):
         raise ValueError(f"{text!r} needs {'>' if is_floor else '<'}")
     limit = _speed(written[4]) if is_floor else _time(written[4])
-    return Threshold(cast(Metric, metric), float(written[2]), limit)
+    return Threshold(metric, float(written[2]), limit)
 
 
-def split_thresholds(typed: object) -> dict[str, Any]:
+def split_thresholds(typed: Any) -> dict[str, Any]:
     """A profile's fields, from one text or a list. `errors < 1%` is its `errors_under`."""
     texts = typed if isinstance(typed, list | tuple) else [typed]
     if not all(isinstance(text, str) for text in texts):

@@ -109,6 +109,8 @@ def exit_status(run: Session) -> int:
 async def _carry_on(run: Session, plan: Plan) -> None:
     """What `resume` does: lift every hold and every pause that has no end, and end any trial."""
     core, timetable, operator = run.engine.core, run.engine.timetable, Operator(run.engine)
+    if not run.total and run.experiments:
+        raise InputError(f"{run.file.path}: it holds only load tests, which cannot be resumed")
     if not run.total:
         raise InputError(f"{run.file.path}: it holds no jobs; they had not yet been read")
     states = core.jobs.state if plan.resend_unknown else ()

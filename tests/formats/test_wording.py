@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from scheduler.cli.console import with_options
-from scheduler.config.files import read_profile, read_settings
+from scheduler.config.files import read_load_test, read_settings
 from scheduler.model.errors import InputError
 from tests.support.reading import URL, read
 
@@ -74,7 +74,7 @@ def test_a_bad_setting(line, message):
 def test_a_bad_profile():
     Path("p.toml").write_text('rate = 5\nslots = "5"\n')
     with pytest.raises(InputError, match=r"^p\.toml:2: slots: it must be a whole number, without"):
-        read_profile(Path("p.toml"))
+        read_load_test(Path("p.toml"))
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """`load`, and the other commands on its run, judged by the server's log."""
 
+import asyncio
 import csv
 import json
 import os
@@ -10,6 +11,8 @@ from pathlib import Path
 
 import pytest
 
+from scheduler.cli.controlling import show_status
+from scheduler.cli.explaining import explain
 from tests.support.programs import finish, lines_of, sluiceway, start
 from tests.support.server import Reply
 
@@ -60,7 +63,7 @@ def test_a_stream_cut_short_is_a_failure_and_is_shown(serve):
     assert [row["cause"] for row in rows] == ["cut_short"] * len(server.log) and len(rows) == 4
 
 
-def test_a_ramp_from_nothing_is_compared_with_a_sweep_of_rates(server):
+def test_a_ramp_from_nothing_is_compared_with_a_sweep_of_rates(server, capsys):
     ramp = ("--stages", "ramp 100/s 0.6s", "--name", "Ramp", "--notes", "From nothing")
     said = sluiceway("load", server.url, *ramp, "--run-file", "a.sluice").out
     assert len(server.log) == 30 and said.startswith("Load test 1: Ramp\nFrom nothing")
@@ -69,10 +72,16 @@ def test_a_ramp_from_nothing_is_compared_with_a_sweep_of_rates(server):
     assert [(step["setting"], step["sent"]) for step in result["steps"]] == [(20, 6), (40, 12)]
     assert len(server.log) == 48
 
-    assert said.split("\n\n")[-1] in sluiceway("explain", "a.sluice").out
-    compared = ("explain", "a.sluice", "--compare", "b.sluice")
-    assert ["Sent", "30", "18"] in map(str.split, sluiceway(*compared).out.splitlines())
-    found = json.loads(sluiceway(*compared, "--json").out)
+    def explained(other, as_json=False):
+        explain(Path("a.sluice"), other and Path(other), as_json)
+        return capsys.readouterr().out
+
+    verdict = said.split("\n\n")[-1]
+    assert verdict in explained(None)
+    asyncio.run(show_status(Path("a.sluice"), as_json=False))
+    assert capsys.readouterr().out.split()[-5:] == verdict.split()[-5:]
+    assert ["Sent", "30", "18"] in map(str.split, explained("b.sluice").splitlines())
+    found = json.loads(explained("b.sluice", as_json=True))
     assert ["Sent", "30", "18"] in found["differences"]
     assert found["load_tests"][0]["name"] == "Ramp"
     assert found["other"]["load_tests"][0].items() >= result.items()
