@@ -1,26 +1,24 @@
 """Saving results, failures or a report."""
 
-import itertools
 import os
 from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 from msgspec.structs import replace
-from PySide6.QtWidgets import QProgressBar, QWidget
+from PySide6.QtWidgets import QWidget
 
-from gui.common.async_dialogs import FormDialog, ask, pick_files, shown, spawn
-from gui.common.entries import Entry, EntryError, entries
+from gui.common.async_dialogs import ask, shown
+from gui.common.entries import Entry, entries
 from gui.common.open_run import OpenRun
-from gui.common.widgets import button, choice, choose, line, row, say
+from gui.common.saving import SavingDialog
+from gui.common.widgets import choice, choose, line
 from gui.console.batch_members import batches_among
 from scheduler.api import queries
 from scheduler.api.answers import Source
 from scheduler.api.commands import ExportResults
-from scheduler.api.control import Receipt
 from scheduler.api.selections import Filter, Jobs, Ranges, Selection
 from scheduler.model.exporting import FORMAT_OF_SUFFIX, TABLE_FORMATS, Export
-from scheduler.model.wording import counted
 
 _KINDS = {
     "xlsx": ("Excel workbook: your rows, with the results beside them", "-results.xlsx"),
@@ -86,7 +84,7 @@ async def _own_sources(run: OpenRun, sources: list[Source], members: dict[str, J
     return found
 
 
-class ExportDialog(FormDialog):
+class ExportDialog(SavingDialog):
     """Asks what to export and where, and writes it."""
 
     def __init__(
@@ -99,72 +97,41 @@ class ExportDialog(FormDialog):
         subsets: list[Subset] | None = None,
         own: OwnSources | None = None,
     ) -> None:
-        super().__init__(parent, "Export", "Export")
-        self._run, self._confirmed, self._receipt = run, Path(), Receipt()
+        super().__init__(parent, run, "Export")
         self._subsets = {name: jobs for name, count, jobs in subsets or () if count}
         self._every_source, self._own, self._folder = sources, own or {}, folder
-        self._suggested = self._writing = ""
         self.kind = choice("What to export", [(name, text) for name, (text, _) in _KINDS.items()])
         has_table = any(each.format in TABLE_FORMATS for each in sources)
         choose(self.kind, kind or ("xlsx" if has_table else "jsonl"))
         offered = [(name, f"{_SUBSETS[name]} ({n:,})") for name, n, _ in subsets or () if n]
         self.rows = choice("Rows", [("", f"All rows ({run.snapshot.counts.total:,})"), *offered])
-        self.path = line("File")
         self.picks = line("Extra columns")
         self._what = Entry(self.kind)
-        where = row((self.path, 1), button("Browse…", lambda: spawn(self._browse())))
-        self.progress = QProgressBar(textVisible=False)
-        self.progress.hide()
-        self.progress.setAccessibleName("Progress of the export")
         fields = entries(
             ("&What", self._what),
             ("&Rows", Entry(self.rows)),
-            ("&File", Entry(self.path, among=where)),
+            ("&File", self.path_entry),
             ("&Extra columns", Entry(self.picks, _PICKS_HELP)),
         )
         self.lay_out(fields, (self.progress, 10))
-        run.changed.connect(self._show_progress)
         self.kind.currentIndexChanged.connect(self._follow_choices)
         self.rows.currentIndexChanged.connect(self._follow_choices)
         self.path.textChanged.connect(self._follow_name)
         self._follow_choices()
-        self.setMinimumWidth(640)
 
     async def carry_out(self) -> str:
         """Show it, and then whatever the user should know of the file."""
         parent = self.parentWidget()
-        if await shown(self) and self._receipt.notes:
-            await ask(parent, self._receipt.text, "\n\n".join(self._receipt.notes), ["OK"])
-        return self._receipt.text
+        if await shown(self) and self.receipt.notes:
+            await ask(parent, self.receipt.text, "\n\n".join(self.receipt.notes), ["OK"])
+        return self.receipt.text
 
     async def apply(self) -> None:
-        if not (name := self.path.text().strip()):
-            raise EntryError(self.path, "enter the name of a file")
-        path, kind = Path(os.path.expanduser(name)), self.kind.currentData()
-        if not path.suffix and not os.path.exists(path):
-            path = Path(f"{path}{Path(self._ending()).suffix}")
+        path, kind = self.chosen_path(Path(self._ending()).suffix), self.kind.currentData()
         picks = [part.strip() for part in self.picks.text().split(",") if part.strip()]
         by_name = Export(path).format
         export = Export(path, by_name if (kind, by_name) == ("csv", "tsv") else kind, picks)
-        if os.path.isfile(path) and path != self._confirmed:
-            answer = await ask(
-                self, f"{path.name} already exists", "Replace it?", ["Replace", "Cancel"]
-            )
-            if answer != "Replace":
-                raise EntryError(self.path, "choose another name")
-        say(self.problem, f"Writing {path.name}…")
-        command, self._writing = ExportResults(export, self._subsets.get(self._rows)), path.name
-        try:
-            self._receipt = await self._run.apply(command)
-        finally:
-            self._writing = ""
-            self.progress.hide()
-
-    def _show_progress(self) -> None:
-        if self._writing and (so_far := self._run.snapshot.exporting):
-            say(self.problem, f"Writing {self._writing}: {counted(so_far.jobs, 'row')} so far…")
-            self.progress.setValue(int(so_far.fraction * 100))
-            self.progress.show()
+        await self.write(ExportResults(export, self._subsets.get(self._rows)))
 
     @property
     def _rows(self) -> str:
@@ -197,14 +164,12 @@ class ExportDialog(FormDialog):
 
     def _follow_choices(self) -> None:
         """A name of the user's own is kept, with an extension that suits."""
-        typed, ending = self.path.text().strip(), Path(self._ending())
-        if typed in ("", self._suggested):
-            copies = (f"-{n}" if n > 1 else "" for n in itertools.count(1))
-            names = (f"{self._stem}{ending.stem}{copy}{ending.suffix}" for copy in copies)
-            self._suggested = next(name for name in names if not os.path.exists(name))
-            self.path.setText(self._suggested)
-        elif self._kind_for(typed) != self.kind.currentData():
-            self.path.setText(os.path.splitext(typed)[0] + ending.suffix)
+        typed, ending = self.path.text().strip(), self._ending()
+        if (
+            not self.suggest(self._stem, ending)
+            and self._kind_for(typed) != self.kind.currentData()
+        ):
+            self.path.setText(os.path.splitext(typed)[0] + Path(ending).suffix)
         self._explain()
 
     def _follow_name(self, name: str) -> None:
@@ -231,8 +196,3 @@ class ExportDialog(FormDialog):
         else:
             text = "The format follows the file's extension."
         self._what.explain(text)
-
-    async def _browse(self) -> None:
-        for path in await pick_files(self, "Export to", self.path.text(), save=True):
-            self._confirmed = path
-            self.path.setText(str(path))

@@ -2,36 +2,24 @@
 
 import time
 from collections.abc import Iterable, Sequence
-from html import escape
-from importlib.resources import files
-from string import Template
 
-import numpy as np
-
-from scheduler import __version__
+from scheduler.analysis.pages import axes
+from scheduler.analysis.pages.markup import MOST_ROWS, page, section, table, text
+from scheduler.analysis.pages.plots import Line, highest, plot, plots
 from scheduler.analysis.study import Study, speed_up
 from scheduler.model.arrays import Floats
-from scheduler.model.charts import CHARTS, Chart, round_up, short_number
-from scheduler.model.masking import Masker
+from scheduler.model.charts import CHARTS, Chart
 from scheduler.model.wording import duration, spending
 
-_LEFT, _WIDTH, _TOP, _HEIGHT = 46, 420, 8, 130
-_MOST_ROWS = 300
-_mask = Masker().everything
 
-
-def report(studies: Sequence[Study]) -> str:
-    """Two studies are set side by side."""
+def report(studies: Sequence[Study], load_tests: str = "") -> str:
+    """Two studies are set side by side. `load_tests` is HTML to follow them."""
     headline = ""
     if len(studies) == 2 and (ratio := speed_up(*studies)):
         headline = f"<p class=verdict>The second run did {ratio:.2f} times the jobs per second.</p>"
-    page = Template(files("resources").joinpath("report.html").read_text("utf-8"))
-    return page.substitute(
-        title=_text(" and ".join(each.title for each in studies)),
-        headline=headline,
-        runs="".join(f"<article>{_run(each)}</article>" for each in studies),
-        version=__version__,
-    )
+    runs = "".join(f"<article>{_run(each)}</article>" for each in studies)
+    body = f"<h1>Sluiceway report</h1>{headline}<div class=runs>{runs}</div>{load_tests}"
+    return page(" and ".join(each.title for each in studies), body)
 
 
 def comparison(studies: Sequence[Study]) -> list[list[str]]:
@@ -50,6 +38,7 @@ def comparison(studies: Sequence[Study]) -> list[list[str]]:
             "Tokens": f"{tallies.input_tokens:,} in, {tallies.output_tokens:,} out"
             if tallies.input_tokens
             else "",
+            **study.tokens.in_words(tallies),
             "Spend": spending(study.charged) if study.charged.total else "",
         }
 
@@ -58,18 +47,8 @@ def comparison(studies: Sequence[Study]) -> list[list[str]]:
     return [row for row in rows if any(row[1:])]
 
 
-def _text(value: object) -> str:
-    return escape(_mask(str(value)))
-
-
 def _table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    lines = ["".join(f"<td>{_text(cell)}</td>" for cell in row) for row in rows]
-    if not lines:
-        return ""
-    head = "".join(f"<th>{name}</th>" for name in header)
-    body = "".join(f"<tr>{line}</tr>" for line in lines[:_MOST_ROWS])
-    more = f"<p>And {len(lines) - _MOST_ROWS:,} more.</p>" if len(lines) > _MOST_ROWS else ""
-    return f"<h3>{title}</h3><table><tr>{head}</tr>{body}</table>{more}"
+    return section(title, table(header, rows))
 
 
 def _run(study: Study) -> str:
@@ -77,7 +56,8 @@ def _run(study: Study) -> str:
     charts = [
         _chart(chart, series)
         for chart in CHARTS
-        if len(series["time"]) > 1 and (not chart.optional or series[chart.curves[0].field].any())
+        if len(series["time"]) > 1
+        and (not chart.optional or (series[chart.curves[0].field] > 0).any())
     ]
     audit = [
         (line.owner, line.limit, f"{line.most:,}", "kept" if line.most <= line.allowed else "over")
@@ -87,14 +67,7 @@ def _run(study: Study) -> str:
     ranked = sorted(study.events, key=lambda event: event.kind != "operator")
     events = [
         (time.strftime("%d %b %H:%M:%S", time.localtime(event.time)), event.kind, event.text)
-        for event in (*sorted(ranked[:_MOST_ROWS], key=lambda e: e.time), *ranked[_MOST_ROWS:])
-    ]
-    tests = [
-        (
-            *(each.title, f"{each.sent:,}", f"{each.failed:,}", f"{each.rate:,.1f}"),
-            *(duration(s or 0) for s in (each.latency.p50, each.latency.p95, each.latency.p99)),
-        )
-        for each in (record.result for record in study.experiments)
+        for event in (*sorted(ranked[:MOST_ROWS], key=lambda e: e.time), *ranked[MOST_ROWS:])
     ]
     failures = [
         (f"{group.count:,}", group.example.kind, group.example.id, group.example.message)
@@ -104,9 +77,9 @@ def _run(study: Study) -> str:
     phases = [(name, duration(seconds)) for name, seconds in found.time_in_phases.items()]
     return "".join(
         [
-            f"<h2>{_text(study.title)}</h2>",
-            f"<p class=verdict>{_text(found.summary)}</p><p>{_text(found.advice)}</p>",
-            f"<div class=charts>{''.join(charts)}</div>",
+            f"<h2>{text(study.title)}</h2>",
+            f"<p class=verdict>{text(found.summary)}</p><p>{text(found.advice)}</p>",
+            plots(*charts),
             _table("Figures", ("Figure", "Value"), comparison([study])),
             _table("Limits that were found", ("Lane", "Limit"), found.found_limits.items()),
             _table(
@@ -118,9 +91,6 @@ def _run(study: Study) -> str:
             _table("Where attempts spent their time", ("Phase", "Time, all attempts"), phases),
             _table("Limits, recomputed from the attempts", ("Of", "Limit", "Most seen", ""), audit),
             _table("Failures by cause", ("Jobs", "Kind", "For example", "Message"), failures),
-            _table(
-                "Load tests", ("Test", "Sent", "Failed", "Per second", "p50", "p95", "p99"), tests
-            ),
             _table("Operator actions and events", ("Time", "By", "What"), events),
         ]
     )
@@ -128,29 +98,9 @@ def _run(study: Study) -> str:
 
 def _chart(chart: Chart, series: dict[str, Floats]) -> str:
     times = series["time"] - series["time"][0]
-    top = round_up(max(np.nan_to_num(series[curve.field]).max() for curve in chart.curves) * 1.05)
-    parts = []
-    for share, anchor in ((0, "start"), (0.5, "middle"), (1, "end")):
-        x, y = _LEFT + share * _WIDTH, _TOP + (1 - share) * _HEIGHT
-        parts += [
-            f'<path class=grid d="M{_LEFT} {y}h{_WIDTH}"/>',
-            f'<text x="{_LEFT - 6}" y="{y + 4}" text-anchor=end>{short_number(top * share)}</text>',
-            f'<text x="{x}" y="{_TOP + _HEIGHT + 16}" text-anchor={anchor}>'
-            f"{duration(times[-1] * share) if share else 'start'}</text>",
-        ]
-    for curve in chart.curves:
-        known = np.isfinite(series[curve.field])
-        xs = _LEFT + times[known] / max(times[-1], 1e-9) * _WIDTH
-        ys = _TOP + (1 - series[curve.field][known] / top) * _HEIGHT
-        points = " ".join(f"{x:.1f},{y:.1f}" for x, y in zip(xs, ys, strict=True))
-        dashed = " dashed" if curve.dashed else ""
-        parts.append(f'<polyline class="{curve.colour}{dashed}" points="{points}"/>')
-    legend = " ".join(
-        f'<span class="{c.colour}">{"╌" if c.dashed else "━"} {c.label}</span>'
+    lines = [
+        Line(c.label, c.colour, times, series[c.field], "dashed" if c.dashed else "plain")
         for c in chart.curves
-    )
-    return (
-        f"<figure><figcaption><b>{chart.title}</b>, {chart.unit} {legend}</figcaption>"
-        f'<svg viewBox="0 0 472 160" role=img aria-label="{chart.title}">{"".join(parts)}</svg>'
-        "</figure>"
-    )
+    ]
+    y = axes.from_zero(highest(line.ys for line in lines) * 1.04)
+    return plot(chart.title, chart.unit, lines, axes.elapsed(times[-1]), y)

@@ -21,6 +21,13 @@ from scheduler.model.errors import InputError, describe_os_error
 from scheduler.model.exporting import LINE_FORMATS, STDOUT, Export
 from scheduler.model.inputs import Recipe
 from scheduler.model.masking import Masker
+from scheduler.session.load_exports import (
+    chosen_tests,
+    files_of_load_tests,
+    is_of_load_tests,
+    of_two_runs,
+    write_samples,
+)
 from scheduler.session.studies import study, study_file
 from scheduler.session.table_exports import LEFT_OUT, write_table
 from scheduler.store import meta
@@ -62,7 +69,7 @@ def saved_export(file: RunFile) -> Export | None:
 
 def inputs_of(file: RunFile) -> list[Path | Recipe]:
     """What the run was made from. A template's path is not kept, so its recipe stands for it."""
-    found: list[Path | Recipe] = [file.path]
+    found: list[Path | Recipe] = [file.path, *files_of_load_tests(file)]
     for source in file.sources():
         if source.path:
             found.append(Path(source.path))
@@ -140,11 +147,11 @@ def _write(
     file: RunFile, export: Export, path: Path, masker: Masker, jobs: Jobs | None
 ) -> list[str]:
     if export.format == "html":
-        studies = [study(file)]
-        if export.compare_with is not None:
-            studies.append(study_file(export.compare_with))
-        path.write_text(report(studies), "utf-8")
+        path.write_text(_report(file, export), "utf-8")
         return []
+    if is_of_load_tests(file, export):
+        with path.open("wb") as out:
+            return write_samples(file, export, out)
     if export.format in LINE_FORMATS:
         with path.open("wb") as out:
             return write_lines(file, export, out, jobs)
@@ -161,6 +168,23 @@ def _write(
     if count := count_unfit(file):
         notes.append(f"Answers that do not fit ({count:,}) are not failures, and are not included.")
     return notes
+
+
+def _report(file: RunFile, export: Export) -> str:
+    """Of the jobs of each run that has any, and then of the load tests of both."""
+    from scheduler.analysis.load_report.layout import load_report, load_tests
+
+    studies = [study(file)]
+    tests = chosen_tests(studies[0].experiments, export.load_tests)
+    if export.compare_with is not None:
+        studies.append(study_file(export.compare_with))
+        tests = of_two_runs(tests, studies[1].experiments, (file.path, export.compare_with))
+    studies = [each for each in studies if each.counts or not each.experiments]
+    return (
+        report(studies, load_tests(tests))
+        if studies and not export.load_tests
+        else load_report(tests)
+    )
 
 
 def _write_job_lines(failed: Iterable[Result], path: Path, masker: Masker) -> list[str]:

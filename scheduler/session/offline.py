@@ -1,10 +1,12 @@
 """All that a face may do with files that are not open as a run. Most of it may block."""
 
+from scheduler.analysis.study import Study
 from scheduler.config.secrets import keyring_backend
 from scheduler.session.checking import check
 from scheduler.session.estimates import Estimate, estimate
 from scheduler.session.exports import check_export
 from scheduler.session.first_look import FirstLook, first_look
+from scheduler.session.load_exports import of_two_runs
 from scheduler.session.preview import Preview, needs_an_encoding, preview, request_for
 from scheduler.session.saved_runs import (
     ListedRun,
@@ -26,6 +28,7 @@ __all__ = [
     "ListedRun",
     "Preview",
     "RowTable",
+    "Study",
     "batch_of",
     "check",
     "check_export",
@@ -40,6 +43,7 @@ __all__ = [
     "keyring_backend",
     "list_runs",
     "needs_an_encoding",
+    "of_two_runs",
     "preview",
     "remove_run",
     "request_for",

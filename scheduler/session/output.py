@@ -17,6 +17,7 @@ from scheduler.core.states import ENDED
 from scheduler.model.errors import InputError
 from scheduler.model.exporting import LINE_FORMATS, STDOUT, Export
 from scheduler.session.exports import saved_export, write_export, write_lines
+from scheduler.session.load_exports import on_samples
 from scheduler.session.result_stream import ResultStream
 from scheduler.session.session import CLOSING, Session
 from scheduler.session.standing import has_stopped
@@ -54,20 +55,21 @@ class Output:
         run, most = self._run, 0
         total = run.total if jobs is None else len(jobs)
 
-        def note(count: int) -> None:
+        def note(count: int, total: int = total) -> None:
             nonlocal most
             most = max(most, count)
             self._exported = most, total
 
         run.recorder.save_plots()
         await run.recorder.writer.flush()
-        token = on_results.set(note)
+        results, samples = on_results.set(note), on_samples.set(note)
         try:
             return await in_turns(
                 write_export, run.file.path, export, run.engine.secrets.masker, jobs
             )
         finally:
-            on_results.reset(token)
+            on_results.reset(results)
+            on_samples.reset(samples)
             self._exported = None
 
     async def follow(self, plan: Plan) -> None:

@@ -26,16 +26,18 @@ from scheduler.core.states import (
     UNKNOWN,
     State,
 )
-from scheduler.model.errors import MissingLog
-from scheduler.model.exporting import STDOUT, Export
+from scheduler.model.errors import InputError, MissingLog
+from scheduler.model.exporting import LINE_FORMATS, STDOUT, Export
 from scheduler.model.settings import lane_settings, settings_from
 from scheduler.model.wording import counted
 from scheduler.session.exports import saved_export, write_export, write_lines
+from scheduler.session.load_exports import is_of_load_tests, write_samples
 from scheduler.session.session import UNFINISHED_SCRIPT
 from scheduler.session.standing import unknown_jobs
 from scheduler.session.studies import study_file
 from scheduler.store import meta
 from scheduler.store.file import RunFile
+from scheduler.store.load_tests import has_load_tests
 from scheduler.store.recent import RecentRun, recent_runs
 from scheduler.store.status import count_jobs, saved_status
 
@@ -89,15 +91,27 @@ def export_run(path: Path, export: Export) -> Ending:
     """A run that has lost its latest records gives what it has, and says so."""
     with contextlib.closing(RunFile.read(path, even_in_part=True)) as file:
         total, left = count_jobs(file)
-        if (lacks_log := file.lacks_log()) and total == left:
+        is_of_tests = is_of_load_tests(file, export)
+        if (lacks_log := file.lacks_log()) and total == left and not is_of_tests:
             raise MissingLog(path)
+        leaves_tests_out = has_load_tests(file) and not is_of_tests and export.format != "html"
         is_printed = export.path == STDOUT
-        notes = write_lines(file, export, sys.stdout.buffer) if is_printed else []
+        notes = _print(file, export) if is_printed else []
     notes = notes if is_printed else write_export(path, export)
+    if leaves_tests_out:
+        notes.append("These are the run's jobs. For a load test's requests, add --load-test N.")
     if not lacks_log:
         return Ending(notes=notes)
     in_part = f"{MissingLog(path)}. Only the results from before them were exported."
     return Ending(NEEDS_DECISION, [*notes, in_part])
+
+
+def _print(file: RunFile, export: Export) -> list[str]:
+    if export.format != "html" and is_of_load_tests(file, export):
+        return write_samples(file, export, sys.stdout.buffer)
+    if export.format not in LINE_FORMATS:
+        raise InputError(f"--out-format {export.format} needs --out")
+    return write_lines(file, export, sys.stdout.buffer)
 
 
 def status_of_saved(path: Path) -> StatusReport:

@@ -3,10 +3,9 @@
 from msgspec.structs import replace
 
 from scheduler.model.load_record import LoadRecord, Verdict
-from scheduler.model.load_result import stored_results
 from scheduler.model.load_test import LoadTest
+from scheduler.session.earlier_load_tests import earlier_records
 from scheduler.store import meta
-from scheduler.store.errors import DamagedRunFile
 from scheduler.store.file import RunFile
 from scheduler.store.load_tests import saved_records, saved_set_up
 from scheduler.store.lock import is_owned
@@ -16,7 +15,7 @@ _CRASHED = "the program that ran it stopped before its end"
 
 def records_of(file: RunFile) -> list[LoadRecord]:
     """By number, from 1. One that a crash left going on comes back as cut short."""
-    records = {record.number: record for record in _earlier_records(file)}
+    records = {record.number: record for record in earlier_records(file)}
     for record, is_by_last_owner in saved_records(file):
         has_crashed = record.going_on and not (is_by_last_owner and is_owned(file.path))
         records[record.number] = _cut_short(record) if has_crashed else record
@@ -31,18 +30,6 @@ def set_up_of(file: RunFile, number: int) -> LoadTest | None:
 def history_of(file: RunFile, number: int) -> bytes:
     """For `History.from_bytes`. Empty if it has no plots."""
     return file.meta(meta.experiment_history(number))
-
-
-def _earlier_records(file: RunFile) -> list[LoadRecord]:
-    if not (stored := file.meta(meta.EXPERIMENTS)):
-        return []
-    from scheduler.analysis.load.earlier import record_of_result
-
-    try:
-        results = stored_results(stored)
-    except ValueError as error:
-        raise DamagedRunFile(file.path, f"its load tests: {error}") from None
-    return [record_of_result(number, result) for number, result in enumerate(results, 1)]
 
 
 def _cut_short(record: LoadRecord) -> LoadRecord:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from scheduler.model.load_record import LoadRecord
 from scheduler.model.load_samples import SAMPLE, Samples
 from scheduler.model.load_test import LoadTest
+from scheduler.store import meta
 from scheduler.store.errors import DamagedRunFile
 from scheduler.store.file import RunFile
 from scheduler.store.load_rows import REQUEST, decoded
@@ -30,6 +31,10 @@ class Mix(NamedTuple):
     requests: Records  # of `REQUEST`
 
 
+def has_load_tests(file: RunFile) -> bool:
+    return bool(file.value("SELECT 1 FROM load_tests") or file.meta(meta.EXPERIMENTS))
+
+
 def saved_records(file: RunFile) -> list[SavedRecord]:
     select = """
         SELECT number, record, owner IS (SELECT value FROM meta WHERE key = 'owner')
@@ -45,6 +50,10 @@ def saved_set_up(file: RunFile, number: int) -> LoadTest | None:
     text = file.value("SELECT test FROM load_set_ups WHERE number = ?", number)
     with _reading(file, number):
         return None if text is None else decoded(text, LoadTest)
+
+
+def numbers_with_set_ups(file: RunFile) -> list[int]:
+    return [number for (number,) in file.rows("SELECT number FROM load_set_ups")]
 
 
 def saved_mix(file: RunFile, number: int) -> Mix | None:
