@@ -20,7 +20,7 @@ def _open_window(plan: "Plan", on_load_result: "OnLoadResult | None" = None) -> 
 
 def main() -> None:
     if sys.argv[1:] == ["--load-sender"]:  # A frozen app has no other way to start Python.
-        from scheduler.senders.load.serving import serve
+        from scheduler.senders.load.__main__ import main as serve
 
         return serve()
     from scheduler.cli.app import cli

@@ -5,12 +5,13 @@ pyreqwest has an httpx transport too, but that one raises `ConnectError` for a r
 written, adds the timeouts up into one, and lets reqwest resend unseen what a server declined.
 """
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from datetime import timedelta
 from functools import partial
 from http import HTTPStatus
 from math import inf
 from pathlib import Path
+from typing import NamedTuple
 
 import httpx
 from pyreqwest import exceptions
@@ -79,6 +80,17 @@ class PyreqwestTransport(httpx.AsyncBaseTransport):
             return await traced(trace, request, self._send)
         return await self._send(request)
 
+    def repeater(self, request: httpx.Request) -> Callable[[], Awaitable["Begun"]]:
+        """For load tests: build a request once, and send it at each call, below httpx's client."""
+        try:
+            builder = self._builder(request, CONNECT_TIMEOUT)
+            if content := request.read():
+                builder = builder.body_bytes(content)
+            copy = builder.streamed_read_buffer_limit(0).build_streamed().copy
+        except (exceptions.PyreqwestError, ValueError) as error:
+            raise httpx.LocalProtocolError(_causes(error)[-1]) from None
+        return lambda: _begin(copy(), None, None)
+
     async def aclose(self) -> None:
         for pool in self._pools.values():
             await pool.close()
@@ -96,30 +108,7 @@ class PyreqwestTransport(httpx.AsyncBaseTransport):
             exchange = builder.streamed_read_buffer_limit(0).build_streamed()
         except (exceptions.PyreqwestError, ValueError) as error:
             raise httpx.LocalProtocolError(_causes(error)[-1]) from None
-        try:
-            head = exchange.__aenter__()
-            response = await (timer.wait_for(head) if timer else head)
-        except exceptions.PyreqwestError as error:
-            raise _send_error(error) from None
-        status, version = response.status, response.version
-        extensions: dict[str, object]
-        if version == "HTTP/2.0":
-            extensions = {"http_version": b"HTTP/2"}
-        else:
-            phrase = _PHRASES.get(status, b"")
-            extensions = {"http_version": version.encode(), "reason_phrase": phrase}
-        headers, hidden = read_headers(response.headers)
-        if "transfer-encoding" in response.headers and _misses_chunks(headers):
-            await exchange.__aexit__(None, None, None)
-            raise Unreadable(_UNREADABLE["transfer-encoding parsed"])
-        if hidden:
-            extensions["hidden_headers"] = hidden
-        body = _Body(exchange, response, read_timeout)
-        pairs = [(name.encode(), value.encode()) for name, value in headers]
-        reply = httpx.Response(status, headers=pairs, stream=body, extensions=extensions)
-        # httpx's guess would take a pass over them.
-        reply.headers.encoding = "utf-8"
-        return reply
+        return (await _begin(exchange, timer, read_timeout)).response()
 
     def _builder(self, request: httpx.Request, connect_timeout: float | None) -> RequestBuilder:
         url = request.url
@@ -162,6 +151,45 @@ class PyreqwestTransport(httpx.AsyncBaseTransport):
         return self._pools[connect_timeout]
 
 
+class Begun(NamedTuple):
+    """A reply whose head has come. It costs far less than the `httpx.Response` made of it."""
+
+    status: int
+    version: str
+    headers: list[tuple[str, str]]
+    hidden: set[str]
+    body: "_Body"
+
+    def response(self) -> httpx.Response:
+        extensions: dict[str, object] = {"http_version": b"HTTP/2"}
+        if self.version != "HTTP/2.0":
+            phrase = _PHRASES.get(self.status, b"")
+            extensions = {"http_version": self.version.encode(), "reason_phrase": phrase}
+        if self.hidden:
+            extensions["hidden_headers"] = self.hidden
+        pairs = [(name.encode(), value.encode()) for name, value in self.headers]
+        reply = httpx.Response(self.status, headers=pairs, stream=self.body, extensions=extensions)
+        # httpx's guess would take a pass over them.
+        reply.headers.encoding = "utf-8"
+        return reply
+
+
+async def _begin(
+    exchange: StreamRequest, timer: SendTimer | None, read_timeout: float | None
+) -> Begun:
+    try:
+        head = exchange.__aenter__()
+        response = await (timer.wait_for(head) if timer else head)
+    except exceptions.PyreqwestError as error:
+        raise _send_error(error) from None
+    headers, hidden = read_headers(response.headers)
+    if "transfer-encoding" in response.headers and _misses_chunks(headers):
+        await exchange.__aexit__(None, None, None)
+        raise Unreadable(_UNREADABLE["transfer-encoding parsed"])
+    body = _Body(exchange, response, read_timeout)
+    return Begun(response.status, response.version, headers, hidden, body)
+
+
 class _Body(httpx.AsyncByteStream):
     def __init__(self, exchange: StreamRequest, response: Response, timeout: float | None) -> None:
         self._exchange = exchange
@@ -170,13 +198,13 @@ class _Body(httpx.AsyncByteStream):
         headers = response.headers
         # It does not count beside chunks.
         length = "" if "transfer-encoding" in headers else headers.get("content-length") or ""
-        self._left = int(length) if length.isdecimal() else inf
+        self.left = int(length) if length.isdecimal() else inf
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         try:
             # Asking for the end of a body that is whole would cost a trip to the other thread.
-            while self._left and (chunk := await self._read()) is not None:
-                self._left -= len(chunk)
+            while self.left and (chunk := await self._read()) is not None:
+                self.left -= len(chunk)
                 yield bytes(chunk)
         except exceptions.PyreqwestError as error:
             raise _body_error(error) from None

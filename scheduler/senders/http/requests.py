@@ -79,18 +79,26 @@ def request_for(
     return request, auth
 
 
-def _with_content(
+def fields_of(
     method: str, url: httpx.URL, headers: dict[str, str], content: bytes | Upload
-) -> httpx.Request:
-    """What `httpx.Request` makes of `content`. Given a stream, it spares most of its work."""
+) -> list[tuple[bytes, bytes]]:
+    """The headers, with those that follow from the address and the body."""
     pairs = [] if "host" in headers else [(b"Host", url.netloc)]
     pairs += [(name.encode(), value.encode()) for name, value in headers.items()]
     if isinstance(content, Upload):
         pairs.append((b"Content-Length", b"%d" % content.size))
-        return httpx.Request(method, url, headers=pairs, stream=content)
-    if content or method.upper() in _ALWAYS_WITH_LENGTH:
+    elif content or method.upper() in _ALWAYS_WITH_LENGTH:
         pairs.append((b"Content-Length", b"%d" % len(content)))
-    return httpx.Request(method, url, headers=pairs, stream=httpx.ByteStream(content))
+    return pairs
+
+
+def _with_content(
+    method: str, url: httpx.URL, headers: dict[str, str], content: bytes | Upload
+) -> httpx.Request:
+    """What `httpx.Request` makes of `content`. Given a stream, it spares most of its work."""
+    stream = content if isinstance(content, Upload) else httpx.ByteStream(content)
+    pairs = fields_of(method, url, headers, content)
+    return httpx.Request(method, url, headers=pairs, stream=stream)
 
 
 def _add_cookies(request: httpx.Request, cookies: Cookies) -> None:

@@ -2,9 +2,14 @@
 
 import sys
 
-# httpx goes without its own command line, whose imports would be a quarter of the time to start.
-sys.modules["httpx._main"] = None  # type: ignore[assignment]
 
-from scheduler.senders.load.serving import serve  # noqa: E402
+def main() -> None:
+    # httpx goes without its own command line, whose imports are a quarter of the time to start.
+    sys.modules["httpx._main"] = None  # type: ignore[assignment]
+    from scheduler.senders.load.serving import serve
 
-serve()
+    serve()
+
+
+if __name__ == "__main__":
+    main()

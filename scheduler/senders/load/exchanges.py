@@ -11,20 +11,27 @@ from scheduler.model.errors import InputError
 from scheduler.model.work import Outcome, failure
 from scheduler.senders.http.connections import Connections
 from scheduler.senders.http.faults import broken, proxy_of, refused_by_proxy, unanswered
-from scheduler.senders.http.options import Malformed, ProxyRefused, Unreadable
-from scheduler.senders.http.requests import request_for
-from scheduler.senders.http.routes import beyond_pyreqwest
-from scheduler.senders.http.uploads import fault_of
+from scheduler.senders.http.options import ConnectionOptions, Malformed, ProxyRefused, Unreadable
+from scheduler.senders.http.pyreqwest_transport import PyreqwestTransport
+from scheduler.senders.http.routes import Route, beyond_pyreqwest
+from scheduler.senders.http.uploads import FileFault, fault_of
 from scheduler.senders.load.flights import Flight, Land, Result
-from scheduler.senders.load.judging import Judge
+from scheduler.senders.load.judging import Judge, is_simple
 from scheduler.senders.load.mix import Mix, Way
 from scheduler.senders.load.plain import Pool, suits_plain
 from scheduler.senders.load.tokens import HeldTokens
 from scheduler.system.clock import monotonic
 
+_READ_AT_ONCE = 2**18
+_NO_AUTH = httpx.Auth()
+
 
 class Exchanges:
-    """Takes each flight to its server, and lands it once, unless its carrier is cancelled first."""
+    """Takes each flight to its server, and lands it once, unless its carrier is cancelled first.
+
+    There are three ways: a plain connection; pyreqwest, for TLS, HTTP/2 and proxies; and the
+    batch's whole client, for uploads and httpx's own transport.
+    """
 
     def __init__(self, mix: Mix, judge: Judge, tokens: HeldTokens, land: Land) -> None:
         self.judge = judge
@@ -32,6 +39,7 @@ class Exchanges:
         self._loop = asyncio.get_running_loop()
         self._connections = Connections()
         self._pools: dict[Way, Pool | None] = {}
+        self._transports: dict[ConnectionOptions, PyreqwestTransport] = {}
         self._tasks: set[asyncio.Task[None]] = set()
 
     def send(self, flight: Flight) -> None:
@@ -81,7 +89,7 @@ class Exchanges:
         if (pool := self._pools[way]) and not request.spec.is_upload:
             pool.send(flight)
         else:
-            self.carry(flight, self._through_client)
+            self.carry(flight, self._through_transport)
 
     def _refuse(self, flight: Flight, error: Exception) -> None:
         self.fail(flight, failure("request", f"the request cannot be sent: {error}"))
@@ -93,32 +101,62 @@ class Exchanges:
         except (ValueError, httpx.InvalidURL) as error:
             self._refuse(flight, error)
 
-    async def _through_client(self, flight: Flight) -> None:
-        spec, route, request = flight.request.spec, flight.request.way.route, None
+    async def _through_transport(self, flight: Flight) -> None:
+        spec, route = flight.request.spec, flight.request.way.route
         if route.may_change_to_httpx and beyond_pyreqwest(spec, None):
             route = route._replace(uses_httpx=True)
+        route = self._connections.routes.adjusted(route)
+        exchange = self._by_client if route.uses_httpx or spec.is_upload else self._by_pyreqwest
         try:
-            lease = await self._connections.borrow(route, contextlib.nullcontext)
-        except (OSError, ValueError) as error:
-            self.fail(flight, unanswered(error, route.origin, proxy_of(route), was_sent=False))
-            return
+            result, ended = await exchange(flight, route)
+        except (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError) as error:
+            self.fail(flight, self._outcome_of(error, route))
+        else:
+            self.land(flight, result, ended)
+
+    async def _by_pyreqwest(self, flight: Flight, route: Route) -> tuple[Result, float]:
+        request, options = flight.request, route.connection_options
+        if request.repeated is None or request.repeated[0] is not flight.token:
+            if options not in self._transports:
+                self._transports[options] = PyreqwestTransport(options)
+            built = request.built(flight.token)
+            request.repeated = (flight.token, built, self._transports[options].repeater(built))
+        _, built, begin = request.repeated
+        begun = await begin()
+        headers, most = dict(begun.headers), min(request.way.config.max_reply_bytes, _READ_AT_ONCE)
+        if begun.body.left > most or not is_simple(headers):
+            response = begun.response()
+            response.request = built
+            return (await self.judge.read(flight, response))[:2]
+        flight.status = begun.status
         try:
-            request, auth = request_for(spec, flight.request.signed(flight.token), None)
-            response = await lease.client.start(request, auth)
+            body = b"".join([part async for part in begun.body])
+        finally:
+            await begun.body.aclose()
+        ended = monotonic()
+        return self.judge.of_reply(flight, headers, body), ended
+
+    async def _by_client(self, flight: Flight, route: Route) -> tuple[Result, float]:
+        lease, built = await self._connections.borrow(route, contextlib.nullcontext), None
+        try:
+            built = flight.request.built(flight.token)
+            response = await lease.client.start(built, _NO_AUTH)
             lease.note_reply(response.http_version, dict(response.headers.items()))
             result, ended, lease.answered = await self.judge.read(flight, response)
-        except (httpx.HTTPError, httpx.InvalidURL) as error:
+        except httpx.HTTPError as error:
             lease.keeps = lease.keeps and not isinstance(error, httpx.ConnectError)
-            if isinstance(error, Unreadable):
-                self._connections.routes.change_to_httpx(route)
-                outcome = broken(Malformed(str(error)))
-            elif fault := fault_of(request, error):
-                outcome = failure("request", f"a file cannot be sent: {fault}")
-            elif isinstance(error, ProxyRefused):
-                outcome = refused_by_proxy(route)
-            else:
-                outcome = unanswered(error, route.origin, proxy_of(route), was_sent=True)
-            result, ended = self.judge.of_fault(flight, outcome), monotonic()
+            raise fault_of(built, error) or error from None
         finally:
             self._connections.give_back(lease)
-        self.land(flight, result, ended)
+        return result, ended
+
+    def _outcome_of(self, error: Exception, route: Route) -> Outcome:
+        if isinstance(error, Unreadable):
+            self._connections.routes.change_to_httpx(route)
+            return broken(Malformed(str(error)))
+        if isinstance(error, FileFault):
+            return failure("request", f"a file cannot be sent: {error}")
+        if isinstance(error, ProxyRefused):
+            return refused_by_proxy(route)
+        was_sent = isinstance(error, httpx.HTTPError)
+        return unanswered(error, route.origin, proxy_of(route), was_sent=was_sent)

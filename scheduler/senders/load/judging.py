@@ -32,6 +32,11 @@ _CAUSE_OF_A_FAULT = {
 }
 
 
+def is_simple(headers: dict[str, str]) -> bool:
+    """Whether a reply's body can be judged as it came, without being decoded or timed."""
+    return "content-encoding" not in headers and assembler_for(headers) is None
+
+
 class _Unkept:
     """Where a large body goes, which a batch would save as a file."""
 
@@ -104,6 +109,8 @@ class Judge:
     def of_fault(self, flight: Flight, outcome: Outcome) -> Result:
         """For one that got no whole reply."""
         cause = _CAUSE_OF_A_FAULT.get(outcome.kind, Cause.RESET)
+        if cause is Cause.CONNECT and not outcome.spends_retry:  # It is this machine's lack.
+            cause = Cause.UNSENT
         self._keep_example(flight, cause, outcome)
         return Result(flight.status, cause)
 

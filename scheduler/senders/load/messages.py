@@ -67,7 +67,7 @@ class NeedToken(NamedTuple):
 class Update(NamedTuple):
     """From a process: what has happened since its last."""
 
-    time: float
+    time: float  # What was due by then and is not yet taken is waiting.
     seconds: float  # since the last
     samples: bytes
     examples: list[Example]

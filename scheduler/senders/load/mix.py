@@ -1,10 +1,11 @@
 """Choosing the next request of a load test, and making it as its lane's settings say."""
 
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass
 from itertools import accumulate, count, cycle
 from random import Random
 
+import httpx
 import msgspec
 
 from scheduler.config.lanes import DEFAULT_TIMEOUT, LaneConfig
@@ -16,7 +17,8 @@ from scheduler.model.spec import JobSpec, normalize, origin_of
 from scheduler.model.work import Work
 from scheduler.senders.credentials import Credentials, credentials_for
 from scheduler.senders.http.connections import Connections
-from scheduler.senders.http.requests import headers_for, idempotency_key
+from scheduler.senders.http.pyreqwest_transport import Begun
+from scheduler.senders.http.requests import headers_for, idempotency_key, request_for
 from scheduler.senders.http.routes import Route, route_of
 from scheduler.senders.load.messages import Command, SetUp, Token
 from scheduler.senders.load.protocol import Target
@@ -46,10 +48,17 @@ class Request:
     spec: JobSpec
     way: Way
     headers: dict[str, str]
-    written: tuple[Token | None, bytes] | None = None  # as a plain connection last sent it
+    # As it was last made ready, with that token: for a plain connection, and for pyreqwest.
+    written: tuple[Token | None, bytes] | None = None
+    repeated: tuple[Token | None, httpx.Request, Callable[[], Awaitable[Begun]]] | None = None
 
     def signed(self, token: Token | None) -> dict[str, str]:
         return self.headers | {"authorization": f"Bearer {token.text}"} if token else self.headers
+
+    def built(self, token: Token | None) -> httpx.Request:
+        """Raises `httpx.InvalidURL`, or `FileFault` for an upload."""
+        request, auth = request_for(self.spec, self.signed(token), None)
+        return next(auth.auth_flow(request))
 
 
 def timeout_of(target: Target, profile: Profile, router: Router) -> float:

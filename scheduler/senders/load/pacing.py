@@ -50,11 +50,11 @@ class Pacer:
 
     def grant_times(self, due: list[float]) -> None:
         self._due.extend(due)
-        self._pump()
+        self.pump()
 
     def grant_slots(self, slots: int, until: float) -> None:
         self._slots, self._until = slots, until
-        self._pump()
+        self.pump()
 
     def withdraw(self) -> int:
         """Returns how many due times were unused."""
@@ -80,8 +80,6 @@ class Pacer:
         for flight in list(takewhile(lambda each: each.sent < oldest, self.flights.open.values())):
             if now - flight.sent > self._timeouts[flight.index]:
                 self._cut(flight, Cause.TIMEOUT)
-        if self._is_at_cap:
-            self._pump()
 
     def _cut(self, flight: Flight, cause: Cause) -> None:
         if flight.carrier:
@@ -99,18 +97,19 @@ class Pacer:
             if (now := monotonic()) < self._until:
                 self._start(None, now)
         elif self._is_at_cap:
-            self._pump()
+            self.pump()
 
     def _ring(self) -> None:
         self.lag = max(self.lag, monotonic() - self._alarm_at)
         self._alarm_at = inf
-        self._pump()
+        self.pump()
 
     def _wake_at(self, moment: float) -> None:
         self._alarm_at = min(self._alarm_at, moment)
         self._alarm.set(moment)
 
-    def _pump(self) -> None:
+    def pump(self) -> None:
+        """Start what may start now."""
         now = monotonic()
         self._note_waking(now)
         if now < self._held_until:

@@ -5,14 +5,16 @@ read by the same lenient readers and judged by the same code.
 """
 
 import asyncio
+import errno
 import os
+import re
 import sys
 from collections.abc import Callable, Coroutine
 from typing import Any, Protocol
 
 import httpx
 
-from scheduler.model.work import Outcome
+from scheduler.model.work import Outcome, failure
 from scheduler.senders.http.faults import broken, unanswered
 from scheduler.senders.http.options import CONNECT_TIMEOUT, IDLE_TIMEOUT, Malformed
 from scheduler.senders.http.reply_heads import HeadReader
@@ -20,14 +22,16 @@ from scheduler.senders.http.routes import Route
 from scheduler.senders.load.flights import Flight, Result
 from scheduler.senders.load.judging import Judge
 from scheduler.senders.load.mix import Way
-from scheduler.senders.load.plain_messages import Body, ReplyHead, written
+from scheduler.senders.load.plain_messages import Body, ReplyHead, gist_of, written
 from scheduler.system.clock import monotonic
 
-_MOST_HEADS = 32
+_MOST_HEADS = 1024
+_MOST_REMEMBERED = 2**13  # bytes of a head, and of a body
 # A server may close after a reply without saying so. Until one has shown that it does not, a
 # connection rests this long before it is used again, or the next request would be lost on it.
 _FIRST_REST = 0.005
 _ADDRESS_KEPT = 1.0  # seconds
+_NO_PORT = "this machine has no free port to connect from: reuse connections, or offer less"
 _CLOSED = "the server closed it before its reply was whole"
 
 
@@ -58,7 +62,7 @@ class Pool:
     def __init__(self, route: Route, owner: Owner) -> None:
         self.owner, self.reuses = owner, route.connection_options.reuse
         self.idle: dict[Connection, float] = {}  # each with the time until which it may be used
-        self.heads: dict[bytes, ReplyHead] = {}  # recent ones, which most replies repeat
+        self.heads: dict[tuple[bytes, ...], ReplyHead] = {}  # recent ones, by their gist
         self.keeps_connections = False  # a second reply has come on one
         self._origin = route.origin
         self._address, self._address_until = route.origin.host, 0.0
@@ -68,7 +72,7 @@ class Pool:
         data = written(flight.request, flight.token)
         while self.idle:
             connection, until = self.idle.popitem()
-            if flight.sent >= until:
+            if flight.sent >= until or not connection.is_open:
                 connection.cancel()
             elif self.keeps_connections:
                 return connection.send(flight, data)
@@ -107,6 +111,8 @@ class Pool:
                     lambda: connection, host, origin.port, **racing
                 )
         except OSError as error:
+            if error.errno == errno.EADDRNOTAVAIL and self._address_until:
+                return self.owner.fail(flight, failure("request", _NO_PORT))
             failed = httpx.ConnectError(_in_words(error))
             return self.owner.fail(flight, unanswered(failed, origin, None, was_sent=False))
         if not connection.is_open:
@@ -126,19 +132,22 @@ class Connection(asyncio.Protocol):
     _transport: asyncio.Transport
 
     def __init__(self, pool: Pool) -> None:
-        self.is_open = True
         self.answered_at = 0.0
         self._pool = pool
         self._flight: Flight | None = None  # whose reply has not begun
         self._reader: HeadReader | None = None  # of a head that has come in part
         self._body: Body | None = None  # that has come in part
 
+    @property
+    def is_open(self) -> bool:
+        return not self._transport.is_closing()
+
     def send(self, flight: Flight, data: bytes) -> None:
         self._flight, flight.carrier = flight, self
         self._transport.write(data)
 
     def cancel(self) -> None:
-        self.is_open, self._flight = False, None
+        self._flight = None
         self._pool.idle.pop(self, None)
         self._transport.abort()
 
@@ -161,11 +170,11 @@ class Connection(asyncio.Protocol):
         now, flight = monotonic(), self._flight
         if flight is None:
             return self._body.feed(data) if self._body else self.cancel()
-        end = data.find(b"\r\n\r\n") + 4
-        head = None if self._reader else self._pool.heads.get(data[:end])
-        if head is not None:
+        end, heads = data.find(b"\r\n\r\n", 0, _MOST_REMEMBERED) + 4, self._pool.heads
+        gist = gist_of(data, end) if end > 3 and self._reader is None else ()
+        if head := heads.get(gist):
             return self._take_reply(flight, head, data[end:], now)
-        reader, is_whole = self._reader or HeadReader(), self._reader is None
+        reader = self._reader or HeadReader()
         try:
             found = reader.feed(data)
         except Malformed as error:
@@ -174,35 +183,33 @@ class Connection(asyncio.Protocol):
         self._reader = None if found else reader
         if found is None:
             return None
-        head, heads = ReplyHead(found[0]), self._pool.heads
-        if is_whole and end + len(found[1]) == len(data):
+        head, rest = ReplyHead(found[0]), found[1]
+        if gist and end + len(rest) == len(data):
             if len(heads) >= _MOST_HEADS:
                 heads.clear()
-            heads[data[:end]] = head
-        return self._take_reply(flight, head, found[1], now)
+            heads[gist] = head
+        return self._take_reply(flight, head, rest, now)
 
     def _take_reply(self, flight: Flight, head: ReplyHead, data: bytes, now: float) -> None:
-        pool, request = self._pool, flight.request
+        pool, spec = self._pool, flight.request.spec
         self._flight, flight.status = None, head.status
         if self.answered_at:
             pool.keeps_connections = True
-        content: bytes | None = data
-        if not head.is_simple or len(data) != head.length or request.spec.method == "HEAD":
-            body = Body(head, request.spec.http_method, self._transport)
+        may_be_whole = head.is_simple and len(data) <= flight.request.way.config.max_reply_bytes
+        if not (may_be_whole and len(data) == head.length and spec.method != "HEAD"):
+            body = Body(head, spec.http_method, self._transport)
             body.feed(data)
-            if (content := body.whole()) is None:
+            if not (may_be_whole and body.leaves_connection_fit):
                 self._body = body
                 return pool.owner.carry(flight, self._read, body)
-        assert content is not None
-        if len(content) > request.way.config.max_reply_bytes:
-            body = self._body = Body(head, request.spec.http_method, self._transport)
-            body.feed(data)
-            return pool.owner.carry(flight, self._read, body)
-        if head.judged is None or head.judged[0] != content or head.judged[1] != flight.index:
-            result = pool.owner.judge.of_reply(flight, head.headers, content)
-            head.judged = (content, flight.index, result)
+            data = b"".join(body.pieces)
+        if (judged := head.judged) and judged[0] == data and judged[1] == flight.index:
+            result = judged[2]
+        else:
+            result = pool.owner.judge.of_reply(flight, head.headers, data)
+            head.judged = (data, flight.index, result) if len(data) <= _MOST_REMEMBERED else None
         self._release(head, now)
-        return pool.owner.land(flight, head.judged[2], now)
+        return pool.owner.land(flight, result, now)
 
     async def _read(self, flight: Flight, body: Body) -> None:
         try:
@@ -225,7 +232,7 @@ class Connection(asyncio.Protocol):
 
 
 def _in_words(error: Exception) -> str:
-    code = getattr(error, "errno", None)
-    if code and code > 0 and sys.platform != "win32":
-        return os.strerror(code)
+    """Of a host with several addresses, the loop gives every one's error in one text."""
+    if (code := re.search(r"\[Errno (\d+)", str(error))) and sys.platform != "win32":
+        return os.strerror(int(code[1]))
     return str(error) or "it took too long"

@@ -1,54 +1,65 @@
 """The bytes of a request on a plain connection, and the head and body of its reply."""
 
 import asyncio
+import re
 from collections import deque
 from collections.abc import AsyncIterator
+from functools import lru_cache
 from math import inf
 
 import httpx
 
 from scheduler.model.spec import check_header
-from scheduler.providers.streams import assembler_for
 from scheduler.senders.http.chunks import ChunkFilter
 from scheduler.senders.http.options import Malformed
 from scheduler.senders.http.reply_heads import Head
-from scheduler.senders.http.requests import request_for
+from scheduler.senders.http.requests import fields_of
 from scheduler.senders.http.routes import keep_alive_of, will_close
+from scheduler.senders.http.urls import parse_url
 from scheduler.senders.load.flights import Result
+from scheduler.senders.load.judging import is_simple
 from scheduler.senders.load.messages import Token
 from scheduler.senders.load.mix import Request
 
 _WITHOUT_BODY = (101, 204, 304)
 _MOST_UNREAD = 64  # pieces, after which the server is made to wait
+# Any line that begins oddly is among them: the status line is given such a start.
+_TELLING_LINES = re.compile(
+    rb"\n(?:[^a-z]|content-[lte]|transfer-e|connection|keep-alive)[^\n]*", re.IGNORECASE
+)
+_parsed = lru_cache(maxsize=16)(parse_url)
 
 
 def written(request: Request, token: Token | None) -> bytes:
     """Raises ValueError or `httpx.InvalidURL`."""
     if request.written is None or request.written[0] is not token:
-        headers = request.signed(token)
-        for pair in headers.items():
-            check_header(*pair)
-        built, auth = request_for(request.spec, headers, None)
-        built = next(auth.auth_flow(built))
-        lines = [b"%b %b HTTP/1.1" % (built.method.encode(), built.url.raw_path)]
-        # In the order of the batch's usual transport.
-        lines += map(b": ".join, sorted(built.headers.raw, key=lambda pair: pair[0] == b"Host"))
-        request.written = (token, b"\r\n".join([*lines, b"", request.spec.content()]))
+        spec, headers = request.spec, request.signed(token)
+        if not "".join(headers.values()).isprintable():  # A secret's value has had no check.
+            for pair in headers.items():
+                check_header(*pair)
+        url, method, content = _parsed(spec.url or ""), spec.http_method, spec.content()
+        fields = request.built(token).headers.raw if url.userinfo else None
+        fields = fields or fields_of(method, url, headers, content)
+        if fields[0][0] == b"Host":  # The batch's usual transport puts it last.
+            fields.append(fields.pop(0))
+        first = b"%b %b HTTP/1.1" % (method.encode(), url.raw_path)
+        request.written = (token, b"\r\n".join([first, *map(b": ".join, fields), b"", content]))
     return request.written[1]
 
 
-class ReplyHead:
-    """A head, with what follows from it worked out once for all the replies that repeat it."""
+def gist_of(data: bytes, end: int) -> tuple[bytes, ...]:
+    """Of the head that ends there, all that bears on how its reply is read and judged."""
+    return tuple(_TELLING_LINES.findall(b"\n\0" + data[:end]))
 
-    __slots__ = ("fields", "headers", "idle_timeout", "is_chunked", "is_simple", "judged")
-    __slots__ += ("length", "status")  # type: ignore[assignment]
+
+class ReplyHead:
+    """A head, with what follows from it worked out once for all the replies with its gist."""
 
     def __init__(self, head: Head) -> None:
         self.status, self.fields, self.is_chunked = int(head.code), head.fields, head.is_chunked
         self.length = 0 if self.status in _WITHOUT_BODY else head.length
         headers = self.headers = dict(httpx.Headers(head.fields).items())
-        # Whether its body can be judged as it came, without being decoded or timed.
-        self.is_simple = "content-encoding" not in headers and assembler_for(headers) is None
+        self.is_simple = is_simple(headers)
         self.judged: tuple[bytes, int, Result] | None = None  # the last body, request and result
         self.idle_timeout = inf
         if self.status == 101 or will_close(f"HTTP/{head.version.decode()}", headers):
@@ -68,7 +79,7 @@ class Body(httpx.AsyncByteStream):
         self._left = length
         self.ends_with_connection = length is None and self._chunks is None
         self.leaves_connection_fit = False  # it has ended, and nothing came after it
-        self._pieces: deque[bytes] = deque()
+        self.pieces: deque[bytes] = deque()  # that are unread
         self._has_ended = False
         self._error: httpx.TransportError | None = None
         self._arrived: asyncio.Future[None] | None = None
@@ -89,11 +100,11 @@ class Body(httpx.AsyncByteStream):
             is_last, has_surplus = len(data) >= self._left, len(data) > self._left
             data, self._left = data[: self._left], self._left - len(data)
         if data:
-            self._pieces.append(data)
+            self.pieces.append(data)
         if is_last:
             self.leaves_connection_fit = not has_surplus
             self.end(None)
-        elif len(self._pieces) == _MOST_UNREAD:
+        elif len(self.pieces) == _MOST_UNREAD:
             self._transport.pause_reading()
         self._wake()
 
@@ -102,11 +113,6 @@ class Body(httpx.AsyncByteStream):
             self._has_ended, self._error = True, error
             self._wake()
 
-    def whole(self) -> bytes | None:
-        """If all of it has come, and can be judged as it is."""
-        is_ready = self.leaves_connection_fit and self.head.is_simple
-        return b"".join(self._pieces) if is_ready else None
-
     def response(self) -> httpx.Response:
         request = _HEAD if self._method == "HEAD" else _GET
         return httpx.Response(
@@ -114,11 +120,11 @@ class Body(httpx.AsyncByteStream):
         )
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        while self._pieces or not self._has_ended:
-            if self._pieces:
-                if len(self._pieces) == _MOST_UNREAD and not self._transport.is_closing():
+        while self.pieces or not self._has_ended:
+            if self.pieces:
+                if len(self.pieces) == _MOST_UNREAD and not self._transport.is_closing():
                     self._transport.resume_reading()
-                yield self._pieces.popleft()
+                yield self.pieces.popleft()
             else:
                 self._arrived = asyncio.get_running_loop().create_future()
                 await self._arrived

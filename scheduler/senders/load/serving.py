@@ -76,10 +76,11 @@ class Sending:
         self._report(0, is_answer=False)
 
     def _report(self, returned: int, *, is_answer: bool) -> None:
-        pacer, flights = self._pacer, self._pacer.flights
+        pacer, flights, pumped_at = self._pacer, self._pacer.flights, monotonic()
+        pacer.pump()
         now, computed = monotonic(), time.process_time()
         update = Update(
-            now,
+            pumped_at,
             now - self._reported_at,
             flights.take_samples(),
             self._judge.examples,
