@@ -22,7 +22,7 @@ _UNMEASURED = LatencySummary()
 
 Timed = Metric | Literal["failure"]
 _SUMMARISED: list[Timed] = ["latency", "service", "failure", "first_token", "between_tokens"]
-SUCCEEDED, FAILED, DROPPED, WITHIN, SENT_LATE, TOKENS, REFUSED = range(7)
+SUCCEEDED, FAILED, DROPPED, WITHIN, SENT_LATE, TOKENS, REFUSED, STOPPED = range(8)
 
 
 class Batch(NamedTuple):
@@ -60,11 +60,12 @@ class Batch(NamedTuple):
             WITHIN: is_within,
             SENT_LATE: waited > LATE,
             TOKENS: np.maximum(tokens, 0) * is_good,
+            STOPPED: cause == Cause.STOPPED,
             REFUSED: is_failed & ((status == 401) | (status == 403)),
         }
         weights = {name: each.astype(np.float64) for name, each in counts.items() if each.any()}
         endings = status.clip(0) << 8 | cause
-        due, is_cut_off = samples["due"], cause == Cause.STOPPED
+        due, is_cut_off = samples["due"], counts[STOPPED]
         return cls(due, latency, is_good, is_failed, is_cut_off, endings, weights, values)
 
 
@@ -74,7 +75,7 @@ class Books:
     def __init__(self, rows: int, thresholds: Thresholds, width: float = FINE) -> None:
         names: list[Timed] = [*METRICS, "failure"]
         self.times = {name: Histograms(rows, width) for name in names}
-        self.counts = np.zeros((REFUSED + 1, rows), np.int64)
+        self.counts = np.zeros((STOPPED + 1, rows), np.int64)
         self.endings = [Counter[Ending]() for _ in range(rows)]
         self.thresholds = thresholds
         self._steps: dict[int, LoadStep] = {}

@@ -7,7 +7,7 @@ loads at which the server refused the credentials, since refusing is much quicke
 
 from collections.abc import Sequence
 from math import hypot, inf, sqrt
-from statistics import median
+from statistics import fmean, median
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -26,12 +26,13 @@ class Finding(NamedTuple):
     """A point, with what else is known of its load."""
 
     point: Point
+    errors: float  # as a share, without the requests that were cut off as the test ended
     is_valid: bool = True  # the credentials were accepted
     breaches: Sequence[str] = ()
     shortfall: float = 0.0  # as in `Pace`
     is_behind: bool = False
     has_backlog: bool = False  # from a higher load, so that its latency is not its own
-    error: float = 0.0  # as in `Pace`
+    doubt: float = 0.0  # as in `Pace`
 
 
 class Reading(NamedTuple):
@@ -61,7 +62,7 @@ def read_curve(findings: Sequence[Finding], profile: Profile) -> Reading:
         kept_up = sum(knee is None or each.point.load <= knee for each in valid)
     kept, beyond = valid[kept_up - 1] if kept_up else None, valid[kept_up:]
     if profile.is_open and not profile.sweep:
-        knee = kept.point.load if kept and beyond else None
+        knee = kept.point.load if kept and beyond and kept.errors <= _LACKING else None
     within = broke = None
     for each in valid if profile.has_thresholds else ():
         if each.has_backlog or not (profile.sweep or each.point.requests >= 3):
@@ -82,7 +83,7 @@ def _bend(findings: Sequence[Finding], is_sweep: bool) -> float | None:
     loads, rates = zip(
         *((each.point.load, each.point.throughput) for each in findings), strict=True
     )
-    errors, best = [each.error for each in findings], max(rates)
+    errors, best = [each.doubt for each in findings], max(rates)
     if not is_sweep and len(rates) >= _MANY_POINTS:  # The best of many short looks is a lucky one.
         best = max(median(rates[n - 5 : n]) for n in range(5, len(rates) + 1))
         rates = (*rates[:-1], median(rates[-3:]))
@@ -114,11 +115,11 @@ def points_of(findings: Sequence[Finding], reading: Reading) -> list[Point]:
 
 def _rates_kept_up_with(findings: Sequence[Finding], is_sweep: bool) -> int:
     """How many of them, from the lowest. One bad stretch among good ones is not the limit."""
-    lower = [each.point for each in findings[: max(len(findings) // 4, 1)]]
-    usual_errors = sum(p.error_share * p.requests for p in lower) / sum(p.requests for p in lower)
-    is_over = [each.is_behind or _fails_more(each.point, usual_errors) for each in findings]
+    lower = findings[: max(len(findings) // 4, 1)]
+    usual_errors = fmean([each.errors for each in lower], [each.point.requests for each in lower])
+    is_over = [each.is_behind or _fails_more(each, usual_errors) for each in findings]
     lacks = [
-        over or each.shortfall > _LACKING or each.point.error_share > usual_errors + _LACKING
+        over or each.shortfall > _LACKING or each.errors > usual_errors + _LACKING
         for over, each in zip(is_over, findings, strict=True)
     ]
     for first in range(len(findings)):
@@ -134,10 +135,10 @@ def _rates_kept_up_with(findings: Sequence[Finding], is_sweep: bool) -> int:
 def _nearest_the_ceiling(findings: Sequence[Finding], first: int) -> int:
     """One short stretch near the limit can go either way. All those above it measure it well."""
     beyond = [each.point for each in findings[first:]]
-    ceiling = sum(p.throughput * p.requests for p in beyond) / sum(p.requests for p in beyond)
+    ceiling = fmean([point.throughput for point in beyond], [point.requests for point in beyond])
     is_plateau, quickest = len(beyond) >= 3, min(each.point.p50 or inf for each in findings)
     while is_plateau and first < len(findings) - 1 and findings[first].point.load <= ceiling:
-        if findings[first].point.error_share > findings[0].point.error_share + _MORE_ERRORS:
+        if findings[first].errors > findings[0].errors + _MORE_ERRORS:
             break
         first += 1
     while first and (load := findings[first - 1].point.load) > 1.03 * ceiling:
@@ -150,7 +151,7 @@ def _nearest_the_ceiling(findings: Sequence[Finding], first: int) -> int:
     return first
 
 
-def _fails_more(point: Point, usual: float) -> bool:
-    chance = 3 * sqrt(usual * (1 - usual) / point.requests)
-    more = point.error_share - usual
-    return more > _MORE_ERRORS + chance and more * point.requests >= 1.5
+def _fails_more(finding: Finding, usual: float) -> bool:
+    requests, more = finding.point.requests, finding.errors - usual
+    chance = 3 * sqrt(max(usual * (1 - usual), 0) / requests)
+    return more > _MORE_ERRORS + chance and more * requests >= 1.5

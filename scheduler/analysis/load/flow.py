@@ -81,7 +81,8 @@ class Totals:
 
     def at(self, series: int, times: Floats) -> Floats:
         cell, into = self._place(times)
-        return self._before[series, cell] + self._cells[series, cell] * into
+        total: Floats = self._before[series, cell] + self._cells[series, cell] * into
+        return total
 
     def mean(self, series: int, times: Floats, seconds: Floats) -> Floats:
         """Over the seconds from each time on."""
@@ -91,7 +92,8 @@ class Totals:
     def _area(self, series: int, times: Floats) -> Floats:
         cell, into = self._place(times)
         height = self._before[series, cell] + self._cells[series, cell] * into / 2
-        return self._areas[series, cell] + height * into
+        area: Floats = self._areas[series, cell] + height * into
+        return area
 
     def _place(self, times: Floats) -> tuple[Rows, Floats]:
         """The last cell is empty, and stands for all later time."""

@@ -55,7 +55,7 @@ class Histograms:
         self._pad((0, rows), (0, 0))
 
     def lower_edges(self, columns: Rows) -> Floats:
-        return np.exp((self._first + columns) * self.width)
+        return np.exp((self._first + columns) * self.width, dtype=np.float64)
 
     @property
     def mean(self) -> Floats:

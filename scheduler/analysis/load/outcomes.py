@@ -8,6 +8,8 @@ from typing import NamedTuple
 from scheduler.model.load_record import Outcome
 from scheduler.model.load_samples import Cause, Example
 
+CUT_OFF = "Cut off as the test ended"
+NOT_SENT = "Dropped while waiting to be sent"
 _NAMED = 3
 _WITH_A_REPLY = {
     Cause.NOT_SUCCESS: "missed the success rule",
@@ -18,10 +20,10 @@ _WITHOUT_A_REPLY = {
     Cause.TIMEOUT: "Timed out",
     Cause.CONNECT: "Could not connect",
     Cause.RESET: "Connection lost",
-    Cause.STOPPED: "Cut off as the test ended",
+    Cause.STOPPED: CUT_OFF,
     Cause.TOO_LARGE: "Reply too large",
     Cause.UNSENT: "Could not be made",
-    Cause.DROPPED: "Dropped while waiting to be sent",
+    Cause.DROPPED: NOT_SENT,
 }
 
 
@@ -84,7 +86,3 @@ def causes_in_words(failures: Sequence[Outcome]) -> str:
     named = [f"{name} ({each.count:,})" for name, each in zip(names, failures, strict=False)]
     others = sum(each.count for each in failures[_NAMED:])
     return ", ".join(named + [f"other causes ({others:,})"] * bool(others))
-
-
-def is_own_doing(outcome: Outcome) -> bool:
-    return outcome.title == _WITHOUT_A_REPLY[Cause.STOPPED]

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from scheduler.analysis.load.books import DROPPED, FAILED, SUCCEEDED, Books
+from scheduler.analysis.load.books import DROPPED, FAILED, STOPPED, SUCCEEDED, Books
 from scheduler.analysis.load.flow import DUE, ENDED, LATENCY, SERVED, SQUARES, Flow, Totals
 from scheduler.analysis.load.histograms import Rows
 from scheduler.model.arrays import Floats
@@ -37,7 +37,7 @@ class Pace(NamedTuple):
     seconds: Floats  # for which load was offered
     rate: Floats
     throughput: Floats
-    error: Floats  # the standard error of a closed model's throughput, as a share of it
+    doubt: Floats  # the standard error of a closed model's throughput, as a share of it
     shortfall: Floats  # the share of the arrivals that only added to a backlog
     is_behind: Flags
     is_sure: Flags
@@ -60,13 +60,16 @@ class Meter:
 
     def _measure_closed(self, books: Books, stretches: Stretches, seconds: Floats) -> Pace:
         latency, think = books.times["latency"], self._profile.think_time
-        succeeded, failed = books.counts[SUCCEEDED], books.counts[FAILED]
+        succeeded, failed, cut_off = books.counts[[SUCCEEDED, FAILED, STOPPED]]
         least, mean = np.where(succeeded, latency.least, 0), np.nan_to_num(latency.mean)
         # Where slots queue for the workers, the bursts follow the workers and not the think time.
         period = np.where((think < least) & (mean > 1.05 * least), least, least + think)
         steady = _Steady(self._totals, books, stretches, least, period, mean + think)
         served = steady.parts(SERVED)
         throughput = np.where(succeeded, _over(served.sum(axis=1), steady.seconds), 0)
+        # Where only the very first requests succeeded, the steady period has none of them.
+        by_count = _over(succeeded, np.maximum(seconds, latency.most))
+        throughput = np.where(served.sum(axis=1) < 0.1, by_count, throughput)
         error = _over(steady.standard_error(served), served.sum(axis=1))
         is_long = (steady.turns >= 1.5) & (throughput > 0)
         is_plenty = _over(seconds, mean + think) >= 5
@@ -74,18 +77,19 @@ class Meter:
         is_precise = is_long & ((error <= _PRECISE) | (is_plenty & (succeeded >= 4 * _PLENTY)))
         return Pace(
             seconds=seconds,
-            rate=throughput + _over(failed, seconds),
+            rate=throughput + _over(failed - cut_off, seconds),
             throughput=throughput,
-            error=error,
+            doubt=error,
             shortfall=np.zeros(len(seconds)),
             is_behind=np.zeros(len(seconds), np.bool_),
-            is_sure=is_sure | (failed > succeeded),
+            is_sure=is_sure | (failed - cut_off > succeeded),
             needs_longer=~is_precise & (failed <= _LARGE * succeeded),
         )
 
     def _measure_open(self, books: Books, stretches: Stretches, seconds: Floats) -> Pace:
         (starts, ends, rows), totals, flow = stretches, self._totals, self._flow
-        succeeded, failed, dropped = books.counts[[SUCCEEDED, FAILED, DROPPED]]
+        succeeded, failed, dropped, cut_off = books.counts[[SUCCEEDED, FAILED, DROPPED, STOPPED]]
+        failed, ended = failed - cut_off, books.offered - cut_off
         usual, quickest = np.nan_to_num([flow.usual, flow.quickest], posinf=0)
         lag = np.fmin(books.times["latency"].mean, usual)
         steady = _Steady(totals, books, stretches, lag, np.full(len(lag), quickest), lag)
@@ -97,7 +101,7 @@ class Meter:
         # are merely slow, or spread widely, do not.
         is_real = np.sign(backlog) * self._slowing(books, stretches) > 0.3 * abs(shortfall)
         is_real |= (succeeded >= 5) & (books.times["latency"].least > 3 * usual)  # all queued
-        is_real |= _by_row(books, rows, 1.0 * (ends + lag[rows] > totals.known_to)) > 0
+        is_real |= _by_row(books, rows, np.where(ends + lag[rows] > totals.known_to, 1.0, 0)) > 0
         is_real |= failed + dropped > 0.01 * books.offered
         is_real &= abs(backlog) >= 1
         is_clear = (backlog > _SIGNIFICANT * steady.standard_error(added)) & (shortfall > _SLIGHT)
@@ -106,11 +110,11 @@ class Meter:
         if self._going_on:
             due = _by_row(books, rows, totals.at(DUE, ends) - totals.at(DUE, starts))
             offered = np.maximum(offered, due)
-        each = _over(_over(offered, seconds), books.offered)  # what a request adds to a rate
+        each = _over(_over(offered, seconds), ended)  # those cut off are taken to be like the rest
         is_uneven = is_behind | (is_real & (abs(shortfall) > _NOTABLE))
         served = _over(steady.parts(SERVED).sum(axis=1), steady.seconds)
         throughput = np.where(is_uneven, served, succeeded * each)
-        rate = (succeeded + failed) * each
+        rate = _over(offered - dropped, seconds)
         if self._profile.slots:  # Then a backlog waits here, and is sent only as replies come.
             rate = np.where(is_uneven, throughput + failed * each, rate)
         is_long = (seconds >= 2 * lag) & (books.offered >= 3)

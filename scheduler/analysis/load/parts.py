@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from msgspec.structs import replace
 
-from scheduler.analysis.load.books import FAILED, SENT_LATE, SUCCEEDED, Books, known
+from scheduler.analysis.load.books import FAILED, SENT_LATE, STOPPED, SUCCEEDED, Books, known
 from scheduler.analysis.load.curve import Finding
 from scheduler.analysis.load.pace import Flags, Pace
 from scheduler.analysis.load.strain import Strain
@@ -57,17 +57,19 @@ class Measured:
         found, pace = [], self._pace
         for row, (_, breaches) in zip(self.rows, self.books.judged(self.rows), strict=True):
             step, is_behind = self.steps[row], bool(pace.is_behind[row])
+            ended, cut_off = step.sent + step.dropped, int(self.books.counts[STOPPED, row])
             has_backlog = bool(backlogs) and backlogs[row]
             is_sure = bool(pace.is_sure[row]) and (is_behind or not has_backlog)
             found.append(
                 Finding(
                     point=point_of(step, loads[row], is_sure),
+                    errors=(step.failed + step.dropped - cut_off) / max(ended - cut_off, 1),
                     is_valid=step.valid,
                     breaches=breaches,
                     shortfall=float(pace.shortfall[row]),
                     is_behind=is_behind,
                     has_backlog=has_backlog,
-                    error=float(pace.error[row]),
+                    doubt=float(pace.doubt[row]),
                 )
             )
         return found

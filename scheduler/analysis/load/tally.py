@@ -132,8 +132,8 @@ class Tally:
         else:
             whole.weigh(self._strain, by_stage=False)
             findings = self._findings_by_level(meter)
-        is_cut = profile.sweep and (heading.going_on or heading.stopped) and len(findings) > 1
-        is_last_unsure = is_cut and not findings[-1].point.is_sure
+        is_cut = profile.sweep and (heading.going_on or heading.stopped or heading.aborted)
+        is_last_unsure = is_cut and len(findings) > 1 and not findings[-1].point.is_sure
         reading = read_curve(findings[:-1] if is_last_unsure else findings, profile)
 
         source, row, breaches = whole, 0, together.judged([0])[0][1]

@@ -98,7 +98,7 @@ def test_a_rate_limit_is_named_and_fails_a_sweep_in_any_step():
 @pytest.mark.parametrize(
     "heading, look, words",
     [
-        ({"stopped": True}, "doubtful", "It was stopped after 2 of 4 steps."),
+        ({"stopped": True}, "doubtful", "It was stopped in step 2 of 4."),
         ({"aborted": "the sender crashed"}, "bad", "aborted in step 2 of 4: the sender crashed."),
         ({"ended_early": "of a reason"}, "good", "ended after 2 of 4 steps, because of a reason."),
         ({"going_on": True}, "good", "So far, no knee was found up to 2 slots"),
@@ -127,16 +127,14 @@ def test_a_test_with_no_samples_claims_nothing(fields):
         ({"rate": 10}, BUSY, [0, 0.2], "50% of the requests left over 50 ms late, and the sender"),
         ({"rate": 10}, {"sender_lag": 0.2, "machine_busy": 1}, 0.2, "every core was in use"),
         ({"slots": 1}, {"machine_busy": 1, "sender_busy": 0.05}, 0, None),
-        ({"slots": 1}, BUSY, 0, "the sender used a whole core for 100% of the time"),
+        ({"slots": 1}, BUSY, 0, "The sender used a whole core for 100% of the time"),
     ],
 )
 def test_a_bottleneck_here_needs_evidence(fields, strain, waited, evidence):
     record = record_of(samples(100, waited=waited), strain=strain, **fields)
     look, words = said(record)
     assert (
-        record.result.client_bound
-        == ("This machine was the bottleneck: " in words)
-        == bool(evidence)
+        record.result.client_bound == ("This machine was the bottleneck" in words) == bool(evidence)
     )
     assert (look, True) == ("doubtful" if evidence else "good", (evidence or "") in words)
 
