@@ -116,6 +116,7 @@ def _recipe(given: Given, headers: dict[str, str], settings: Given) -> Recipe:
     if (
         not recipe.is_set
         and "target" not in given
+        and not given.get("data")  # Its rows fill a collection, which has the URLs.
         and (headers or recipe.method or recipe.id_column or "{{" in (recipe.lane or ""))
     ):
         recipe.url = "{{url}}"

@@ -202,3 +202,12 @@ def test_a_sync_handler_keeps_its_thread_and_cannot_print_into_the_results():
     )
     Path("in.csv").write_text("q\n" + "a\n" * 30)
     assert len(lines_of(sluiceway("run", "in.csv", "--handler", "agent.py:Agent").out)) == 30
+
+
+def test_a_collection_takes_its_ids_from_a_column_of_its_data():
+    schema = "https://schema.getpostman.com/json/collection/v2.1.0/collection.json"
+    item = {"name": "Get", "request": {"method": "GET", "url": "http://shop.test/{{sku}}"}}
+    Path("c.json").write_text(json.dumps({"info": {"schema": schema}, "item": [item, item]}))
+    Path("d.csv").write_text("sku\nA7\n")
+    done = sluiceway("check", "c.json", "--data", "d.csv", "--id-column", "sku")
+    assert [job["id"] for job in lines_of(done.out)] == ["A7:1", "A7:2"]
