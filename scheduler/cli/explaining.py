@@ -6,14 +6,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from scheduler.analysis.study import Study
 from scheduler.cli.load_text import differences_text, record_text
 from scheduler.model.load_record import LoadRecord
 from scheduler.model.load_tables import differences_table
 from scheduler.model.masking import printable
 from scheduler.model.wording import counted, duration
-from scheduler.session.load_exports import of_two_runs
-from scheduler.session.offline import compare
+from scheduler.session.offline import Study, compare, of_two_runs
 
 
 def explain(path: Path, other: Path | None, as_json: bool) -> None:

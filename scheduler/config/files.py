@@ -10,7 +10,6 @@ from typing import Any
 
 from scheduler.formats.toml_files import read_toml
 from scheduler.model.errors import InputError, describe_os_error
-from scheduler.model.load_profile import Profile
 from scheduler.model.load_test import LoadTest
 from scheduler.model.settings import SettingError, overlay, settings_from
 from scheduler.providers.presets import provider_presets
@@ -100,14 +99,6 @@ def save_load_test(path: Path, test: LoadTest, with_target: bool) -> list[str]:
     except OSError as error:
         raise InputError(f"{path}: {describe_os_error(error)}") from None
     return notes
-
-
-def read_profile(path: Path) -> dict[str, Any]:
-    return read_load_test(path)[0]
-
-
-def save_profile(path: Path, profile: Profile) -> None:
-    save_load_test(path, LoadTest("", profile), with_target=False)
 
 
 def combine(*layers: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """A load profile: what load to offer, for how long, and how people write that."""
 
 from collections.abc import Callable
-from math import floor
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -112,18 +111,6 @@ class Profile(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
     def legs(self) -> list[Leg]:
         """All that it offers after the warm-up, during which the first load holds."""
         return legs_of(self.as_stages(), 0.0 if self.stages else self.rate or 0.0)
-
-    def rate_at(self, seconds: float) -> float:
-        """`seconds` counts from the end of the warm-up, during which the first rate holds."""
-        base, done = self.rate or 0.0, min(max(seconds / self.duration, 0.0), 1 - 1e-9)
-        rise = (self.peak or base) - base
-        if self.shape == "ramp":
-            return base + rise * done
-        if self.shape == "steps":
-            return base + rise * floor(done * self.steps) / (self.steps - 1)
-        if self.shape == "spike" and 0.4 <= done < 0.6:
-            return base + rise
-        return base
 
     @property
     def has_thresholds(self) -> bool:
