@@ -58,7 +58,7 @@ def limits_on(record: LoadRecord, metric: Metric, percentile: float | None = Non
 
 
 def amounts(title: str, unit: str, lines: Sequence[Line], x: axes.Axis, **more: Any) -> str:
-    top = highest(line.ys for line in lines) * 1.04
+    top = highest(line.ys for line in lines)
     return plot(title, unit, lines, x, axes.from_zero(top, amount), **more)
 
 
@@ -68,7 +68,7 @@ def times(
     """A limit that is far above every value is left out, or it would flatten them."""
     top = highest(line.ys for line in lines)
     levels = [mark for mark in levels if mark.value <= 4 * top]
-    top = max([top, *(mark.value for mark in levels)]) * 1.04
+    top = max([top, *(mark.value * 1.15 for mark in levels)])
     least = min((float(line.ys[line.ys > 0].min(initial=top)) for line in lines), default=top)
     if top > _WIDE_RANGE * least:
         low, high = 10.0 ** floor(log10(least)), 10.0 ** (ceil(2 * log10(top)) / 2)

@@ -82,7 +82,7 @@ def _test(record: LoadRecord, title: str) -> str:
         f"<div><dt>{text(label)}</dt><dd>{text(value)}</dd></div>"
         for label, value in tables.headline_figures(record)
     )
-    has_a_curve, times = len(record.detail.curve) > 1, tables.times_table(record)
+    times = tables.times_table(record)
     parts = [
         f"<h2>{text(title)}</h2><p class=faint>{text(_about(record))}</p>",
         _verdict(record),
@@ -90,19 +90,22 @@ def _test(record: LoadRecord, title: str) -> str:
         section("Notes", record.notes and f"<p class=notes>{text(record.notes)}</p>"),
         section("Set-up", _set_up(record)),
         section("Over time", plots_over_time(record)),
-        section(
-            "Against load",
-            plots_over_load(record),
-            _table(tables.curve_table(record)) if has_a_curve else "",
-        ),
+        section("Against load", _against_load(record)),
         section(times.title, plots_of_spread(record), _table(times)) if times else "",
-        _titled(tables.checks_table(record)),
+        _checks(record),
         _titled(tables.stages_table(record)),
         _titled(tables.endpoints_table(record)),
         _titled(tables.outcomes_table(record)),
         section("A sample of each failure", _examples(record)),
     ]
     return f'<article class=test id="test-{record.number}">{"".join(parts)}</article>'
+
+
+def _against_load(record: LoadRecord) -> str:
+    if not (drawn := plots_over_load(record)):
+        return ""
+    figures = _table(tables.curve_table(record))
+    return f"{drawn}<details><summary>The figures of each dot</summary>{figures}</details>"
 
 
 def _about(record: LoadRecord) -> str:
@@ -141,6 +144,17 @@ def _table(found: tables.Table | None) -> str:
 
 def _titled(found: tables.Table | None) -> str:
     return section(found.title, _table(found)) if found else ""
+
+
+def _checks(record: LoadRecord) -> str:
+    if (found := tables.checks_table(record)) is None:
+        return ""
+    items = (
+        f"<li class={'good' if check.is_met else 'bad'}><b>{text(result)}</b>"
+        f"<span>{text(title)}</span><span>measured {text(measured)}</span></li>"
+        for check, (title, measured, result) in zip(record.detail.checks, found.rows, strict=True)
+    )
+    return section(found.title, f"<ul class=checks>{''.join(items)}</ul>")
 
 
 def _examples(record: LoadRecord) -> str:

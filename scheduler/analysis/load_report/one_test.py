@@ -67,7 +67,7 @@ def plots_over_load(record: LoadRecord) -> str:
         amounts("Output tokens", "a second", [tokens], x, **along),
     )
     is_sure = all(point.is_sure for point in record.detail.curve)
-    return drawn if is_sure else f"{drawn}<p class=faint>A hollow dot is not to be relied on.</p>"
+    return drawn if is_sure else f"{drawn}<p class=faint>The hollow dots are unsure.</p>"
 
 
 def plots_of_spread(record: LoadRecord) -> str:
@@ -91,7 +91,7 @@ def plots_of_spread(record: LoadRecord) -> str:
 
 def _bends(record: LoadRecord) -> list[Mark]:
     result = record.result
-    found = [("knee", "amber", result.knee), ("within thresholds", "teal", result.capacity)]
+    found = [("knee", "amber", result.knee), ("capacity", "teal", result.capacity)]
     if result.knee == result.capacity:
         found.pop()
     return [

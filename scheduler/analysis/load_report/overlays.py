@@ -16,7 +16,7 @@ from scheduler.analysis.pages.plots import Line, Mark, highest, plots
 from scheduler.model.load_record import LoadRecord
 
 # Red and amber are left out, since they mean trouble.
-_COLOURS = ("blue", "teal", "purple", "pink", "olive", "brown", "green", "grey")
+_COLOURS = ("blue", "pink", "teal", "purple", "olive", "brown", "grey", "green")
 
 
 class Overlays:

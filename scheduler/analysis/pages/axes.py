@@ -12,7 +12,8 @@ from scheduler.model.charts import short_number
 from scheduler.model.wording import duration
 
 Words = Callable[[float], str]
-_MOST_STEPS = 5
+_MOST_STEPS = 6
+_OVERSHOOT = 1e-3  # of a step, so that 100.01 does not call for an axis up to 150
 _CLOCK_STEPS = (15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 14_400, 21_600, 43_200, 86_400)
 
 
@@ -51,7 +52,7 @@ def from_zero(
     highest = highest if highest > 0 else 1.0
     step = _round_step(highest)
     step = max(step, 1) if whole else step
-    values = [n * step for n in range(ceil(highest / step - 1e-9) + 1)]
+    values = [n * step for n in range(ceil(highest / step - _OVERSHOOT) + 1)]
     return Axis(0, values[-1], [(value, tick(value)) for value in values], words)
 
 
@@ -76,9 +77,9 @@ def logarithmic(low: float, high: float, words: Words, tick: Words) -> Axis:
             candidates = (digit * 10.0**power for power in powers for digit in digits)
             values = [each for each in candidates if low * 0.999 <= each <= high * 1.001]
     if len(values) < 3:
-        step = _round_step(high - low)
+        step = _round_step(1.3 * (high - low))  # fewer, as their labels are long
         values = [n * step for n in range(ceil(low / step), floor(high / step) + 1)]
-    values = values[:: ceil(len(values) / (_MOST_STEPS + 1)) or 1]
+    values = values[:: ceil(len(values) / _MOST_STEPS) or 1]
     return Axis(low, high, [(value, tick(value)) for value in values], words, np.log10)
 
 
@@ -92,4 +93,8 @@ def percentiles(highest: float) -> Axis:
 
 def _round_step(span: float) -> float:
     power = 10.0 ** floor(log10(span / _MOST_STEPS))
-    return next(n * power for n in (1, 2, 5, 10) if n * power * _MOST_STEPS >= span * 0.9999)
+    return next(
+        n * power
+        for n in (1, 2, 5, 10)
+        if n * power * _MOST_STEPS >= span * (1 - _OVERSHOOT / _MOST_STEPS)
+    )

@@ -44,7 +44,9 @@ def table(
 
     body = "".join(line("td", row) for row in shown)
     more = f"<p>And {len(cells) - MOST_ROWS:,} more.</p>" if len(cells) > MOST_ROWS else ""
-    start = f"<table{' class=compared' * side_by_side}><thead>{line('th', header)}</thead>"
+    is_narrow = len(header) <= 3 and " class=long" not in kinds
+    look = " class=compared" if side_by_side else " class=narrow" if is_narrow else ""
+    start = f"<table{look}><thead>{line('th', header)}</thead>"
     return f"<div class=table>{start}{body}</table></div>{more}"
 
 

@@ -121,7 +121,8 @@ def _drawn(line: Line, x: Axis, y: Axis) -> str:
 
 def _upright(mark: Mark, x: Axis, row: int) -> str:
     at = float(x.percents(mark.value))
-    side = 'dx="-6" text-anchor=end' if at > 65 else 'dx="6"'
+    # Curves against load rise, which leaves room on the left.
+    side = 'dx="-6" text-anchor=end' if at > 40 else 'dx="6"'
     return (
         f'<g class="mark {mark.colour}"><line x1="{at:.2f}%" x2="{at:.2f}%" y2="100%"/>'
         f'<text x="{at:.2f}%" y="{11 + 14 * row}" {side}>{text(mark.label)}</text></g>'
