@@ -36,8 +36,9 @@ class RowGrid(QFrame):
     current_changed = Signal()  # or the selection
     column_clicked = Signal(str)
 
-    def __init__(self) -> None:
+    def __init__(self, *, has_answers: bool = True) -> None:
         super().__init__()
+        self._has_answers = has_answers
         self.setProperty("role", "card")
         self.model = GridModel()
         self.inputs, self.answers = Pane(self.model, "Rows"), AnswerPane(self.model, "Answers")
@@ -51,7 +52,8 @@ class RowGrid(QFrame):
         self._selection = self.inputs.selectionModel()
         self.answers.setSelectionModel(self._selection)
         self.answers.verticalHeader().hide()
-        self.inputs.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        if has_answers:
+            self.inputs.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.answers.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOn)
         self._halves = row((self._empty, 1), self.inputs, self.answers, margin=3, spacing=0)
         self.setLayout(self._halves)
@@ -160,8 +162,8 @@ class RowGrid(QFrame):
             self.inputs.showColumn(column)
             self.answers.hideColumn(column)
         self._empty.setVisible(not rows.columns)
-        for pane in (self.inputs, self.answers):
-            pane.setVisible(bool(rows.columns))
+        self.inputs.setVisible(bool(rows.columns))
+        self.answers.setVisible(bool(rows.columns) and self._has_answers)
         self._fit()
         self.current_changed.emit()
 
@@ -211,6 +213,7 @@ class RowGrid(QFrame):
         most = max(int(room * _SHARE_OF_ANSWERS), room - sum(self._wanted))
         answers = _shrunk(list(self._answer_widths()), most, _NARROWEST)
         taken = max(min(sum(answers), int(room * _MOST_FOR_ANSWERS)), room - sum(self._wanted))
+        taken = taken if self._has_answers else 0
         inputs = _shrunk(self._wanted, room - taken, 2 * _NARROWEST)
         self._halves.setStretchFactor(self.answers, max(taken + bar, 1))
         self._halves.setStretchFactor(self.inputs, max(self.width() - 8 - taken - bar, 1))

@@ -25,7 +25,6 @@ from gui.load.set_up.options import Options
 from gui.load.set_up.profile_files import (
     chosen_profile,
     has_target,
-    is_a_profile,
     opened,
     save_profile,
 )
@@ -34,6 +33,7 @@ from gui.load.set_up.target_editor import RunOnDemand
 from gui.load.set_up.target_side import Target, TargetSide
 from scheduler.api.control import RunGone
 from scheduler.api.queries import TryLoadRequest
+from scheduler.formats.profile_files import is_profile
 from scheduler.formats.recipe_files import is_recipe_file
 from scheduler.model.errors import InputError
 from scheduler.model.inputs import Input, ReadOptions, SavedRecipe
@@ -63,6 +63,7 @@ class LoadForm(QWidget):
         self.target, self.sample = TargetSide(self._run, options, preferences), SamplePane()
         self.load = LoadSide(options)
         self._looking, self._sending = Fetcher(self._look), Fetcher(self._send_one)
+        self._catching_up = Fetcher(self._catch_up)
         self._lay_out()
         self.target.changed.connect(self._take_target)
         self.sample.send_asked.connect(self._sending.restart)
@@ -90,13 +91,11 @@ class LoadForm(QWidget):
     def show_run(self, run: OpenRun | None) -> None:
         """The window's open run, whose settings and keys a test starts from."""
         self._run.exists = run is not None
-        if run is None:
-            self.target.editor.forget_the_run()
         if self.isVisible():
-            self._looking.restart()
+            self._catching_up.restart()
 
     def offer(self, inputs: list[Input]) -> None:
-        """Data, a recipe or a profile."""
+        """Files: data, a recipe or a profile."""
         spawn(self._take_files(inputs))
 
     def recipe_in_hand(self) -> SavedRecipe | None:
@@ -109,13 +108,12 @@ class LoadForm(QWidget):
         self.target.editor.form.main.setFocus()
 
     def stop(self) -> None:
-        self._looking.close()
-        self._sending.close()
+        for each in (self._looking, self._sending, self._catching_up):
+            each.close()
         self.target.stop()
 
     def showEvent(self, event: QShowEvent) -> None:
-        spawn(self.target.recipes.list_the_shelf())
-        self._looking.restart()
+        self._catching_up.restart()
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         form, is_enter = self.target.editor.form, event.text() == "\r"
@@ -139,7 +137,7 @@ class LoadForm(QWidget):
                 half.addWidget(part)
                 half.setStretchFactor(place, share)
             half.setSizes([740, 260])
-        halves.setSizes([5400, 4600])
+        halves.setSizes([5000, 5000])
         self.setLayout(column(naming, (halves, 1), spacing=6))
 
     @contextmanager
@@ -171,11 +169,15 @@ class LoadForm(QWidget):
         self.sample.forget_the_reply()
         self._looking.restart()
 
+    async def _catch_up(self) -> None:
+        """With what may have changed while it was out of sight."""
+        await self.target.recipes.list_the_shelf()
+        await self.target.editor.catch_up()
+        self._looking.restart()
+
     async def _look(self) -> None:
         await asyncio.sleep(_TYPING_PAUSE)
         editor = self.target.editor
-        if self._run.exists:
-            await editor.load()
         try:
             target = await self._target()
             shown = await in_turns(first_request, target, self.target.origin, editor.run_settings)
@@ -217,12 +219,12 @@ class LoadForm(QWidget):
     async def _take_files(self, inputs: list[Input]) -> None:
         data = []
         for origin in inputs:
-            if origin.path and await asyncio.to_thread(is_a_profile, origin.path):
-                await self._open(origin.path)
-            elif origin.path and is_recipe_file(origin.path):
-                self.target.recipes.open(origin.path)
-            elif origin.path:
+            if origin.path is None or not is_recipe_file(origin.path):
                 data.append(origin)
+            elif await asyncio.to_thread(is_profile, origin.path):
+                await self._open(origin.path)
+            else:
+                self.target.recipes.open(origin.path)
         if data:
             self.target.data.set_inputs(data)
 

@@ -1,9 +1,8 @@
 """How much to send: a goal, the load over time, its thresholds, and the rarer options."""
 
-from contextlib import suppress
-
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QFrame
+from shiboken6 import isValid
 
 from gui.batch.forms.base import GAP, fields, in_reading_order, order_tabs, watch
 from gui.batch.forms.chips import KindChips
@@ -99,7 +98,9 @@ class LoadSide(QFrame):
     def _show_goal(self, goal: str) -> None:
         self._goal = goal
         self.goals.show_chosen(goal)
-        self._about_goal.setText(self._goals[goal].help if goal else "Or start again from a goal.")
+        self._about_goal.setText(
+            self._goals[goal].help if goal else "A goal fills the load in afresh."
+        )
         self._follow()
 
     def _leave_the_goal(self) -> None:
@@ -127,8 +128,8 @@ class LoadSide(QFrame):
     def _check(self) -> None:
         """An empty field is not flagged, since the user may be about to fill it."""
         while self._flagged:
-            with suppress(RuntimeError):  # Its row has been removed.
-                self._flagged.pop().unflag()
+            if isValid(entry := self._flagged.pop()):  # Its row may have been removed.
+                entry.unflag()
         try:
             self.curve.show_profile(self.profile())
         except EntryError as error:

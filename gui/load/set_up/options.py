@@ -23,7 +23,7 @@ class _Option(NamedTuple):
 
 
 _OPTIONS = {
-    "think_time": _Option("Think time", "none", "A slot waits after each reply.", time_text),
+    "think_time": _Option("Think time", "none, or a pause after each reply", "", time_text),
     "slots": _Option("Most at once", "no limit", "A request that is due waits for a slot."),
     "warm_up": _Option("Warm-up", "none", "A first stretch that is not counted.", time_text),
     "max_errors": _Option(
@@ -44,12 +44,14 @@ class Options:
         self.edits = {name: line(each.title, each.hint) for name, each in _OPTIONS.items()}
         self.poisson, self.reuse = QCheckBox("Random gaps"), QCheckBox("Reuse connections")
         self.reuse.setChecked(True)
+        self.poisson.setToolTip("Requests come as those of independent users would (Poisson).")
+        self.reuse.setToolTip("Otherwise each request opens a new one.")
         versions = [("auto", "Automatic"), ("1.1", "HTTP/1.1"), ("2", "HTTP/2")]
         self.http = choice("HTTP version", versions)
         self.entries = {name: Entry(self.edits[name], _OPTIONS[name].help) for name in _OPTIONS}
         self.entries |= {
-            "poisson": Entry(self.poisson, "Requests come as independent users' would (Poisson)."),
-            "reuse": Entry(self.reuse, "Otherwise each request opens a new one."),
+            "poisson": Entry(self.poisson),
+            "reuse": Entry(self.reuse),
             "http": Entry(self.http),
         }
 

@@ -17,7 +17,7 @@ _IN_TURN = "Each slot sends again when its reply has come."
 _WAYS = {
     "rate": ("Stages, in requests a second", _ON_TIME),
     "slots": ("Stages, in slots (requests at once)", _IN_TURN),
-    "sweep_rates": ("A sweep of rates", "Each step starts once the last one's replies are in."),
+    "sweep_rates": ("A sweep of rates", "A step starts once the last one has drained."),
     "sweep_slots": (
         "A sweep of slots",
         "A step that is too short to tell runs up to three times as long.",
@@ -95,7 +95,7 @@ class LoadPlan(QWidget):
             return {name: value_in(edits[name], name, "a number") for name in names} | {
                 "shape": "steps"
             }
-        if way in edits and way != "rate":
+        if way.startswith("sweep"):
             return {
                 "sweep": "rate" if self.in_rates else "slots",
                 "sweep_values": value_in(edits[way], way, "the steps, with commas between"),

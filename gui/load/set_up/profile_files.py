@@ -8,17 +8,11 @@ from PySide6.QtWidgets import QWidget
 from gui.batch.recipe_bar import agrees_to_use
 from gui.common.async_dialogs import pick_files, sentence
 from scheduler.config.files import read_load_test, save_load_test
-from scheduler.formats.profile_files import is_profile
 from scheduler.formats.profile_trust import deeds_of_profile
 from scheduler.model.load_profile import profile_from
 from scheduler.model.load_test import LoadTest
 
 _KINDS = "Profiles (*.toml);;All files (*)"
-
-
-def is_a_profile(path: Path) -> bool:
-    """Blocks, and raises InputError."""
-    return path.suffix.lower() == ".toml" and is_profile(path)
 
 
 async def chosen_profile(parent: QWidget, folder: str) -> Path | None:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from PySide6.QtCore import QObject, Signal
-from PySide6.QtWidgets import QFormLayout
+from PySide6.QtWidgets import QWidget
 
 from gui.batch.forms.base import watch
 from gui.common.entries import entries
@@ -15,7 +15,7 @@ from scheduler.model.json_fields import pick
 from scheduler.model.settings import SettingError, Settings
 
 _SUCCESS = [field.name for field in PAGES["Success"]]
-_CONNECTION = ["proxy", "ca_file", "client_cert", "client_key", "idempotency_key"]
+_CONNECTION = ["proxy", "ca_file", "client_cert", "client_key"]
 SHOWN = {"success", *_CONNECTION}
 _STATUSES = FIELDS["success.statuses"]._replace(
     help="The HTTP statuses that count as success, as in 200, 404.", default="200 to 299"
@@ -29,15 +29,13 @@ class Rules(QObject):
 
     def __init__(self, options: Options) -> None:
         super().__init__()
-        self._fields = FIELDS | {_STATUSES.name: _STATUSES}
+        fields = FIELDS | {_STATUSES.name: _STATUSES}
         self.editors = {
-            name: editor_for(self._fields[name], is_lane=True) for name in (*_SUCCESS, *_CONNECTION)
+            name: editor_for(fields[name], is_lane=True) for name in (*_SUCCESS, *_CONNECTION)
         }
         self.success = entries(*self._rows(_SUCCESS))
         own = options.rows("timeout", "http", "reuse")
         self.connection = entries(*own, *self._rows(_CONNECTION))
-        for form in (self.success, self.connection):
-            form.setRowWrapPolicy(QFormLayout.RowWrapPolicy.WrapLongRows)
         for editor in self.editors.values():
             watch(editor.entry, self.changed.emit)
 
@@ -54,5 +52,5 @@ class Rules(QObject):
             raise at_its_field(self.editors, error, error.path) from None
         return settings
 
-    def _rows(self, names: list[str]) -> list[tuple[str, Any]]:
+    def _rows(self, names: list[str]) -> list[tuple[str, QWidget]]:
         return [(FIELDS[name].title, self.editors[name].entry) for name in names]

@@ -3,6 +3,7 @@
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QFrame, QTabBar
 
+from gui.batch.forms.base import header_lines
 from gui.batch.requests_view import doubts_about
 from gui.common.async_dialogs import sentence
 from gui.common.colouring import Kind
@@ -11,8 +12,8 @@ from gui.common.widgets import Elided, SingleClickButton, column, restyle, row, 
 from gui.load.set_up.target_side import Target
 from scheduler.model.inputs import Input
 from scheduler.model.load_samples import Cause, Example
-from scheduler.model.masking import printable
-from scheduler.model.settings import Settings
+from scheduler.model.masking import Masker, printable
+from scheduler.model.settings import Settings, rules_of
 from scheduler.session.offline import preview, request_for
 
 _REQUEST, _REPLY = range(2)
@@ -72,10 +73,18 @@ class SamplePane(QFrame):
 
 def first_request(target: Target, origin: Input | None, run: Settings) -> list[Passage]:
     """With its keys masked, and whatever is doubtful in the data. Blocks, and raises ValueError."""
-    settings = run.changed(target.settings, target.options.recipe.settings_lane)
+    lane = target.options.recipe.settings_lane
+    settings = run.changed(target.settings, lane)
+    headers = Masker().pairs(settings.headers | rules_of(settings, lane).headers)
     if origin is None:
         text = request_for({}, target.options, settings, Input("the request"))[1]
-        return [Passage(printable(text.partition("\n\nIn the lane ")[0]), Kind.HEADERS)]
+        return [_with_headers(text.partition("\n\nIn the lane ")[0], headers)]
     found = preview(origin, target.options, settings)
     doubts = [Passage(f"{doubt}\n", Kind.PROSE) for doubt in doubts_about(found, "")]
-    return [*doubts, *(Passage(printable(job.text), Kind.HEADERS) for job in found.jobs[:1])]
+    return [*doubts, *(_with_headers(job.text, headers) for job in found.jobs[:1])]
+
+
+def _with_headers(request: str, headers: dict[str, str]) -> Passage:
+    first, _, rest = request.partition("\n")
+    lines = filter(None, (first, header_lines(headers), rest))
+    return Passage(printable("\n".join(lines)), Kind.HEADERS)

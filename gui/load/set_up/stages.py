@@ -1,10 +1,12 @@
 """The table of stages."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QSizePolicy, QWidget
 
-from gui.common.widgets import chip, choice, label, line, row
+from gui.common.widgets import Part, chip, choice, label, line, row
 from gui.load.set_up.rows import BUTTON_WIDTH, SPACING, Cells, Row, Rows
 from gui.load.set_up.typed import rate_text, time_text, value_in
 from scheduler.model.load_stages import MOST_STAGES, Stage
@@ -24,7 +26,7 @@ class StageRow(Row):
         for place, (_, help) in enumerate(_CURVES.values()):
             curves.setItemData(place, help, Qt.ItemDataRole.ToolTipRole)
         super().__init__(curves, line("Load"), line("Duration", "e.g. 30s"))
-        self.lay_out(*((entry, 1) for entry in self.entries))
+        self.lay_out(*_in_columns(self.entries))
 
     def filled(self, in_rates: bool) -> dict[str, Any]:
         field, what = ("rate", "a rate") if in_rates else ("slots", "a number of slots")
@@ -45,7 +47,7 @@ class StageTable(Rows[StageRow]):
         self.add_button.setToolTip("Or press Enter in a stage.")
         self.unit = label("", "faint")
         titles = (label("Curve", "faint"), self.unit, label("Duration", "faint"))
-        heading = row(*((title, 1) for title in titles), spacing=SPACING)
+        heading = row(*_in_columns(titles), spacing=SPACING)
         heading.setContentsMargins(2, 0, 3 * (BUTTON_WIDTH + SPACING), 0)
         self._layout.addLayout(heading)
 
@@ -54,6 +56,13 @@ class StageTable(Rows[StageRow]):
 
     def _suggestion(self, above: list[Cells]) -> Cells:
         return "hold", next((load for curve, load, _ in above[::-1] if curve != "spike"), ""), "30s"
+
+
+def _in_columns(parts: Sequence[QWidget]) -> list[Part]:
+    """Their widths depend on the room alone, so that each title stays over its fields."""
+    for part in parts:
+        part.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
+    return list(zip(parts, (6, 5, 5), strict=True))
 
 
 def cells_of(stage: Stage) -> Cells:

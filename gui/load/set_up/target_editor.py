@@ -47,6 +47,7 @@ class TargetEditor(KindForms):
 
     def __init__(self, run: RunOnDemand) -> None:
         super().__init__(run, _TITLES, Blanks(awaits_data=False))
+        self._run = run
         self._suggested, self._own_lane = REQUEST, False
         self.length = PromptLength()
         self.generated = {
@@ -71,7 +72,11 @@ class TargetEditor(KindForms):
         """As they were when it last looked."""
         return self._at_hand.settings
 
-    def forget_the_run(self) -> None:
+    async def catch_up(self) -> None:
+        """With the run's settings and keys, if there is a run."""
+        if self._run.exists:
+            await self.load()
+            return
         self._at_hand.settings, self._at_hand.keys = Settings(), set()
         if form := self._model_form():
             form.server.show_key()
@@ -117,6 +122,7 @@ class TargetEditor(KindForms):
         if kind == MODEL:
             made = ModelForm(self._asker, self._blanks, self._at_hand, streams=True)
             made.prompt.setMinimumHeight(made.system.minimumHeight())
+            made.prompt.setPlaceholderText("What to ask. A table under Data can fill {{blanks}}.")
             self.length.follow(made.prompt)
             self._tasks.append(spawn(self._suggest_a_server(made)))
             return made

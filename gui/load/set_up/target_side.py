@@ -51,8 +51,11 @@ class TargetSide(QFrame):
     def __init__(self, run: RunOnDemand, options: Options, preferences: Preferences) -> None:
         super().__init__()
         self.setProperty("role", "card")
-        self.editor, self.rules, self._run = TargetEditor(run), Rules(options), run
-        self.data, self.grid = DataStep("Optional", is_optional=True), RowGrid()
+        self.editor, self.rules = TargetEditor(run), Rules(options)
+        self.data, self.grid = (
+            DataStep("Your data (optional)", is_optional=True),
+            RowGrid(has_answers=False),
+        )
         self.data.folder = preferences.folder
         self.recipes = RecipeBar(self.editor, preferences)
         self._given = Target("", ReadOptions(), {}, {})  # by `show_test`
@@ -96,8 +99,7 @@ class TargetSide(QFrame):
         options, is_a_url = test.options, "://" in test.target
         recipe = msgspec.structs.replace(options.recipe)
         recipe.url = test.target if is_a_url else recipe.url
-        if self._run.exists:
-            await self.editor.load()
+        await self.editor.catch_up()
         can_be_read = not is_a_url and await asyncio.to_thread(_can_be_read_twice, test.target)
         self.data.set_inputs([Input.of(test.target)] if can_be_read else [], options.sheet)
         self.data.reading.show_options(options)

@@ -27,6 +27,7 @@ class ThresholdRow(Row):
         self._sense = label("", "faint")
         figure, percentile, limit = self.entries
         percentile.setFixedWidth(self.fontMetrics().horizontalAdvance("p99.9") + 18)
+        limit.setMinimumWidth(self.fontMetrics().horizontalAdvance("200ms") + 18)
         self.lay_out((figure, 5), percentile, self._sense, (limit, 2))
         figures.currentIndexChanged.connect(self._show_sense)
         self._show_sense()
