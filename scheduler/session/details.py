@@ -25,6 +25,7 @@ from scheduler.session.doubts import was_cancelled_in_doubt
 from scheduler.session.job_texts import first_texts
 from scheduler.session.row_details import columns_in_words, prompt_of
 from scheduler.session.session import Session
+from scheduler.store.attempts import token_times
 from scheduler.store.cells import FLAGS
 from scheduler.store.schema import FINAL_URL, SAVED_AS, AttemptRow, storable, stored_headers
 from scheduler.system.clock import monotonic
@@ -237,12 +238,13 @@ def _attempt(run: Session, row: AttemptRow) -> str:
     for name, moment in (("first byte", row.first_byte), ("first token", row.first_token)):
         if moment:
             facts.append(f"{name} {duration(moment - row.started)}")
+    if (times := token_times(run.file, row)) and (gap := times.gap(row.output_tokens)):
+        facts.append(f"{duration(gap)} between tokens")
     if row.input_tokens is not None:
         facts.append(f"{row.input_tokens:,} tokens in, {row.output_tokens:,} out")
-        if row.first_token and row.ended and row.output_tokens:
-            facts.append(
-                f"{row.output_tokens / max(row.ended - row.first_token, 1e-3):.0f} tokens/s"
-            )
+    tokens = times.tokens(row.output_tokens) if times else row.output_tokens
+    if row.first_token and row.ended and tokens:
+        facts.append(f"{tokens / max(row.ended - row.first_token, 1e-3):.0f} tokens/s")
     facts += [
         f"{name} {duration(end - start)}" for name, start, end in json.loads(row.phases or "[]")
     ]

@@ -181,6 +181,8 @@ class Recorder:
             body,
         )
         self.writer.put_attempt(row, charge.estimated)
+        if live.tokens:
+            self.writer.put_stream(attempt.serial, wall(live.tokens.last), live.tokens.pieces)
         self._previous.pop(job, None)
         self._unwritten.pop(job, None)
         hop = (outcome.hop or live.hop) if state in (QUEUED, BACKOFF) else None

@@ -24,6 +24,7 @@ from scheduler.store.attempts import (
     limit_uses,
     settings_changes,
     successful_latencies,
+    successful_streams,
 )
 from scheduler.store.errors import DamagedRunFile
 from scheduler.store.failures import failure_of, failures
@@ -69,6 +70,8 @@ def saved_latency(file: RunFile) -> Percentiles:
 
 def saved_token_figures(file: RunFile) -> TokenFigures:
     figures = TokenFigures()
+    for chunk in successful_streams(file):
+        figures.add([first for first, _ in chunk], [gap for _, gap in chunk])
     return figures
 
 

@@ -8,7 +8,9 @@ from typing import NamedTuple
 import msgspec
 
 from scheduler.model.settings import Settings, settings_from
+from scheduler.model.token_times import TokenTimes
 from scheduler.store.file import RunFile
+from scheduler.store.schema import AttemptRow
 
 
 class Timing(msgspec.Struct, gc=False):
@@ -62,6 +64,23 @@ def successful_latencies(file: RunFile) -> Iterator[list[float]]:
     """In seconds, many at a time."""
     select = "SELECT ended - started FROM attempts WHERE verdict = 'SUCCEEDED'"
     return ([took for (took,) in chunk] for chunk in file.chunks(50_000, select))
+
+
+def successful_streams(file: RunFile) -> Iterator[list[tuple[float, float | None]]]:
+    """The time to the first token and between tokens, many at a time."""
+    select = """
+        SELECT first_token - started, coalesce(last_token, first_token) - started,
+               coalesce(pieces, 1), output_tokens
+        FROM attempts LEFT JOIN streams USING (serial)
+        WHERE verdict = 'SUCCEEDED' AND first_token IS NOT NULL"""
+    for chunk in file.chunks(5_000, select):
+        yield [(times[0], TokenTimes(*times).gap(counted)) for *times, counted in chunk]
+
+
+def token_times(file: RunFile, attempt: AttemptRow) -> TokenTimes | None:
+    """None unless it was streamed. Before format 4, only the first token was timed."""
+    rest = file.row("SELECT last_token, pieces FROM streams WHERE serial = ?", attempt.serial)
+    return TokenTimes(attempt.first_token, *rest) if rest and attempt.first_token else None
 
 
 def limit_uses(file: RunFile) -> Iterator[LimitUse]:

@@ -15,6 +15,7 @@ from scheduler.store.schema import (
     ESTIMATES,
     FORMAT,
     LOAD_TABLES,
+    STREAMS,
     job_size_text,
 )
 
@@ -65,7 +66,7 @@ def view_as_current(db: sqlite3.Connection, version: int) -> None:
         db.execute(f"CREATE TEMP {ANSWERS}")
         db.execute(f"CREATE TEMP {EDITS}")
     if version < 4:
-        for table in LOAD_TABLES:
+        for table in (STREAMS, *LOAD_TABLES):
             db.execute(f"CREATE TEMP {table}")
 
 
@@ -82,7 +83,7 @@ def upgrade(db: sqlite3.Connection, version: int) -> None:
         for table in (ANSWERS, EDITS, CHANGES):
             db.execute(f"CREATE {table}")
     if version < 4:
-        for table in LOAD_TABLES:
+        for table in (STREAMS, *LOAD_TABLES):
             db.execute(f"CREATE {table}")
     db.execute(f"PRAGMA user_version = {FORMAT}")
 

@@ -34,6 +34,8 @@ ANSWERS = "TABLE answers (serial INTEGER PRIMARY KEY, version INTEGER, cells TEX
 EDITS = "TABLE edits (job INTEGER PRIMARY KEY, originals TEXT, overruled TEXT)"
 # What jobs are yet to become. See `batches.change_numbers`.
 CHANGES = "TABLE changes (number INTEGER PRIMARY KEY, change TEXT)"
+# Of an attempt whose answer was streamed: the rest of its `TokenTimes`.
+STREAMS = "TABLE streams (serial INTEGER PRIMARY KEY, last_token REAL, pieces INTEGER)"
 LOAD_TABLES = (
     # `owner` is that of `meta` when the record was written.
     "TABLE load_tests (number INTEGER PRIMARY KEY, owner TEXT, record TEXT)",
@@ -69,6 +71,7 @@ CREATE TABLE samples (number INTEGER PRIMARY KEY, experiment INTEGER, data BLOB)
 CREATE {ANSWERS};
 CREATE {EDITS};
 CREATE {CHANGES};
+CREATE {STREAMS};
 {"".join(f"CREATE {table};" for table in LOAD_TABLES)}
 """
 # Whether the job `j` counts. Those of an import do once the row of their source is written.

@@ -116,6 +116,9 @@ class Writer:
         if estimated:
             self._put("estimates", (row.serial, estimated))
 
+    def put_stream(self, serial: int, last_token: float, pieces: int) -> None:
+        self._put("streams", (serial, last_token, pieces))
+
     def put_answer(self, row: AnswerRow) -> None:
         self._put("answers", row)
 

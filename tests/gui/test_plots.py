@@ -1,6 +1,7 @@
 """The console's plots, by mouse and keys."""
 
 import csv
+import json
 import time
 from pathlib import Path
 from types import SimpleNamespace
@@ -12,7 +13,7 @@ from PySide6.QtGui import QContextMenuEvent, QImage
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QToolTip
 
-from gui.common.plots.drawings import ALWAYS_SHOWN, Choices, Curve, Drawing, drawing_of
+from gui.common.plots.drawings import ALWAYS_SHOWN, OF_MODELS, Choices, Curve, Drawing, drawing_of
 from gui.common.plots.plot import Plot
 from gui.common.plots.rails import EventRail, Mark, clock_time
 from gui.common.plots.time_range import TimeRange
@@ -21,6 +22,7 @@ from gui.common.theme import theme
 from gui.console.holdups import describe_holdups
 from scheduler.api.commands import Cancel, SetLimits
 from scheduler.api.plots import Stretch
+from scheduler.api.queries import JobDetail
 from scheduler.api.selections import Filter
 from scheduler.model.events import Weight
 from tests.support.forms import choose_file
@@ -34,6 +36,7 @@ from tests.support.window import (
     in_front,
     load,
     pick_from_menu,
+    plotted,
     press_pause,
     session,
     turn_wheel,
@@ -302,3 +305,28 @@ def test_a_chosen_time_narrows_the_table_and_crowded_events_are_merged(in_window
         assert plots.times.chosen
 
     in_window(scene)
+
+
+def test_streamed_answers_bring_their_plots_and_their_times_in_a_jobs_details(in_window, serve):
+    def events():
+        for delta in ({"role": "assistant"}, {"reasoning": "Hm"}, {"content": "a"}):
+            yield f"data: {json.dumps({'choices': [{'delta': delta}]})}\n\n".encode()
+            time.sleep(0.1)
+        yield b"data: [DONE]\n\n"
+
+    server = serve(lambda _: Reply(200, events(), {"content-type": "text/event-stream"}))
+
+    async def scene(window):
+        view = await load(window, [server.url] * 2)
+        assert [plot.title for plot in view.plots.shown] == list(ALWAYS_SHOWN)
+        press_pause(window)
+        await finished(view)
+        await until(lambda: plotted(view, "Output tokens"))
+        assert {plot.title for plot in view.plots.shown} > set(OF_MODELS)
+        assert np.nanmax(view.plots.plots["First token"].drawing.total) >= 0.1
+        assert session(view).recorder.observed.tallies.answer_tokens == 4
+        attempts = (await view.run.query(JobDetail(0))).sections[-1].text
+        assert "between tokens" in attempts and "tokens/s" in attempts
+
+    in_window(scene)
+    assert Preferences.load().plots == []
