@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from scheduler.model.load_record import LoadRecord, Part
-from scheduler.model.load_result import LoadResult, LoadStep
+from scheduler.model.load_record import LoadRecord, Part, Verdict
+from scheduler.model.load_result import LoadResult
 from scheduler.model.load_wording import (
     NOT_MEASURED,
     amount,
@@ -147,9 +147,11 @@ def checks_table(record: LoadRecord) -> Table | None:
 def differences_table(records: Sequence[LoadRecord]) -> Table:
     """A column for each test. Each figure after the first says how far it is from the first."""
     results = [record.result for record in records]
-    rows = [["Verdict", *(record.verdict.headline for record in records)]]
+    rows = [["Verdict", *(_gist(record.verdict) for record in records)]]
     rows += _set_ups_that_differ(records)
-    rows.append(["Figures are of", *(_step_in_words(each) or NOT_MEASURED for each in results)])
+    rows.append(
+        ["Throughput and times are of", *(_step_in_words(each) or NOT_MEASURED for each in results)]
+    )
     for label, loads in (
         ("Knee", [each.knee for each in results]),
         ("Capacity", [each.capacity for each in results]),
@@ -172,8 +174,16 @@ def differences_table(records: Sequence[LoadRecord]) -> Table:
     return Table("Differences", headings, [row for row in rows if _says_something(row[1:])])
 
 
-def _errors(step: LoadStep) -> float | None:
-    return step.error_share if step.sent or step.dropped else None
+def _gist(verdict: Verdict) -> str:
+    """A headline about failures leaves the load to the next sentences."""
+    return " ".join([verdict.headline, *verdict.sentences[: 2 * (verdict.look == "bad")]])
+
+
+def _errors(result: LoadResult) -> float | None:
+    """Of the whole test, as in its verdict."""
+    steps = result.steps or [result]
+    offered = sum(step.sent + step.dropped for step in steps)
+    return sum(step.failed + step.dropped for step in steps) / offered if offered else None
 
 
 _COMPARED: list[tuple[str, Callable[[LoadRecord], float | None], Callable[[float | None], str]]] = [

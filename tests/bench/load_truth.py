@@ -3,8 +3,6 @@
 import json
 import os
 import random
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 from time import thread_time
@@ -16,7 +14,8 @@ from scheduler.model.load_profile import profile_from
 from scheduler.model.load_samples import SAMPLE, Span
 from tests.analysis.load.simulated import SERVICE_TIMES, Server, Simulation, stages
 from tests.bench.common import run_parts, show
-from tests.support.real_servers import gunicorn
+from tests.support.programs import sluiceway
+from tests.support.real_servers import gunicorn, true_throughputs
 
 SEEDS = range(*map(int, os.environ.get("SEEDS", "0:40").split(":")))
 
@@ -25,26 +24,29 @@ def on_gunicorn():
     """The cases run side by side, since their servers only sleep."""
 
     def sweeps(workers, seconds):
-        options = ["--sweep-slots", "2,4,8", "--duration", "3s", "--json"]
-        with gunicorn(f"{workers}-{seconds}", workers) as url:
-            command = [sys.executable, "-m", "sluiceway", "load", f"{url}?{seconds}", *options]
-            return [
-                json.loads(subprocess.check_output(command, stderr=subprocess.DEVNULL))
-                for _ in range(5)
-            ]
+        folder, options = f"{workers}-{seconds}", ["--sweep-slots", "2,4,8", "--duration", "3s"]
+        with gunicorn(folder, workers) as url:
+            for _ in range(5):
+                result = json.loads(sluiceway("load", f"{url}?{seconds}", *options, "--json").out)
+                steps = result["steps"]
+                found = np.array([step["throughput"] for step in steps])
+                ideal = np.minimum([step["setting"] for step in steps], workers) / seconds
+                logged = true_throughputs(folder, workers, steps)
+                yield _worst(found / logged), _worst(found / ideal), result["knee"] or 0
 
     cases = list(product((2, 4), (0.1, 1)))
     with ThreadPoolExecutor(len(cases)) as pool:
-        found = pool.map(sweeps, *zip(*cases, strict=True))
-    for (workers, seconds), results in zip(cases, found, strict=True):
+        found = pool.map(lambda case: list(sweeps(*case)), cases)
+    for (workers, seconds), rounds in zip(cases, found, strict=True):
+        logged, ideal, knees = map(list, zip(*rounds, strict=True))
         name = f"{workers} workers, replies of {seconds} s"
-        ratios = [
-            [step["throughput"] * seconds / min(step["setting"], workers) for step in each["steps"]]
-            for each in results
-        ]
-        worst = [max(each, key=lambda ratio: abs(ratio - 1)) for each in ratios]
-        show(f"{name}: worst step against the truth", worst)
-        show(f"{name}: knee", [each["knee"] or 0 for each in results], "slots")
+        show(f"{name}: worst step against the log", logged)
+        show(f"{name}: worst step against the ideal", ideal)
+        show(f"{name}: knee", knees, "slots")
+
+
+def _worst(ratios):
+    return max(ratios, key=lambda ratio: abs(ratio - 1))
 
 
 def simulated():

@@ -4,6 +4,8 @@ import contextlib
 import sys
 from pathlib import Path
 
+import numpy as np
+
 from tests.support.programs import nginx, serving
 from tests.support.server import Reply, Server, free_port
 
@@ -16,8 +18,10 @@ NGINX_LIMITS = {
     "limit_req that delays": "limit_req zone=rate burst=100;",
 }
 _APP = """import time
+log = open("replies.log", "a", buffering=1)
 def app(environ, start_response):
     time.sleep(float(environ["QUERY_STRING"] or 0))
+    log.write(f"{time.monotonic()}\\n")
     start_response("200 OK", [("Content-Length", "2")])
     return [b"ok"]
 """
@@ -55,3 +59,12 @@ def gunicorn(folder, workers, boot=0):
     command = ["-m", "gunicorn", "-w", workers, "-b", f"127.0.0.1:{port}", *options]
     with serving([sys.executable, *command, "planted_app:app"], port):
         yield f"http://127.0.0.1:{port}/"
+
+
+def true_throughputs(folder, workers, steps):
+    """Of the latest sweep of gunicorn, by its log: how long each busy worker took for a reply."""
+    times = np.sort(np.loadtxt(Path(folder, "replies.log")))
+    counts = [step["sent"] for step in steps]
+    by_step = np.split(times[-sum(counts) :], np.cumsum(counts)[:-1])
+    busy = [min(int(step["setting"]), workers) for step in steps]
+    return [n / np.mean(each[n:] - each[:-n]) for n, each in zip(busy, by_step, strict=True)]

@@ -108,10 +108,9 @@ class Flow:
     def __init__(self) -> None:
         self.quickest = inf  # the least latency of a success
         self._cells, self._width = np.zeros((SCHEDULED + 1, _CELLS)), _FIRST_WIDTH
-        self._now = self._latest = self._drained_at = 0.0
+        self._now = self._latest = self._outstanding = 0.0
         self._cut_off_at = self._least_mean = inf
         self._pool = np.empty(0)
-        self._idle_in: int | None = None  # a stage
 
     @property
     def usual(self) -> float:
@@ -122,10 +121,7 @@ class Flow:
 
     def offer(self, span: Span) -> None:
         self._reach(span.end)
-        self._now = span.end
-        if span.load and self._idle_in not in (None, span.stage):
-            self._drained_at = span.start
-        self._idle_in = None if span.load else span.stage
+        self._now, self._outstanding = span.end, span.active + span.waiting
         if span.load:
             first, seconds = overlaps(span, self._width)
             self._cells[SCHEDULED, first : first + len(seconds)] += seconds * sum(span.load) / 2
@@ -134,7 +130,9 @@ class Flow:
         self._reach(float(ended.max()))
         due_in, ended_in = ((times / self._width).astype(np.intp) for times in (due, ended))
         np.add.at(self._cells[SERVED], ended_in[batch.is_good], 1.0)
-        np.add.at(self._cells[ENDED], ended_in[~batch.is_cut_off], 1.0)
+        np.add.at(
+            self._cells[ENDED], ended_in[batch.is_good | (batch.is_failed & ~batch.is_cut_off)], 1.0
+        )
         np.add.at(self._cells[DUE], due_in, 1.0)
         np.add.at(self._cells[LATENCY], due_in, batch.latency)
         np.add.at(self._cells[SQUARES], due_in, batch.latency**2)
@@ -147,12 +145,12 @@ class Flow:
             self._pool = np.empty(0)
 
     def totals(self, going_on: bool) -> Totals:
-        """Requests in flight have no sample yet, so until a drain the schedule stands for them."""
+        """Requests in flight have no sample yet, so the latest of the schedule stand for them."""
         cells = self._cells[:, : int(self._latest / self._width) + 2].copy()
         if not going_on:
             return Totals(cells[:SCHEDULED], self._width, self._cut_off_at)
-        unsettled = slice(int(self._drained_at / self._width), None)
-        cells[DUE, unsettled] = cells[SCHEDULED, unsettled]
+        latest = np.minimum(cells[SCHEDULED, ::-1].cumsum(), self._outstanding)
+        cells[DUE] += np.diff(latest, prepend=0)[::-1]
         known_to = min(self._now - _REPORTS_LAG, self._cut_off_at)
         return Totals(cells[:SCHEDULED], self._width, known_to)
 

@@ -56,7 +56,8 @@ class LoadSentences:
     def _of_curve(self) -> Said:
         kept, beyond, within, broke, knee = self.reading
         if within and broke:
-            yield "good", f"it keeps within the thresholds up to {self._limit(within)}"
+            only = "only " * bool(self.result.breaches)
+            yield "good", f"it keeps within the thresholds {only}up to {self._limit(within)}"
             yield "good", f"at {self._load(broke)}, {' and '.join(broke.breaches)}"
         if kept is None:
             lowest = f"the lowest load, {self._load(beyond[0])}: it served {_served(beyond[0])}"

@@ -10,7 +10,7 @@ from scheduler.model.load_samples import Span
 from scheduler.model.load_wording import share_in_words, time_in_words
 
 _BUSY_SENDER = 0.85  # of one core
-_WORKING_SENDER = 0.4
+_WORKING_SENDER = 0.2
 _BUSY_MACHINE = 0.95
 _MANY_LATE = 0.05  # of the requests
 
@@ -55,10 +55,9 @@ class Strain:
 
 def _why_late(shares: Floats, late: float) -> str | None:
     effect = f"{_whole(late)} of the requests left over {time_in_words(LATE)} late"
-    for sign in (_SENDER, _STALLED, _CROWDED):
+    for sign in (_SENDER, _MACHINE, _STALLED):
         if shares[sign] >= late / 4:
-            cause = _MACHINE if sign == _STALLED and shares[_MACHINE] >= 0.5 else sign
-            return f"{effect}, and {_cause(cause, shares)}"
+            return f"{effect}, and {_cause(sign, shares)}"
     return None
 
 
@@ -68,7 +67,7 @@ def _why_slow(shares: Floats, step: LoadStep) -> str | None:
     is_felt = shares[_LAG] >= 0.2 * (step.latency.p50 or np.inf)
     if is_felt and max(shares[_CROWDED], min(shares[_MACHINE], shares[_STALLED])) >= 0.5:
         lag = time_in_words(shares[_LAG])
-        return f"{_cause(_MACHINE, shares)}, and the sender was held up by as much as {lag}"
+        return f"{_cause(_MACHINE, shares)}, and the sender was held up by about {lag} at a time"
     return None
 
 
@@ -76,7 +75,7 @@ def _cause(sign: int, shares: Floats) -> str:
     if sign == _SENDER:
         return f"the sender used a whole core for {_whole(shares[sign])} of the time"
     if sign == _STALLED:
-        return f"the sender was held up in {_whole(shares[sign])} of the time"
+        return f"the sender's timers ran as late for {_whole(shares[sign])} of the time"
     return f"every core was in use for {_whole(shares[_MACHINE])} of the time"
 
 

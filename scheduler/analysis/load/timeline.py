@@ -15,6 +15,8 @@ from scheduler.model.load_thresholds import Metric
 _MOST, _FEW = 256, 40  # moments
 _FIRST_WIDTH = 0.25  # seconds
 _SPARSE = 4  # requests in a moment, below which a plot is all spikes
+_SMOOTH = 20  # requests behind each rate that is plotted, if the moments nearby have them
+_FURTHEST = 3  # moments to each side
 _PLOTTED: list[Metric] = ["latency", "first_token", "between_tokens"]
 _OFFERING, _LOAD, _ACTIVE, _SUCCEEDED, _FAILED, _TOKENS = range(6)
 
@@ -58,18 +60,18 @@ class Moments:
         rows, sums = np.arange(count), self._sums[:, :count]
         seconds = np.minimum(self._latest - rows * self._width, self._width)
         p50, p95 = self._times["latency"].percentiles(rows, (50, 95)).T
-        tokens = sums[_TOKENS] / seconds if sums[_TOKENS].any() else np.full(count, np.nan)
+        succeeded, failed, tokens = _rates(sums[_SUCCEEDED:], seconds)
         return Timeline(
             seconds=(rows * self._width + seconds / 2).round(3).tolist(),
             offered=known(sums[_LOAD] / np.where(sums[_OFFERING], sums[_OFFERING], np.nan), 3),
-            throughput=(sums[_SUCCEEDED] / seconds).round(3).tolist(),
-            failures=(sums[_FAILED] / seconds).round(3).tolist(),
+            throughput=succeeded.round(3).tolist(),
+            failures=failed.round(3).tolist(),
             active=(sums[_ACTIVE] / seconds).round(2).tolist(),
             p50=known(p50),
             p95=known(p95),
             first_token_p95=known(self._times["first_token"].percentiles(rows, [95])[:, 0]),
             between_tokens_p50=known(self._times["between_tokens"].percentiles(rows, [50])[:, 0]),
-            output_tokens_per_second=known(tokens, 3),
+            output_tokens_per_second=known(tokens, 3) if tokens.any() else [None] * count,
         )
 
     def _reach(self, time: float) -> None:
@@ -81,3 +83,15 @@ class Moments:
         pairs = [[n, n + 1] if n < _MOST else [] for n in range(0, 2 * _MOST, 2)]
         self._times = {metric: times.merged(pairs) for metric, times in self._times.items()}
         self._sums, self._width = in_pairs(self._sums), self._width * 2
+
+
+def _rates(counts: Floats, seconds: Floats) -> list[Floats]:
+    """With few requests in a moment, its own rate would saw about the true one."""
+    if not (ended := counts[:2].sum()):
+        return list(counts)
+    reach = min(int(_SMOOTH * len(seconds) / ended), _FURTHEST, len(seconds) // 8)
+    weights = np.bartlett(2 * reach + 3)[1:-1]
+    return [
+        np.convolve(each, weights, "same") / np.convolve(seconds, weights, "same")
+        for each in counts
+    ]

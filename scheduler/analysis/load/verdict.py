@@ -37,7 +37,8 @@ def verdict_on(
     ended, failed = (sum(each.count for each in some) for some in (detail.outcomes, failures))
     if going_on and not ended:
         return Verdict("doubtful", "No request has ended yet.")
-    ours = (CUT_OFF, NOT_SENT) if evidence else (CUT_OFF,)
+    # Only a cap on the slots lets a slow server be the reason that a request was not sent.
+    ours = (CUT_OFF,) if result.profile.slots and not evidence else (CUT_OFF, NOT_SENT)
     theirs = sum(each.count for each in failures if each.title not in ours)
     look = _look_of_failures(theirs, ended, result, findings, reading)
     has_failed = bool(failed) and (failed == ended or look == "bad")
@@ -52,7 +53,7 @@ def verdict_on(
     said: list[tuple[Look, str]] = [] if ended else [("doubtful", "nothing was sent")]
     if has_failed:
         said += topics.pop("failures")
-    elif evidence and result.profile.is_open and not reading.kept:
+    elif evidence and result.profile.is_open and (reading.beyond or not reading.kept):
         said += topics.pop("machine")
     elif result.breaches and not reading.within:
         said += topics.pop("thresholds")

@@ -15,7 +15,7 @@ from scheduler.model.load_samples import Cause, Span
 from tests.analysis.load.made_up import record_of, samples
 from tests.analysis.load.simulated import Server, Simulation, stages
 from tests.support.programs import sluiceway
-from tests.support.real_servers import gunicorn
+from tests.support.real_servers import gunicorn, true_throughputs
 
 SWEEP = {"sweep": "slots", "sweep_values": [2, 3, 4, 8], "duration": 3}
 
@@ -24,12 +24,16 @@ def curve(record):
     return {point.load: point.throughput for point in record.detail.curve}
 
 
-@pytest.mark.repeat_after_stall(0.1)  # a twentieth of the steady period
+@pytest.mark.repeat_after_stall(0.05)  # a twentieth of the steady period
 def test_a_sweep_of_gunicorn_finds_its_throughput_and_its_workers():
     with gunicorn("app", 2) as url:
         options = ["--sweep-slots", "2,4", "--duration", "1.5s", "--json"]
-        result = json.loads(sluiceway("load", f"{url}?0.5", *options).out)
-    assert [step["throughput"] for step in result["steps"]] == pytest.approx([2, 4, 4], rel=0.05)
+        result = json.loads(sluiceway("load", f"{url}?0.4", *options).out)
+    steps = result["steps"]
+    assert sum(step["sent"] for step in steps) == len(np.loadtxt("app/replies.log"))
+    for figure in ("throughput", "rate"):
+        found = [step[figure] for step in steps]
+        assert found == pytest.approx(true_throughputs("app", 2, steps), rel=0.05)
     assert result["knee"] == 2 and not result["client_bound"]
 
 
@@ -42,6 +46,11 @@ def test_workers_in_lockstep_give_their_true_throughput(workers, service):
     assert [step.rate for step in record.result.steps] == list(curve(record).values())
     assert record.result.knee == workers and record.verdict.look == "good"
     assert record.result.suggested_limit() == {"slots": workers}
+
+
+def test_a_timeline_of_few_requests_does_not_saw():
+    timeline = Simulation(Server(4, 0.4), slots=4, duration=20).run().detail.timeline
+    assert timeline.throughput[5:-5] == pytest.approx([10] * (len(timeline.seconds) - 10), rel=0.08)
 
 
 def test_think_time_is_part_of_each_turn():
@@ -86,6 +95,16 @@ def test_requests_in_flight_do_not_lower_a_live_rate():
     record = Simulation(Server(4, 1), rate=3, duration=10).run(until=4)
     assert record.verdict.headline == "So far, it kept up with 3 a second, at p95 1 s."
     assert record.result.throughput == pytest.approx(3, rel=0.01)
+
+
+@pytest.mark.parametrize("until", [3, 6, 9, 12])
+def test_random_gaps_are_no_backlog_while_a_test_goes_on(until):
+    light, heavy = (
+        Simulation(Server(8, 0.2, "narrow"), rate=rate, duration=30, poisson=True).run(until=until)
+        for rate in (15, 80)
+    )
+    assert light.verdict.headline.startswith("So far, it kept up with 15 a second")
+    assert heavy.verdict.headline.startswith("So far, it did not keep up with 80 a second")
 
 
 def test_a_freeze_at_the_end_is_no_lasting_backlog():

@@ -139,6 +139,24 @@ def test_a_bottleneck_here_needs_evidence(fields, strain, waited, evidence):
     assert (look, True) == ("doubtful" if evidence else "good", (evidence or "") in words)
 
 
+def test_what_a_stop_cuts_off_is_neither_a_knee_nor_the_headline():
+    cut = samples(200, cause=[Cause.OK] * 190 + [Cause.STOPPED] * 10)
+    cut["took"][190:] = 10 - cut["due"][190:]
+    fields = {"sweep": "rate", "sweep_values": [10, 20], "heading": {"stopped": True}}
+    record = record_of(samples(100), cut, **fields)
+    assert record.verdict.headline.startswith("It kept up with every load, up to 20 a second")
+    assert said(record)[0] == "doubtful" and "cut off as the test ended" in said(record)[1]
+
+
+def test_requests_that_get_no_slot_are_a_server_that_does_not_keep_up():
+    made = samples(600, waited=0.5, cause=[Cause.OK, Cause.OK, Cause.DROPPED])
+    look, words = said(record_of(made, rate=60, slots=4, strain=BUSY | {"active": 4}))
+    assert look == "bad" and words.startswith("200 of 600 requests failed or were dropped")
+    assert "It did not keep up with 60 a second: it served 40 a second." in words
+    ours = record_of(made, rate=60, strain=BUSY)
+    assert ours.verdict.headline.startswith("This machine was the bottleneck")
+
+
 def test_thresholds_name_any_percentile_of_any_figure():
     answers = samples(
         100, took=1.2, first_token=[0.2] * 9 + [0.7], between_tokens=0.02, output_tokens=50
