@@ -30,7 +30,7 @@ def endpoints_of(
     stated = _PATH_OF_A_PATTERN.match(url_pattern or "")
     if stated and (len(set(paths)) > MOST_ENDPOINTS // 5 or "{{$" in stated[1]):
         paths = [stated[1]] * len(paths)  # Its blank holds data, and not a few names of routes.
-    methods = [spec.method or "GET" for spec in specs]
+    methods = [spec.http_method for spec in specs]
     names = [f"{m} {host}{path}" for m, host, path in zip(methods, hosts, paths, strict=True)]
     kept = dict.fromkeys(names)
     if len(kept) > MOST_ENDPOINTS:

@@ -104,8 +104,9 @@ class LoadEngine:
         return schedule.next_change(seconds) - seconds
 
     async def pause(self) -> None:
-        await self._withdraw()
+        """It counts from the asking, so that what is taken back is not late afterwards."""
         self._pause_at(self._clock())
+        await self._withdraw()
 
     def resume(self) -> None:
         if self._paused_at is not None:
@@ -125,10 +126,10 @@ class LoadEngine:
 
     async def stop(self) -> Samples:
         """Offer no more. Returns those that were due and still had no slot, as a sender would."""
-        await self._withdraw()
         self.resume()
         self._extend_spans(now := self._clock())
         self.is_stopped, self._stopped_at = True, self._seconds_at(now)
+        await self._withdraw()
         waiting = self._held[self._held < self._stopped_at - _GRANT_TAKES]
         dropped = np.zeros(len(waiting), SAMPLE)
         dropped["due"], dropped["waited"] = self._zero + waiting, self._stopped_at - waiting

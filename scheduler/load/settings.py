@@ -10,13 +10,13 @@ from collections.abc import Iterable
 
 from scheduler.config.routing import Router
 from scheduler.model.errors import InputError
-from scheduler.model.settings import LaneSettings, Rules, Settings, with_default_slots
+from scheduler.model.settings import Rules, Settings, with_default_slots
 
 _OBEYED = frozenset(
     {
         *("base_url", "provider", "headers", "token_command", "idempotency_key"),
         *("transport", "http2", "proxy", "ca_file", "client_cert", "client_key"),
-        *("timeout", "success"),
+        *("timeout", "success", "max_reply_bytes"),
     }
 )
 _NOT_SETTINGS = frozenset({"version", "lanes"})
@@ -34,23 +34,15 @@ def refuse_budget(settings: Settings) -> None:
 def unused_settings(router: Router, lanes: Iterable[str]) -> list[str]:
     """The names of those that are set for the run or these lanes, and would have no effect."""
     settings = router.settings
-    unused = _turned_on(settings) - {"max_reply_bytes"}
+    unused = _turned_on(settings)
     # Every run is given slots, so they are the user's only if they differ from the default.
     if settings.slots == with_default_slots(settings.changed({"slots": None})).slots:
         unused.discard("slots")
     for config in set(map(router.config, lanes)):
-        of_lane = _turned_on(config.options)
-        if _reads_bodies(config.options):
-            of_lane.discard("max_reply_bytes")
-        unused |= of_lane
+        unused |= _turned_on(config.options)
     return sorted(unused - _OBEYED - _NOT_SETTINGS)
 
 
 def _turned_on(table: Rules) -> set[str]:
     """Turning something off, as `retries = 0` does, asks only for what a load test does anyway."""
     return {name for name in table.__struct_fields__ if getattr(table, name)}
-
-
-def _reads_bodies(options: LaneSettings) -> bool:
-    """Otherwise `Repeater` takes only the status, and the body stays inside pyreqwest."""
-    return bool(options.success or options.token_command or options.transport == "httpx")

@@ -75,7 +75,7 @@ def read_targets(url_or_file: str, options: ReadOptions, router: Router) -> Targ
     if pattern:
         url = pattern if "://" in pattern else specs[0].url or pattern
         targets.title = masker.credentials(pattern) if "://" in pattern else targets.title
-        targets.request_line = f"{specs[0].method or 'GET'} {masker.credentials(url)}"
+        targets.request_line = f"{specs[0].http_method} {masker.credentials(url)}"
     if recipe.model:
         targets.title = recipe.model.name
     if unused := unused_settings(router, targets.lanes):

@@ -12,6 +12,10 @@ def test_hosts_are_named_only_if_there_are_several_and_without_their_logins():
     assert grouped(["http://me:secret@a/x", "http://b/x"])[0] == ["GET a/x", "GET b/x"]
 
 
+def test_a_request_with_a_body_is_a_post():
+    assert endpoints_of([JobSpec(url="http://a/x", body="1")], None, Masker())[0] == ["POST /x"]
+
+
 def test_a_blank_that_holds_data_is_one_endpoint_and_one_that_holds_routes_is_several():
     names = [f"http://a/users/name-{n}" for n in range(30)]
     assert grouped(names, "http://a/users/{{name}}")[0] == ["GET /users/{{name}}"]

@@ -226,15 +226,11 @@ def test_without_reuse_each_request_has_its_own_connection(serve, transport):
     assert server.accepted == len(server.log) == 6
 
 
-@pytest.mark.parametrize(
-    "settings",
-    [{}, {"success": {"text": "x"}}, {"transport": "httpx"}, {"token_command": token_command()}],
-)
-def test_the_cap_on_a_reply_is_kept_or_said_not_to_apply(serve, settings):
-    server, host = serve(lambda _: Reply(body=b"x" * 2000)), Host()
-    result = load(server.url, settings | {"max_reply_bytes": 1000}, host)
-    is_named = any("max_reply_bytes" in note for note in host.notes)
-    assert result.statuses == ({"200": 6} if is_named else {"too_large": 6})
+@on_both_transports
+def test_the_cap_on_a_reply_is_kept(serve, transport):
+    server = serve(lambda _: Reply(body=b"x" * 2000))
+    result = load(server.url, {"transport": transport, "max_reply_bytes": 1000})
+    assert result.statuses == {"too_large": 6}
 
 
 def test_settings_that_would_change_the_load_are_left_out_and_named(serve):
