@@ -39,13 +39,23 @@ def load_curves(columns: Curves, grid: Grid) -> tuple[Curves, float]:
     own = np.clip(np.searchsorted(times[edges], grid.times) - 1, 0, len(windows) - 1)
     window, first, last = windows[own], times[edges[own]], times[edges[own + 1]]
     starts = np.clip(grid.times + window * (_SHIFTS - 0.5), first, last - window)
+    share = _share_of_the_load(columns, grid.times, starts.mean(axis=0) + window / 2)
     for name in RATES:
         before, after = (np.interp(at, times, columns[name]) for at in (starts, starts + window))
-        curves[name] = np.maximum(after - before, 0).mean(axis=0) / window
+        curves[name] = np.maximum(after - before, 0).mean(axis=0) / window * share
     covering = np.minimum(np.searchsorted(times, grid.times), len(times) - 1)
     for name, load in (("rate", columns["rate"][covering]), ("limit", curves["limit"])):
         curves[name] = np.where(load > 0, load, np.nan)
     return curves, float(window.max())
+
+
+def _share_of_the_load(columns: Curves, at: Floats, middles: Floats) -> Floats:
+    """At the foot of a ramp the window lies ahead, and its mean is more than was offered yet."""
+    rate = np.nan_to_num(columns["rate"][1:])
+    offered, ahead = (np.interp(each, columns["time"][1:], rate) for each in (at, middles))
+    is_less = (at < middles) & (offered > 0) & (offered < ahead)
+    share: Floats = np.divide(offered, ahead, out=np.ones(len(at)), where=is_less)
+    return share
 
 
 def _is_open(columns: Curves) -> bool:

@@ -60,6 +60,11 @@ def test_a_ramp_is_followed_without_lag_until_the_server_is_full():
     assert curves["rate"][-1] == 200
 
 
+def test_the_foot_of_a_slow_ramp_shows_no_more_than_was_offered():
+    curves = plotted(Sample(at, 1, rate=at / 5, succeeded=at**2 // 10) for at in quarters(20))
+    assert (between(curves, "succeeded", 0, 20) <= 1.05 * between(curves, "rate", 0, 20)).all()
+
+
 def test_a_pause_is_flat_and_takes_nothing_from_the_time_around_it():
     times = quarters(30)
     rates = np.where((times > 10) & (times <= 20), 0, 4.0)
