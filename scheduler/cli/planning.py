@@ -49,7 +49,7 @@ def plan_of(
     plan.in_window, plan.probe = bool(given.get("window")), bool(given.get("probe"))
     if plan.export is not None:
         others = [given.get("template"), given.get("config"), plan.run_file]
-        others += [given.get(name) for name in ("target", "data")]
+        others += [Path(given[name]) for name in ("target", "data") if given.get(name)]
         others += chosen.files if chosen else []
         if handler := plan.settings.get("handler"):
             others.append(split_handler(handler)[0])

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
-from scheduler.formats.recipe_trust import Deed, address_of, deeds_of, one_line
+from scheduler.formats.recipe_trust import Deed, address_of, deeds_of, named_files, one_line
 from scheduler.model.inputs import SavedRecipe
 from scheduler.model.load_test import LoadTest
 
@@ -26,7 +26,10 @@ def token_deeds(saved: SavedRecipe) -> Iterator[Deed]:
 def file_deeds(test: LoadTest, path: Path) -> Iterator[Deed]:
     """As for a job file, only its own folder is open."""
     folder = os.path.realpath(path.parent)
-    for name in map(str, filter(None, (test.target, test.options.data, test.options.environment))):
+    names = [test.target, test.options.data, test.options.environment]
+    if not test.target:  # Otherwise they are held to the folder of its rows.
+        names += (name for name in named_files(test.options.recipe) if "{{" not in name)
+    for name in map(str, filter(None, names)):
         if (file := Path(os.path.realpath(name))).is_relative_to(folder):
             yield Deed(one_line(f"It reads {file.relative_to(folder)}, in its own folder."))
         else:

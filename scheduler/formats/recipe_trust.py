@@ -5,6 +5,7 @@ anything, write to a folder, choose a file to upload, or get a key, except that 
 go to that provider's own address.
 """
 
+import os
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal, NamedTuple
@@ -114,7 +115,8 @@ def _keys(saved: SavedRecipe) -> Iterator[Deed]:
             yield Deed(f"{giving}.", "gives")
 
 
-def _files(recipe: Recipe) -> Iterator[Deed]:
+def named_files(recipe: Recipe) -> list[str]:
+    """Those that it sends. A name may have blanks."""
     texts = [recipe.url, recipe.body, recipe.upload, *recipe.form, *recipe.headers.values()]
     blanks = (part for text in texts for part in pattern_of(text or "") if isinstance(part, Blank))
     names = [f"{{{{{each.column}}}}}" for each in blanks if each.modifier in ("file", "base64")]
@@ -124,8 +126,13 @@ def _files(recipe: Recipe) -> Iterator[Deed]:
     ]
     if (recipe.body or "").lstrip().startswith("--"):
         names += map(str.strip, _FILE_IN_A_PART.findall(recipe.body or ""))
-    for name in dict.fromkeys(filter(None, [recipe.upload, *names])):
+    return list(dict.fromkeys(filter(None, [recipe.upload, *names])))
+
+
+def _files(recipe: Recipe) -> Iterator[Deed]:
+    for name in named_files(recipe):
         if (blank := PLACEHOLDER.fullmatch(name)) and not re.search(r"\$(seq|uuid|type)", name):
             yield Deed(f"It sends the files that the column {blank[1]} names.")
         else:
-            yield Deed(f"It sends the file {name}, from the folder of your data.", "sends")
+            place = "" if os.path.isabs(name) else ", from the folder of your data"
+            yield Deed(f"It sends the file {name}{place}.", "sends")

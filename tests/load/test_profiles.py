@@ -269,6 +269,11 @@ def test_which_target_is_used():
         (f'target = "{URL}"', ["-H", f"Authorization: {KEY}"], "--base-url http://127.0.0.1:9"),
         (f'target = "{URL}"\n[settings]\ntoken_command = ["id"]', [], "--allow-commands"),
         (f'[request]\nurl = "{URL}"\nupload = "a.bin"', [], "--base-url http://127.0.0.1:9"),
+        (
+            f'[request]\nurl = "{URL}"\nform = ["f=@../a.bin"]',
+            ["--base-url", URL],
+            "--allow-outside-files",
+        ),
         ('target = "../jobs.jsonl"', [], "--allow-outside-files"),
         ('target = "a.json"\n[reading]\ndata = "../rows.csv"', [], "--allow-outside-files"),
         ('target = "jobs.jsonl"', ["-H", f"Authorization: {KEY}"], "--base-url URL"),
@@ -288,3 +293,5 @@ def test_saving_and_repeating_with_a_key_that_is_typed_each_time():
     assert planned(*options, "--profile", "p.toml").load_test.profile.rate == 3
     with pytest.raises(InputError, match="is an input"):
         planned("rows.csv", "--rate", "3", "--save-profile", "rows.csv")
+    with pytest.raises(InputError, match=r"rows\.csv"):
+        planned(str(written("url", "rows.csv")), "--rate", "3", "--out", "rows.csv")
