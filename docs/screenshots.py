@@ -24,7 +24,10 @@ from scheduler.api.plan import Plan
 from scheduler.api.queries import Stopped
 from scheduler.api.selections import Filter
 from scheduler.model.columns import AnswerColumn
-from scheduler.model.inputs import Input, ReadOptions
+from scheduler.model.inputs import Input, ReadOptions, Recipe
+from scheduler.model.load_profile import Profile
+from scheduler.model.load_stages import Stage
+from scheduler.model.load_test import LoadTest
 from scheduler.practice.demo import DemoServer
 
 IMAGES = Path(__file__).parent / "images"
@@ -123,19 +126,28 @@ async def diagnosis(window: MainWindow) -> None:
         await window.workspace.close()
 
 
-async def sweep(window: MainWindow) -> None:
-    with closing(DemoServer(("--capacity", "8", "--latency", "45ms-55ms"))) as server:
-        view = window.show_load_view()
-        view.form.target.setText(server.url)
-        choose(view.form.model, "slots")
-        view.form.edits["duration"].setText("2s")
-        await view.begin(ReadOptions(), confirm=False)
-        await save(window, "load")
+async def load(window: MainWindow) -> None:
+    window.resize(1280, 720)
+    view = window.load.show()
+    stages = [Stage("ramp", 240, 30)]
+    for workers in ("4", "8"):
+        with closing(DemoServer(("--capacity", workers, "--latency", "35ms-65ms"))) as server:
+            options = ReadOptions(recipe=Recipe(url=f"{server.url}/search"))
+            test = LoadTest("", Profile(stages=stages), options, name=f"{workers} workers")
+            testing = view.begin(test, asks=False)
+            if workers == "8":
+                await asyncio.sleep(25)
+                await save(window, "load-live")
+            await testing
+    await save(window, "load")
+    view.compare.click()
+    await save(window, "load-compare")
+    await window.workspace.close()
 
 
 class Tour(application.Launch):
     async def _carry_out(self) -> None:
-        for scene in (tutorial, demo, diagnosis, sweep):
+        for scene in (tutorial, demo, diagnosis, load):
             if scene.__name__ in sys.argv[1:] or not sys.argv[1:]:
                 await scene(self.window)
 

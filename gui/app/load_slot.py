@@ -72,6 +72,11 @@ class LoadSlot(QObject):
             self.view.focus_first()
         return self.view
 
+    def close(self) -> None:
+        view, self.view = self.view, None
+        if view is not None:
+            view.stop()
+
     def takes(self, command: str) -> bool:
         """Whether the command is for load tests just now, and not for jobs."""
         if command == "pause":

@@ -201,13 +201,12 @@ class MainWindow(QMainWindow):
         keep_layout(self.preferences, "window", self.saveGeometry())
         self.preferences.save()
         self._redrawing.stop()
-        if self.load_view is not None:
-            self.load_view.stop()
         self.closed.set()
         self.workspace.has_window = False
         for dialog in self.findChildren(QDialog):
             dialog.reject()
         self.hide()
+        self.load.close()
         if self in self.windows:
             self.windows.remove(self)
 

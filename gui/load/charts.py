@@ -184,6 +184,9 @@ class Charts(QWidget):
             chart.hide()
         self._redraw()
 
+    def stop(self) -> None:
+        self._drawer.close()
+
     def resizeEvent(self, event: QResizeEvent) -> None:
         if (event.oldSize().width() < _ROOM_FOR_THREE) != (self.width() < _ROOM_FOR_THREE):
             self._redraw()

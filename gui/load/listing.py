@@ -1,5 +1,7 @@
 """The list of a run's load tests, in which one is chosen to see it, or several to compare them."""
 
+import re
+
 from PySide6.QtCore import (
     QModelIndex,
     QPersistentModelIndex,
@@ -25,6 +27,7 @@ from scheduler.model.load_wording import amount, time_in_words
 
 _MARKS = {"good": ("✓", "green"), "doubtful": ("?", "amber"), "bad": ("✕", "red")}
 _PADDING, _GAP, _TICK = 8, 5, 14
+_SCHEME = re.compile("^https?://")
 Index = QModelIndex | QPersistentModelIndex
 
 
@@ -118,15 +121,13 @@ class _Card(QStyledItemDelegate):
         line = listing.fontMetrics().height()
 
         def write(text: str, font: QFont, colour: str, place: QRect) -> None:
-            # A title ends with its load, which is what tells tests of one target apart.
-            cut = Qt.TextElideMode.ElideMiddle if font is bold else Qt.TextElideMode.ElideRight
             painter.setFont(font)
             painter.setPen(theme[colour])
-            fitted = QFontMetrics(font).elidedText(text, cut, place.width())
+            fitted = QFontMetrics(font).elidedText(text, Qt.TextElideMode.ElideRight, place.width())
             painter.drawText(place, Qt.AlignmentFlag.AlignTop, fitted)
 
         mark, colour = ("●", "blue") if test.going_on else _MARKS[test.verdict.look]
-        title = " ".join(f"{test.number}. {test.title}".split())
+        title = " ".join(f"{test.number}. {_SCHEME.sub('', test.title)}".split())
         write(mark, bold, colour, room)
         write(title, bold, "text", room.adjusted(line, 0, -_TICK - 4, 0))
         ink = colour if colour == "red" else "text"

@@ -1,5 +1,6 @@
 """The window's copy of a run's load tests."""
 
+import asyncio
 from collections.abc import Callable
 
 from gui.common.open_run import Fetcher, OpenRun
@@ -11,6 +12,7 @@ from scheduler.model.load_record import ListedTest, LoadRecord
 from scheduler.system.clock import monotonic
 
 _LIVE_EVERY = 0.9
+_BETWEEN_TURNS = 0.004  # A record is worked out in one turn of the loop, and laid out in another.
 
 
 class Records:
@@ -95,8 +97,11 @@ class Records:
 
     async def _record(self, run: OpenRun, number: int) -> LoadRecord | None:
         try:
-            return await run.query(queries.LoadTestRecord(number))
+            await asyncio.sleep(_BETWEEN_TURNS)
+            record = await run.query(queries.LoadTestRecord(number))
+            await asyncio.sleep(_BETWEEN_TURNS)
         except RunGone:
             raise
         except InputError:  # It could not start, and has left the list.
             return None
+        return record

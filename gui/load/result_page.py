@@ -2,14 +2,17 @@
 
 from collections.abc import Callable
 
+from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QWidget
 
+from gui.common.async_dialogs import spawn
 from gui.common.open_run import OpenRun
 from gui.common.plots.load_plots import LoadPlots
 from gui.common.widgets import Elided, SingleClickButton, button, column, holding, row, tip
 from gui.console.tab_bar import Tabs
 from gui.load import sections
 from gui.load.summary import Figures, VerdictPanel
+from scheduler.api.commands import ChangeSettings
 from scheduler.model.load_record import LoadRecord
 from scheduler.model.load_tables import headline_figures
 
@@ -19,11 +22,15 @@ _POINTS_OF_A_CURVE = 3
 class ResultPage(QWidget):
     """Its verdict and figures, over tabs. `do` is given the command of each button."""
 
-    def __init__(self, do: Callable[[str], None], apply_limit: Callable[[], object]) -> None:
+    said = Signal(str)
+
+    def __init__(self, do: Callable[[str], None]) -> None:
         super().__init__()
+        self._run: OpenRun | None = None
+        self._applied: int | None = None  # the test whose limit was applied last
         self.record: LoadRecord | None = None
         self.title, self.notes = Elided(role="heading"), Elided(role="faint")
-        self.verdict, self.figures = VerdictPanel(apply_limit), Figures()
+        self.verdict, self.figures = VerdictPanel(lambda: spawn(self._apply_limit())), Figures()
         self.buttons = {
             "rename_test": button("Rename…", lambda: do("rename_test")),
             "edit_test": button("Edit a copy", lambda: do("edit_test")),
@@ -54,23 +61,40 @@ class ResultPage(QWidget):
         self.tabs.changed.connect(self._tab_changed)
         self._show_tab()
 
-    def show_record(self, record: LoadRecord, is_applied: bool) -> None:
+    def show_run(self, run: OpenRun | None) -> None:
+        self._run, self.record, self._applied = run, None, None
+        self.plots.show_run(None)
+
+    def show_record(self, record: LoadRecord) -> None:
         before, self.record = self.record, record
         self.title.setText(" ".join(f"{record.number}. {record.title}".split()))
         self.title.setToolTip(tip(record.title))
         self.notes.setText(" ".join(record.notes[:400].split()))
         self.notes.setVisible(bool(record.notes))
-        self.verdict.show_record(record, is_applied)
+        is_there = self._run is not None and not self._run.is_gone
+        self.verdict.show_record(
+            record, can_apply=is_there, is_applied=record.number == self._applied
+        )
         self.figures.show_figures(headline_figures(record))
         if before is None or (before.number, before.going_on) != (record.number, record.going_on):
             self._turn_to_what_matters(record)
         self._show_tab()
 
-    def show_plots(self, run: OpenRun | None) -> None:
-        if run is None or self.record is None:
-            self.plots.show_run(None)
-        else:
-            self.plots.show_run(run, load_test=self.record.number - 1)
+    def refresh_plots(self) -> None:
+        if self.record is not None and self.plots.isVisible():
+            self.plots.show_run(self._run, load_test=self.record.number - 1)
+
+    async def _apply_limit(self) -> None:
+        run, record = self._run, self.record
+        if run is None or record is None or not (limit := record.result.suggested_limit()):
+            return
+        receipt = await run.apply(ChangeSettings(limit, record.result.lane, may_add_lane=True))
+        if limit.get("slots", 0) > (run.snapshot.limits.limits.slots or 0):
+            await run.apply(ChangeSettings(limit))  # Or the run's own slots would bind first.
+        self._applied = record.number
+        self.said.emit(receipt.text)
+        if self.record is not None:
+            self.show_record(self.record)
 
     def _turn_to_what_matters(self, record: LoadRecord) -> None:
         """Unless the operator has chosen a tab since the last test began."""
@@ -93,6 +117,7 @@ class ResultPage(QWidget):
         page, record = self.tabs.current, self.record
         self._plot_tools.setVisible(page is self._over_time)
         self.spread.metrics.setVisible(page is self.spread)
+        self.refresh_plots()
         if record and isinstance(page, sections.Section) and (page, record) != self._drawn:
             self._drawn = (page, record)
             page.show_record(record)

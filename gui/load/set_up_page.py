@@ -5,7 +5,7 @@ from collections.abc import Callable
 from PySide6.QtWidgets import QWidget
 
 from gui.common.async_dialogs import sentence
-from gui.common.widgets import button, column, label, row, say
+from gui.common.widgets import button, column, holding, label, row, say
 from gui.load.form import LoadForm
 from scheduler.model.errors import InputError
 
@@ -24,8 +24,8 @@ class SetUpPage(QWidget):
         self.start = button("Start the test", start, primary=True)
         self.back = button("Back to the results", go_back)
         self._busy = label(_BUSY, "faint", wrap=True)
-        words = column(self.problem, self._busy, spacing=0)
-        self.setLayout(column((form, 1), row((words, 1), None, self.back, self.start)))
+        words = holding(column(self.problem, self._busy, spacing=0))
+        self.setLayout(column((form, 1), row((words, 1), self.back, self.start)))
         form.submitted.connect(self.start.click)
         self.problem.hide()
 

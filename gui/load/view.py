@@ -6,13 +6,14 @@ from collections.abc import Awaitable, Callable
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QStackedWidget, QWidget
 
-from gui.common.async_dialogs import shown, spawn
-from gui.common.banner import Banner
+from gui.common.async_dialogs import ask, shown, spawn
+from gui.common.banner import Banner, Notice
 from gui.common.fitting import Scrolling
 from gui.common.open_run import OpenRun
 from gui.common.preferences import Preferences
 from gui.common.widgets import button, column, holding, label, row
 from gui.console.notices import notice_of
+from gui.load.charts import Charts
 from gui.load.comparison import ComparisonPage
 from gui.load.dialogs import RenameTest, agreed_to
 from gui.load.exporting import export_load_tests
@@ -40,7 +41,7 @@ class LoadView(QWidget):
 
     asked = Signal(str)  # a command of the window
     said = Signal(str)
-    changed = Signal()
+    changed = Signal()  # in which commands apply
     ended = Signal(str)  # the verdict of a test that was begun here
 
     def __init__(
@@ -49,11 +50,11 @@ class LoadView(QWidget):
         super().__init__()
         self.testing: asyncio.Task[LoadRecord | None] | None = None  # one that was begun here
         self.records, self._need_run = Records(None, self._show), need_run
+        self._told: object = None
         self._starting: LoadTest | None = None
-        self._applied: int | None = None  # the test whose limit was applied last
         self._preferences, self.form = preferences, LoadForm(need_run, preferences)
         self.set_up = SetUpPage(self.form, self.start_test, self._show_the_latest)
-        self.result = ResultPage(self.asked.emit, lambda: spawn(self._apply_limit()))
+        self.result = ResultPage(self.asked.emit)
         self.comparison = ComparisonPage(self.asked.emit)
         self.listing, self.steering, self.banner = (
             LoadTestListing(),
@@ -74,7 +75,7 @@ class LoadView(QWidget):
         self.banner.asked.connect(self.asked)
         self.form.said.connect(self.said)
         self.listing.chose.connect(lambda: self.records.choose(self.listing.chosen))
-        self.result.tabs.changed.connect(self.refresh)
+        self.result.said.connect(self.said)
         self._show()
 
     @property
@@ -102,16 +103,17 @@ class LoadView(QWidget):
     def show_run(self, run: OpenRun | None) -> None:
         self.form.show_run(run)
         self.records.close()
-        self.records, self._applied, self.result.record = Records(run, self._show), None, None
-        self.result.show_plots(None)
+        self.records = Records(run, self._show)
+        self.result.show_run(run)
         self._show()
         self.records.poll()
+        if run is not None:
+            run.gone.connect(self._show)
 
     def refresh(self) -> None:
         self.records.poll()
         self._show_state()
-        if self.result.isVisible():
-            self.result.show_plots(self.records.run)
+        self.result.refresh_plots()
 
     def recipe_in_hand(self) -> SavedRecipe | None:
         """So that a missing key is asked for by its header and its server."""
@@ -126,10 +128,15 @@ class LoadView(QWidget):
             self.listing.setFocus()
 
     def stop(self) -> None:
-        """For when its window has closed."""
-        for each in (self.form, self.result.plots):
+        """For when its window has closed. It is deleted once it waits for no test."""
+        self.blockSignals(True)
+        for each in (self.form, self.result.plots, *self.findChildren(Charts)):
             each.stop()
         self.records.close()
+        if self.testing is None:
+            self.deleteLater()
+        else:
+            self.testing.add_done_callback(lambda _: self.deleteLater())
 
     def begin(self, test: LoadTest, *, asks: bool) -> asyncio.Task[LoadRecord | None]:
         """Run a test as it is given, and show its set-up in the form."""
@@ -156,7 +163,11 @@ class LoadView(QWidget):
             self._begin(prepare, asks=True)
 
     async def edit_test(self) -> None:
-        await self.form.show_test(await self._chosen_set_up())
+        test, title = await self._chosen_set_up(), "Replace the set-up in the form?"
+        text, answers = "What you have typed there has not been run.", ["Replace", "Cancel"]
+        if self.form.is_edited and await ask(self, title, text, answers) != "Replace":
+            return
+        await self.form.show_test(test)
         self.set_up.show_problem(None)
         self.new_test()
 
@@ -189,6 +200,7 @@ class LoadView(QWidget):
         return self.testing
 
     async def _test(self, prepare: Prepare, asks: bool) -> LoadRecord | None:
+        is_from_the_form = prepare == self.form.filled
         self.set_up.show_problem(None)
         try:
             test, keys = await prepare()
@@ -196,6 +208,7 @@ class LoadView(QWidget):
             if (agreed := await agreed_to(self, run, test, keys) if asks else test) is None:
                 return None
             receipt = await run.apply(commands.StartLoadTest(agreed, keys))
+            self.form.is_edited &= not is_from_the_form
             self._say(" ".join(receipt.notes))
             self.refresh()
             record = await run.query(queries.FinishedLoadTest())
@@ -204,7 +217,7 @@ class LoadView(QWidget):
         except RunGone:
             return None
         except InputError as error:
-            if prepare != self.form.filled or not self.set_up.isVisible():
+            if not (is_from_the_form and self.set_up.isVisible()):
                 raise
             self.set_up.show_problem(error)
             return None
@@ -220,19 +233,6 @@ class LoadView(QWidget):
         if self.records.run is not None and self.records.going_on:
             await self.records.run.apply(command)
             self._show_state()
-            self.changed.emit()
-
-    async def _apply_limit(self) -> None:
-        run, record = self.records.run, self.result.record
-        if run is None or record is None or not (limit := record.result.suggested_limit()):
-            return
-        change = commands.ChangeSettings(limit, record.result.lane, may_add_lane=True)
-        receipt = await run.apply(change)
-        if limit.get("slots", 0) > (run.snapshot.limits.limits.slots or 0):
-            await run.apply(commands.ChangeSettings(limit))
-        self._applied = record.number
-        self.said.emit(receipt.text)
-        self._show()
 
     def _say(self, text: str) -> None:
         if text:
@@ -247,14 +247,14 @@ class LoadView(QWidget):
         if not self.records.chosen:
             self.pages.setCurrentWidget(self.set_up)
         elif len(records) == 1:
+            if self.set_up.isAncestorOf(self.focusWidget() or self):
+                self.listing.setFocus()
             self.pages.setCurrentWidget(self._results)
-            self.result.show_record(records[0], records[0].number == self._applied)
-            self.result.show_plots(self.records.run)
+            self.result.show_record(records[0])
         elif records:
             self.pages.setCurrentWidget(self.comparison)
             self.comparison.show_records(records)
         self._show_state()
-        self.changed.emit()
 
     def _show_state(self) -> None:
         run, test, count = self.records.run, self.records.going_on, len(self.records.listed)
@@ -269,4 +269,17 @@ class LoadView(QWidget):
             each.setEnabled(self.applies(command))
         self.banner.setVisible(is_cut_off := bool(run and (run.is_gone or run.is_silent)))
         if run is not None and is_cut_off:
-            self.banner.show_notice(notice_of(run, ""))
+            self.banner.show_notice(_cut_off(run))
+        state = (self.pages.currentWidget(), len(self.records.shown), count, bool(self.testing))
+        if (told := (state, test and (test.paused, test.is_stopping))) != self._told:
+            self._told = told
+            self.changed.emit()
+
+
+def _cut_off(run: OpenRun) -> Notice:
+    """A run that was closed in good order gets no green, which would read as the verdict."""
+    notice = notice_of(run, "")
+    if notice.headline != "Finished":
+        return notice
+    text = "The process that owned this run has closed it. Open it here for its final results."
+    return notice._replace(look="", headline="", text=text)

@@ -27,6 +27,8 @@ from gui.app.window import MainWindow
 from gui.batch.forms.base import RecipeForm
 from gui.batch.page import BatchPage
 from gui.common.preferences import Preferences
+from gui.load.form import LoadForm
+from tests.support.load_page import every_load_page
 from tests.support.programs import ROOT
 from tests.support.screens import every_batch_page, every_dialog
 from tests.support.window import dialog
@@ -52,7 +54,9 @@ async def check(name, page):
         QApplication.sendPostedEvents(None, QEvent.Type.LayoutRequest)
         await asyncio.sleep(0)
     # These have no room for lines of help, so their hints are in their fields.
-    hinted = [*page.findChildren(BatchPage), *page.findChildren(RecipeForm)]
+    hinted = [
+        each for kind in (BatchPage, RecipeForm, LoadForm) for each in page.findChildren(kind)
+    ]
     for control in (c for c in page.findChildren(QWidget) if isinstance(c, CONTROLS)):
         if not control.isVisible() or control.objectName().startswith(("Scroll", "qt_")):
             continue
@@ -91,9 +95,11 @@ async def scene(url):
         window.do(command)
         await check(command, window)
         assert room.contains(window.geometry().adjusted(0, -TITLE_BAR, 0, 0)), command
+    async for name in every_load_page(window, url):
+        await check(name, window)
+        assert room.contains(window.geometry().adjusted(0, -TITLE_BAR, 0, 0)), name
     await window.workspace.close(asking=False)
     await window.welcome.reload()
-    window.load_view.form.show_more.setChecked(True)
     for page in (window.welcome, window.load_view):
         window.pages.setCurrentWidget(page)
         await check(type(page).__name__, window)

@@ -13,7 +13,6 @@ from PySide6.QtWidgets import QApplication, QMenu, QMessageBox
 
 from gui.batch.changing import ChangeRecipe
 from gui.common.async_dialogs import FormDialog
-from gui.common.widgets import choose
 from gui.console.editing import EditJob
 from gui.console.export import ExportDialog
 from gui.console.job_model import JobModel
@@ -264,28 +263,6 @@ def test_a_large_table_is_never_visited_row_by_row(in_window, monkeypatch):
 
     in_window(scene)
     assert len(visits) < 30_000
-
-
-@pytest.mark.untraced
-def test_a_sweep_is_applied_to_the_lane_with_one_click(in_window):
-    async def scene(window):
-        window.commands["load"].trigger()
-        view = window.load_view
-        choose(view.form.model, "slots")
-        view.form.edits["sweep_slots"].setText("2, 4, 8")
-        view.form.edits["duration"].setText("0.7s")
-        enter(view.form.target, url)
-        await until(lambda: view.test)
-        await until(lambda: view.testing is None)
-        [result] = session(window.view).experiments
-        await until(lambda: f"knee is at {result.knee:g}" in view.banner.text.text())
-        click(view.banner.buttons[1])
-        lanes = await until(lambda: session(window.view).engine.settings.lanes)
-        assert lanes[url.removeprefix("http://")].slots == result.knee
-
-    # Slow replies, so that a busy machine's delays do not move the knee.
-    with practice_server("--capacity", 2, "--latency", "300ms") as url:
-        in_window(scene)
 
 
 def test_a_script_opens_the_window_on_its_own_dispatcher(monkeypatch):
