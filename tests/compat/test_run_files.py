@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from scheduler.model.wording import duration
 from tests.compat import scenes
 from tests.compat.compare import differences
 from tests.compat.scenes import BUDGET, HOST, LANE_KEY, ORDERS, RUN_KEY
@@ -52,8 +53,13 @@ def test_resuming_a_finished_run_sends_nothing_and_keeps_its_results(release, to
 
 
 def test_a_load_run_keeps_its_result(release, today):
-    said = today("explain", "load.sluice")
-    assert (release / "load.explain.txt").read_text("utf-8").strip() in said
+    [now] = json.loads(today("explain", "load.sluice", "--json"))["load_tests"]
+    counts = (
+        "{sent} sent at {rate:.1f}/s: {succeeded} succeeded, {failed} failed, {dropped} dropped."
+    )
+    times = ", ".join(f"{p} {duration(now['latency'][p])}" for p in ("p50", "p95", "p99"))
+    assert (release / "load.explain.txt").read_text("utf-8") == f"{counts.format(**now)} {times}.\n"
+    assert now["verdict"] in " ".join(today("explain", "load.sluice").split())
     today("export", "load.sluice", "--out", "report.html")
     assert "ramp from 40/s to 80/s" in Path("report.html").read_text("utf-8")
 
