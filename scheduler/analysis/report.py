@@ -102,5 +102,5 @@ def _chart(chart: Chart, series: dict[str, Floats]) -> str:
         Line(c.label, c.colour, times, series[c.field], "dashed" if c.dashed else "plain")
         for c in chart.curves
     ]
-    y = axes.from_zero(highest(line.ys for line in lines))
+    y = axes.from_zero(highest(line.ys for line in lines), whole=chart.unit == "jobs")
     return plot(chart.title, chart.unit, lines, axes.elapsed(times[-1]), y)

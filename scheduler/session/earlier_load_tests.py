@@ -86,7 +86,7 @@ def _timeline(history: History) -> Timeline:
         return Timeline()
     rows = history.read(-inf, inf, length / _MOMENTS).samples
     times = rows[:, COLUMN["time"]] - rows[0, COLUMN["time"]]
-    edges, step = np.linspace(0, length, int(np.clip(length, 2, _MOMENTS)) + 1, retstep=True)
+    edges, step = np.linspace(0, length, int(np.clip(length, 4, _MOMENTS)) + 1, retstep=True)
     latest = np.searchsorted(times, edges[1:], "right") - 1
 
     def per_second(name: str) -> Floats:
@@ -97,7 +97,7 @@ def _timeline(history: History) -> Timeline:
 
     nothing: list[float | None] = [None] * len(latest)
     return Timeline(
-        seconds=edges[1:].tolist(),
+        seconds=(edges[1:] - step / 2).tolist(),
         offered=nothing,
         throughput=per_second("succeeded").tolist(),
         failures=(per_second("failed") + per_second("throttled")).tolist(),

@@ -34,11 +34,13 @@ def history_of(file: RunFile, number: int) -> bytes:
 
 def _cut_short(record: LoadRecord) -> LoadRecord:
     verdict = record.verdict
-    said = f"It was cut short: {_CRASHED}. These figures are as it last recorded them."
+    said = "These figures are from its last record."
     look = "doubtful" if verdict.look == "good" else verdict.look
     return replace(
         record,
         going_on=False,
         result=replace(record.result, aborted=record.result.aborted or _CRASHED),
-        verdict=Verdict(look, verdict.headline, [said, *verdict.sentences]),
+        verdict=Verdict(
+            look, f"It was cut short: {_CRASHED}.", [verdict.headline, *verdict.sentences, said]
+        ),
     )

@@ -96,7 +96,7 @@ def _test(record: LoadRecord, title: str) -> str:
         _titled(tables.stages_table(record)),
         _titled(tables.endpoints_table(record)),
         _titled(tables.outcomes_table(record)),
-        section("A sample of each failure", _examples(record)),
+        section("Sample replies of the failures", _examples(record)),
     ]
     return f'<article class=test id="test-{record.number}">{"".join(parts)}</article>'
 
@@ -163,8 +163,8 @@ def _examples(record: LoadRecord) -> str:
 
 
 def _example(outcome: Outcome) -> str:
-    if (example := outcome.example) is None:
+    if not (example := outcome.example) or not example.reply:
         return ""
-    reply = f"<pre>{text(example.reply)}</pre>" if example.reply else ""
-    said = f"<p><b>{text(outcome.title)}</b> {text(example.message)}</p>"
-    return f"<div class=example>{said}{reply}</div>"
+    message = example.message.removeprefix(outcome.title).lstrip(":. ")
+    said = f"<p><b>{text(outcome.title)}</b> {text(message)}</p>"
+    return f"<div class=example>{said}<pre>{text(example.reply)}</pre></div>"

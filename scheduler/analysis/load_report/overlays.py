@@ -1,6 +1,7 @@
 """The plots of several load tests, laid over each other."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from scheduler.analysis.load_report.drawing import (
     amounts,
@@ -50,7 +51,7 @@ class Overlays:
             for each in records
             if each.result.knee
         ]
-        along = {"x_title": x_title, "uprights": knees}
+        along: dict[str, Any] = {"x_title": x_title, "uprights": knees}
 
         def lines(field: str) -> list[Line]:
             return [over_load(each, field, *self._key(each)) for each in records]

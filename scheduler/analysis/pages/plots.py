@@ -112,7 +112,7 @@ def _drawn(line: Line, x: Axis, y: Axis) -> str:
         fill += f"M{xs[run[0]]:.2f} 100 {points}V100"
     area = f'<path class="{line.colour} area" d="{fill}"/>' if line.style == "filled" else ""
     drawn = _STRETCHED.format(f'{area}<path class="{line.colour} line {line.style}" d="{stroke}"/>')
-    for n in known if line.style == "dots" else ():
+    for n in known.tolist() if line.style == "dots" else ():
         look = f"{line.colour} hollow" if line.unsure and line.unsure[n] else line.colour
         radius = 3.2 if len(known) <= 16 else 2.2
         drawn += f'<circle class="{look}" cx="{xs[n]:.2f}%" cy="{ys[n]:.1f}%" r="{radius}"/>'
