@@ -6,6 +6,7 @@ loads at which the server refused the credentials, since refusing is much quicke
 """
 
 from collections.abc import Sequence
+from itertools import pairwise
 from math import hypot, inf, sqrt
 from statistics import fmean, median
 from typing import NamedTuple
@@ -122,6 +123,10 @@ def _rates_kept_up_with(findings: Sequence[Finding], is_sweep: bool) -> int:
         over or each.shortfall > _LACKING or each.errors > usual_errors + _LACKING
         for over, each in zip(is_over, findings, strict=True)
     ]
+    for n, (lower_one, each) in enumerate(pairwise(findings), 1):
+        # It has not recovered while requests wait longer still.
+        is_slower = (each.point.p50 or inf) > (lower_one.point.p50 or inf)
+        lacks[n] |= is_slower and lacks[n - 1] and any(f.is_behind for f in findings[:n])
     for first in range(len(findings)):
         rest = lacks[first:]
         is_proven = any(is_over[first:]) or sum(rest) >= 3

@@ -72,8 +72,10 @@ class Windows:
 class Totals:
     """Running totals of a flow, at any time."""
 
-    def __init__(self, cells: Floats, width: float, known_to: float) -> None:
-        self.width, self.known_to = width, known_to
+    def __init__(self, cells: Floats, width: float, known_to: float, whole_to: float) -> None:
+        self.width = width
+        self.known_to = known_to  # every ending before this is counted
+        self.whole_to = whole_to  # every request that fell due before this has its latency
         self._cells = cells
         self._before = cells.cumsum(axis=1) - cells
         halfway = self._before[: DUE + 1] + cells[: DUE + 1] / 2
@@ -148,11 +150,12 @@ class Flow:
         """Requests in flight have no sample yet, so the latest of the schedule stand for them."""
         cells = self._cells[:, : int(self._latest / self._width) + 2].copy()
         if not going_on:
-            return Totals(cells[:SCHEDULED], self._width, self._cut_off_at)
+            return Totals(cells[:SCHEDULED], self._width, self._cut_off_at, inf)
         latest = np.minimum(cells[SCHEDULED, ::-1].cumsum(), self._outstanding)
         cells[DUE] += np.diff(latest, prepend=0)[::-1]
         known_to = min(self._now - _REPORTS_LAG, self._cut_off_at)
-        return Totals(cells[:SCHEDULED], self._width, known_to)
+        whole_to = (latest >= self._outstanding).sum() * self._width
+        return Totals(cells[:SCHEDULED], self._width, known_to, whole_to)
 
     def _reach(self, time: float) -> None:
         self._latest = max(self._latest, time)

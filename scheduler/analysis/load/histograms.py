@@ -55,11 +55,13 @@ class Histograms:
         self._pad((0, rows), (0, 0))
 
     def lower_edges(self, columns: Rows) -> Floats:
-        return np.exp((self._first + columns) * self.width, dtype=np.float64)
+        edges: Floats = np.exp((self._first + columns) * self.width)
+        return edges
 
     @property
     def mean(self) -> Floats:
-        return self.total / np.where(self.count, self.count, np.nan)
+        mean: Floats = self.total / np.where(self.count, self.count, np.nan)
+        return mean
 
     def percentiles(self, rows: Rows, percents: Sequence[float] | Floats) -> Floats:
         """A line for each row, as `np.percentile` would give it, or of NaN if the row is empty."""

@@ -17,7 +17,7 @@ from scheduler.model.load_samples import Span
 
 _BANDS = 25  # at most, up to the peak of a ramp
 _HELD = 1.0  # seconds at one load that make it a point of its own
-_ENOUGH = 30  # requests for a point of a ramp of rates
+_FEWEST, _ENOUGH = 12, 30  # requests for a point of a ramp of rates: of a small one, and of any
 _ROWS_AT_ONCE = 8
 
 
@@ -28,7 +28,7 @@ class Level:
     row: int
     seconds: float = 0.0
     area: float = 0.0  # under the load
-    is_held: bool = False
+    held_at: float | None = None  # a load that was kept to for a while
 
 
 @dataclass(slots=True)
@@ -50,10 +50,14 @@ class Group:
     def load(self) -> float:
         return sum(level.area for level in self.levels) / self.seconds
 
+    @property
+    def held_at(self) -> float | None:
+        return self.levels[0].held_at
+
     def rounded_load(self, is_open: bool) -> float:
-        if not is_open:
-            return float(round(self.load))
-        return float(f"{self.load:.6g}" if self.levels[0].is_held else f"{self.load:.3g}")
+        if self.held_at:
+            return round(self.held_at, 6)
+        return float(f"{self.load:.3g}" if is_open else round(self.load))
 
 
 class Levels:
@@ -64,6 +68,8 @@ class Levels:
         self._is_open, self._stages = profile.is_open, profile.as_stages()
         loads = {load for leg in profile.legs() for load in (leg.first, leg.last)}
         self._band, self._has_few_loads = _round_step(max(loads) / _BANDS), len(loads) <= _BANDS
+        requests = sum(leg.duration * (leg.first + leg.last) / 2 for leg in profile.legs())
+        self._fewest = min(max(requests / 15, _FEWEST), _ENOUGH) if self._is_open else 1
         self._windows = Windows()
         self._levels: dict[tuple[float, bool], Level] = {}
         self._highest = 0.0  # since there was last no backlog
@@ -86,7 +92,7 @@ class Levels:
             level = self._level(key if is_stated or is_banded else self._near(key), has_backlog)
             level.seconds += end - start
             level.area += (end - start) * load
-            level.is_held |= is_held
+            level.held_at = load if is_held else level.held_at
             self._windows.extend(start, end, level.row)
 
     def add(self, batch: Batch, due: Floats) -> None:
@@ -94,11 +100,11 @@ class Levels:
 
     def grouped(self, usual_latency: float) -> tuple[list[Group], Stretches]:
         """By ascending load, with their stretches. Neighbours that say too little are joined."""
-        offered, fewest = self.books.offered, _ENOUGH if self._is_open else 1
+        offered, fewest = self.books.offered, self._fewest
 
         def is_slight(group: Group) -> bool:
             is_enough = offered[group.rows].sum() >= fewest and group.seconds >= 2 * usual_latency
-            return not (is_enough or group.levels[0].is_held)
+            return not (is_enough or group.held_at)
 
         groups: list[Group] = []
         for load in sorted({load for load, _ in self._levels}):
@@ -124,7 +130,7 @@ class Levels:
         return Group(True, [self._levels[load, True]])
 
     def _may_join(self, lower: Group, upper: Group) -> bool:
-        is_held = lower.levels[0].is_held or upper.levels[0].is_held
+        is_held = lower.held_at or upper.held_at
         is_near = upper.load <= 1.5 * lower.load + 2 * self._band
         return is_near and lower.has_backlog == upper.has_backlog and not is_held
 

@@ -102,9 +102,9 @@ class LoadSentences:
             yield "good", f"offered more, it serves about {rate_in_words(median(rates))}"
         else:
             yield "good", f"offered {self._load(last)}, it serves {served}"
-        if self._is_open and min(beyond[0].point.load / 1.2, rates[0]) > 1.25 * kept.point.load:
-            between = f"{amount(kept.point.load)} and {self._load(beyond[0])}"
-            yield "good", f"its limit lies between {between}, where no load was measured"
+            if min(beyond[0].point.load / 1.2, rates[0]) > 1.25 * kept.point.load:
+                between = f"{amount(kept.point.load)} and {self._load(beyond[0])}"
+                yield "good", f"its limit lies between {between}"
         if kept.has_backlog:
             yield "good", "a backlog from a higher load hid its latency there: ramp up to see it"
 

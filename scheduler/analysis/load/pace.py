@@ -101,7 +101,8 @@ class Meter:
         # are merely slow, or spread widely, do not.
         is_real = np.sign(backlog) * self._slowing(books, stretches) > 0.3 * abs(shortfall)
         is_real |= (succeeded >= 5) & (books.times["latency"].least > 3 * usual)  # all queued
-        is_real |= _by_row(books, rows, np.where(ends + lag[rows] > totals.known_to, 1.0, 0)) > 0
+        is_unfinished = (ends + lag[rows] > totals.known_to) | (ends > totals.whole_to)
+        is_real |= _by_row(books, rows, is_unfinished.astype(np.float64)) > 0
         is_real |= failed + dropped > 0.01 * books.offered
         is_real &= abs(backlog) >= 1
         is_clear = (backlog > _SIGNIFICANT * steady.standard_error(added)) & (shortfall > _SLIGHT)

@@ -44,7 +44,7 @@ def verdict_on(
     has_failed = bool(failed) and (failed == ended or look == "bad")
     load = LoadSentences(result, findings, reading, going_on, has_failed, bool(evidence))
     topics = {
-        "load": [*load, *_of_tokens(result)] if ended > failed else [],
+        "load": [*load, *_of_tokens(result, reading)] if ended > failed else [],
         "failures": [*_of_failures(failures, ended, look), *_of_credentials(result)],
         "thresholds": [*_of_thresholds(result, detail, reading)],
         "machine": [*_of_this_machine(evidence)],
@@ -107,15 +107,25 @@ def _of_credentials(result: LoadResult) -> Said:
         yield "bad", f"{why}, so these figures do not show what it can do"
 
 
-def _of_tokens(result: LoadResult) -> Said:
-    parts = []
-    if result.first_token.p95 is not None:
-        parts.append(f"the first token takes {time_in_words(result.first_token.p95)} at p95")
-    if result.output_tokens_per_second:
-        parts.append(f"it writes {amount(result.output_tokens_per_second)} tokens a second")
+def _of_tokens(result: LoadResult, reading: Reading) -> Said:
+    """At the load that the headline names, if there is one."""
+    named, parts = reading.within or reading.kept, []
+    first_token, tokens = result.first_token.p95, result.output_tokens_per_second
+    load = result.setting
+    if named and not named.has_backlog:
+        point = named.point
+        load, first_token, tokens = (
+            point.load,
+            point.first_token_p95,
+            point.output_tokens_per_second,
+        )
+    if first_token is not None:
+        parts.append(f"the first token takes {time_in_words(first_token)} at p95")
+    if tokens:
+        parts.append(f"it writes {amount(tokens)} tokens a second")
     if parts:
-        step = result.setting and f"at {load_in_words(result.setting, result.profile.is_open)}, "
-        yield "good", f"{step or ''}{', and '.join(parts)}"
+        at = f"at {load_in_words(load, result.profile.is_open)}, " if load else ""
+        yield "good", f"{at}{', and '.join(parts)}"
 
 
 def _of_thresholds(result: LoadResult, detail: Detail, reading: Reading) -> Said:

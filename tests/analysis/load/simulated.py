@@ -14,7 +14,6 @@ from scheduler.load.arrivals import Schedule
 from scheduler.model.load_profile import profile_from
 from scheduler.model.load_samples import SAMPLE, Cause, Span
 
-TURN = 0.125
 # Each has a mean of 1.
 SERVICE_TIMES = {
     "fixed": lambda draw: draw.uniform(0.999, 1.001),
@@ -59,6 +58,7 @@ class Simulation:
     def run(self, dial=(), pause=None, lengthen=True, until=inf):
         """`dial` is of times and loads, and `pause` a time and a length."""
         profile, dial = self.profile, list(dial)
+        turn = max(0.125, profile.total_duration / 250)  # longer for a long test, to save time
         steps = [[leg] for leg in profile.legs()] if profile.sweep else [profile.legs()]
         for number, legs in enumerate(steps):
             schedule = Schedule(profile, legs)
@@ -69,23 +69,23 @@ class Simulation:
                 if dial and seconds >= dial[0][0]:
                     schedule.take_over(seconds, len(profile.as_stages()), dial.pop(0)[1])
                 if pause and self.now >= pause[0]:
-                    for _ in range(round(pause[1] / TURN)):
-                        self._turn(TURN, self._label[0], None)
+                    for _ in range(round(pause[1] / turn)):
+                        self._turn(turn, self._label[0], None)
                     pause = None
                 may_lengthen = lengthen and profile.sweep == "slots"
                 may_lengthen &= (
-                    schedule.end - 2 * TURN < seconds and schedule.end < 3 * profile.duration
+                    schedule.end - 2 * turn < seconds and schedule.end < 3 * profile.duration
                 )
                 if may_lengthen and self.tally.needs_longer(number):
-                    schedule.lengthen(max(profile.duration / 10, 2 * TURN))
-                for piece in schedule.pieces(seconds, seconds + TURN):
+                    schedule.lengthen(max(profile.duration / 10, 2 * turn))
+                for piece in schedule.pieces(seconds, seconds + turn):
                     self._label = piece.stage, piece.load[0]
                     for due in schedule.take_times(piece.end) if profile.is_open else ():
                         self._at(self.now + max(due - piece.start, 0), self._arrive)
                     self._turn(piece.end - piece.start, piece.stage, piece.load)
                     seconds = piece.end
             while self._events:
-                self._turn(TURN, self._label[0], None)
+                self._turn(turn, self._label[0], None)
         return self.tally.record(Heading(1))
 
     def _turn(self, seconds, stage, load):

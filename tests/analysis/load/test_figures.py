@@ -132,6 +132,14 @@ def test_a_ramp_gives_a_curve_with_its_knee(server):
     assert ("serves only" in str(record.verdict)) == (server.collapses_at == 30)
 
 
+@pytest.mark.parametrize("until", [12, 12.5, 14])
+def test_a_ramp_that_is_past_the_limit_says_so_while_it_goes_on(until):
+    rows = stages(("ramp", 20, 12), ("hold", 20, 4))
+    record = Simulation(Server(8, 0.58), stages=rows).run(until=until)
+    assert record.verdict.headline.startswith("So far, it keeps up to")
+    assert record.result.knee <= 8 / 0.58
+
+
 def test_slow_replies_behind_a_ramp_are_not_a_knee():
     record = Simulation(Server(400, 2, "heavy"), stages=stages(("ramp", 60, 40))).run()
     assert record.result.knee is None and "knee" not in record.result.as_json()

@@ -4,6 +4,7 @@ import json
 import re
 
 import msgspec
+import numpy as np
 import pytest
 
 from scheduler.analysis.load.earlier import record_of_result
@@ -13,7 +14,7 @@ from scheduler.model.load_record import ListedTest
 from scheduler.model.load_samples import Cause, Example
 from scheduler.model.load_wording import amount, load_in_words, share_in_words, time_in_words
 from tests.analysis.load.made_up import record_of, samples, tally_of
-from tests.analysis.load.simulated import Server, Simulation
+from tests.analysis.load.simulated import Server, Simulation, stages
 from tests.support.programs import sluiceway
 from tests.support.server import free_port
 
@@ -176,6 +177,13 @@ def test_thresholds_name_any_percentile_of_any_figure():
     plain = record_of(samples(100), rate=10, thresholds=thresholds[:1])
     assert "time to first token was not measured" in said(plain)[1] and plain.result.breaches
     assert plain.result.output_tokens_per_second is None
+
+
+def test_a_verdict_gives_a_models_figures_at_the_load_that_it_names():
+    light = samples(100, first_token=0.05, output_tokens=20)
+    heavy = samples(200, took=np.linspace(0.1, 10, 200), first_token=0.09, output_tokens=20)
+    words = said(record_of(light, heavy, stages=stages(("hold", 10, 10), ("hold", 20, 10))))[1]
+    assert "At 10 a second, the first token takes 50 ms at p95, and it writes 200 tokens" in words
 
 
 def test_differences_are_from_the_first_test():
