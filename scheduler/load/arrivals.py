@@ -37,7 +37,9 @@ class Schedule:
     def __init__(self, profile: Profile, legs: Sequence[Leg]) -> None:
         self.is_open = profile.is_open
         self.start = -profile.warm_up
-        self._random = np.random.default_rng(abs(profile.seed)) if profile.poisson else None
+        # This generator gives a seed the gaps that it had in earlier releases.
+        seed = [abs(profile.seed) % 2**32]
+        self._random = np.random.RandomState(seed) if profile.poisson else None
         self._owed = np.zeros(1)  # the areas at which the next requests fall due
         if not self.is_open:
             legs = [stair for leg in legs for stair in _stairs(leg)]
