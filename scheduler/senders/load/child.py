@@ -117,7 +117,7 @@ class Child:
 
 def _start_process() -> subprocess.Popen[bytes]:
     """Ctrl-C and the like are for the dispatcher, which lets open requests finish."""
-    command = [sys.executable, "--load-sender"]
+    command = [sys.executable, "--load-sender"]  # see packaging/sender_hook.py
     env = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
     if not getattr(sys, "frozen", False):
         command = [sys.executable, "-P", "-m", "scheduler.senders.load"]

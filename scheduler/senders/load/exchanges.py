@@ -42,6 +42,11 @@ class Exchanges:
         self._transports: dict[ConnectionOptions, PyreqwestTransport] = {}
         self._tasks: set[asyncio.Task[None]] = set()
 
+    def get_ready(self, way: Way) -> None:
+        """Reading the trusted certificates takes a while, which no request should be timed with."""
+        if not (suits_plain(way) or way.route.uses_httpx):
+            self._transport_for(way.route.connection_options)
+
     def send(self, flight: Flight) -> None:
         """It does not land before this returns."""
         try:
@@ -91,6 +96,11 @@ class Exchanges:
         else:
             self.carry(flight, self._through_transport)
 
+    def _transport_for(self, options: ConnectionOptions) -> PyreqwestTransport:
+        if options not in self._transports:
+            self._transports[options] = PyreqwestTransport(options)
+        return self._transports[options]
+
     def _refuse(self, flight: Flight, error: Exception) -> None:
         self.fail(flight, failure("request", f"the request cannot be sent: {error}"))
 
@@ -117,10 +127,8 @@ class Exchanges:
     async def _by_pyreqwest(self, flight: Flight, route: Route) -> tuple[Result, float]:
         request, options = flight.request, route.connection_options
         if request.repeated is None or request.repeated[0] is not flight.token:
-            if options not in self._transports:
-                self._transports[options] = PyreqwestTransport(options)
             built = request.built(flight.token)
-            request.repeated = (flight.token, built, self._transports[options].repeater(built))
+            request.repeated = (flight.token, built, self._transport_for(options).repeater(built))
         _, built, begin = request.repeated
         begun = await begin()
         headers, most = dict(begun.headers), min(request.way.config.max_reply_bytes, _READ_AT_ONCE)

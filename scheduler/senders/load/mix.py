@@ -78,9 +78,13 @@ def way_of(spec: JobSpec, lane: str, profile: Profile, router: Router) -> Way:
     return Way(lane, config, credentials, route._replace(connection_options=options), command)
 
 
+def one_of_each_lane(targets: list[Target]) -> dict[str, JobSpec]:
+    return {target.lane: target.spec for target in targets}
+
+
 def check_connections(targets: list[Target], profile: Profile, router: Router) -> None:
     """Raises InputError if a lane's TLS or proxy settings cannot be used."""
-    for lane, spec in {target.lane: target.spec for target in targets}.items():
+    for lane, spec in one_of_each_lane(targets).items():
         try:
             route = way_of(spec, lane, profile, router).route
             options = route.connection_options

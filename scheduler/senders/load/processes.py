@@ -70,6 +70,7 @@ class SenderProcesses:
         await self._wait_for(lambda child: bool(child.unanswered), _TO_START)
         if self._problem:
             raise InputError(self._problem)
+        self._updates.clear()  # The work of starting says nothing of how busy they are.
         lanes = dict.fromkeys(target.lane for target in set_up.targets)
         for command in filter(None, (set_up.router.config(n).options.token_command for n in lanes)):
             token = await self._tokens.get(tuple(command))
@@ -186,20 +187,16 @@ class SenderProcesses:
         self._samples.append(update.samples)
         self._updates.setdefault(child, []).append(update)
         for example in update.examples:
-            self._add_example(example)
-
-    def _add_example(self, example: Example) -> None:
-        if (example.status, example.cause) not in self._exemplified:
-            self._exemplified.add((example.status, example.cause))
-            self._examples.append(example)
+            if (example.status, example.cause) not in self._exemplified:
+                self._exemplified.add((example.status, example.cause))
+                self._examples.append(example)
 
     def _note_end(self, child: Child) -> None:
         samples, unused = child.note_end()
         self._samples.append(samples.tobytes())
         self._unused.append(unused)
         if not self._is_closing:
-            lost = "so the requests of its last moment may be missing"
-            self._give_up(f"a sender process {child.cause_of_end}, {lost}")
+            self._give_up(f"a sender process {child.cause_of_end}")
 
     async def _renew_token(self, child: Child, need: NeedToken) -> None:
         try:

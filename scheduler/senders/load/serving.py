@@ -24,8 +24,9 @@ from scheduler.senders.load.messages import (
     Update,
     Withdraw,
 )
-from scheduler.senders.load.mix import Mix
+from scheduler.senders.load.mix import Mix, one_of_each_lane, way_of
 from scheduler.senders.load.pacing import Pacer
+from scheduler.senders.load.rehearsal import rehearse
 from scheduler.senders.load.tokens import HeldTokens
 from scheduler.system.clock import monotonic
 from scheduler.system.open_files import fit_open_files
@@ -51,6 +52,15 @@ class Sending:
         self._pacer.send = self._exchanges.send
         self._ticks = 0
         self._reported_at, self._computed = monotonic(), time.process_time()
+
+    async def get_ready(self, set_up: SetUp) -> None:
+        lanes = one_of_each_lane(set_up.targets).items()
+        ways = [way_of(spec, lane, set_up.profile, set_up.router) for lane, spec in lanes]
+        for way in ways:
+            self._exchanges.get_ready(way)
+        await rehearse([way.route for way in ways])
+        gc.freeze()  # A collection would be timed as the server's delay, so each is kept short.
+        self._report(0, is_answer=True)
 
     def obey(self, message: object) -> None:
         pacer, returned = self._pacer, 0
@@ -105,6 +115,7 @@ class Process:
         self._loop = new_loop()
         self._loop.set_exception_handler(self._fail)
         self._sending: Sending | None = None
+        self._starting: asyncio.Task[None] | None = None
         self._channel = Channel(
             os.fdopen(reading, "rb"), os.fdopen(writing, "wb"), self._receive, _MOST_UNREAD
         )
@@ -126,11 +137,15 @@ class Process:
 
     def _obey(self, message: object) -> None:
         if isinstance(message, SetUp):
-            gc.freeze()  # A collection would be timed as the server's delay, so each is kept short.
             self._sending = Sending(message, self._channel)
-            self._tick(monotonic())
-        assert self._sending is not None
-        self._sending.obey(message)
+            self._starting = self._loop.create_task(self._sending.get_ready(message))
+            self._starting.add_done_callback(self._begin)
+        elif self._sending:
+            self._sending.obey(message)
+
+    def _begin(self, starting: asyncio.Task[None]) -> None:
+        starting.result()
+        self._tick(monotonic())
 
     def _tick(self, due: float) -> None:
         assert self._sending is not None

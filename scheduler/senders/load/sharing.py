@@ -57,4 +57,4 @@ def deal(count: int, dealt: list[int]) -> NDArray[np.int64]:
     """The process for each of the next due times: in turns, after any that is behind."""
     places = np.arange(len(dealt))
     turns = (np.array(dealt) + np.arange(count)[:, None]) * len(dealt) + places
-    return np.sort(turns, axis=None)[:count] % len(dealt)
+    return np.asarray(np.sort(turns, axis=None)[:count] % len(dealt), np.int64)
