@@ -27,7 +27,7 @@ OLDEST_FOR_WINDOWS = (3, 13)
 # Not every library: Qt must stay unmodified, and stripping breaks those that numpy carries.
 WITH_DEBUG_SYMBOLS = (
     *("libpython*", "python3*/lib-dynload/*.so", "_brotli*.so", "aiohttp/**/*.so"),
-    *("multidict/*.so", "frozenlist/*.so", "propcache/*.so"),
+    *("multidict/*.so", "frozenlist/*.so", "propcache/*.so", "uvloop/*.so"),
 )
 
 

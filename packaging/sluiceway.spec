@@ -43,6 +43,7 @@ found = Analysis(
     pathex=[str(ROOT)],
     datas=[*collect_data_files("resources"), *copy_metadata("genai-prices"), *MANUAL, (str(BUILD / "THIRD-PARTY.txt"), "resources/licences")],
     hiddenimports=["resources", *STANDARD, *collect_submodules("pyreqwest", lambda n: "pytest" not in n), "PySide6.QtOpenGL", "PySide6.QtOpenGLWidgets", "h2"],
+    runtime_hooks=[str(ROOT / "packaging" / "sender_hook.py")],
     excludes=[*UNUSED, *(f"_{name}" for name in UNUSED), "_curses_panel", "_gdbm", *NOT_BUNDLED],
 )
 binaries, datas = ([entry for entry in group if is_wanted(*entry)] for group in (found.binaries, found.datas))

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Runs a batch with an installed Sluiceway, with no Python on the PATH.
+# Runs a batch and a load test with an installed Sluiceway, with no Python on the PATH.
 # Usage: smoke.sh PROGRAM [--window]. With --window it needs an X display and ImageMagick.
 set -euo pipefail
 program=$1
@@ -43,6 +43,12 @@ one_of = ["bug", "billing"]
 END
 printf 'Subject\nAn invoice\n' > tickets.csv
 (alone run tickets.csv --recipe recipe.toml) | grep -c '"columns":{"category":"billing"}'
+
+# A load test starts the program again, as its sender.
+load=(load "$(tr -d '\r' < address)/{{\$uuid}}" --rate 50/s --duration 0.4s --json)
+(alone "${load[@]}") | grep -c '"succeeded": *20,'
+printf 'transport = "pyreqwest"\n' > named.toml
+(alone "${load[@]}" --config named.toml) | grep -c '"succeeded": *20,'
 
 printf 'import csv, httpx, sluiceway\ndef go(row):\n    return sluiceway.current_job().id\n' > h.py
 (alone run jobs.csv --handler h.py:go) | grep -c '"body":"1:20"'

@@ -4,6 +4,8 @@ import os
 import sys
 from typing import TYPE_CHECKING
 
+from scheduler.cli.app import cli
+
 if TYPE_CHECKING:
     from gui.app.application import OnLoadResult
     from scheduler.api.plan import Plan
@@ -19,19 +21,12 @@ def _open_window(plan: "Plan", on_load_result: "OnLoadResult | None" = None) -> 
 
 
 def main() -> None:
-    if sys.argv[1:] == ["--load-sender"]:  # A frozen app has no other way to start Python.
-        from scheduler.senders.load.__main__ import main as serve
-
-        return serve()
-    from scheduler.cli.app import cli
-
     for name in ("stdin", "stdout", "stderr"):
         if getattr(sys, name) is None:  # A windowed program on Windows has none.
             setattr(sys, name, open(os.devnull, "r+", encoding="utf-8"))  # noqa: SIM115
         elif hasattr(stream := getattr(sys, name), "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
     cli(obj=_open_window, prog_name="sluiceway")
-    return None
 
 
 if __name__ == "__main__":
