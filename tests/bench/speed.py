@@ -1,8 +1,7 @@
-"""Us and the peers, in alternation. `locust`, `k6` and `wrk` must be on the PATH."""
+"""Us and the peers, in alternation. `locust` must be on the PATH."""
 
 import asyncio
 import json
-import re
 import sqlite3
 import subprocess
 import time
@@ -25,20 +24,12 @@ def load(*arguments):
     return json.loads(sluiceway("load", *arguments, "--json", *WINDOW).out)
 
 
-def locust(url, kind):
+def locust(url):
     task = "    @task\n    def get(self):\n        self.client.get('/')\n"
-    Path("user.py").write_text(f"from locust import {kind}, task\nclass User({kind}):\n{task}")
+    Path("user.py").write_text(f"from locust import HttpUser, task\nclass User(HttpUser):\n{task}")
     options = ["--headless", "-u", 64, "-r", 1000, "-t", SECONDS, "-H", url, "--json"]
     [stats] = json.loads(output("locust", "-f", "user.py", *options))
     return stats["num_requests"] / (stats["last_request_timestamp"] - stats["start_time"])
-
-
-def k6(url, **scenario):
-    options = json.dumps({"discardResponseBodies": True, "scenarios": {"only": scenario}})
-    script = f"import http from 'k6/http'; export const options = {options};"
-    Path("k6.js").write_text(f"{script} export default function () {{ http.get('{url}'); }}")
-    output("k6", "run", "-q", "--no-usage-report", "--summary-export", "k6.json", "k6.js")
-    return json.loads(Path("k6.json").read_text())["metrics"]
 
 
 def distinct_jobs(url):
@@ -51,22 +42,14 @@ def distinct_jobs(url):
 
 def throughput():
     with fast_server() as url:
-        closed = {"executor": "constant-vus", "vus": 64, "duration": f"{SECONDS}s"}
         contenders = {
-            "load": lambda: load(url, "--slots", 64, "--duration", SECONDS)["throughput"],
-            "FastHttpUser": lambda: locust(url, "FastHttpUser"),
             "run": lambda: distinct_jobs(url),
-            "HttpUser": lambda: locust(url, "HttpUser"),
-            "k6": lambda: k6(url, **closed)["http_reqs"]["rate"],
-            "wrk": lambda: float(
-                re.search(r"Requests/sec:\s*(\S+)", output("wrk", "-t1", "-c64", "-d2", url))[1]
-            ),
+            "HttpUser": lambda: locust(url),
         }
         rounds = [{name: go() for name, go in contenders.items()} for _ in range(ROUNDS)]
     for name in contenders:
         show(name, [each[name] for each in rounds], "requests/s")
-    for ours, peer in (("load", "FastHttpUser"), ("load", "k6"), ("run", "HttpUser")):
-        show(f"{ours} / {peer}", [each[ours] / each[peer] for each in rounds])
+    show("run / HttpUser", [each["run"] / each["HttpUser"] for each in rounds])
 
 
 def library():
@@ -98,16 +81,6 @@ def library():
     )
 
 
-def open_model():
-    with fast_server() as url:
-        ours = load(f"{url}/counted", "--rate", "1000/s", "--duration", 30)
-        show("server's count / 30,000", len(Path("log").read_text().split()) / 30_000)
-        arrivals = {"executor": "constant-arrival-rate", "rate": 1000, "preAllocatedVUs": 200}
-        theirs = k6(f"{url}/counted", duration="10s", **arrivals)["http_req_duration"]["med"]
-    show("our p50 from the due time, less k6's", ours["latency"]["p50"] * 1000 - theirs, "ms")
-    show("our p50 service time, less k6's", ours["service"]["p50"] * 1000 - theirs, "ms")
-
-
 def honesty():
     def freezes(request):
         since = request.time - server.log[0].time
@@ -127,4 +100,4 @@ def honesty():
 
 
 if __name__ == "__main__":
-    run_parts(throughput, library, open_model, honesty)
+    run_parts(throughput, library, honesty)
