@@ -38,6 +38,10 @@ class AgainstLoad(Section):
     def show_record(self, record: LoadRecord) -> None:
         self.charts.show_drawings(drawings.against_load([drawings.Overlaid(record)]))
         self.table.show_table(load_tables.curve_table(record))
+        loads, cells = [point.load for point in record.detail.curve], self.table.cells
+        if not record.going_on and record.result.knee in loads:
+            knee = cells.model().index(loads.index(record.result.knee), 0)
+            cells.scrollTo(knee, cells.ScrollHint.PositionAtCenter)
 
 
 class Spread(Section):

@@ -130,8 +130,10 @@ class LoadView(QWidget):
     def stop(self) -> None:
         """For when its window has closed. It is deleted once it waits for no test."""
         self.blockSignals(True)
-        for each in (self.form, self.result.plots, *self.findChildren(Charts)):
-            each.stop()
+        self.form.stop()
+        self.result.plots.stop()
+        for charts in self.findChildren(Charts):
+            charts.stop()
         self.records.close()
         if self.testing is None:
             self.deleteLater()

@@ -11,6 +11,7 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QLabel
 
 from gui.load import scales
+from gui.load.charts import Chart
 from gui.load.dial import notches_around, parse_load
 from gui.load.dialogs import RenameTest
 from gui.load.exporting import LoadExportDialog
@@ -18,6 +19,7 @@ from gui.settings.keys import Keys
 from scheduler.api import commands
 from scheduler.api.plan import Plan
 from scheduler.model.load_tables import headline_figures
+from scheduler.model.load_wording import amount
 from scheduler.session import load_tests
 from scheduler.session.opening import open_run
 from tests.support.load_page import click_card, ended, load_test, open_tab, set_up, start
@@ -62,8 +64,15 @@ def test_the_dial_steers_a_test_and_each_setting_becomes_a_point_of_its_curve(in
         await until(lambda: server.most_open > 1)
         await more(60)
         assert (server.most_open, dial.box.text()) == (2, "2")
-        click(dial.box)
-        enter(dial.box, "5")
+        slider, across = dial.slider, QPoint(dial.slider.width() // 10, 0)
+        handle = slider.rect().center() - across * 3
+        QTest.mousePress(slider, Qt.MouseButton.LeftButton, pos=handle)
+        for tenths, load in ((8, "10"), (3, "5")):
+            QTest.mouseMove(slider, handle + across * tenths)
+            assert dial.box.text() == load
+            await more(10)
+        assert server.most_open == 2
+        QTest.mouseRelease(slider, Qt.MouseButton.LeftButton, pos=handle + across * 3)
         await until(lambda: server.most_open == 5)
         await more(150)
 
@@ -307,6 +316,10 @@ def test_the_knee_of_a_sweep_is_marked_and_applied_to_the_lane(in_window, serve)
         knee = (await ended(view, 1)).result.knee
         [mark] = (await until(lambda: view.result.against_load.charts.shown))[0].marks
         assert mark.x == knee
+        chart = view.result.against_load.findChild(Chart)
+        [line] = chart.drawing.lines
+        pointed = chart.words_at(chart.place_of(1, line.y[0]))
+        assert pointed == f"At 1 slot: {amount(line.y[0])} succeeded a second"
         click(view.result.verdict.apply)
         await until(lambda: view.result.verdict.apply.text() == "Applied")
         assert session(window.view).engine.settings.lanes[f"127.0.0.1:{server.port}"].slots == knee
