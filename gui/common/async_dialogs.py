@@ -123,7 +123,7 @@ async def ask(
     box.setDefaultButton(buttons[0])
     box.setEscapeButton(buttons[escape])
     await shown(box)
-    clicked = box.clickedButton()
+    clicked = box.clickedButton() if isValid(box) else None  # It goes with its page.
     return next((a for a, b in zip(answers, buttons, strict=True) if b is clicked), answers[escape])
 
 

@@ -2,9 +2,11 @@
 
 from pathlib import Path
 
+import shiboken6
 from PySide6.QtGui import QDesktopServices
+from PySide6.QtWidgets import QMessageBox, QWidget
 
-from gui.common.async_dialogs import spawn
+from gui.common.async_dialogs import ask, spawn
 from gui.common.widgets import choose
 from gui.load.exporting import LoadExportDialog, export_load_tests
 from scheduler.api.plan import Plan
@@ -44,3 +46,14 @@ def test_a_report_is_offered_for_opening_and_requests_follow_the_name(in_window,
     assert page.index("Try 3") < page.index("Try 1") and "Try 2" not in page
     header, *rows = Path("mine.tsv").read_text("utf-8-sig").splitlines()
     assert header.startswith("test\ttime") and len(rows) == 900
+
+
+def test_an_offer_whose_page_goes_away_is_declined(in_window):
+    async def scene(window):
+        page = QWidget(window)
+        asking = spawn(ask(page, "Exported", "", ["Open the report", "Close"]))
+        (await dialog(window, QMessageBox)).close()
+        shiboken6.delete(page)
+        assert await asking == "Close"
+
+    in_window(scene)

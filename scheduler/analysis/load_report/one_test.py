@@ -93,7 +93,7 @@ def _bends(record: LoadRecord) -> list[Mark]:
     result = record.result
     found = [("knee", "amber", result.knee), ("capacity", "teal", result.capacity)]
     if result.knee == result.capacity:
-        found.pop()
+        found = [("knee and capacity", "amber", result.knee)]
     return [
         Mark(f"{name}: {load_in_words(load, result.profile.is_open)}", colour, load)
         for name, colour, load in found
