@@ -61,8 +61,8 @@ class Schedule:
         for leg in range(first, last + 1):
             times = np.clip([start, end], self._edges[leg], self._edges[leg + 1])
             if times[1] > times[0]:
-                loads = self._loads_in(np.array([leg, leg]), times).tolist()
-                found.append(Piece(*times.tolist(), int(self._stages[leg]), tuple(loads)))
+                loads = tuple(self._loads_in(np.array([leg, leg]), times).tolist())
+                found.append(Piece(float(times[0]), float(times[1]), int(self._stages[leg]), loads))
         return found
 
     def next_change(self, seconds: float) -> float:
