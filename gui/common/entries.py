@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from PySide6.QtCore import Qt, QTimer
+from PySide6.QtGui import QFocusEvent
 from PySide6.QtWidgets import (
     QComboBox,
     QFormLayout,
@@ -31,7 +32,7 @@ class Entry(QWidget):
         super().__init__()
         self.editor, self.problem, self.help = editor, label(wrap=True), label(wrap=True)
         self.setLayout(column(among or editor, self.problem, self.help, spacing=3))
-        self.setFocusProxy(editor)
+        self.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
         self.problem.hide()
         for text in (self.problem, self.help):  # A long word must not widen the form.
             policy = text.sizePolicy()
@@ -45,6 +46,10 @@ class Entry(QWidget):
                 editor.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon
             )
             editor.setMinimumContentsLength(8)
+
+    def focusInEvent(self, event: QFocusEvent) -> None:
+        """With a focus proxy it would be a stop of Tab, which leads back in a reordered form."""
+        self.editor.setFocus(event.reason())
 
     def explain(self, help: str) -> None:
         say(self.help, help)

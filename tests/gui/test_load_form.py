@@ -6,14 +6,14 @@ from pathlib import Path
 import pytest
 from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QApplication, QMessageBox
+from PySide6.QtWidgets import QApplication, QLabel, QMessageBox
 
 from gui.common.entries import EntryError
 from scheduler.model.inputs import Input, ReadOptions, Recipe
 from scheduler.model.load_profile import profile_from
 from scheduler.model.load_stages import Stage
 from scheduler.model.load_test import LoadTest
-from tests.support.batch_page import Hand, items
+from tests.support.batch_page import Hand, form_for, items, new_batch
 from tests.support.forms import choose_file, pick, press, type_in
 from tests.support.load_page import ended
 from tests.support.server import Reply
@@ -54,11 +54,43 @@ def test_a_url_and_enter_are_all_that_a_first_test_needs(in_window, server):
         await preview(form, f"GET {server.url}/first")
         assert window.workspace.run is None and not server.log
         assert form.load.curve.totals.text() == "30 s · about 600 requests"
+        url, stops = form.target.editor.form.url, []
+        while QApplication.focusWidget() is not view.set_up.start:
+            Hand().type("\t")
+            stops.append(QApplication.focusWidget())
+            assert stops[-1] is not url
+        parts = [
+            form.target.editor.form.body,
+            form.sample.send,
+            form.load.plan.stages.rows[0].first,
+        ]
+        assert [stop for stop in stops if stop in parts] == parts
+        url.setFocus()
         Hand().type("\n")
         await until(lambda: server.log and view.records.going_on)
         click(view.steering.stop)
         await ended(view, 1)
         assert {(each.method, each.path) for each in server.log} == {("GET", "/first")}
+
+    in_window(scene)
+
+
+def test_tab_reaches_a_batchs_start_too_and_a_title_still_leads_to_its_field(in_window):
+    async def scene(window):
+        batch = await new_batch(window, items())
+        await in_front(window)
+        form_for(batch, "request").url.setFocus()
+        stops = []
+        while (stop := QApplication.focusWidget()) is not batch.start:
+            assert stop not in stops
+            stops.append(stop)
+            Hand().type("\t")
+        rate = batch.editor.limits.edits["rates"]
+        title = QLabel("&Quota", batch)
+        title.setBuddy(rate.parent())
+        title.show()
+        QTest.keyClick(window, Qt.Key.Key_Q, ALT)
+        assert rate.hasFocus()
 
     in_window(scene)
 
@@ -266,6 +298,7 @@ def test_any_profile_and_any_test_come_back_as_they_were_shown(in_window):
             test = LoadTest(target, profile, ReadOptions(recipe=Recipe(method="PUT", body="x")))
             await form.show_test(test)
             assert await form.filled() == (test, {})
+        await preview(form, "PUT http://127.0.0.1:9/")
 
     in_window(scene)
 
