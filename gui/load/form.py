@@ -100,7 +100,7 @@ class LoadForm(QWidget):
 
     def recipe_in_hand(self) -> SavedRecipe | None:
         """So that a missing key is asked for by its header and its server."""
-        target = self.target.filled()
+        target = self.target.filled().with_its_url()
         return SavedRecipe(recipe=target.options.recipe, settings=target.settings)
 
     def focus_first(self) -> None:
@@ -130,6 +130,8 @@ class LoadForm(QWidget):
             *(label("Name"), (self.name, 2), label("Notes"), (Entry(self.notes), 3), self.profiles)
         )
         halves = QSplitter(childrenCollapsible=False, handleWidth=8)
+        # From the outside in, because Qt styles a part anew each time that it gets a parent.
+        self.setLayout(column(naming, (halves, 1), spacing=6))
         for upper, lower in ((self.target, self.sample), (self.load, self.load.curve)):
             half = QSplitter(Qt.Orientation.Vertical, childrenCollapsible=False, handleWidth=8)
             halves.addWidget(half)
@@ -138,7 +140,6 @@ class LoadForm(QWidget):
                 half.setStretchFactor(place, share)
             half.setSizes([740, 260])
         halves.setSizes([5000, 5000])
-        self.setLayout(column(naming, (halves, 1), spacing=6))
 
     @contextmanager
     def _at_its_field(self) -> Iterator[None]:
@@ -179,7 +180,7 @@ class LoadForm(QWidget):
         await asyncio.sleep(_TYPING_PAUSE)
         editor = self.target.editor
         try:
-            target = await self._target()
+            target = (await self._target()).with_its_url()
             shown = await in_turns(first_request, target, self.target.origin, editor.run_settings)
         except ValueError as error:
             shown = [Passage(sentence(error), Kind.NOTE)]

@@ -24,7 +24,7 @@ class LoadCurve(QFrame):
         self.plot, self.curve = make_plot("The load over time"), pg.PlotCurveItem(antialias=True)
         self.plot.addItem(self.curve)
         self.plot.setMinimumHeight(60)
-        self.plot.getAxis("left").setStyle(textFillLimits=[(0, 10)])  # or a low plot has none
+        self.plot.showGrid(y=False)  # With a grid, a low plot drops its labels.
         heading = row((self.totals, 1), self._unit)
         self.setLayout(column(heading, (self.plot, 1), margin=8, spacing=2))
         theme.changed.connect(self._paint)

@@ -8,7 +8,7 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QKeyEvent
 from PySide6.QtWidgets import QComboBox, QLineEdit, QToolButton, QWidget
 
-from gui.batch.forms.base import in_reading_order, order_tabs, watch, with_notes_below
+from gui.batch.forms.base import watch, with_notes_below
 from gui.common.entries import Entry, scroll_to
 from gui.common.widgets import Part, choose, column, row
 
@@ -56,7 +56,7 @@ R = TypeVar("R", bound=Row)
 class Rows(QWidget, Generic[R]):
     """Enter adds a row below, Alt+Up and Alt+Down move one, and Alt+Delete removes it.
 
-    The texts move and the fields stay, so the order of Tab holds.
+    The texts move and the fields stay. Its owner puts new ones in the order of Tab.
     """
 
     changed = Signal()
@@ -134,8 +134,6 @@ class Rows(QWidget, Generic[R]):
         self.rows.append(made)
         self._layout.addWidget(made)
         made.show()
-        if page := self.parentWidget():
-            order_tabs(in_reading_order(page.layout()))
 
     def _move(self, number: int, step: int, field: int = 1) -> None:
         table = self.cells()

@@ -41,6 +41,13 @@ class Target(NamedTuple):
     settings: dict[str, Any]
     keys: dict[str, str]
 
+    def with_its_url(self) -> "Target":
+        """A command line gives a URL in place of the file, and a form has it in the recipe."""
+        if "://" not in self.file:
+            return self
+        recipe = msgspec.structs.replace(self.options.recipe, url=self.file)
+        return self._replace(file="", options=replace(self.options, recipe=recipe))
+
 
 class TargetSide(QFrame):
     """It signals `changed` when it may send something else, and `edited` if the user did that."""
@@ -96,12 +103,12 @@ class TargetSide(QFrame):
         return Target(file, options, settings | self.rules.filled(), keys)
 
     async def show_test(self, test: LoadTest) -> None:
-        options, is_a_url = test.options, "://" in test.target
-        recipe = msgspec.structs.replace(options.recipe)
-        recipe.url = test.target if is_a_url else recipe.url
+        given = Target(test.target, test.options, test.settings, {})
+        file, options = given.with_its_url()[:2]
+        recipe = options.recipe
         await self.editor.catch_up()
-        can_be_read = not is_a_url and await asyncio.to_thread(_can_be_read_twice, test.target)
-        self.data.set_inputs([Input.of(test.target)] if can_be_read else [], options.sheet)
+        can_be_read = await asyncio.to_thread(_can_be_read_twice, file)
+        self.data.set_inputs([Input.of(file)] if can_be_read else [], options.sheet)
         self.data.reading.show_options(options)
         await self.data.settled()
         settings = {name: value for name, value in test.settings.items() if name not in SHOWN}
@@ -110,7 +117,7 @@ class TargetSide(QFrame):
             settings.setdefault("base_url", address)
         self.recipes.show_own(SavedRecipe(recipe=recipe, settings=settings, sheet=options.sheet))
         self.rules.show_settings(test.settings)
-        self._given, self._is_as_given = Target(test.target, options, test.settings, {}), True
+        self._given, self._is_as_given = given, True
         self.tabs.setCurrentIndex(0)
         self.changed.emit()
 
@@ -120,10 +127,13 @@ class TargetSide(QFrame):
 
     def _lay_out(self) -> None:
         self.tabs, self._about_data = QTabWidget(), label(_ABOUT_DATA, "faint", wrap=True)
-        self._data_page = column(self.data, self._about_data, (self.grid, 100), None, spacing=6)
+        heading = row(label("What to send", "strong"), (self.recipes, 1))
+        heading.setContentsMargins(10, 4, 6, 0)
+        self.setLayout(column(heading, (self.tabs, 1), margin=2, spacing=0))
+        data = column(self.data, self._about_data, (self.grid, 100), None, spacing=6)
         pages: dict[str, QLayout] = {
             "Request": column(self.editor),
-            "Data": self._data_page,
+            "Data": data,
             "Success": column(self.rules.success, label(_ABOUT_SUCCESS, "faint", wrap=True), None),
             "Connection": column(self.rules.connection, None),
         }
@@ -132,9 +142,6 @@ class TargetSide(QFrame):
             self.tabs.addTab(Scrolling(page), title)
         self.grid.hide()
         self.grid.setMinimumHeight(110)
-        heading = row(label("What to send", "strong"), (self.recipes, 1))
-        heading.setContentsMargins(10, 4, 6, 0)
-        self.setLayout(column(heading, (self.tabs, 1), margin=2, spacing=0))
 
     def _take_data(self) -> None:
         table, origin = self.data.table, self.origin
