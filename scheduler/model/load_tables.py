@@ -42,7 +42,8 @@ class Table(NamedTuple):
 
 def headline_figures(record: LoadRecord) -> list[tuple[str, str]]:
     """The counts are of the whole test. A sweep's other figures are of the step that it names."""
-    result, at = record.result, _at_step(record.result)
+    result = record.result
+    at = _at_step(result) or ", whole test" * (len(record.detail.curve) > 1)
     steps = result.steps or [result]
     sent, dropped = sum(step.sent for step in steps), sum(step.dropped for step in steps)
     failed = sum(step.failed for step in steps)

@@ -182,7 +182,9 @@ def test_thresholds_name_any_percentile_of_any_figure():
 def test_a_verdict_gives_a_models_figures_at_the_load_that_it_names():
     light = samples(100, first_token=0.05, output_tokens=20)
     heavy = samples(200, took=np.linspace(0.1, 10, 200), first_token=0.09, output_tokens=20)
-    words = said(record_of(light, heavy, stages=stages(("hold", 10, 10), ("hold", 20, 10))))[1]
+    record = record_of(light, heavy, stages=stages(("hold", 10, 10), ("hold", 20, 10)))
+    assert load_tables.headline_figures(record)[0][0] == "Throughput, whole test"
+    words = said(record)[1]
     assert "At 10 a second, the first token takes 50 ms at p95, and it writes 200 tokens" in words
 
 
