@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import signal
+import socket
 import subprocess
 import sys
 import threading
@@ -22,11 +23,18 @@ from scheduler.senders.load import processes
 from scheduler.system.clock import monotonic
 from tests.support.load_sender import sender_of, sending
 from tests.support.programs import ROOT, eventually, job_file
-from tests.support.server import Reply, free_port, parts_of
+from tests.support.server import Reply, parts_of
 
 with_signals = pytest.mark.skipif(sys.platform == "win32", reason="it sends POSIX signals")
 CLOSED = {"rate": None, "slots": 1}
 KEY = "a-key-that-is-1234-secret"
+
+
+@pytest.fixture
+def closed_port():
+    with socket.socket() as bound:
+        bound.bind(("127.0.0.1", 0))
+        yield bound.getsockname()[1]
 
 
 @pytest.fixture
@@ -252,7 +260,7 @@ def test_a_process_outlives_ctrl_c_but_not_its_parent_and_shows_no_secret(serve)
     assert server.log[-1].headers["x-api-key"] == KEY
 
 
-async def test_each_way_of_sending_makes_the_request_of_a_batch_and_tells_its_faults(serve):
+async def test_each_way_of_sending_makes_the_same_request_and_tells_its_faults(serve, closed_port):
     server = serve(lambda r: Reply(403, f"no {r.headers['x-api-key']}".encode(), {"a": "b"}))
     Path("a.txt").write_text("content")
     login = f"http://me:pw@127.0.0.1:{server.port}"
@@ -261,7 +269,7 @@ async def test_each_way_of_sending_makes_the_request_of_a_batch_and_tells_its_fa
         {"url": f"{server.url}/json", "json": {"a": 1}, "omit_headers": ["accept-encoding"]},
         {"url": f"{server.url}/form", "multipart": [{"name": "f", "file": "a.txt"}]},
         {"url": f"{server.url}/gone", "body_file": "b.txt"},
-        {"url": f"http://localhost:{free_port()}/", "lane": "nowhere"},
+        {"url": f"http://127.0.0.1:{closed_port}/", "lane": "nowhere"},
     ]
     seen = []
     for transport in (None, "pyreqwest"):
@@ -274,7 +282,7 @@ async def test_each_way_of_sending_makes_the_request_of_a_batch_and_tells_its_fa
         said = {each.cause: (each.message, each.reply) for each in sender.examples}
         assert said[Cause.STATUS] == ("403 Forbidden: no ***", "no ***")
         assert said[Cause.UNSENT][0].endswith("b.txt: no such file")
-        assert said[Cause.CONNECT][0].startswith("cannot connect to localhost:")
+        assert said[Cause.CONNECT][0].startswith("cannot connect to 127.0.0.1:")
         by_path = {request.path: request for request in server.log[-3:]}
         assert [part.get_content() for part in parts_of(by_path.pop("/form"))] == ["content"]
         seen.append({path: (r.method, r.headers, r.body) for path, r in by_path.items()})
