@@ -9,7 +9,7 @@ from pathlib import Path
 
 from scheduler.api.commands import StartLoadTest, StopLoadTest
 from scheduler.api.control import Control
-from scheduler.api.plan import INTERRUPTED, Plan
+from scheduler.api.plan import INTERRUPTED, NEEDS_DECISION, Plan
 from scheduler.api.queries import FinishedLoadTest, Snapshot
 from scheduler.cli.console import (
     ProgressLine,
@@ -20,6 +20,7 @@ from scheduler.cli.console import (
     with_options,
 )
 from scheduler.cli.load_text import progress_in_words, record_text
+from scheduler.model.errors import InputError
 from scheduler.model.load_record import LoadRecord
 from scheduler.session.offline import export_run
 from scheduler.session.opening import open_run
@@ -30,7 +31,12 @@ def load_in_terminal(plan: Plan, as_json: bool) -> int:
     record, run_file, is_interrupted = asyncio.run(_see_through(plan))
     print_result(record, as_json)
     if export:
-        for note in export_run(run_file, replace(export, load_tests=[record.number])).notes:
+        try:
+            notes = export_run(run_file, replace(export, load_tests=[record.number])).notes
+        except InputError as error:  # Its usual exit status would say that nothing was sent.
+            say(f"error: {error}. The test is in {run_file}")
+            return NEEDS_DECISION
+        for note in notes:
             say(note)
     return INTERRUPTED if is_interrupted else record.result.exit_status()
 

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from scheduler.formats.profile_targets import TARGET_KEYS, load_test_from, target_fields
-from scheduler.formats.recipe_keys import REFERENCE
+from scheduler.formats.recipe_keys import REFERENCE, masked_header
 from scheduler.formats.toml_files import MAX_TOML_BYTES, line_of_key, read_toml, toml_text
 from scheduler.model.credentials import is_credential
 from scheduler.model.errors import InputError
@@ -66,6 +66,9 @@ def profile_text(test: LoadTest, folder: Path) -> tuple[str, list[str]]:
         key = value.split()[-1] if value and value.strip() and is_credential(name, value) else ""
         if len(key) >= _SHORTEST_KEY and not REFERENCE.search(key) and key in text:
             raise InputError(f"the profile cannot be saved: the key of {name} is elsewhere in it")
+    for name, value in test.options.recipe.headers.items():
+        if "{{" in value and masked_header(name, value) != value:
+            raise InputError(f"the profile cannot be saved: {name} has a key beside its blank")
     if len(text.encode()) > MAX_TOML_BYTES:
         raise InputError("the profile cannot be saved: it can be at most 5 MB")
     return text, notes

@@ -1,19 +1,22 @@
 """Keeping keys out of recipe files, which are meant to be passed around."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from itertools import pairwise
 
 from scheduler.formats.patterns import PLACEHOLDER
 from scheduler.formats.recipe_layout import Layout
 from scheduler.formats.template import split_command
 from scheduler.model.credentials import TOKEN_SHAPES, credential_words, is_credential
-from scheduler.model.masking import Masker
+from scheduler.model.masking import MASK, Masker
 from scheduler.model.settings import SettingError
 
 REFERENCE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 _SCHEME = re.compile(r"(?:bearer|basic|token|bot|api-?key) ", re.IGNORECASE)
 _SHELL_VARIABLE = re.compile(r"\$\{?[A-Za-z_]\w*\}?")
 _TOO_SHORT_FOR_A_KEY = re.compile(r"[?&;](?:key|sig|auth)=[^&#\s]{1,7}(?![^&#\s])", re.IGNORECASE)
+_KEY_BESIDE_A_BLANK = re.compile(r"(?=[\w+/.~-]{0,200}\d)[\w+/.~-]{8,}")
 _IN_A_HEADER = "Send it in a header, as ${NAME}, or take it from a {{column}}"
 
 
@@ -63,6 +66,21 @@ def _places_with_keys(layout: Layout) -> Iterator[tuple[str, str]]:
 def is_typed_key(name: str, value: str) -> bool:
     is_filled_later = REFERENCE.search(value) or PLACEHOLDER.search(value)
     return bool(value.strip()) and not is_filled_later and is_credential(name, value)
+
+
+def masked_header(name: str, value: str) -> str:
+    """One with blanks keeps them, and loses what looks like a key between them."""
+    if REFERENCE.search(value) or not is_credential(name, value):
+        return value
+    if is_typed_key(name, value):
+        return MASK
+    return around_blanks(partial(_KEY_BESIDE_A_BLANK.sub, MASK), value)
+
+
+def around_blanks(change: Callable[[str], str], text: str) -> str:
+    starts = [0, *(edge for blank in PLACEHOLDER.finditer(text) for edge in blank.span())]
+    parts = (text[start:end] for start, end in pairwise([*starts, len(text)]))
+    return "".join(part if n % 2 else change(part) for n, part in enumerate(parts))
 
 
 def has_token(text: str) -> bool:

@@ -53,7 +53,7 @@ class Schedule:
     def at(self, seconds: Floats) -> tuple[NDArray[np.int64], Floats]:
         """The stage and the load at each of these times."""
         legs = self._legs_at(seconds + _HAIR)
-        return self._stages[legs], self._loads_in(legs, seconds)
+        return self.stages[legs], self._loads_in(legs, seconds)
 
     def pieces(self, start: float, end: float) -> list[Piece]:
         first, last = self._legs_at(np.array([start, end]))
@@ -62,7 +62,7 @@ class Schedule:
             times = np.clip([start, end], self._edges[leg], self._edges[leg + 1])
             if times[1] > times[0]:
                 loads = tuple(self._loads_in(np.array([leg, leg]), times).tolist())
-                found.append(Piece(float(times[0]), float(times[1]), int(self._stages[leg]), loads))
+                found.append(Piece(float(times[0]), float(times[1]), int(self.stages[leg]), loads))
         return found
 
     def next_change(self, seconds: float) -> float:
@@ -91,8 +91,9 @@ class Schedule:
         """From `seconds` to the end, keep to this load. Its arrivals are to be taken anew."""
         seconds, end = max(seconds, self.start), self.end
         area, load = self._area_at(seconds), load if self.is_open else float(round(load))
-        pieces = self.pieces(self.start, seconds)
-        past = [Leg(piece.stage, piece.end - piece.start, *piece.load) for piece in pieces]
+        [now] = self._legs_at(np.array([seconds]))
+        begun = self.pieces(float(self._edges[now]), seconds)
+        past = self._legs[:now] + [Leg(it.stage, it.end - it.start, *it.load) for it in begun]
         warm_up = Leg(WARM_UP, max(-seconds, 0), load, load)
         self._lay_out([*past, warm_up, Leg(stage, end - max(seconds, 0), load, load)])
         self._owed = np.array([area + (self._owed[0] - area) % 1])
@@ -104,7 +105,7 @@ class Schedule:
     def _lay_out(self, legs: list[Leg]) -> None:
         self._legs = [leg for leg in legs if leg.duration > 0]
         stages, durations, self._firsts, lasts = np.array(self._legs, np.float64).T
-        self._stages = stages.astype(np.int64)
+        self.stages = stages.astype(np.int64)
         self._edges = self.start + np.append(0, durations.cumsum())
         self._slopes = (lasts - self._firsts) / durations
         self._areas = np.append(0, ((self._firsts + lasts) / 2 * durations).cumsum())

@@ -10,6 +10,7 @@ sender's samples as a batch. So nothing is paid for request by request.
 
 import asyncio
 import contextlib
+import logging
 from collections.abc import Callable
 from typing import Literal, Protocol
 
@@ -29,6 +30,7 @@ from scheduler.model.wording import duration
 from scheduler.senders.load.protocol import LoadSender, Report
 from scheduler.system.clock import monotonic
 
+log = logging.getLogger("sluiceway")
 _TURN_EVERY = 0.125
 _STORE_EVERY = 5.0
 _MOST_LENGTHENED = 3  # times a step's duration
@@ -125,7 +127,6 @@ class Experiment:
         is_open = self.profile.is_open
         self._dialled = load if is_open else round(load)
         self._woken.set()
-        self.heading = self.heading._replace(title=f"{self._targets.title}: by the dial")
         self._host.note("operator", f"Turned the load to {load_in_words(self._dialled, is_open)}")
 
     def stop(self) -> None:
@@ -146,7 +147,12 @@ class Experiment:
                 self._host.note("system", self._targets.notice)
             self._store_record()
             self.plots.begin(self._host.wall_time())
-            await self._run_steps()
+            try:
+                await self._run_steps()
+            except Exception as error:  # What has been measured is worth keeping.
+                log.exception("A load test failed")
+                why = f"Sluiceway itself failed ({type(error).__name__}), and its log says more"
+                self.heading = self.heading._replace(aborted=why)
         finally:
             self._host.keep_awake(False)
             await self._sender.close()
@@ -226,6 +232,8 @@ class Experiment:
             engine.resume()
         if (load := self._dialled) is not None:
             await engine.take_over(self._stages, load)
+            if self._stages in engine.schedule.stages:
+                self.heading = self.heading._replace(title=f"{self._targets.title}: by the dial")
             self._dialled = None if self._dialled == load else self._dialled
 
     def _lengthen_if_unsure(self, engine: LoadEngine) -> None:

@@ -36,6 +36,7 @@ PROFILE_VERSION = 2
 SHAPES = ("constant", "ramp", "steps", "spike")
 _MOST_STAGES_NAMED = 4
 _MOST_THRESHOLDS = 20
+_SHORTEST_STAGE = 1e-6
 
 PerSecond = Annotated[float, Meta(gt=0, le=MAX_RATE)]
 Share = Annotated[float, Meta(ge=0, le=1)]
@@ -171,6 +172,9 @@ def profile_from(fields: dict[str, Any]) -> Profile:
         raise ProfileError(
             "rate", "it must be above zero, unless a shape goes on to a peak that is"
         )
+    if min(stage.duration for stage in profile.as_stages()) < _SHORTEST_STAGE:
+        place = "stages" if profile.stages else "duration"
+        raise ProfileError(place, "a stage or a step must last at least a microsecond")
     if profile.think_time and profile.is_open:
         raise ProfileError("think_time", "it goes with slots, since a rate sets the gaps itself")
     if len(profile.thresholds) > _MOST_THRESHOLDS:

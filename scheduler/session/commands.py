@@ -102,7 +102,9 @@ class Commands:
             case commands.Pause(None) | commands.Resume(None) if self._is_only_a_load_test():
                 return self._pause_load_test(isinstance(command, commands.Pause))
             case commands.Pause(lane, until):
-                return Receipt(operator.pause(self._known(lane), until))
+                test = self._load_tests.current
+                goes_on = ["The load test goes on."] if test and not test.paused else []
+                return Receipt(operator.pause(self._known(lane), until), notes=goes_on)
             case commands.Resume():
                 return await self._resume(command)
             case commands.LiftHolds(lane):

@@ -1,7 +1,6 @@
 """The settings and keys that come with a load test. The run's own settings stay as they are."""
 
 import asyncio
-import os
 from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import replace
@@ -10,13 +9,17 @@ from typing import Any, NamedTuple
 import msgspec
 
 from scheduler.config.key_changes import moved_key
+from scheduler.config.lanes import lane_config
 from scheduler.config.routing import Router
 from scheduler.config.secrets import Secrets
+from scheduler.formats.recipe_files import fixed_origin
 from scheduler.load.targets import Targets, read_targets
 from scheduler.model.credentials import is_credential
 from scheduler.model.load_test import LoadTest
-from scheduler.model.settings import Settings, rules_of, settings_from
+from scheduler.model.settings import EVERY_LANE, Settings, rules_of, settings_from
+from scheduler.model.spec import Origin, origin_of
 from scheduler.session.batch_settings import keep_keys_apart
+from scheduler.session.load_masking import refuse_masks
 from scheduler.session.session import Session
 
 
@@ -37,7 +40,7 @@ async def make_ready(run: Session, test: LoadTest, keys: Mapping[str, str]) -> R
     changes = _without_keys(engine.secrets, changes, len(run.experiments) + 1)
     pins = dict(engine.router.pins)
     settings = engine.settings
-    if _goes_elsewhere(settings, changes, lane, pins):
+    if _goes_elsewhere(settings, test, changes, pins):
         headers = rules_of(settings, lane).headers
         theirs = dict.fromkeys(name for name in headers if is_credential(name, headers[name]))
         settings = settings.changed({"headers": theirs, "token_command": None}, lane)
@@ -47,22 +50,20 @@ async def make_ready(run: Session, test: LoadTest, keys: Mapping[str, str]) -> R
     router = Router(settings, engine.secrets.copy(keys), pins)
     options = deepcopy(test.options)  # Reading fills them in.
     targets = await asyncio.to_thread(read_targets, test.target, options, router)
+    await asyncio.to_thread(refuse_masks, targets)
     return ReadyTest(replace(test, settings=changes), keys, targets, router)
 
 
-def to_be_stored(ready: ReadyTest) -> LoadTest:
-    """Without credentials in its address or its variables, and usable from any folder."""
-    test, masker = deepcopy(ready.test), ready.router.secrets.masker
-    options = test.options
-
-    def masked(url: str) -> str:
-        hidden = masker.credentials(url)
-        return hidden if hidden.count("{{") == url.count("{{") else masker.known(url)
-
-    test.target = os.path.abspath(test.target) if ready.targets.file else masked(test.target)
-    options.recipe.url = options.recipe.url and masked(options.recipe.url)
-    options.variables = masker.pairs(options.variables)
-    return test
+def pin_the_runs_keys(run: Session, ready: ReadyTest) -> None:
+    """As a batch does, so that a key with no address of its own goes to no second server."""
+    ours, theirs = ready.router, run.engine.router
+    for lane, url in {each.lane: each.spec.url for each in ready.targets.requests}.items():
+        of_the_run = theirs.config(lane).credentials
+        for owner, headers in ours.config(lane).credentials.items():
+            place = (owner, lane, origin_of(url or ""))
+            if of_the_run.get(owner) == headers and ours.may_have_credentials(*place):
+                theirs.may_have_credentials(*place)
+    run.recorder.save_state()
 
 
 def _without_keys(secrets: Secrets, changes: dict[str, Any], number: int) -> dict[str, Any]:
@@ -79,12 +80,23 @@ def _without_keys(secrets: Secrets, changes: dict[str, Any], number: int) -> dic
 
 
 def _goes_elsewhere(
-    settings: Settings, changes: dict[str, Any], lane: str | None, pins: Mapping[str, str]
+    settings: Settings, test: LoadTest, changes: dict[str, Any], pins: Mapping[str, str]
 ) -> bool:
     """Whether the test names another server or key than the run's, whose key must then stay."""
+    recipe = test.options.recipe
+    lane, url = recipe.settings_lane, test.target if "://" in test.target else recipe.url
     after = settings.changed(changes, lane)
     old, new = rules_of(settings, lane), rules_of(after, lane)
     own = [pair for pair in new.headers.items() if pair not in old.headers.items()]
     has_a_key = any(is_credential(*pair) for pair in own)
     is_another_provider = getattr(old, "provider", None) != getattr(new, "provider", None)
-    return has_a_key or is_another_provider or bool(moved_key(settings, after, pins))
+    home, away = (lane_config(it, lane or EVERY_LANE).options.base_url for it in (settings, after))
+    has_moved = home and origin_of(home) != _origin_if_any(away or url or "")
+    return bool(has_a_key or is_another_provider or has_moved or moved_key(settings, after, pins))
+
+
+def _origin_if_any(url: str) -> Origin | None:
+    try:
+        return fixed_origin(url)
+    except ValueError:  # It is reported as the requests are read.
+        return None

@@ -14,17 +14,20 @@ from scheduler.load.set_up import set_up_in_words
 from scheduler.load.trial import send_one
 from scheduler.model.errors import InputError
 from scheduler.model.history import History
-from scheduler.model.load_record import ListedTest, LoadRecord
 from scheduler.model.load_progress import LoadProgress
+from scheduler.model.load_record import ListedTest, LoadRecord
 from scheduler.model.load_samples import Example, Samples
 from scheduler.model.load_test import LONGEST_NAME, LONGEST_NOTES, LoadTest
+from scheduler.model.masking import Masker
 from scheduler.senders.load.processes import SenderProcesses
 from scheduler.session.actions import Operator
 from scheduler.session.batch_settings import save_keys
-from scheduler.session.load_settings import ReadyTest, make_ready, to_be_stored
+from scheduler.session.load_masking import to_be_stored
+from scheduler.session.load_settings import ReadyTest, make_ready, pin_the_runs_keys
 from scheduler.session.session import Session
-from scheduler.session.stored_load_tests import history_of, set_up_of
+from scheduler.session.stored_load_tests import cut_short, history_of, set_up_of
 from scheduler.store.schema import storable
+from scheduler.system.awake import KeepAwake
 from scheduler.system.clock import monotonic
 
 _STORE_PLOTS_EVERY = 20.0
@@ -36,10 +39,11 @@ class LoadTests:
     def __init__(self, run: Session) -> None:
         self.current: Experiment | None = None
         self._run = run
+        self._awake = KeepAwake()  # The run's own follows its jobs.
         self._ready: ReadyTest | None = None  # of the current one
         self._set_ups: dict[int, LoadTest] = {}  # unlike the stored ones, with nothing masked
         self._history_stored_at = 0.0
-        self._is_stored = False
+        self._latest: LoadRecord | None = None  # that was stored of the current one
         self._task: asyncio.Task[LoadRecord] | None = None
         self._samples_before = 0
         self._last_plotted = (-1, History())
@@ -106,7 +110,7 @@ class LoadTests:
             raise InputError("a load test is already going on")
         _, _, targets, router = ready
         sender = SenderProcesses(targets.requests, targets.template, test.profile, router)
-        name, notes = self._checked(test.name, test.notes)
+        name, notes = _checked(test.name, test.notes, router.secrets.masker)
         heading = Heading(
             number=len(run.experiments) + 1,
             name=name,
@@ -121,10 +125,11 @@ class LoadTests:
             ended_early=None,
             longest_timeout=sender.longest_timeout,
         )
-        self._ready, self._is_stored, self._set_ups[heading.number] = ready, False, ready.test
+        self._ready, self._latest, self._set_ups[heading.number] = ready, None, ready.test
         self.current = Experiment(self, sender, targets, test.profile, heading)
         self._task = asyncio.ensure_future(self._see_through(self.current))
         self._task.add_done_callback(lambda task: task.cancelled() or task.exception())
+        pin_the_runs_keys(run, ready)
         if ready.keys:
             Operator(run.engine).set_keys(ready.keys)
             await save_keys(run, ready.keys)
@@ -132,7 +137,7 @@ class LoadTests:
         return Receipt(heading.title, notes=[*filter(None, [targets.notice]), *targets.notes])
 
     def rename(self, number: int, name: str, notes: str) -> None:
-        name, notes = self._checked(name, notes)
+        name, notes = _checked(name, notes, self._run.engine.secrets.masker)
         if current := self._current_if(number):
             current.heading = current.heading._replace(name=name, notes=notes)
             return
@@ -160,7 +165,7 @@ class LoadTests:
         return self._run.engine.wall(monotonic())
 
     def keep_awake(self, awake: bool) -> None:
-        self._run.awake.set(awake)
+        self._awake.set(awake)
 
     def store_samples(self, samples: Samples) -> None:
         self._run.recorder.writer.add_load_samples(len(self._run.experiments) + 1, samples)
@@ -168,13 +173,15 @@ class LoadTests:
     def store_record(self, record: LoadRecord) -> None:
         writer, ready = self._run.recorder.writer, self._ready
         assert ready is not None and self.current is not None
-        if not self._is_stored:
-            targets, test = ready.targets, to_be_stored(ready)
+        if self._latest is None:
+            targets = ready.targets
+            test = to_be_stored(ready.test, bool(targets.file), ready.router.secrets.masker)
             indexes = targets.endpoint_of.tolist()
             writer.set_load_test(record, test, targets.endpoints, indexes, targets.lines)
-            self._is_stored, self._history_stored_at = True, monotonic()
+            self._latest, self._history_stored_at = record, monotonic()
             return
         writer.set_load_record(record)
+        self._latest = record
         history = self.current.plots.history
         # All of it is written each time, so less often as it grows.
         wait = max(_STORE_PLOTS_EVERY, history.length / 10)
@@ -183,26 +190,28 @@ class LoadTests:
             self._history_stored_at = monotonic()
 
     def store_so_far(self) -> None:
-        if self.current is not None and self._is_stored:
+        if self.current is not None and self._latest is not None:
             self.store_record(self.current.record())
 
     def _current_if(self, number: int) -> Experiment | None:
         return self.current if self.current and self.current.heading.number == number else None
 
-    def _checked(self, name: str, notes: str) -> tuple[str, str]:
-        name, masker = " ".join(name.split()), self._run.engine.secrets.masker
-        if len(name) > LONGEST_NAME:
-            raise InputError(f"a load test's name can have at most {LONGEST_NAME} characters")
-        if len(notes) > LONGEST_NOTES:
-            raise InputError(f"a load test's notes can have at most {LONGEST_NOTES:,} characters")
-        return storable(masker.known(name)), storable(masker.known(notes.strip()))
-
     async def _see_through(self, experiment: Experiment) -> LoadRecord:
-        run = self._run
         try:
             return await experiment.run()
         finally:
-            if self._is_stored:
-                run.experiments.append(experiment.record())
+            if (record := self._latest) is not None:
+                if record.going_on:  # Its last record could not be made.
+                    self._run.recorder.writer.set_load_record(record := cut_short(record))
+                self._run.experiments.append(record)
             self._samples_before, self.current, self._ready = self.version + 1, None, None
-            run.engine.pump_soon()
+            self._run.engine.pump_soon()
+
+
+def _checked(name: str, notes: str, masker: Masker) -> tuple[str, str]:
+    name = " ".join(name.split())
+    if len(name) > LONGEST_NAME:
+        raise InputError(f"a load test's name can have at most {LONGEST_NAME} characters")
+    if len(notes) > LONGEST_NOTES:
+        raise InputError(f"a load test's notes can have at most {LONGEST_NOTES:,} characters")
+    return storable(masker.credentials(name)), storable(masker.credentials(notes.strip()))

@@ -18,7 +18,7 @@ def records_of(file: RunFile) -> list[LoadRecord]:
     records = {record.number: record for record in earlier_records(file)}
     for record, is_by_last_owner in saved_records(file):
         has_crashed = record.going_on and not (is_by_last_owner and is_owned(file.path))
-        records[record.number] = _cut_short(record) if has_crashed else record
+        records[record.number] = cut_short(record) if has_crashed else record
     return [records[number] for number in sorted(records)]
 
 
@@ -32,7 +32,7 @@ def history_of(file: RunFile, number: int) -> bytes:
     return file.meta(meta.experiment_history(number))
 
 
-def _cut_short(record: LoadRecord) -> LoadRecord:
+def cut_short(record: LoadRecord) -> LoadRecord:
     verdict = record.verdict
     said = "These figures are from its last record."
     look = "doubtful" if verdict.look == "good" else verdict.look

@@ -104,3 +104,9 @@ async def test_a_browser_draws_it_fetches_nothing_and_keeps_text_as_text(tmp_pat
         [request] = browser.told("Network.requestWillBeSent")
         assert request["request"]["url"].endswith("report.html")
         assert not browser.told("Log.entryAdded", "Runtime.exceptionThrown")
+
+
+def test_a_models_name_is_not_taken_for_a_folder():
+    title = "Qwen/Qwen2.5: 4 slots for 30 s"
+    record = MadeUp(name="", title=title, set_up=[("Model", "Qwen/Qwen2.5")]).record()
+    assert f"<h2>{title}</h2>" in load_report([record])

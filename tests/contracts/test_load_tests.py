@@ -11,6 +11,7 @@ from scheduler.model.inputs import ReadOptions, Recipe
 from scheduler.model.load_profile import profile_from
 from scheduler.model.load_samples import Cause
 from scheduler.model.load_test import LoadTest
+from scheduler.system.awake import KeepAwake
 from tests.contracts.runs import KEY, RUN
 from tests.support.server import Reply
 
@@ -97,3 +98,28 @@ async def test_a_mix_has_figures_for_each_endpoint(run, serve):
     record = await run_through(run, LoadTest("urls.txt", BRIEF))
     failed = {part.title: part.figures.failed for part in record.detail.endpoints}
     assert failed == {"GET /items/{id}": 0, "GET /orders": server.paths.count("/orders")}
+
+
+async def test_a_key_with_no_address_stays_with_the_first_server_that_is_loaded(run, serve):
+    home, other = serve(), serve()
+    await run.apply(commands.ChangeSettings({"headers": {"Authorization": f"Bearer {KEY}"}}))
+    await run_through(run, LoadTest(home.url, BRIEF))
+    with pytest.raises(InputError, match="a credential would go to both"):
+        await run.apply(commands.StartLoadTest(LoadTest(other.url, BRIEF)))
+    moved = LoadTest("", BRIEF, ReadOptions(recipe=Recipe(url="/")), {"base_url": other.url})
+    await run_through(run, moved)
+    assert (keys_seen(home), keys_seen(other)) == ({f"Bearer {KEY}"}, {None})
+
+
+async def test_the_machine_is_kept_awake_for_a_test_whatever_the_jobs_do(run, serve, monkeypatch):
+    wanted = {}
+    monkeypatch.setattr(KeepAwake, "set", lambda asker, wish: wanted.update({asker: wish}))
+    server = serve()
+    await run.apply(commands.StartLoadTest(LoadTest(server.url, profile_from({"rate": 20}))))
+    await run.until(lambda now: now.load_test.sent)
+    run.owner.session._stay_awake_if_busy()
+    assert any(wanted.values())
+    await run.add([{"url": server.url}])
+    assert (await run.apply(commands.Pause())).notes == ["The load test goes on."]
+    await run.owner.close()
+    assert not any(wanted.values())

@@ -87,6 +87,19 @@ def test_a_ramp_from_nothing_is_compared_with_a_sweep_of_rates(server, capsys):
     assert found["other"]["load_tests"][0].items() >= result.items()
 
 
+def test_a_report_that_cannot_be_written_does_not_pass_for_bad_usage(serve):
+    Path("reports").mkdir()
+
+    def take_the_folder(_):
+        Path("reports").rmdir()
+        return Reply()
+
+    options = ("--rate", 1, "--duration", "0.1s", "--out", "reports/r.html")
+    assert (
+        "The test is in" in sluiceway("load", serve(take_the_folder).url, *options, status=3).said
+    )
+
+
 def test_a_closed_pipe_leaves_the_exit_status_and_the_report(serve):
     server = serve(lambda _: Reply(500))
     reader, writer = os.pipe()

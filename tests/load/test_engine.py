@@ -177,3 +177,22 @@ def test_the_record_is_stored_as_the_test_goes_so_that_a_crash_keeps_it():
     *early, last = Simulated(rate=10, duration=12).host.records
     assert [each.result.sent // 10 for each in early] in ([0, 4, 9], [0, 5, 10], [0, 4, 10])
     assert all(each.going_on for each in early) and not last.going_on
+
+
+def test_a_fault_of_our_own_ends_the_test_and_keeps_what_was_measured():
+    def break_it(run):
+        run.sender.grant_times = None
+
+    run = Simulated({1: break_it}, rate=10, duration=60)
+    assert run.host.records[-1] == run.record and run.record.result.sent >= 9
+    assert "Sluiceway itself failed" in str(run.record.verdict) and run.record.result.exit_status()
+
+
+def test_a_dial_that_is_turned_after_the_end_leaves_the_title():
+    late, early = (Simulated({t: dial(5)}, lambda _: 3, rate=10, duration=1) for t in (2, 0.5))
+    assert (late.record.title, early.record.title) == ("A test", "A test: by the dial")
+
+
+def test_a_stage_too_short_to_lay_out_is_refused():
+    with pytest.raises(ValueError, match="at least a microsecond"):
+        profile_from({"rate": 5, "peak": 9, "shape": "spike", "duration": 5e-324})

@@ -7,15 +7,18 @@ from msgspec.structs import replace
 
 from scheduler.model.load_record import LoadRecord, Outcome, Verdict
 
-# A test of a file may be titled by the file's whole path. A URL's scheme keeps it from matching.
+# Earlier releases titled a test by its file's whole path. A URL's scheme keeps it from matching.
 _FOLDER_OF_A_TITLE = re.compile(r"^(?:[A-Za-z]:)?[^:]*[/\\](?=[^:]*\.\w+:)")
 
 
 def without_folders(record: LoadRecord) -> LoadRecord:
     verdict, detail = record.verdict, record.detail
+    title = record.result.title
+    if "Model" not in dict(record.set_up):  # as in Qwen/Qwen2.5
+        title = _FOLDER_OF_A_TITLE.sub("", title)
     return replace(
         record,
-        result=replace(record.result, title=_FOLDER_OF_A_TITLE.sub("", record.result.title)),
+        result=replace(record.result, title=title),
         verdict=Verdict(verdict.look, _said(verdict.headline), [*map(_said, verdict.sentences)]),
         detail=replace(detail, outcomes=[*map(_outcome, detail.outcomes)]),
     )
