@@ -25,6 +25,7 @@ class Cause(IntEnum):
     TOO_LARGE = 9
     UNSENT = 10  # it could not be made
     DROPPED = 11  # it fell due and got no slot, so it does not count as sent
+    STALE = 12  # the server closed a kept-alive connection just as it was used again
 
 
 Samples = NDArray[np.void]

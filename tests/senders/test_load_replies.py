@@ -10,6 +10,8 @@ import numpy as np
 import pytest
 
 from scheduler.model.load_samples import Cause
+from scheduler.senders.http.options import IDLE_TIMEOUT
+from scheduler.senders.load.keeping import CROSSING, Keeping
 from sluiceway import Dispatcher, JobFailed
 from tests.senders import odd_replies as odd
 from tests.senders.odd_replies import CHUNKED, TEXT, chunks, reply, unsized
@@ -140,6 +142,37 @@ async def test_a_connection_is_used_again_only_if_it_is_fit(sent, method, closes
             for _ in range(4):
                 await sender.send(1)
     assert (sender.causes, len({seen.connection for seen in log})) == ({"ok": 4}, connections)
+
+
+@pytest.mark.parametrize("transport", [None, "pyreqwest", "httpx"])
+async def test_a_request_on_a_connection_that_is_closed_under_it_is_not_sent_again(
+    transport,
+):
+    seen = []
+
+    async def handle(reader, writer):
+        seen.append(await read_head(reader))
+        writer.write(odd.OK.replace(b"Connection: close\r\n", b""))
+        seen.append(await read_head(reader))
+
+    async with listening(handle) as port:
+        url = f"http://127.0.0.1:{port}/"
+        async with sending(job_file([url]), {"transport": transport}) as sender:
+            for _ in range(2):
+                await sender.send(1)
+    # A stalled machine makes the close seem too late to have crossed the request.
+    lost = "stale" if sender.samples["took"][1] <= CROSSING else "reset"
+    assert (sender.causes, len(seen)) == ({"ok": 1, lost: 1}, 2)
+
+
+def test_connections_are_kept_for_less_time_than_a_server_has_shown_that_it_does():
+    idle, closing, proven = Keeping(), Keeping(), Keeping()
+    proven.is_proven = True
+    for _ in range(2):
+        idle.note_close(2.0)
+        closing.note_close(0.001)
+        proven.note_close(0.001)  # as after its thousandth request
+    assert [each.idle_timeout for each in (idle, closing, proven)] == [1, 0, IDLE_TIMEOUT]
 
 
 async def test_a_body_of_any_size_passes_unless_its_lane_has_a_cap(serve):

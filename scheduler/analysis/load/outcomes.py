@@ -10,6 +10,7 @@ from scheduler.model.load_samples import Cause, Example
 
 CUT_OFF = "Cut off as the test ended"
 NOT_SENT = "Dropped while waiting to be sent"
+STALE = "Kept-alive connection closed"
 _NAMED = 3
 _WITH_A_REPLY = {
     Cause.NOT_SUCCESS: "missed the success rule",
@@ -24,6 +25,7 @@ _WITHOUT_A_REPLY = {
     Cause.TOO_LARGE: "Reply too large",
     Cause.UNSENT: "Could not be made",
     Cause.DROPPED: NOT_SENT,
+    Cause.STALE: STALE,
 }
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import Callable, Coroutine
+from math import inf
 from typing import Any
 
 import httpx
@@ -13,10 +14,17 @@ from scheduler.senders.http.connections import Connections
 from scheduler.senders.http.faults import broken, proxy_of, refused_by_proxy, unanswered
 from scheduler.senders.http.options import ConnectionOptions, Malformed, ProxyRefused, Unreadable
 from scheduler.senders.http.pyreqwest_transport import PyreqwestTransport
-from scheduler.senders.http.routes import Route, beyond_pyreqwest
+from scheduler.senders.http.routes import (
+    KeepAlive,
+    Route,
+    beyond_pyreqwest,
+    keep_alive_of,
+    will_close,
+)
 from scheduler.senders.http.uploads import FileFault, fault_of
 from scheduler.senders.load.flights import Flight, Land, Result
 from scheduler.senders.load.judging import Judge, is_simple
+from scheduler.senders.load.keeping import AT_ONCE, CROSSING, stale
 from scheduler.senders.load.mix import Mix, Way
 from scheduler.senders.load.plain import Pool, suits_plain
 from scheduler.senders.load.tokens import HeldTokens
@@ -40,6 +48,7 @@ class Exchanges:
         self._connections = Connections()
         self._pools: dict[Way, Pool | None] = {}
         self._transports: dict[ConnectionOptions, PyreqwestTransport] = {}
+        self._answered_at: dict[Way, float] = {}  # the latest reply that left a connection open
         self._tasks: set[asyncio.Task[None]] = set()
 
     def get_ready(self, way: Way) -> None:
@@ -117,21 +126,29 @@ class Exchanges:
             route = route._replace(uses_httpx=True)
         route = self._connections.routes.adjusted(route)
         exchange = self._by_client if route.uses_httpx or spec.is_upload else self._by_pyreqwest
+        idle = flight.sent - self._answered_at.get(flight.request.way, -inf)
         try:
             result, ended = await exchange(flight, route)
         except (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError) as error:
-            self.fail(flight, self._outcome_of(error, route))
+            outcome = self._outcome_of(error, route)
+            is_lost = outcome.kind == "reset" and not isinstance(error, Malformed | Unreadable)
+            is_stale = is_lost and self._note_loss(flight, route, idle)
+            self.fail(flight, stale() if is_stale else outcome)
         else:
             self.land(flight, result, ended)
 
     async def _by_pyreqwest(self, flight: Flight, route: Route) -> tuple[Result, float]:
         request, options = flight.request, route.connection_options
-        if request.repeated is None or request.repeated[0] is not flight.token:
+        if request.repeated is None or request.repeated[0] != (flight.token, options):
             built = request.built(flight.token)
-            request.repeated = (flight.token, built, self._transport_for(options).repeater(built))
+            repeater = self._transport_for(options).repeater(built)
+            request.repeated = ((flight.token, options), built, repeater)
         _, built, begin = request.repeated
         begun = await begin()
         headers, most = dict(begun.headers), min(request.way.config.max_reply_bytes, _READ_AT_ONCE)
+        self._note_reply(request.way, headers)
+        if stated := headers.get("keep-alive"):
+            self._connections.routes.note_keep_alive(route, keep_alive_of(stated), is_first=False)
         if begun.body.left > most or not is_simple(headers):
             response = begun.response()
             response.request = built
@@ -149,7 +166,8 @@ class Exchanges:
         try:
             built = flight.request.built(flight.token)
             response = await lease.client.start(built, _NO_AUTH)
-            lease.note_reply(response.http_version, dict(response.headers.items()))
+            lease.note_reply(response.http_version, headers := dict(response.headers.items()))
+            self._note_reply(flight.request.way, headers)
             result, ended, lease.answered = await self.judge.read(flight, response)
         except httpx.HTTPError as error:
             lease.keeps = lease.keeps and not isinstance(error, httpx.ConnectError)
@@ -157,6 +175,19 @@ class Exchanges:
         finally:
             self._connections.give_back(lease)
         return result, ended
+
+    def _note_reply(self, way: Way, headers: dict[str, str]) -> None:
+        if not will_close("", headers):
+            self._answered_at[way] = monotonic()
+
+    def _note_loss(self, flight: Flight, route: Route, idle: float) -> bool:
+        """Whether it was stale. The transports do not say which connection they took."""
+        options = route.connection_options
+        is_reused = options.reuse and idle < options.idle_timeout
+        is_stale = is_reused and not flight.status and monotonic() - flight.sent <= CROSSING
+        if is_stale and idle >= AT_ONCE:
+            self._connections.routes.note_keep_alive(route, KeepAlive(idle, inf), is_first=False)
+        return is_stale
 
     def _outcome_of(self, error: Exception, route: Route) -> Outcome:
         if isinstance(error, Unreadable):

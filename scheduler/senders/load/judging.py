@@ -29,6 +29,7 @@ _CAUSE_OF_A_FAULT = {
     "request": Cause.UNSENT,
     "too_large": Cause.TOO_LARGE,
     "cut_short": Cause.CUT_SHORT,
+    "stale": Cause.STALE,
 }
 
 

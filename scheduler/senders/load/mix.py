@@ -48,9 +48,9 @@ class Request:
     spec: JobSpec
     way: Way
     headers: dict[str, str]
-    # As it was last made ready, with that token: for a plain connection, and for pyreqwest.
+    # As it was last made ready, and with what: for a plain connection, and for pyreqwest.
     written: tuple[Token | None, bytes] | None = None
-    repeated: tuple[Token | None, httpx.Request, Callable[[], Awaitable[Begun]]] | None = None
+    repeated: tuple[object, httpx.Request, Callable[[], Awaitable[Begun]]] | None = None
 
     def signed(self, token: Token | None) -> dict[str, str]:
         return self.headers | {"authorization": f"Bearer {token.text}"} if token else self.headers

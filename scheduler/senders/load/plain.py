@@ -16,11 +16,12 @@ import httpx
 
 from scheduler.model.work import Outcome, failure
 from scheduler.senders.http.faults import broken, unanswered
-from scheduler.senders.http.options import CONNECT_TIMEOUT, IDLE_TIMEOUT, Malformed
+from scheduler.senders.http.options import CONNECT_TIMEOUT, Malformed
 from scheduler.senders.http.reply_heads import HeadReader
 from scheduler.senders.http.routes import Route
 from scheduler.senders.load.flights import Flight, Result
 from scheduler.senders.load.judging import Judge
+from scheduler.senders.load.keeping import CROSSING, Keeping, stale
 from scheduler.senders.load.mix import Way
 from scheduler.senders.load.plain_messages import Body, ReplyHead, gist_of, written
 from scheduler.system.clock import monotonic
@@ -63,7 +64,7 @@ class Pool:
         self.owner, self.reuses = owner, route.connection_options.reuse
         self.idle: dict[Connection, float] = {}  # each with the time until which it may be used
         self.heads: dict[tuple[bytes, ...], ReplyHead] = {}  # recent ones, by their gist
-        self.keeps_connections = False  # a second reply has come on one
+        self.keeping = Keeping()
         self._origin = route.origin
         self._address, self._address_until = route.origin.host, 0.0
 
@@ -74,7 +75,7 @@ class Pool:
             connection, until = self.idle.popitem()
             if flight.sent >= until or not connection.is_open:
                 connection.cancel()
-            elif self.keeps_connections:
+            elif self.keeping.is_proven:
                 return connection.send(flight, data)
             else:
                 return self.owner.carry(flight, self._after_a_rest, connection, data)
@@ -132,7 +133,7 @@ class Connection(asyncio.Protocol):
     _transport: asyncio.Transport
 
     def __init__(self, pool: Pool) -> None:
-        self.answered_at = 0.0
+        self.answered_at, self._is_given_up = 0.0, False
         self._pool = pool
         self._flight: Flight | None = None  # whose reply has not begun
         self._reader: HeadReader | None = None  # of a head that has come in part
@@ -142,12 +143,17 @@ class Connection(asyncio.Protocol):
     def is_open(self) -> bool:
         return not self._transport.is_closing()
 
+    @property
+    def _is_reused(self) -> bool:
+        """And nothing of a further reply has come."""
+        return bool(self.answered_at) and self._reader is None
+
     def send(self, flight: Flight, data: bytes) -> None:
         self._flight, flight.carrier = flight, self
         self._transport.write(data)
 
     def cancel(self) -> None:
-        self._flight = None
+        self._flight, self._is_given_up = None, True
         self._pool.idle.pop(self, None)
         self._transport.abort()
 
@@ -158,11 +164,16 @@ class Connection(asyncio.Protocol):
         self.connection_lost(None)
 
     def connection_lost(self, error: Exception | None) -> None:
-        flight, body, self._body = self._flight, self._body, None
+        flight, pool, body, self._body = self._flight, self._pool, self._body, None
+        if self._is_reused and not (flight or body or self._is_given_up):
+            pool.keeping.note_close(monotonic() - self.answered_at)
         self.cancel()
         failed = httpx.ReadError(_in_words(error) if error else _CLOSED)
-        if flight:
-            self._pool.owner.fail(flight, broken(failed))
+        if flight and self._is_reused and monotonic() - flight.sent <= CROSSING:
+            pool.keeping.note_close(flight.sent - self.answered_at)
+            pool.owner.fail(flight, stale())
+        elif flight:
+            pool.owner.fail(flight, broken(failed))
         elif body:
             body.end(None if body.ends_with_connection and not error else failed)
 
@@ -194,7 +205,7 @@ class Connection(asyncio.Protocol):
         pool, spec = self._pool, flight.request.spec
         self._flight, flight.status = None, head.status
         if self.answered_at:
-            pool.keeps_connections = True
+            pool.keeping.is_proven = True
         may_be_whole = head.is_simple and len(data) <= flight.request.way.config.max_reply_bytes
         if not (may_be_whole and len(data) == head.length and spec.method != "HEAD"):
             body = Body(head, spec.http_method, self._transport)
@@ -224,9 +235,10 @@ class Connection(asyncio.Protocol):
     def _release(self, head: ReplyHead, now: float) -> None:
         # What is unwritten is the rest of a request that was answered early.
         is_fit = self.is_open and not self._transport.get_write_buffer_size()
-        if is_fit and head.idle_timeout and self._pool.reuses:
+        seconds = min(head.idle_timeout, self._pool.keeping.idle_timeout)
+        if is_fit and seconds and self._pool.reuses:
             self.answered_at = now
-            self._pool.idle[self] = now + min(head.idle_timeout, IDLE_TIMEOUT)
+            self._pool.idle[self] = now + seconds
         else:
             self.cancel()
 
