@@ -21,6 +21,7 @@ class Verdict(msgspec.Struct, frozen=True):
     look: Look
     headline: str  # as in "It keeps up to 40 a second, at p95 180 ms."
     sentences: list[str] = []
+    load: float | None = None  # the point of the curve that it names
 
     def __str__(self) -> str:
         return " ".join([self.headline, *self.sentences])
@@ -47,6 +48,30 @@ class Point(msgspec.Struct, frozen=True, kw_only=True):
     first_token_p95: float | None = None
     output_tokens_per_second: float | None = None
     is_sure: bool = True  # otherwise it was too short to tell, or the credentials were refused
+    p99: float | None = None
+    first_token_p50: float | None = None
+    between_tokens_p50: float | None = None
+    within_thresholds: float | None = None
+
+    @classmethod
+    def of(
+        cls, step: LoadStep, load: float, is_sure: bool = True, within: float | None = None
+    ) -> "Point":
+        return cls(
+            load=load,
+            throughput=step.throughput,
+            p50=step.latency.p50,
+            p95=step.latency.p95,
+            p99=step.latency.p99,
+            error_share=step.error_share,
+            requests=step.sent + step.dropped,
+            first_token_p50=step.first_token.p50,
+            first_token_p95=step.first_token.p95,
+            between_tokens_p50=step.between_tokens.p50,
+            output_tokens_per_second=step.output_tokens_per_second,
+            is_sure=is_sure and step.valid,
+            within_thresholds=within,
+        )
 
 
 class Timeline(msgspec.Struct, frozen=True, kw_only=True):
@@ -120,6 +145,13 @@ class LoadRecord(msgspec.Struct, frozen=True, kw_only=True):
     def title(self) -> str:
         return self.name or self.result.title
 
+    @property
+    def named_point(self) -> Point:
+        """The figures to show beside the verdict. Those of the whole test have a load of 0."""
+        named = (point for point in self.detail.curve if point.load == self.verdict.load)
+        own = Point.of(self.result, self.result.setting or 0, within=self.detail.within_thresholds)
+        return next(named, own)
+
 
 class ListedTest(msgspec.Struct, frozen=True, kw_only=True):
     """A line in the list of a run's load tests."""
@@ -135,14 +167,14 @@ class ListedTest(msgspec.Struct, frozen=True, kw_only=True):
 
     @classmethod
     def of(cls, record: LoadRecord) -> "ListedTest":
-        result = record.result
+        result, point = record.result, record.named_point
         return cls(
             number=record.number,
             title=record.title,
             began=record.began,
             going_on=record.going_on,
             verdict=record.verdict,
-            throughput=result.throughput,
-            p95=result.latency.p95,
+            throughput=point.throughput,
+            p95=point.p95,
             failed=sum(step.failed for step in result.steps or [result]),
         )

@@ -1,9 +1,11 @@
 """The tables of a load test. The window, the terminal and the report all show these words."""
 
 from collections.abc import Callable, Sequence
+from math import inf
+from operator import le
 from typing import NamedTuple
 
-from scheduler.model.load_record import LoadRecord, Part, Verdict
+from scheduler.model.load_record import LoadRecord, Part, Point, Verdict
 from scheduler.model.load_result import LoadResult
 from scheduler.model.load_wording import (
     NOT_MEASURED,
@@ -30,6 +32,10 @@ _THROUGHPUT = "Succeeded/s"
 _FIRST_TOKEN = "First token p95"
 _TOKENS = "Output tokens/s"
 _WITHIN = "Within thresholds"
+_WHOLE = ", whole test"
+_SAME_LOAD = 0.03  # by which the bands of two ramps may differ
+
+InWords = Callable[[float | None], str]
 
 
 class Table(NamedTuple):
@@ -41,28 +47,25 @@ class Table(NamedTuple):
 
 
 def headline_figures(record: LoadRecord) -> list[tuple[str, str]]:
-    """The counts are of the whole test. A sweep's other figures are of the step that it names."""
-    result = record.result
-    at = _at_step(result) or ", whole test" * (len(record.detail.curve) > 1)
-    steps = result.steps or [result]
+    """The counts are of the whole test, and the rest of the load that its verdict names."""
+    result, point = record.result, record.named_point
+    steps, scope = result.steps or [result], _scope(record, point.load)
     sent, dropped = sum(step.sent for step in steps), sum(step.dropped for step in steps)
     failed = sum(step.failed for step in steps)
     figures = [
-        (f"Throughput{at}", f"{amount(result.throughput)}/s"),
-        ("p50", time_in_words(result.latency.p50)),
-        ("p95", time_in_words(result.latency.p95)),
-        ("p99", time_in_words(result.latency.p99)),
-        ("Sent", f"{sent:,}"),
+        (f"Throughput{scope}", f"{amount(point.throughput)}/s"),
+        ("p50", time_in_words(point.p50)),
+        ("p95", time_in_words(point.p95)),
+        ("p99", time_in_words(point.p99)),
+        (_FIRST_TOKEN, time_in_words(point.first_token_p95)),
+        ("Between tokens p50", time_in_words(point.between_tokens_p50)),
+        (_TOKENS, amount(point.output_tokens_per_second)),
+        (_WITHIN, share_in_words(point.within_thresholds)),
+        (f"Sent{_WHOLE * bool(point.load)}", f"{sent:,}"),
         ("Failed", f"{failed:,} ({share_in_words(failed / sent)})" if failed else "0"),
-    ]
-    optional = [
         ("Dropped", f"{dropped:,}" if dropped else NOT_MEASURED),
-        (_FIRST_TOKEN, time_in_words(result.first_token.p95)),
-        ("Between tokens p50", time_in_words(result.between_tokens.p50)),
-        (_TOKENS, amount(result.output_tokens_per_second)),
-        (_WITHIN, share_in_words(record.detail.within_thresholds)),
     ]
-    return figures + [(label, text) for label, text in optional if text != NOT_MEASURED]
+    return figures[:4] + [(label, text) for label, text in figures[4:] if text != NOT_MEASURED]
 
 
 def times_table(record: LoadRecord) -> Table | None:
@@ -81,7 +84,8 @@ def times_table(record: LoadRecord) -> Table | None:
         for name, each in summaries.items()
         if each.max is not None
     ]
-    return _table(f"Times{_at_step(result)}", ["", "Mean", "p50", "p95", "p99", "Max"], rows)
+    title = f"Times{_scope(record, result.setting)}"
+    return _table(title, ["", "Mean", "p50", "p95", "p99", "Max"], rows)
 
 
 def stages_table(record: LoadRecord) -> Table | None:
@@ -141,7 +145,7 @@ def checks_table(record: LoadRecord) -> Table | None:
         [check.title, check.measured, "met" if check.is_met else "broken"]
         for check in record.detail.checks
     ]
-    title = f"Thresholds{_at_step(record.result)}"
+    title = f"Thresholds{_scope(record, record.result.setting)}"
     return _table(title, ["Threshold", "Measured", "Result"], rows, always=3)
 
 
@@ -150,9 +154,6 @@ def differences_table(records: Sequence[LoadRecord]) -> Table:
     results = [record.result for record in records]
     rows = [["Verdict", *(_gist(record.verdict) for record in records)]]
     rows += _set_ups_that_differ(records)
-    rows.append(
-        ["Throughput and times are of", *(_step_in_words(each) or NOT_MEASURED for each in results)]
-    )
     for label, loads in (
         ("Knee", [each.knee for each in results]),
         ("Capacity", [each.capacity for each in results]),
@@ -165,14 +166,45 @@ def differences_table(records: Sequence[LoadRecord]) -> Table:
             for n, (load, each) in enumerate(zip(loads, results, strict=True))
         ]
         rows.append([label, *cells])
-    for label, figure, in_words in _COMPARED:
-        first, *others = values = [figure(record) for record in records] or [None]
-        change = _points_apart if in_words is share_in_words else _change
-        changes = ["", *(change(first, value) for value in others)]
-        rows.append([label, *(in_words(v) + c for v, c in zip(values, changes, strict=True))])
-    rows.append(["Sent", *(f"{sum(s.sent for s in each.steps or [each]):,}" for each in results)])
+    points = _like_with_like(records) or [record.named_point for record in records]
+    scopes = [_scope(record, point.load) for record, point in zip(records, points, strict=True)]
+    rows.append(
+        ["Throughput and times", *(s.strip(", ") or "whole test" * any(scopes) for s in scopes)]
+    )
+    for label, name, in_words in _COMPARED:
+        rows.append(_compared(label, [getattr(point, name) for point in points], in_words))
+    whole = _WHOLE * any(point.load for point in points)
+    rows.append(_compared(f"Errors{whole}", list(map(_errors, results)), share_in_words))
+    sent = (sum(step.sent for step in each.steps or [each]) for each in results)
+    rows.append([f"Sent{whole}", *(f"{count:,}" for count in sent)])
     headings = ["", *(f"{record.number}. {record.title}" for record in records)]
     return Table("Differences", headings, [row for row in rows if _says_something(row[1:])])
+
+
+def _like_with_like(records: Sequence[LoadRecord]) -> list[Point]:
+    """Their points at the highest load that all had: of rates, one that all kept up with."""
+    if not any(len(record.detail.curve) > 1 for record in records):
+        return []
+    first, shared = records[0], []
+    for load in (point.load for point in first.detail.curve):
+        near = [_point_near(load, r) for r in records if _are_alike(first.result, r.result)]
+        if len(points := [point for point in near if point]) == len(records):
+            shared.append(points)
+    # Past its limit, a server's latency says only for how long it has been behind.
+    limits = [record.verdict.load or inf for record in records if first.result.profile.is_open]
+    kept = [points for points in shared if all(map(le, (p.load for p in points), limits))]
+    return (kept or shared or [[]])[-1]
+
+
+def _point_near(load: float, record: LoadRecord) -> Point | None:
+    near = (p for p in record.detail.curve if abs(p.load - load) <= _SAME_LOAD * load)
+    return min(near, key=lambda point: abs(point.load - load), default=None)
+
+
+def _compared(label: str, values: Sequence[float | None], in_words: InWords) -> list[str]:
+    change = _points_apart if in_words is share_in_words else _change
+    cells = (in_words(v) + change(values[0], v) * bool(n) for n, v in enumerate(values))
+    return [label, *cells]
 
 
 def _gist(verdict: Verdict) -> str:
@@ -187,17 +219,16 @@ def _errors(result: LoadResult) -> float | None:
     return sum(step.failed + step.dropped for step in steps) / offered if offered else None
 
 
-_COMPARED: list[tuple[str, Callable[[LoadRecord], float | None], Callable[[float | None], str]]] = [
-    (_THROUGHPUT, lambda record: record.result.throughput, amount),
-    ("p50", lambda record: record.result.latency.p50, time_in_words),
-    ("p95", lambda record: record.result.latency.p95, time_in_words),
-    ("p99", lambda record: record.result.latency.p99, time_in_words),
-    ("Errors", lambda record: _errors(record.result), share_in_words),
-    ("First token p50", lambda record: record.result.first_token.p50, time_in_words),
-    (_FIRST_TOKEN, lambda record: record.result.first_token.p95, time_in_words),
-    ("Between tokens p50", lambda record: record.result.between_tokens.p50, time_in_words),
-    (_TOKENS, lambda record: record.result.output_tokens_per_second, amount),
-    (_WITHIN, lambda record: record.detail.within_thresholds, share_in_words),
+_COMPARED: list[tuple[str, str, InWords]] = [
+    (_THROUGHPUT, "throughput", amount),
+    ("p50", "p50", time_in_words),
+    ("p95", "p95", time_in_words),
+    ("p99", "p99", time_in_words),
+    ("First token p50", "first_token_p50", time_in_words),
+    (_FIRST_TOKEN, "first_token_p95", time_in_words),
+    ("Between tokens p50", "between_tokens_p50", time_in_words),
+    (_TOKENS, "output_tokens_per_second", amount),
+    (_WITHIN, "within_thresholds", share_in_words),
 ]
 
 
@@ -263,9 +294,8 @@ def _says_something(cells: Sequence[str]) -> bool:
     return any(cell not in ("", NOT_MEASURED) for cell in cells)
 
 
-def _step_in_words(result: LoadResult) -> str:
-    return "" if result.setting is None else load_in_words(result.setting, result.profile.is_open)
-
-
-def _at_step(result: LoadResult) -> str:
-    return f" at {step}" if (step := _step_in_words(result)) else ""
+def _scope(record: LoadRecord, load: float | None) -> str:
+    """What figures are of, to follow their label. A test of one load needs no such word."""
+    if load:
+        return f" at {load_in_words(load, record.result.profile.is_open)}"
+    return _WHOLE * (len(record.detail.curve) > 1)

@@ -46,6 +46,12 @@ class Reading(NamedTuple):
     knee: float | None = None
 
     @property
+    def named(self) -> Finding | None:
+        """The one whose figures a verdict gives."""
+        named = self.within or self.kept
+        return None if named is None or named.has_backlog else named
+
+    @property
     def capacity(self) -> float | None:
         return self.within.point.load if self.within else None
 
@@ -108,9 +114,8 @@ def points_of(findings: Sequence[Finding], reading: Reading) -> list[Point]:
             points.append(each.point)
         elif each is reading.kept:
             served = min(each.point.throughput, each.point.load)
-            points.append(
-                replace(each.point, throughput=served, p50=None, p95=None, first_token_p95=None)
-            )
+            times = dict.fromkeys(("p50", "p95", "p99", "first_token_p50", "first_token_p95"))
+            points.append(replace(each.point, throughput=served, **times))
     return [point for point in points if point.requests]
 
 

@@ -7,10 +7,10 @@ from msgspec.structs import replace
 from scheduler.analysis.load.checks import Thresholds
 from scheduler.analysis.load.curve import Finding, read_curve
 from scheduler.analysis.load.outcomes import Ending, outcomes_of
-from scheduler.analysis.load.parts import REFUSED, point_of
+from scheduler.analysis.load.parts import REFUSED
 from scheduler.analysis.load.verdict import Circumstances, verdict_on
 from scheduler.model.load_profile import Profile
-from scheduler.model.load_record import Check, Detail, LoadRecord, Part
+from scheduler.model.load_record import Check, Detail, LoadRecord, Part, Point
 from scheduler.model.load_result import LoadResult, LoadStep
 from scheduler.model.load_samples import Cause
 from scheduler.model.load_wording import load_in_words
@@ -62,5 +62,5 @@ def _finding(profile: Profile, step: LoadStep, load: float) -> Finding:
     """Their `seconds` went on until a backlog had drained."""
     shortfall = 1 - profile.duration / max(step.seconds, profile.duration)
     is_behind = profile.is_open and shortfall > _BEHIND
-    point, (_, breaches) = point_of(step, load, True), _judged(profile, step)
+    point, (_, breaches) = Point.of(step, load), _judged(profile, step)
     return Finding(point, step.error_share, step.valid, breaches, shortfall * is_behind, is_behind)

@@ -14,6 +14,7 @@ _CELLS = 16_384
 _FIRST_WIDTH = 0.002  # seconds
 _REPORTS_LAG = 0.06
 _HAIR = 1e-6
+_MISSED, _SILENT_TURNS = 20, 10  # replies, and usual latencies
 _POOLED = 10  # latencies, for one mean
 
 # The first two are counted when a request ends, and the others when it fell due.
@@ -150,12 +151,22 @@ class Flow:
         """Requests in flight have no sample yet, so the latest of the schedule stand for them."""
         cells = self._cells[:, : int(self._latest / self._width) + 2].copy()
         if not going_on:
-            return Totals(cells[:SCHEDULED], self._width, self._cut_off_at, inf)
+            return Totals(cells, self._width, self._cut_off_at, inf)
         latest = np.minimum(cells[SCHEDULED, ::-1].cumsum(), self._outstanding)
         cells[DUE] += np.diff(latest, prepend=0)[::-1]
         known_to = min(self._now - _REPORTS_LAG, self._cut_off_at)
         whole_to = (latest >= self._outstanding).sum() * self._width
-        return Totals(cells[:SCHEDULED], self._width, known_to, whole_to)
+        return Totals(cells, self._width, known_to, whole_to)
+
+    def longest_silence(self) -> float:
+        """The seconds between two replies, if very many would have come in them at their pace."""
+        replies = self._cells[SERVED]
+        if len(cells := np.flatnonzero(replies)) < 2:
+            return 0.0
+        gap = int(np.diff(cells).max()) - 1
+        missed = replies.sum() * gap / (cells[-1] - cells[0])
+        is_long = missed >= _MISSED and gap * self._width >= _SILENT_TURNS * self.usual
+        return gap * self._width if is_long else 0.0
 
     def _reach(self, time: float) -> None:
         self._latest = max(self._latest, time)

@@ -100,6 +100,9 @@ class LoadSentences:
             yield "good", f"more slots do not pay: {more}"
         elif len(beyond) > 2 and median(rates[-3:]) >= 0.8 * median(rates[:3]) > 0:
             yield "good", f"offered more, it serves about {rate_in_words(median(rates))}"
+        elif not rates[-1] and last.point.p95:  # It did answer, but only afterwards.
+            waited = time_in_words(last.point.p95)
+            yield "good", f"offered {self._load(last)}, it stalls, and p95 reaches {waited}"
         else:
             yield "good", f"offered {self._load(last)}, it serves {served}"
             if min(beyond[0].point.load / 1.2, rates[0]) > 1.25 * kept.point.load:

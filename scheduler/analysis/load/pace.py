@@ -13,7 +13,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scheduler.analysis.load.books import DROPPED, FAILED, STOPPED, SUCCEEDED, Books
-from scheduler.analysis.load.flow import DUE, ENDED, LATENCY, SERVED, SQUARES, Flow, Totals
+from scheduler.analysis.load.flow import (
+    DUE,
+    ENDED,
+    LATENCY,
+    SCHEDULED,
+    SERVED,
+    SQUARES,
+    Flow,
+    Totals,
+)
 from scheduler.analysis.load.histograms import Rows
 from scheduler.model.arrays import Floats
 from scheduler.model.load_profile import Profile
@@ -23,6 +32,7 @@ Stretches = tuple[Floats, Floats, Rows]  # as `Windows.arrays` gives them
 
 _PARTS = 8
 _TINY = 1e-9
+_FEW = 10  # requests
 # Standard errors of a closed model's throughput, as shares of it.
 _PRECISE, _TOLERABLE = 0.02, 0.05
 _PLENTY = 400  # replies, beyond which what varies is the server, and not the measurement
@@ -111,11 +121,15 @@ class Meter:
         if self._going_on:
             due = _by_row(books, rows, totals.at(DUE, ends) - totals.at(DUE, starts))
             offered = np.maximum(offered, due)
+        # The first request leaves at once, so a few in a short time would seem a higher rate.
+        meant = _by_row(books, rows, totals.at(SCHEDULED, ends) - totals.at(SCHEDULED, starts))
+        is_rounded_up = (meant > 0) & (meant < _FEW) & (abs(offered - meant - 0.5) < 0.49)
+        offered = np.where(is_rounded_up, meant, offered)
         each = _over(_over(offered, seconds), ended)  # those cut off are taken to be like the rest
         is_uneven = is_behind | (is_real & (abs(shortfall) > _NOTABLE))
         served = _over(steady.parts(SERVED).sum(axis=1), steady.seconds)
         throughput = np.where(is_uneven, served, succeeded * each)
-        rate = _over(offered - dropped, seconds)
+        rate = _over(np.maximum(offered - dropped, 0), seconds)
         if self._profile.slots:  # Then a backlog waits here, and is sent only as replies come.
             rate = np.where(is_uneven, throughput + failed * each, rate)
         is_long = (seconds >= 2 * lag) & (books.offered >= 3)

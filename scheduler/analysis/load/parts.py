@@ -62,7 +62,7 @@ class Measured:
             is_sure = bool(pace.is_sure[row]) and (is_behind or not has_backlog)
             found.append(
                 Finding(
-                    point=point_of(step, loads[row], is_sure),
+                    point=Point.of(step, loads[row], is_sure, self.within_thresholds[row]),
                     errors=(step.failed + step.dropped - cut_off) / max(ended - cut_off, 1),
                     is_valid=step.valid,
                     breaches=breaches,
@@ -84,20 +84,6 @@ class Measured:
             remark = _OUR_LIMIT if step.client_bound else _REMARKS[kinds[row]]
             parts.append(Part(titles[row], step, within[row], remark if step.valid else REFUSED))
         return parts
-
-
-def point_of(step: LoadStep, load: float, is_sure: bool) -> Point:
-    return Point(
-        load=load,
-        throughput=step.throughput,
-        p50=step.latency.p50,
-        p95=step.latency.p95,
-        error_share=step.error_share,
-        requests=step.sent + step.dropped,
-        first_token_p95=step.first_token.p95,
-        output_tokens_per_second=step.output_tokens_per_second,
-        is_sure=is_sure and step.valid,
-    )
 
 
 def endpoint_parts(books: Books, names: Sequence[str], whole: LoadStep) -> list[Part]:

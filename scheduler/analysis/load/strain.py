@@ -23,11 +23,13 @@ class Strain:
     """How hard this machine worked in each stage."""
 
     def __init__(self, profile: Profile, stages: int) -> None:
+        self.longest_lag = 0.0
         self._is_open = profile.is_open
-        self._most_slots = profile.slots or np.inf
+        self._most_slots = min(profile.slots or np.inf, profile.max_open)
         self._sums = np.zeros((stages, _LAG + 1))
 
     def offer(self, span: Span) -> None:
+        self.longest_lag = max(self.longest_lag, span.sender_lag)
         is_full = span.machine_busy >= _BUSY_MACHINE
         signs = [
             span.sender_busy >= _BUSY_SENDER,

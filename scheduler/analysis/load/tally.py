@@ -164,7 +164,14 @@ class Tally:
             within_thresholds=source.within_thresholds[row],
         )
         bottleneck = source.evidence.get(row) or self._first_evidence(stages)
-        story = Circumstances(heading.going_on, heading.stopped, heading.ended_early, bottleneck)
+        story = Circumstances(
+            heading.going_on,
+            heading.stopped,
+            heading.ended_early,
+            bottleneck,
+            standstill=self._strain.longest_lag,
+            silence=self._flow.longest_silence(),
+        )
         return LoadRecord(
             number=heading.number,
             name=heading.name,

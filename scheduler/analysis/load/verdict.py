@@ -5,14 +5,18 @@ from typing import NamedTuple
 
 from scheduler.analysis.load.curve import Finding, Reading
 from scheduler.analysis.load.load_sentences import LoadSentences, Said
-from scheduler.analysis.load.outcomes import CUT_OFF, NOT_SENT, causes_in_words
-from scheduler.model.load_record import Detail, Look, Outcome, Verdict
+from scheduler.analysis.load.outcomes import CUT_OFF, NOT_SENT, STALE, causes_in_words
+from scheduler.model.load_record import Detail, Look, Outcome, Point, Verdict
 from scheduler.model.load_result import LoadResult
 from scheduler.model.load_wording import amount, load_in_words, share_in_words, time_in_words
 from scheduler.model.wording import counted, duration
 
 _LOOKS: list[Look] = ["good", "doubtful", "bad"]
 _LONGEST_QUOTE = 200
+_MOVED = ("301", "302", "303", "307", "308")
+_STANDSTILL = 0.5  # seconds
+_FEW_STALE, _RARELY = 3, 0.001  # requests, or as a share of them
+_BY_CHANCE = "a healthy server may close a kept-alive connection just as it is used again"
 
 
 class Circumstances(NamedTuple):
@@ -22,6 +26,8 @@ class Circumstances(NamedTuple):
     stopped: bool = False
     ended_early: str | None = None
     bottleneck: str | None = None  # the evidence that it was this machine
+    standstill: float = 0.0  # the most seconds for which a sender did not run
+    silence: float = 0.0  # as `Flow.longest_silence` gives it
 
 
 def verdict_on(
@@ -39,15 +45,19 @@ def verdict_on(
         return Verdict("doubtful", "No request has ended yet.")
     # Only a cap on the slots lets a slow server be the reason that a request was not sent.
     ours = (CUT_OFF,) if result.profile.slots and not evidence else (CUT_OFF, NOT_SENT)
-    theirs = sum(each.count for each in failures if each.title not in ours)
+    stale = sum(each.count for each in failures if each.title == STALE)
+    by_chance = stale if stale <= max(_FEW_STALE, _RARELY * ended) else 0
+    theirs = sum(each.count for each in failures if each.title not in ours) - by_chance
     look = _look_of_failures(theirs, ended, result, findings, reading)
     has_failed = bool(failed) and (failed == ended or look == "bad")
     load = LoadSentences(result, findings, reading, going_on, has_failed, bool(evidence))
-    topics = {
+    topics: dict[str, list[tuple[Look, str]]] = {
         "load": [*load, *_of_tokens(result, reading)] if ended > failed else [],
         "failures": [*_of_failures(failures, ended, look), *_of_credentials(result)],
+        "chance": [("doubtful", _BY_CHANCE)] if by_chance else [],
+        "redirects": [*_of_redirects(detail.outcomes, ended)],
         "thresholds": [*_of_thresholds(result, detail, reading)],
-        "machine": [*_of_this_machine(evidence)],
+        "machine": [*_of_this_machine(evidence), *_of_stalls(result, reading, circumstances)],
         "ending": [*_of_ending(result, reading, circumstances, ended)],
     }
     said: list[tuple[Look, str]] = [] if ended else [("doubtful", "nothing was sent")]
@@ -60,7 +70,8 @@ def verdict_on(
     said += [each for topic in topics.values() for each in topic]
     texts = ["so far, " * going_on + said[0][1], *(text for _, text in said[1:])]
     headline, *rest = (f"{text[0].upper()}{text[1:].rstrip('.')}." for text in texts)
-    return Verdict(max((look for look, _ in said), key=_LOOKS.index), headline, rest)
+    named = reading.named.point.load if reading.named else None
+    return Verdict(max((look for look, _ in said), key=_LOOKS.index), headline, rest, named)
 
 
 def _look_of_failures(
@@ -89,13 +100,19 @@ def _of_failures(failures: Sequence[Outcome], ended: int, look: Look) -> Said:
     yield look, f"{how_many}: {causes_in_words(failures)}"
     if title.startswith("429"):
         yield look, "a 429 comes from a rate limit, so the server itself may take more"
-    elif example and not title.startswith(("4", "5", CUT_OFF, NOT_SENT)):
+    elif example and not title.startswith(("4", "5", CUT_OFF, NOT_SENT, STALE)):
         yield look, f"the first said: {example[:_LONGEST_QUOTE]}"
 
 
 def _commonest(failures: Sequence[Outcome]) -> tuple[str, str]:
     example = failures[0].example
     return failures[0].title, " ".join(example.message.split()) if example else ""
+
+
+def _of_redirects(outcomes: Sequence[Outcome], ended: int) -> Said:
+    moved = sum(each.count for each in outcomes if each.is_success and each.title[:3] in _MOVED)
+    if moved > ended / 2:
+        yield "good", f"{share_in_words(moved / ended)} were redirects, which are not followed"
 
 
 def _of_credentials(result: LoadResult) -> Said:
@@ -109,16 +126,9 @@ def _of_credentials(result: LoadResult) -> Said:
 
 def _of_tokens(result: LoadResult, reading: Reading) -> Said:
     """At the load that the headline names, if there is one."""
-    named, parts = reading.within or reading.kept, []
-    first_token, tokens = result.first_token.p95, result.output_tokens_per_second
-    load = result.setting
-    if named and not named.has_backlog:
-        point = named.point
-        load, first_token, tokens = (
-            point.load,
-            point.first_token_p95,
-            point.output_tokens_per_second,
-        )
+    parts, load = [], reading.named.point.load if reading.named else result.setting
+    point = reading.named.point if reading.named else Point.of(result, 0)
+    first_token, tokens = point.first_token_p95, point.output_tokens_per_second
     if first_token is not None:
         parts.append(f"the first token takes {time_in_words(first_token)} at p95")
     if tokens:
@@ -145,6 +155,17 @@ def _of_this_machine(evidence: str | None) -> Said:
     if evidence:
         yield "doubtful", "this machine was the bottleneck, so the server may take more"
         yield "doubtful", evidence
+
+
+def _of_stalls(result: LoadResult, reading: Reading, story: Circumstances) -> Said:
+    """Slots send nothing while they wait, so their percentiles hardly show one."""
+    slowest = max(step.latency.max or 0 for step in result.steps or [result])
+    silence = min(story.silence, slowest)  # Beyond that, nothing was waiting.
+    if story.standstill >= _STANDSTILL and not story.bottleneck:
+        stood = duration(story.standstill)
+        yield "doubtful", f"the sender stood still for {stood}, and the figures include that"
+    elif silence >= 2 * _STANDSTILL and not (reading.beyond or story.bottleneck):
+        yield "doubtful", f"at one point nothing succeeded for {duration(silence)}"
 
 
 def _of_ending(result: LoadResult, reading: Reading, story: Circumstances, ended: int) -> Said:

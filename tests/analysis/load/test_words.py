@@ -67,14 +67,14 @@ def test_failures_lead_the_verdict_however_busy_the_sender():
 
 
 def test_every_cause_has_its_key_and_its_title():
-    statuses = [200, 503, 200, 200, 200, 200, 0, 0, 0, 200, 0, 0]
-    record = record_of(samples(12, status=statuses, cause=list(Cause)), rate=1.2)
+    statuses = [200, 503, 200, 200, 200, 200, 0, 0, 0, 200, 0, 0, 0]
+    record = record_of(samples(13, status=statuses, cause=list(Cause)), rate=1.3)
     keys = "200,503,200 not_success,200 error_in_reply,200 cut_short,timeout,connect,reset,stopped"
-    assert record.result.statuses == dict.fromkeys(f"{keys},too_large,unsent".split(","), 1)
+    assert record.result.statuses == dict.fromkeys(f"{keys},too_large,unsent,stale".split(","), 1)
     result = record.result
-    assert (result.sent, result.succeeded, result.failed, result.dropped) == (11, 1, 10, 1)
-    assert len({each.title for each in record.detail.outcomes}) == 12
-    assert "other causes (8)" in said(record)[1]
+    assert (result.sent, result.succeeded, result.failed, result.dropped) == (12, 1, 11, 1)
+    assert len({each.title for each in record.detail.outcomes}) == 13
+    assert "other causes (9)" in said(record)[1]
 
 
 def test_refused_credentials_are_not_capacity():
@@ -183,7 +183,10 @@ def test_a_verdict_gives_a_models_figures_at_the_load_that_it_names():
     light = samples(100, first_token=0.05, output_tokens=20)
     heavy = samples(200, took=np.linspace(0.1, 10, 200), first_token=0.09, output_tokens=20)
     record = record_of(light, heavy, stages=stages(("hold", 10, 10), ("hold", 20, 10)))
-    assert load_tables.headline_figures(record)[0][0] == "Throughput, whole test"
+    figures = dict(load_tables.headline_figures(record))
+    assert figures["Throughput at 10 a second"] == "10/s" and figures["Sent, whole test"] == "300"
+    assert (figures["p99"], figures["First token p95"]) == ("100 ms", "50 ms")
+    assert ListedTest.of(record).p95 == pytest.approx(0.1)
     words = said(record)[1]
     assert "At 10 a second, the first token takes 50 ms at p95, and it writes 200 tokens" in words
 
@@ -197,6 +200,37 @@ def test_differences_are_from_the_first_test():
     assert rows["p95"] == ["100 ms", "450 ms (4.5 times)"]
     assert rows["Errors"] == ["0%", "10% (+10.0 points)"]
     assert "Load" in rows and not rows.keys() & {"Host", "Knee", "First token p95"}
+
+
+def test_curves_are_compared_at_the_highest_load_that_all_kept_up_with():
+    fields = {"sweep": "rate", "sweep_values": [10, 20, 40], "duration": 3}
+    records = [Simulation(Server(workers, 0.1), **fields).run() for workers in (8, 3)]
+    rows = {label: cells for label, *cells in load_tables.differences_table(records).rows}
+    assert rows["Throughput and times"] == ["at 20 a second"] * 2
+    assert rows["p95"] == ["100 ms", "100 ms (same)"] and rows["Sent, whole test"] == ["210"] * 2
+
+
+@pytest.mark.parametrize("stale, look", [(3, "doubtful"), (4, "bad")])
+def test_only_a_few_stale_connections_are_put_down_to_chance(stale, look):
+    made = samples(500, cause=[Cause.STALE] * stale + [Cause.OK] * (500 - stale))
+    found = said(record_of(made, rate=50))
+    assert found[0] == look and f"{stale} of 500 requests failed" in found[1]
+    assert ("A healthy server may" in found[1]) == (look == "doubtful")
+
+
+def test_a_verdict_says_what_the_percentiles_hide():
+    assert "100% were redirects" in said(record_of(samples(100, status=301), rate=10))[1]
+    stalled = np.append(samples(400, seconds=4, took=0.01), samples(300, 7, 3, took=0.01))
+    stalled["took"][399] = 3
+    look, words = said(record_of(stalled, slots=1))
+    assert look == "doubtful" and "At one point nothing succeeded for 3.0 s" in words
+    look, words = said(record_of(stalled, slots=1, strain={"sender_lag": 3}))
+    assert "The sender stood still for 3.0 s" in words and "nothing succeeded" not in words
+
+
+def test_a_few_requests_do_not_make_a_rate_seem_higher():
+    result = record_of(samples(3, seconds=12), rate=0.25).result
+    assert (result.sent, result.rate, result.throughput) == (3, 0.25, 0.25)
 
 
 def test_a_result_of_an_earlier_release_gets_a_curve_and_a_verdict():
