@@ -298,4 +298,4 @@ def _scope(record: LoadRecord, load: float | None) -> str:
     """What figures are of, to follow their label. A test of one load needs no such word."""
     if load:
         return f" at {load_in_words(load, record.result.profile.is_open)}"
-    return _WHOLE * (len(record.detail.curve) > 1)
+    return _WHOLE * (max(len(record.detail.curve), len(record.detail.stages)) > 1)

@@ -20,7 +20,7 @@ def amount(value: float | None) -> str:
 def rate_in_words(per_second: float) -> str:
     if not per_second or per_second >= 0.1:
         return f"{amount(per_second)} a second"
-    if per_second >= 1 / 60:
+    if per_second >= 0.999 / 60:
         return f"{amount(per_second * 60)} a minute"
     return f"{amount(per_second * 3600)} an hour"
 

@@ -159,14 +159,14 @@ class Flow:
         return Totals(cells, self._width, known_to, whole_to)
 
     def longest_silence(self) -> float:
-        """The seconds between two replies, if very many would have come in them at their pace."""
-        replies = self._cells[SERVED]
-        if len(cells := np.flatnonzero(replies)) < 2:
+        """The seconds of load since a success, if very many would have come in them."""
+        loads, replies = self._cells[[SCHEDULED, SERVED]][:, self._cells[SCHEDULED] > 0]
+        if not len(cells := np.flatnonzero(replies)):
             return 0.0
-        gap = int(np.diff(cells).max()) - 1
-        missed = replies.sum() * gap / (cells[-1] - cells[0])
-        is_long = missed >= _MISSED and gap * self._width >= _SILENT_TURNS * self.usual
-        return gap * self._width if is_long else 0.0
+        ends, offered = np.append(cells[1:], len(loads)) - 1, loads.cumsum()
+        missed = (offered[ends] - offered[cells]) * replies.sum() / offered[-1]
+        seconds = float((ends - cells)[missed >= _MISSED].max(initial=0)) * self._width
+        return seconds if seconds >= _SILENT_TURNS * self.usual else 0.0
 
     def _reach(self, time: float) -> None:
         self._latest = max(self._latest, time)

@@ -47,7 +47,8 @@ class LoadSentences:
         elif only.is_behind and not self.is_held_back:
             served = rate_in_words(only.point.throughput)
             yield "bad", f"it did not keep up with {load}: it served {served}"
-            yield "bad", f"the backlog grew, and p95 reached {time_in_words(only.point.p95)}"
+            if not self.has_failed:  # Otherwise those that waited longest are not in it.
+                yield "bad", f"the backlog grew, and p95 reached {time_in_words(only.point.p95)}"
         elif self._surely_kept_up(only):
             yield "good", f"it kept up with {load}{_at_p95(only)}"
         else:

@@ -12,7 +12,8 @@ from scheduler.model.load_wording import share_in_words, time_in_words
 _BUSY_SENDER = 0.85  # of one core
 _WORKING_SENDER = 0.2
 _BUSY_MACHINE = 0.95
-_MANY_LATE = 0.05  # of the requests
+_MANY_LATE, _MANY_FAILED = 0.05, 0.2  # of the requests
+_FEW_LATE = 2  # requests
 
 # Seconds: in all; with a busy sender; with a full machine; with both a full machine and a sender
 # that works; with late timers. Then the lateness of timers, times seconds.
@@ -44,15 +45,16 @@ class Strain:
 
     def evidence(self, stage: int | None, step: LoadStep, sent_late: int) -> str | None:
         """Of one stage or of them all, in words. None if this machine kept up."""
-        if self._is_open and sent_late <= _MANY_LATE * (step.sent + step.dropped):
+        if self._is_open and sent_late <= max(_MANY_LATE * (step.sent + step.dropped), _FEW_LATE):
             return None
         sums = self._sums.sum(axis=0) if stage is None else self._sums[stage]
-        if not sums[_SECONDS]:
+        # Failing is quick, so it keeps a sender busy, and such a server would not take more.
+        failed = step.failed - step.statuses.get("stopped", 0)
+        if not sums[_SECONDS] or failed > _MANY_FAILED * step.sent:
             return None
         if self._is_open:
             return _why_late(sums / sums[_SECONDS], sent_late / (step.sent + step.dropped))
-        # Failing is quick, so it keeps a sender busy whatever the server could do.
-        return None if step.error_share > 0.2 else _why_slow(sums / sums[_SECONDS], step)
+        return _why_slow(sums / sums[_SECONDS], step)
 
 
 def _why_late(shares: Floats, late: float) -> str | None:

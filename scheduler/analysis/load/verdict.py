@@ -57,11 +57,15 @@ def verdict_on(
         "chance": [("doubtful", _BY_CHANCE)] if by_chance else [],
         "redirects": [*_of_redirects(detail.outcomes, ended)],
         "thresholds": [*_of_thresholds(result, detail, reading)],
+        "cap": [*_of_the_cap(result, findings)] if not evidence else [],
         "machine": [*_of_this_machine(evidence), *_of_stalls(result, reading, circumstances)],
         "ending": [*_of_ending(result, reading, circumstances, ended)],
     }
     said: list[tuple[Look, str]] = [] if ended else [("doubtful", "nothing was sent")]
-    if has_failed:
+    is_explained = has_failed and failures[0].title not in (CUT_OFF, NOT_SENT)
+    if result.aborted and not (is_explained or (reading.kept and reading.beyond)):
+        said += topics.pop("ending")
+    elif has_failed:
         said += topics.pop("failures")
     elif evidence and result.profile.is_open and (reading.beyond or not reading.kept):
         said += topics.pop("machine")
@@ -157,9 +161,19 @@ def _of_this_machine(evidence: str | None) -> Said:
         yield "doubtful", evidence
 
 
+def _of_the_cap(result: LoadResult, findings: Sequence[Finding]) -> Said:
+    """A rate with too few slots falls behind, whatever the server could do."""
+    slots, steps = result.profile.slots, result.steps or [result]
+    has_waited = any((s.latency.p95 or 0) > 2 * (s.service.p95 or 0) for s in steps)
+    if slots and has_waited and any(each.is_behind for each in findings):
+        cap = counted(slots, "slot")
+        yield "doubtful", f"requests waited here for the cap of {cap}: with more, it may serve more"
+
+
 def _of_stalls(result: LoadResult, reading: Reading, story: Circumstances) -> Said:
     """Slots send nothing while they wait, so their percentiles hardly show one."""
-    slowest = max(step.latency.max or 0 for step in result.steps or [result])
+    steps = result.steps or [result]
+    slowest = max(times.max or 0 for s in steps for times in (s.latency, s.failure_latency))
     silence = min(story.silence, slowest)  # Beyond that, nothing was waiting.
     if story.standstill >= _STANDSTILL and not story.bottleneck:
         stood = duration(story.standstill)

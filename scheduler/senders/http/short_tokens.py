@@ -135,7 +135,7 @@ def _fetch(command: list[str], stop: Stop) -> Token:
     text = str(next(filter(None, named), done.stdout.decode(errors="replace"))).strip()
     if done.code or not text or not text.isprintable():
         said = done.stderr.decode(errors="replace").strip()[-300:]
-        raise InputError(f"the token command gave no token (exit code {done.code}) {said}")
+        raise InputError(f"the token command gave no token (exit code {done.code}) {said}".strip())
     life = pick(document, "expires_in")
     if not isinstance(life, int | float):
         life = _expiry_of_jwt(text) - time.time()

@@ -75,7 +75,8 @@ class Child:
         """Returns samples of what was in flight or overdue, and the due times still to come."""
         now = monotonic()
         overdue, unused = np.split(self.granted, [np.searchsorted(self.granted, now)])
-        rows = [*self.in_flight.values(), *((due, now, 0) for due in overdue)]
+        # With no wait, or they would be taken for signs of a slow machine.
+        rows = [*self.in_flight.values(), *((due, due, 0) for due in overdue)]
         due, sent, request = np.array(rows).reshape(-1, 3).T
         samples = np.zeros(len(rows), SAMPLE)
         samples["due"], samples["waited"], samples["took"] = due, sent - due, now - sent

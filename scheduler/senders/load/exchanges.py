@@ -24,13 +24,15 @@ from scheduler.senders.http.routes import (
 from scheduler.senders.http.uploads import FileFault, fault_of
 from scheduler.senders.load.flights import Flight, Land, Result
 from scheduler.senders.load.judging import Judge, is_simple
-from scheduler.senders.load.keeping import AT_ONCE, CROSSING, stale
+from scheduler.senders.load.keeping import CROSSING, stale
 from scheduler.senders.load.mix import Mix, Way
 from scheduler.senders.load.plain import Pool, suits_plain
 from scheduler.senders.load.tokens import HeldTokens
 from scheduler.system.clock import monotonic
 
 _READ_AT_ONCE = 2**18
+# A loss after fewer idle seconds is likelier a crash, and no reason for a handshake each time.
+_LEAST_IDLE = 0.5
 _NO_AUTH = httpx.Auth()
 
 
@@ -185,7 +187,7 @@ class Exchanges:
         options = route.connection_options
         is_reused = options.reuse and idle < options.idle_timeout
         is_stale = is_reused and not flight.status and monotonic() - flight.sent <= CROSSING
-        if is_stale and idle >= AT_ONCE:
+        if is_stale and idle >= _LEAST_IDLE:
             self._connections.routes.note_keep_alive(route, KeepAlive(idle, inf), is_first=False)
         return is_stale
 

@@ -154,6 +154,7 @@ def test_requests_that_get_no_slot_are_a_server_that_does_not_keep_up():
     look, words = said(record_of(made, rate=60, slots=4, strain=BUSY | {"active": 4}))
     assert look == "bad" and words.startswith("200 of 600 requests failed or were dropped")
     assert "It did not keep up with 60 a second: it served 40 a second." in words
+    assert "Requests waited here for the cap of 4 slots" in words
     ours = record_of(made, rate=60, strain=BUSY)
     assert ours.verdict.headline.startswith("This machine was the bottleneck")
 
@@ -228,6 +229,31 @@ def test_a_verdict_says_what_the_percentiles_hide():
     assert "The sender stood still for 3.0 s" in words and "nothing succeeded" not in words
 
 
+def test_a_freeze_to_the_end_is_a_silence_and_a_last_slow_reply_is_none():
+    frozen = samples(401, seconds=4, took=0.01)
+    frozen["took"][-1], frozen["cause"][-1] = 30, Cause.TIMEOUT
+    assert "nothing succeeded for 6.0 s" in said(record_of(frozen, slots=1))[1]
+    straggling = samples(1000, took=[0.01] * 999 + [5])
+    assert said(record_of(straggling, rate=100))[0] == "good"
+
+
+def test_a_failing_server_is_not_excused_by_this_machine_or_by_its_p95():
+    cause = [Cause.OK] * 100 + [Cause.TIMEOUT] * 100
+    made = samples(200, waited=0.2, took=[0.1] * 100 + [9] * 100, cause=cause)
+    words = said(record_of(made, rate=20, strain=BUSY))[1]
+    assert "did not keep up" in words and "p95" not in words and "bottleneck" not in words
+    assert not record_of(
+        samples(10, waited=[0.2] + [0] * 9), rate=1, strain=BUSY
+    ).result.client_bound
+
+
+def test_an_abort_leads_the_verdict_unless_failures_explain_it():
+    for cause, headline in ((Cause.DROPPED, "It was aborted"), (Cause.CONNECT, "50 of 100")):
+        made = samples(100, cause=[Cause.OK, cause])
+        record = record_of(made, rate=10, slots=5, heading={"aborted": "of a reason"})
+        assert said(record)[0] == "bad" and record.verdict.headline.startswith(headline)
+
+
 def test_a_few_requests_do_not_make_a_rate_seem_higher():
     result = record_of(samples(3, seconds=12), rate=0.25).result
     assert (result.sent, result.rate, result.throughput) == (3, 0.25, 0.25)
@@ -249,6 +275,7 @@ def test_numbers_are_written_as_people_would():
     assert times == ["0.04 ms", "7.29 ms", "180 ms", "1 s", "1.04 s", "1 min 30 s"]
     assert [load_in_words(n, False) for n in (1, 2)] == ["1 slot", "2 slots"]
     assert [load_in_words(n, True) for n in (0.05, 0.00729)] == ["3 a minute", "26.2 an hour"]
+    assert load_in_words(0.016666, True) == "1 a minute"
     assert [share_in_words(n) for n in (1e-7, 0.0042, 1 - 1e-7)] == [
         "under 0.01%",
         "0.42%",
