@@ -99,6 +99,7 @@ class Theme(QObject):
         values = {name: colour.name() for name, colour in self._colours.items()}
         sheet = Template(files("resources").joinpath("style.qss").read_text("utf-8"))
         values["images"] = Path(str(files("resources"))).as_posix()
+        app.setStyleSheet("")  # Replacing one restyles each widget once for each that holds it.
         app.setStyleSheet(sheet.substitute(values, heading=size * 1.25, title=size * 2.2))
         self.changed.emit()
 
