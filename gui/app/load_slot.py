@@ -59,7 +59,7 @@ class LoadSlot(QObject):
         if self.view is None:
             from gui.load.view import LoadView
 
-            self.view = LoadView(self._workspace.need_run, self._preferences)
+            self.view = LoadView(self._pages, self._workspace.need_run, self._preferences)
             self.view.show_run(self._workspace.run)
             self.view.asked.connect(self.asked)
             self.view.said.connect(self._messages.show_answer)

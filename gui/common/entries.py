@@ -60,7 +60,8 @@ class Entry(QWidget):
         say(self.problem, problem[:400], bad=True)
 
     def unflag(self) -> None:
-        self.flag("")
+        if self.problem.text():
+            self.flag("")
 
     def reveal(self) -> None:
         """Turn to its page, scroll to it, and give it the keyboard."""

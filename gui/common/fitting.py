@@ -25,9 +25,9 @@ def fit_to_screen(window: QWidget) -> None:
 class Scrolling(QScrollArea):
     """Gives its content the room that there is, and scrolls once that can shrink no more."""
 
-    def __init__(self, content: QLayout | QWidget) -> None:
-        super().__init__()
-        self.content = _Shrinking()
+    def __init__(self, content: QLayout | QWidget, parent: QWidget | None = None) -> None:
+        super().__init__(parent)
+        self.content = _Shrinking(self.viewport())
         self.content.setLayout(content if isinstance(content, QLayout) else column(content))
         self.setWidgetResizable(True)
         self.setWidget(self.content)

@@ -24,8 +24,8 @@ _LONGEST_CHOICE = 30
 class ComparisonPage(QWidget):
     """The others are measured against the one that is chosen in `baseline`."""
 
-    def __init__(self, do: Callable[[str], None]) -> None:
-        super().__init__()
+    def __init__(self, parent: QWidget, do: Callable[[str], None]) -> None:
+        super().__init__(parent)
         self._records: list[LoadRecord] = []
         self.title, self.baseline = Elided(role="heading"), choice("Baseline", ())
         self.export = button("Export…", lambda: do("export"))

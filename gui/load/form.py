@@ -51,9 +51,12 @@ class LoadForm(QWidget):
     said = Signal(str)
 
     def __init__(
-        self, need_run: Callable[[str], Awaitable[OpenRun]], preferences: Preferences
+        self,
+        parent: QWidget,
+        need_run: Callable[[str], Awaitable[OpenRun]],
+        preferences: Preferences,
     ) -> None:
-        super().__init__()
+        super().__init__(parent)
         self.is_edited = False  # since it was filled in or saved
         self._run, self._preferences, options = RunOnDemand(need_run), preferences, Options()
         self.name = line("Name", "Optional, as in After the new index")
@@ -82,8 +85,8 @@ class LoadForm(QWidget):
         return LoadTest(file, profile, options, settings, self.name.text().strip(), notes), keys
 
     async def show_test(self, test: LoadTest) -> None:
+        await self.load.show_profile(test.profile)
         await self.target.show_test(test)
-        self.load.show_profile(test.profile)
         self.name.setText(test.name)
         self.notes.setPlainText(test.notes)
         self.is_edited = False
@@ -239,7 +242,7 @@ class LoadForm(QWidget):
         if has_target(test):
             await self.show_test(test)
         else:
-            self.load.show_profile(test.profile)
+            await self.load.show_profile(test.profile)
             self.name.setText(test.name or self.name.text())
             self.notes.setPlainText(test.notes or self.notes.toPlainText())
         self.said.emit(f"Opened {path.name}.")

@@ -24,8 +24,8 @@ class ResultPage(QWidget):
 
     said = Signal(str)
 
-    def __init__(self, do: Callable[[str], None]) -> None:
-        super().__init__()
+    def __init__(self, parent: QWidget, do: Callable[[str], None]) -> None:
+        super().__init__(parent)
         self._run: OpenRun | None = None
         self._applied: int | None = None  # the test whose limit was applied last
         self.record: LoadRecord | None = None

@@ -1,10 +1,12 @@
 """The form of a load test, over the button that starts it."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
 from PySide6.QtWidgets import QWidget
 
 from gui.common.async_dialogs import sentence
+from gui.common.open_run import OpenRun
+from gui.common.preferences import Preferences
 from gui.common.widgets import button, column, holding, label, row, say
 from gui.load.form import LoadForm
 from scheduler.model.errors import InputError
@@ -17,9 +19,15 @@ class SetUpPage(QWidget):
     """The form keeps what was typed, so each new test starts from the last."""
 
     def __init__(
-        self, form: LoadForm, start: Callable[[], object], go_back: Callable[[], object]
+        self,
+        parent: QWidget,
+        need_run: Callable[[str], Awaitable[OpenRun]],
+        preferences: Preferences,
+        start: Callable[[], object],
+        go_back: Callable[[], object],
     ) -> None:
-        super().__init__()
+        super().__init__(parent)
+        form = self.form = LoadForm(self, need_run, preferences)
         self.problem = label(wrap=True)
         self.start = button("Start the test", start, primary=True)
         self.back = button("Back to the results", go_back)

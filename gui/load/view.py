@@ -17,7 +17,6 @@ from gui.load.charts import Charts
 from gui.load.comparison import ComparisonPage
 from gui.load.dialogs import RenameTest, agreed_to
 from gui.load.exporting import export_load_tests
-from gui.load.form import LoadForm
 from gui.load.listing import LoadTestListing
 from gui.load.records import Records
 from gui.load.result_page import ResultPage
@@ -45,17 +44,25 @@ class LoadView(QWidget):
     ended = Signal(str)  # the verdict of a test that was begun here
 
     def __init__(
-        self, need_run: Callable[[str], Awaitable[OpenRun]], preferences: Preferences
+        self,
+        parent: QWidget,
+        need_run: Callable[[str], Awaitable[OpenRun]],
+        preferences: Preferences,
     ) -> None:
-        super().__init__()
+        """Each part is made in its place, because Qt styles it anew each time that it is moved."""
+        super().__init__(parent)
         self.testing: asyncio.Task[LoadRecord | None] | None = None  # one that was begun here
         self.records, self._need_run = Records(None, self._show), need_run
         self._told: object = None
         self._starting: LoadTest | None = None
-        self._preferences, self.form = preferences, LoadForm(need_run, preferences)
-        self.set_up = SetUpPage(self.form, self.start_test, self._show_the_latest)
-        self.result = ResultPage(self.asked.emit)
-        self.comparison = ComparisonPage(self.asked.emit)
+        self._preferences, self.pages = preferences, QStackedWidget(self)
+        self.set_up = SetUpPage(
+            self.pages, need_run, preferences, self.start_test, self._show_the_latest
+        )
+        self.form, self._results = self.set_up.form, Scrolling(holder := column(), self.pages)
+        self.result = ResultPage(self._results.content, self.asked.emit)
+        holder.addWidget(self.result)
+        self.comparison = ComparisonPage(self.pages, self.asked.emit)
         self.listing, self.steering, self.banner = (
             LoadTestListing(),
             Steering(self._steer),
@@ -63,7 +70,6 @@ class LoadView(QWidget):
         )
         self.new, self.compare = button("New test", self.new_test), button("", self.compare_tests)
         self._hint = label("Tick tests to compare them.", "faint")
-        self.pages, self._results = QStackedWidget(), Scrolling(self.result)
         for page in (self.set_up, self._results, self.comparison):
             self.pages.addWidget(page)
         top = row(label("Load tests", "heading"), None, self.new)

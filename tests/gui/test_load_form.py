@@ -1,5 +1,6 @@
 """Setting a load test up, by clicks and keys. The server's log says what was sent."""
 
+import asyncio
 import json
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QLabel, QMessageBox
 
 from gui.common.entries import EntryError
+from gui.load.set_up.stages import StageRow
 from scheduler.model.inputs import Input, ReadOptions, Recipe
 from scheduler.model.load_profile import profile_from
 from scheduler.model.load_stages import Stage
@@ -216,9 +218,28 @@ def test_stages_are_added_moved_and_removed_by_keys_and_clicks(in_window):
             kinds[name] = load.profile().sweep, load.profile().is_open
             assert chip.isChecked()
         assert (kinds["capacity"], kinds["rates"]) == (("slots", False), ("rate", True))
-        load.show_profile(profile_from({"rate": 10, "shape": "ramp", "peak": 50}))
+        await load.show_profile(profile_from({"rate": 10, "shape": "ramp", "peak": 50}))
         click(table.add_button)
         assert [leg[2:] for leg in load.profile().legs()] == [(10, 10), (10, 50), (50, 50)]
+
+    in_window(scene)
+
+
+def test_the_rows_of_many_stages_are_made_while_the_loop_turns_and_used_again(in_window):
+    stages = [{"curve": "hold", "load": load, "duration": 1} for load in range(1, 13)]
+
+    async def scene(window):
+        _, form = await page(window)
+        table, counts = form.load.plan.stages, []
+        showing = asyncio.ensure_future(form.load.show_profile(profile_from({"stages": stages})))
+        while not showing.done():
+            counts.append(len(table.findChildren(StageRow)))
+            await asyncio.sleep(0)
+        assert counts == list(range(1, 13)) and len(form.load.profile().stages) == 12
+        click(form.load.goals.chips["spike"])
+        click(table.add_button)
+        assert [each.isVisible() for each in table.findChildren(StageRow)] == [1] * 3 + [0] * 9
+        assert table.cells()[2] == ("hold", "20", "30s")
 
     in_window(scene)
 
@@ -281,7 +302,7 @@ def test_any_profile_and_any_test_come_back_as_they_were_shown(in_window):
     async def scene(window):
         _, form = await page(window)
         for profile in map(profile_from, profiles):
-            form.load.show_profile(profile)
+            await form.load.show_profile(profile)
             assert form.load.profile() == profile
         Path("mix.http").write_text("GET http://{{host}}/a\n\n###\nGET http://{{host}}/b\n")
         options = ReadOptions("http", "cp1252", variables={"host": "127.0.0.1:9"})

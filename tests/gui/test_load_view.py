@@ -84,7 +84,7 @@ def test_the_dial_steers_a_test_and_each_setting_becomes_a_point_of_its_curve(in
         await more(5)
         click(steering.stop)
         record = await ended(view, 1)
-        assert dict(view.result.figures.figures)["Sent"] == f"{len(server.log):,}"
+        assert dict(view.result.figures.figures)["Sent, whole test"] == f"{len(server.log):,}"
         assert view.result.figures.figures == headline_figures(record)
         throughput, latency = await until(
             lambda: len(shown := view.result.against_load.charts.shown) == 2 and shown

@@ -2,7 +2,6 @@
 
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QFrame
-from shiboken6 import isValid
 
 from gui.batch.forms.base import GAP, fields, in_reading_order, order_tabs, watch
 from gui.batch.forms.chips import KindChips
@@ -50,7 +49,8 @@ class LoadSide(QFrame):
         stated = load | self.thresholds.filled() | self.options.filled(in_rates)
         return checked_profile(stated, self.plan.places() | typed)
 
-    def show_profile(self, profile: Profile) -> None:
+    async def show_profile(self, profile: Profile) -> None:
+        await self.plan.stages.get_ready(len(profile.stages))
         self._is_quiet = True
         for part in (self.plan, self.thresholds, self.options):
             part.show_profile(profile)
@@ -128,8 +128,7 @@ class LoadSide(QFrame):
     def _check(self) -> None:
         """An empty field is not flagged, since the user may be about to fill it."""
         while self._flagged:
-            if isValid(entry := self._flagged.pop()):  # Its row may have been removed.
-                entry.unflag()
+            self._flagged.pop().unflag()
         try:
             self.curve.show_profile(self.profile())
         except EntryError as error:

@@ -1,5 +1,6 @@
 """A small table of fields, whose rows can be added, removed and moved."""
 
+import asyncio
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Generic, TypeVar
@@ -7,6 +8,7 @@ from typing import Generic, TypeVar
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QKeyEvent
 from PySide6.QtWidgets import QComboBox, QLineEdit, QToolButton, QWidget
+from shiboken6 import isValid
 
 from gui.batch.forms.base import watch, with_notes_below
 from gui.common.entries import Entry, scroll_to
@@ -66,6 +68,7 @@ class Rows(QWidget, Generic[R]):
         """`add` is its button, which its owner lays out."""
         super().__init__()
         self.rows: list[R] = []
+        self._made: list[R] = []  # Those past `rows` are hidden.
         self.add_button = add
         self._layout = column(spacing=SPACING)
         self.setLayout(self._layout)
@@ -73,14 +76,21 @@ class Rows(QWidget, Generic[R]):
     def cells(self) -> list[Cells]:
         return [each.cells() for each in self.rows]
 
+    async def get_ready(self, count: int) -> None:
+        """Make rows ahead, one to a turn of the loop. Many at once would hold a test up."""
+        while len(self._made) < count:
+            self._append()
+            await asyncio.sleep(0)
+            if not isValid(self):  # Its window has been closed.
+                raise asyncio.CancelledError
+
     def show_cells(self, table: Sequence[Cells]) -> None:
         was_blocked = self.blockSignals(True)
-        while len(self.rows) > len(table):
-            self._layout.removeWidget(last := self.rows.pop())
-            last.hide()
-            last.deleteLater()
-        while len(self.rows) < len(table):
+        while len(self._made) < len(table):
             self._append()
+        self.rows = self._made[: len(table)]
+        for number, each in enumerate(self._made):
+            each.setVisible(number < len(table))
         for each, cells in zip(self.rows, table, strict=True):
             each.show_cells(cells)
             each.buttons["Remove"].setEnabled(len(table) > self.fewest)
@@ -125,15 +135,16 @@ class Rows(QWidget, Generic[R]):
         raise NotImplementedError
 
     def _append(self) -> None:
-        made, number = self._make_row(), len(self.rows)
+        made, number = self._make_row(), len(self._made)
         if self.is_ordered:
             made.add_button("↑", "Move up", "Alt+Up", partial(self._move, number, -1))
             made.add_button("↓", "Move down", "Alt+Down", partial(self._move, number, 1))
         made.add_button("✕", "Remove", "Alt+Delete", partial(self._remove, number))
         watch(made, self.changed.emit)
-        self.rows.append(made)
+        self._made.append(made)
+        made.hide()
         self._layout.addWidget(made)
-        made.show()
+        made.ensurePolished()
 
     def _move(self, number: int, step: int, field: int = 1) -> None:
         table = self.cells()
