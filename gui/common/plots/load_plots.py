@@ -1,7 +1,5 @@
 """The console's plots, of a load test."""
 
-from PySide6.QtWidgets import QMenu
-
 from gui.common.plots import load_drawings
 from gui.common.plots.panel import Plots
 from gui.common.plots.plot import Plot
@@ -32,6 +30,3 @@ class LoadPlots(Plots):
             plot.name_curves()
         else:
             super()._read_out_present(plot)
-
-    def _fill_choices(self, menu: QMenu) -> None:
-        self._add_periods(menu)

@@ -7,25 +7,22 @@ from math import isfinite
 import numpy as np
 from PySide6.QtCore import QPoint, Qt, Signal
 from PySide6.QtGui import QContextMenuEvent, QKeyEvent, QPixmap, QResizeEvent
-from PySide6.QtWidgets import QApplication, QFrame, QMenu, QScrollBar, QToolTip, QWidget
+from PySide6.QtWidgets import QFrame, QMenu, QScrollBar, QToolTip, QWidget
 
-from gui.common.async_dialogs import spawn
 from gui.common.open_run import Fetcher, OpenRun
-from gui.common.plots import drawings, saving
+from gui.common.plots import drawings, menus, saving
 from gui.common.plots.drawings import ALWAYS_SHOWN, OF_MODELS, ON_REQUEST, Choices
 from gui.common.plots.gutter import gutter_width
 from gui.common.plots.plot import Plot
 from gui.common.plots.rails import ClockAxis, EventRail, Rail, WaitStrip, clock_time
 from gui.common.plots.selection import Catalogue, Selection
 from gui.common.plots.time_range import NO_TIME, Gestures, TimeRange
-from gui.common.widgets import add_choice, chip, column, holding, label, menu_button, row, tip
+from gui.common.widgets import chip, column, holding, label, menu_button, row, tip
 from scheduler.api.plots import Series
 from scheduler.api.queries import Plotted
 from scheduler.model.wording import duration
 from scheduler.system.clock import monotonic
 
-SPANS = {30: "30 s", 60: "1 min", 300: "5 min", 1800: "30 min", 10800: "3 h", 0: "Whole run"}
-_PERIODS = {None: "As the limit", 1.0: "A second", 60.0: "A minute", 3600.0: "An hour"}
 _PRESENT_SPAN = 120.0
 _FINEST_SPAN = 300.0  # Up to this, the end of a live plot is the present.
 _STILL_REDRAW_EVERY = 10.0
@@ -59,12 +56,12 @@ class Plots(QWidget):
         self.series: Series | None = None
         self.events, self.strip = EventRail(self.times), WaitStrip(self.times)
         self.axis, self.scroll_bar = ClockAxis(self.times), QScrollBar(Qt.Orientation.Horizontal)
-        self.add = menu_button("Plots ▾", self._fill_plots_menu)
-        self.span = menu_button("", self._fill_span_menu)
+        self.add = menu_button("Plots ▾", partial(menus.fill_with_plots, self))
+        self.span = menu_button("", partial(menus.fill_with_spans, self.times))
         self.live = chip("● Live", self.times.go_live)
         self.tools = row(self.add, self.span, self.live, spacing=6)
         self._run: OpenRun | None = None
-        self._lane: str | None = None
+        self.lane: str | None = None
         self._load_test: int | None = None
         self._present: Series | None = None
         self._pointed_at: float | None = None
@@ -92,7 +89,7 @@ class Plots(QWidget):
     ) -> None:
         if (run, load_test) != (self._run, self._load_test) and self.times.chosen:
             self.times.go_live()
-        self._run, self._lane, self._load_test = run, lane, load_test
+        self._run, self.lane, self._load_test = run, lane, load_test
         news = run and (run.snapshot.series_version, run.snapshot.load_results, run.event_count)
         # A run that stands still takes no samples, but its clock goes on.
         has_aged = monotonic() - self._drawn_at > _STILL_REDRAW_EVERY
@@ -114,6 +111,21 @@ class Plots(QWidget):
         self.enlarged = None if self.enlarged else plot
         self._arrange()
 
+    def choose(self, choices: Choices) -> None:
+        self.choices = choices
+        self._redraw()
+
+    def picture_of(self, title: str) -> QPixmap:
+        assert self.series is not None
+        drawing = self.catalogue.drawing_of(title, self.series, self.choices)
+        below = [*[self._waits] * self._waits.isVisible(), self._clock]
+        return saving.picture_of(title, drawing, self.series, self._top, below)
+
+    def table_of(self, title: str, delimiter: str) -> str:
+        assert self.series is not None
+        drawing = self.catalogue.drawing_of(title, self.series, self.choices)
+        return saving.table_of(title, drawing, self.series.curves["time"], delimiter)
+
     def keyPressEvent(self, event: QKeyEvent) -> None:
         if event.key() == Qt.Key.Key_Escape and self.enlarged:
             self.enlarge(self.enlarged)
@@ -131,9 +143,7 @@ class Plots(QWidget):
         plot = min(self.shown, key=lambda p: abs(p.geometry().center().y() - event.pos().y()))
         menu = QMenu(self)
         menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        self._fill_plot_menu(menu, plot)
-        menu.addSeparator()
-        self._fill_choices(menu)
+        menus.fill_for_a_plot(self, plot, menu)
         menu.popup(event.globalPos())
 
     def _lay_out(self) -> None:
@@ -204,8 +214,8 @@ class Plots(QWidget):
             for plot in self.plots.values():
                 plot.clear()
             return
-        subject = (run, self._lane, self._load_test)
-        query = partial(Plotted, lane=self._lane, load_test=self._load_test)
+        subject = (run, self.lane, self._load_test)
+        query = partial(Plotted, lane=self.lane, load_test=self._load_test)
         if chosen := times.chosen:
             series = await run.query(query(chosen[1] - chosen[0], chosen[1]))
         else:
@@ -233,7 +243,7 @@ class Plots(QWidget):
         times, bar = self.times, self.scroll_bar
         (start, end), (first, last) = times.wanted, times.extent
         self.live.setChecked(times.chosen is None)
-        live_span = SPANS.get(int(times.live_span or 0)) or duration(times.live_span or 0)
+        live_span = menus.SPANS.get(int(times.live_span or 0)) or duration(times.live_span or 0)
         self.span.setText(f"{duration(end - start) if times.chosen else live_span} ▾")
         scale = _SCROLL_STEPS / max(last - first, 1e-3)
         bar.setVisible(start > first + 1e-3 or end < last - 1e-3)
@@ -311,60 +321,3 @@ class Plots(QWidget):
     def _double_clicked(self, widget: QWidget) -> None:
         if not isinstance(widget, Rail):
             self.enlarge(self._plot_of(widget))
-
-    def _choose(self, **changes: object) -> None:
-        self.choices = self.choices._replace(**changes)  # type: ignore[arg-type]
-        self._redraw()
-
-    def _fill_span_menu(self, menu: QMenu) -> None:
-        for span, text in SPANS.items():
-            is_chosen = self.times.chosen is None and span == (self.times.live_span or 0)
-            follow = partial(self.times.follow, span or None)
-            add_choice(menu, f"Last {text}" if span else text, is_chosen, follow)
-
-    def _fill_plots_menu(self, menu: QMenu) -> None:
-        for title in self.selection.optional:
-            add_choice(menu, title, title in self.selection.titles, partial(self.toggle, title))
-        menu.addSeparator()
-        self._fill_choices(menu)
-        menu.addSeparator()
-        for plot in self.shown:
-            self._fill_plot_menu(menu.addMenu(plot.title), plot)
-
-    def _fill_choices(self, menu: QMenu) -> None:
-        by_priority = self.choices.by_priority
-        split = partial(self._choose, by_priority=not by_priority)
-        action = add_choice(menu, "Split the queue by priority", by_priority, split)
-        action.setEnabled(self._lane is None)
-        self._add_periods(menu)
-
-    def _add_periods(self, menu: QMenu) -> None:
-        units = menu.addMenu("Count throughput")
-        for period, text in _PERIODS.items():
-            count = partial(self._choose, period=period)
-            add_choice(units, text, period == self.choices.period, count)
-
-    def _fill_plot_menu(self, menu: QMenu, plot: Plot) -> None:
-        clipboard, title = QApplication.clipboard(), plot.title
-
-        def picture() -> QPixmap:
-            assert self.series is not None
-            drawing = self.catalogue.drawing_of(title, self.series, self.choices)
-            below = [*[self._waits] * self._waits.isVisible(), self._clock]
-            return saving.picture_of(title, drawing, self.series, self._top, below)
-
-        def table(delimiter: str) -> str:
-            assert self.series is not None
-            drawing = self.catalogue.drawing_of(title, self.series, self.choices)
-            return saving.table_of(title, drawing, self.series.curves["time"], delimiter)
-
-        menu.addAction(
-            "Show every plot" if self.enlarged else "Enlarge", lambda: self.enlarge(plot)
-        )
-        for text, act in {
-            "Copy the picture": lambda: clipboard.setPixmap(picture()),
-            "Save the picture…": lambda: spawn(saving.save(self, title, picture())),
-            "Copy the data": lambda: clipboard.setText(table("\t")),
-            "Save the data…": lambda: spawn(saving.save(self, title, table(","))),
-        }.items():
-            menu.addAction(text, act).setEnabled(self.series is not None)
