@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import asyncio
+from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from PySide6.QtCore import QObject, Signal
@@ -11,7 +14,12 @@ from gui.app.menus import OF_LOAD_TESTS, ON_THE_PLOTS
 from gui.app.message_bar import MessageBar
 from gui.app.workspace import Workspace
 from gui.common.preferences import Preferences
+from scheduler.formats.profile_files import is_profile
+from scheduler.formats.recipe_files import is_recipe_file
+from scheduler.model.errors import InputError
+from scheduler.model.inputs import Input
 from scheduler.model.load_progress import LoadProgress
+from scheduler.session.offline import is_run_file
 
 if TYPE_CHECKING:
     from gui.load.view import LoadView
@@ -87,8 +95,21 @@ class LoadSlot(QObject):
             return self.is_shown or bool(now and has_tests and not now.counts.total)
         return command in OF_LOAD_TESTS or (self.is_shown and command in ON_THE_PLOTS)
 
+    async def takes_files(self, inputs: list[Input]) -> bool:
+        """Its form takes any but a run while it is seen, and a profile from any page."""
+        paths = [each.path for each in inputs if each.path]
+        if self.view is None or not self.view.form.isVisible() or any(map(is_run_file, paths[:1])):
+            tomls = list(filter(is_recipe_file, paths))
+            if not (tomls and await asyncio.to_thread(_has_a_profile, tomls)):
+                return False
+            self.show().new_test()
+        self.show().form.offer(inputs)
+        return True
+
     def do(self, command: str) -> Any:
         """One that it takes. It may give a coroutine."""
+        if command == "pause" and self.view is not None:  # A batch that is being typed stays.
+            return self.view.pause_test()
         view = self.show()
         if command in _EXPORTS:
             return view.export_tests()
@@ -116,3 +137,9 @@ class LoadSlot(QObject):
         if command in _EXPORTS:
             return self.view.applies("export")
         return command not in OF_LOAD_TESTS or self.view.applies(command)
+
+
+def _has_a_profile(paths: list[Path]) -> bool:
+    with suppress(InputError):  # A batch's page says what is wrong with the file.
+        return any(map(is_profile, paths))
+    return False

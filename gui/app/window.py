@@ -34,7 +34,6 @@ from gui.common.theme import app_picture
 from gui.common.widgets import label
 from scheduler.model.inputs import Input
 from scheduler.model.wording import ending
-from scheduler.session.offline import is_run_file
 
 if TYPE_CHECKING:  # They bring in pyqtgraph, which the empty window need not wait for.
     from gui.console.view import RunView
@@ -177,11 +176,12 @@ class MainWindow(QMainWindow):
             )
 
     def offer_files(self, paths: list[Path]) -> None:
-        inputs = [Input(path.name, path) for path in paths]
-        if self.load_view and self.load_view.form.isVisible() and not is_run_file(paths[0]):
-            self.load_view.form.offer(inputs)
-        else:
-            spawn(self.workspace.offer(inputs))
+        async def offer() -> None:
+            inputs = [Input(path.name, path) for path in paths]
+            if not await self.load.takes_files(inputs):
+                await self.workspace.offer(inputs)
+
+        spawn(offer())
 
     def bring_forward(self) -> None:
         self.setWindowState(self.windowState() & ~Qt.WindowState.WindowMinimized)

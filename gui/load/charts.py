@@ -57,10 +57,14 @@ class Drawing(NamedTuple):
 class Chart(QFrame):
     """A drawing under its legend. Pointing at it gives the figures of the nearest point."""
 
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, parent: QWidget) -> None:
+        super().__init__(parent)
         self.drawing: Drawing | None = None
-        self._legend, self._plot, self._across = Legend(""), make_plot(""), label(role="faint")
+        self._legend, self._plot, self._across = (
+            Legend("", wraps=True),
+            make_plot(""),
+            label(role="faint"),
+        )
         self._items: list[Any] = []
         self._across.setAlignment(Qt.AlignmentFlag.AlignCenter)
         self._across.setFont(scaled_font(self, 0.88))
@@ -207,7 +211,11 @@ class Charts(QWidget):
             if drawings is not self._drawings:
                 return
             if number == len(self._charts):
-                self._charts.append(Chart())
+                self._charts.append(Chart(self))
+                self._charts[-1].hide()
+                await asyncio.sleep(_BETWEEN_CHARTS)
+                if drawings is not self._drawings:
+                    return
             chart, place = self._charts[number], divmod(number, columns)
             held = self._grid.itemAtPosition(*place)
             if held is None or held.widget() is not chart:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from PySide6.QtCore import Qt
-from PySide6.QtGui import QIcon, QPixmap
+from PySide6.QtGui import QIcon, QPainter, QPixmap
 from PySide6.QtWidgets import QSplitter, QWidget
 
 from gui.common.fitting import Scrolling
@@ -85,6 +85,9 @@ class ComparisonPage(QWidget):
         for number, test in enumerate(tests, 1):
             swatch = QPixmap(10, 10)
             swatch.fill(theme[test.colour])
+            if test.dashed:  # Its colour is another's too.
+                with QPainter(swatch) as painter:
+                    painter.fillRect(4, 0, 2, 10, theme["surface"])
             if heading := self.table.cells.horizontalHeaderItem(number):
                 heading.setIcon(QIcon(swatch))
 

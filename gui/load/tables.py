@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Sequence
+from operator import lt
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QKeyEvent, QKeySequence, QResizeEvent
@@ -19,6 +20,7 @@ _FIGURE = re.compile(rf"((under |over )?\d[\d,.]*( ?(ms|s|%|/s))?|{NOT_MEASURED}
 _INKS = {"met": "green", "broken": "red"}
 _NARROWEST_WORDS, _MARGIN = 140, 26  # pixels, of a column
 _LONGEST_CELL = 400
+_MOST_LINES = 3  # of a row, in a table that is wider than its room
 
 
 def copy_rows(rows: Iterable[Sequence[str]]) -> None:
@@ -106,6 +108,7 @@ class Cells(QTableWidget):
         widths = [max(measure(cell[:_LONGEST_CELL]) for cell in few) + _MARGIN for few in longest]
         if not widths:
             return
+        natural = list(widths)
         words = [number for number, is_figure in enumerate(self._is_figures) if not is_figure]
         spare = room - sum(widths) + sum(widths[number] for number in words)
         for done, number in enumerate(sorted(words, key=widths.__getitem__)):
@@ -119,7 +122,7 @@ class Cells(QTableWidget):
             widths[-1] += max(room - sum(widths), 0)
         for number, width in enumerate(widths):
             self.setColumnWidth(number, width)
-        self.resizeRowsToContents()
+        self._fit_rows(is_squeezed=any(map(lt, widths, natural)), is_wider=sum(widths) > room)
         if self._most_rows is not None:
             rows = sum(map(self.rowHeight, range(min(self.rowCount(), self._most_rows))))
             bar = self.horizontalScrollBar().sizeHint().height() if sum(widths) > room else 0
@@ -127,6 +130,18 @@ class Cells(QTableWidget):
             self.setFixedHeight(
                 (0 if head.isHidden() else head.sizeHint().height()) + rows + bar + 2
             )
+
+    def _fit_rows(self, *, is_squeezed: bool, is_wider: bool) -> None:
+        """Measuring a long table is slow, so that is done only if some cell may wrap."""
+        if not self.rowCount():
+            return
+        wraps = is_squeezed or any("\n" in cell for cells in self.table.rows for cell in cells)
+        rows, line = self.verticalHeader(), self.fontMetrics().height()
+        usual = max(self.sizeHintForRow(0), rows.minimumSectionSize())
+        for index in range(self.rowCount()):
+            height = self.sizeHintForRow(index) if wraps else usual
+            most = rows.minimumSectionSize() + (_MOST_LINES - 1) * line if is_wider else height
+            self.setRowHeight(index, min(height, most))
 
 
 class TableCard(QFrame):

@@ -197,6 +197,7 @@ class LoadView(QWidget):
             self._say(await export_load_tests(self, run, self.numbers, folder))
 
     def pause_test(self) -> None:
+        self._show_state()  # It is not kept up while it is out of sight.
         self.steering.toggle_pause()
 
     def stop_test(self) -> None:

@@ -244,6 +244,20 @@ def test_the_rows_of_many_stages_are_made_while_the_loop_turns_and_used_again(in
     in_window(scene)
 
 
+def test_a_profile_that_is_dropped_on_another_page_opens_the_form(in_window):
+    Path("slow.toml").write_text('rate = 3\nduration = "7s"\n')
+
+    async def scene(window):
+        window.offer_files([Path("slow.toml")])
+        form = (await until(lambda: window.load_view)).form
+        await until(lambda: form.load.profile() == profile_from({"rate": 3, "duration": 7}))
+        assert form.isVisible() and window.batch.page is None
+        form.target.editor.form.url.setText("http://127.0.0.1:9/{{$uid}}")
+        await preview(form, "{{$uid}} is unknown: $uuid")
+
+    in_window(scene)
+
+
 def test_what_is_wrong_is_said_at_its_field(in_window, server):
     async def scene(window):
         _, form = await page(window)

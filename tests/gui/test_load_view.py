@@ -10,6 +10,7 @@ from PySide6.QtCore import QPoint, Qt
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QLabel
 
+from gui.common.graphs import Legend
 from gui.load import scales
 from gui.load.charts import Chart
 from gui.load.dial import notches_around, parse_load
@@ -118,6 +119,13 @@ def test_typing_outlasts_a_ramp_and_a_second_stop_does_not_wait(in_window, serve
         await until(lambda: steering.stage.text() == "By the dial: 0.5 a second")
         QTest.keyClick(box, Qt.Key.Key_Up)
         await until(lambda: view.records.going_on.load == 0.55)
+
+        window.do("load")  # Another page stays in front while the test is paused and resumed.
+        for is_paused in (True, False):
+            window.do("pause")
+            await until(lambda: view.records.going_on.paused == is_paused)  # noqa: B023
+        assert not view.isVisible()
+        window.do("load")
 
         window.close()
         assert "during a load test" in await answer(window, "Keep testing")
@@ -268,6 +276,24 @@ def test_rates_and_slots_do_not_share_an_axis_and_the_baseline_leads_the_export(
         assert page.table.cells.table.headings[1].startswith("2.") and view.numbers == [2, 1]
         QTest.keyClick(window, Qt.Key.Key_S, CTRL)
         (await dialog(window, LoadExportDialog)).reject()
+
+    in_window(scene)
+
+
+def test_nine_tests_on_a_small_screen_all_have_a_legend_and_leave_room_for_figures(in_window):
+    async def scene(window):
+        window.resize(944, 496)
+        view = await reopened(window, *map(MadeUp, range(1, 10)))
+        click(view.compare)
+        page = view.comparison
+        await until(lambda: page.against_load.shown)
+        legend, cells = page.findChild(Legend), page.table.cells
+        await until(lambda: legend.width() < page.width() / 2)
+        assert [text for x, _, text in legend.places() if x < legend.width() - 25] == [
+            f"#{number}" for number in range(1, 10)
+        ]
+        assert legend.height() > (legend.places()[-1][1] + 1) * legend.fontMetrics().height()
+        assert 2 < cells.rowHeight(0) / cells.fontMetrics().height() < 4
 
     in_window(scene)
 

@@ -57,6 +57,8 @@ class Blanks(QObject):
         return is_known and not is_generated(column) and column_key(column) not in self._keys
 
     def describe_missing(self, column: str) -> str:
+        if column.startswith("$") and not self.columns:
+            return f"{{{{{column[:60]}}}}} is unknown: $uuid, $seq and $prompt are made up for you"
         if not self.columns:
             return f"{{{{{column[:60]}}}}} needs a table with that column: choose one under Data"
         lead = f"your data has no column {column[:60]!r}"

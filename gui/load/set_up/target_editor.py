@@ -129,7 +129,7 @@ class TargetEditor(KindForms):
         if kind == WHOLE:
             return WholeRequests()
         request = RequestForm(self._blanks)
-        request.url.setPlaceholderText("http://127.0.0.1:8000/, or paste a cURL command")
+        request.url.setPlaceholderText("http://127.0.0.1:8000/, or cURL")
         return request
 
     async def _suggest_a_server(self, form: ModelForm) -> None:
