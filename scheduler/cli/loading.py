@@ -21,6 +21,7 @@ from scheduler.cli.console import (
 )
 from scheduler.cli.load_text import progress_in_words, record_text
 from scheduler.model.errors import InputError
+from scheduler.model.exporting import Export
 from scheduler.model.load_record import LoadRecord
 from scheduler.session.offline import export_run
 from scheduler.session.opening import open_run
@@ -28,46 +29,68 @@ from scheduler.session.opening import open_run
 
 def load_in_terminal(plan: Plan, as_json: bool) -> int:
     export, plan.export = plan.export, None
-    record, run_file, is_interrupted = asyncio.run(_see_through(plan))
-    print_result(record, as_json)
-    if export:
-        try:
-            notes = export_run(run_file, replace(export, load_tests=[record.number])).notes
-        except InputError as error:  # Its usual exit status would say that nothing was sent.
-            say(f"error: {error}. The test is in {run_file}")
-            return NEEDS_DECISION
-        for note in notes:
-            say(note)
-    return INTERRUPTED if is_interrupted else record.result.exit_status()
+    record, run_file, status = asyncio.run(_see_through(plan))
+    try:
+        print_result(record, as_json)
+    finally:  # A full standard output is no reason to go without the report.
+        if export and not _write_out(run_file, replace(export, load_tests=[record.number])):
+            status = NEEDS_DECISION
+    return status
 
 
-async def _see_through(plan: Plan) -> tuple[LoadRecord, Path, bool]:
+def _write_out(run_file: Path, export: Export) -> bool:
+    try:
+        notes = export_run(run_file, export).notes
+    except InputError as error:  # Its usual exit status would say that nothing was sent.
+        say(f"error: {error}. The test is in {run_file}")
+        return False
+    for note in notes:
+        say(note)
+    return True
+
+
+async def _see_through(plan: Plan) -> tuple[LoadRecord, Path, int]:
+    """Also gives where the run file is by the end, and the exit status."""
     assert plan.load_test is not None
     control, stops = await open_run(plan), list[asyncio.Task[object]]()
+    record: LoadRecord | None = None
 
     def stop() -> None:
+        if record is not None:  # One press too many must not lose the result as the run closes.
+            return
         if not stops:
             say("Letting the open requests finish. Press Ctrl+C again to abort them.")
         stops.append(asyncio.ensure_future(control.apply(StopLoadTest())))
 
-    try:
-        begun = await control.apply(StartLoadTest(plan.load_test))
-        with interrupts(stop), contextlib.closing(ProgressLine()) as line:
-            run_file = Path((await control.query(Snapshot())).path)
-            say(f"Loading {begun.text}. The run file is {run_file}")
+    with contextlib.ExitStack() as until_closed:
+        try:
+            begun = await control.apply(StartLoadTest(plan.load_test))
+            until_closed.enter_context(interrupts(stop))
+            say(f"Loading {begun.text}. The run file is {await _path_of(control)}")
             for note in begun.notes:
                 say(with_options(note))
-            showing = asyncio.ensure_future(_show_progress(control, line))
-            try:
-                record = await control.query(FinishedLoadTest())
-            finally:
-                showing.cancel()
+            record = await _watch_to_the_end(control)
             await asyncio.gather(*stops)
-    finally:
-        ending = await control.close()
+            run_file = await _path_of(control)
+        finally:
+            ending = await control.close()
     for note in ending.notes:
         say(note)
-    return record, run_file, bool(stops)
+    status = ending.exit_status or record.result.exit_status()
+    return record, run_file, INTERRUPTED if stops else status
+
+
+async def _path_of(control: Control) -> Path:
+    return Path((await control.query(Snapshot())).path)
+
+
+async def _watch_to_the_end(control: Control) -> LoadRecord:
+    with contextlib.closing(ProgressLine()) as line:
+        showing = asyncio.ensure_future(_show_progress(control, line))
+        try:
+            return await control.query(FinishedLoadTest())
+        finally:
+            showing.cancel()
 
 
 async def _show_progress(control: Control, line: ProgressLine) -> None:

@@ -21,7 +21,7 @@ from scheduler.model.load_profile import (
 )
 from scheduler.model.load_stages import counting_from_one, parse_stages
 from scheduler.model.load_test import LoadTest
-from scheduler.model.settings import SettingError
+from scheduler.model.settings import SettingError, Settings
 
 _TIMES = ("duration", "warm_up", "timeout", "p95_under", "think_time")
 _RATES = ("rate", "peak")
@@ -32,8 +32,10 @@ _SHORTEST_KEY = 8
 
 def is_profile(path: Path) -> bool:
     """As against a recipe or settings, by the keys that only it has. Raises InputError."""
-    own = {"stages", "rate", "duration", "sweep", "target", "thresholds", "think_time"}
-    return not own.isdisjoint(read_toml(path, "a profile")[0])
+    keys = read_toml(path, "a profile")[0].keys()
+    own = {*_LOAD_KEYS, "target"}.difference(Settings.__struct_fields__)
+    has_a_request = "format" not in keys and not keys.isdisjoint(("request", "model"))
+    return not keys.isdisjoint(own) or ("slots" in keys and has_a_request)
 
 
 def read_profile_file(path: Path) -> tuple[dict[str, Any], LoadTest | None]:

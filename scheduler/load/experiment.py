@@ -69,6 +69,7 @@ class Experiment:
     ) -> None:
         self.profile, self.heading = profile, heading
         self.paused = False
+        self.has_broken_down = False  # by a fault on this side, whatever the server did
         self.plots = LivePlots(profile.is_open, profile.slots)
         self._host, self._sender, self._targets, self._clock = host, sender, targets, clock
         self._tally = Tally(profile, targets.endpoints, targets.endpoint_of)
@@ -79,7 +80,7 @@ class Experiment:
         self._woken = asyncio.Event()
         self._starting: asyncio.Task[None] | None = None
         self._machine = MachineLoad()
-        self._began = self._stored_at = clock()
+        self._began = self._stored_at = self._could_send_at = clock()
 
     def progress(self) -> LoadProgress:
         engine, steps = self._engine, self._stages if self.profile.sweep else 1
@@ -152,7 +153,7 @@ class Experiment:
             except Exception as error:  # What has been measured is worth keeping.
                 log.exception("A load test failed")
                 why = f"Sluiceway itself failed ({type(error).__name__}), and its log says more"
-                self.heading = self.heading._replace(aborted=why)
+                self.heading, self.has_broken_down = self.heading._replace(aborted=why), True
         finally:
             self._host.keep_awake(False)
             await self._sender.close()
@@ -222,7 +223,10 @@ class Experiment:
             if not engine.is_stopped:
                 is_cut = engine.is_offering and not self.heading.aborted
                 self.heading = self.heading._replace(stopped=is_cut)
-                self._count(engine, await engine.stop())
+                dropped = await engine.stop()
+                if self.has_broken_down:  # The later ones waited only for this turn.
+                    dropped = dropped[dropped["due"] < self._could_send_at]
+                self._count(engine, dropped)
             if self._stops > 1 or self.heading.aborted:
                 self._sender.abort()
             return
@@ -247,6 +251,10 @@ class Experiment:
 
     def _collect(self, engine: LoadEngine) -> Report:
         report, machine = self._sender.report(), self._machine.share_in_use()
+        if report.problem:
+            self.has_broken_down = True
+        else:
+            self._could_send_at = self._clock()
         for span in engine.take_spans():
             self._tally.offer(
                 span._replace(

@@ -21,7 +21,7 @@ from scheduler.api.commands import (
     TryRows,
 )
 from scheduler.api.control import Command, Ending, Query, Receipt, RunGone
-from scheduler.api.plan import NEEDS_DECISION
+from scheduler.api.plan import ALL_SUCCEEDED, NEEDS_DECISION, SOME_FAILED
 from scheduler.api.snapshots import RunSnapshot
 from scheduler.session.batches import Batches
 from scheduler.session.commands import Commands
@@ -181,6 +181,8 @@ class LocalControl:
             await self.output.finish_file()
             await self.publisher.let_watchers_catch_up()
         notes = self.output.notes
-        if self.output.problem:
-            return Ending(NEEDS_DECISION, [*notes, self.output.problem])
-        return Ending(exit_status(self.session), notes)
+        if problems := [*filter(None, (self._load_tests.unrecorded, self.output.problem))]:
+            return Ending(NEEDS_DECISION, [*notes, *problems])
+        # A sweep that the server ends may pass its thresholds. One that our own fault ends may not.
+        broke_down = SOME_FAILED if self._load_tests.has_broken_down else ALL_SUCCEEDED
+        return Ending(exit_status(self.session) or broke_down, notes)

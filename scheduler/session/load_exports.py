@@ -15,7 +15,7 @@ from scheduler.model.load_record import LoadRecord
 from scheduler.model.load_samples import Cause
 from scheduler.model.wording import counted
 from scheduler.session.earlier_load_tests import count_sent, samples_of_earlier
-from scheduler.session.stored_load_tests import records_of, set_up_of
+from scheduler.session.stored_load_tests import CRASHED, records_of, set_up_of
 from scheduler.store.file import RunFile
 from scheduler.store.load_rows import REQUEST
 from scheduler.store.load_tests import (
@@ -98,6 +98,8 @@ def write_samples(file: RunFile, export: Export, out: BinaryIO) -> list[str]:
         test = f"Load test {record.number}"
         if record.going_on:
             notes.append(f"{test} is still going on, so it has rows only up to now.")
+        elif record.result.aborted == CRASHED:
+            notes.append(f"{test} was cut short, so it has rows only up to its last record.")
         if lost:
             why = "the run file could not be written at the time"
             notes.append(f"{test} lacks the rows of {counted(lost, 'request')}: {why}.")

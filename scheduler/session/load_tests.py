@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Literal
 
 import msgspec
@@ -38,7 +39,9 @@ class LoadTests:
 
     def __init__(self, run: Session) -> None:
         self.current: Experiment | None = None
+        self.has_broken_down = False  # of the latest one
         self._run = run
+        self._unwritten: set[int] = set()  # those whose last record is not yet in the file
         self._awake = KeepAwake()  # The run's own follows its jobs.
         self._ready: ReadyTest | None = None  # of the current one
         self._set_ups: dict[int, LoadTest] = {}  # unlike the stored ones, with nothing masked
@@ -53,6 +56,14 @@ class LoadTests:
     def version(self) -> int:
         """It rises with each new sample for the plots."""
         return self._samples_before + (self.current.plots.history.version if self.current else 0)
+
+    @property
+    def unrecorded(self) -> str | None:
+        """What the run's file lacks, and why. Ask once it is closed."""
+        if not self._unwritten:
+            return None
+        lacks = f"lacks the end of load test {min(self._unwritten)}"
+        return f"error: {self._run.file.path} {lacks}: {self._run.recorder.writer.problem}"
 
     def progress(self) -> LoadProgress | None:
         return self.current.progress() if self.current else None
@@ -197,13 +208,18 @@ class LoadTests:
         return self.current if self.current and self.current.heading.number == number else None
 
     async def _see_through(self, experiment: Experiment) -> LoadRecord:
+        recorder = self._run.recorder
+        recorder.is_loading = True
         try:
             return await experiment.run()
         finally:
+            recorder.is_loading, self.has_broken_down = False, experiment.has_broken_down
             if (record := self._latest) is not None:
                 if record.going_on:  # Its last record could not be made.
-                    self._run.recorder.writer.set_load_record(record := cut_short(record))
+                    recorder.writer.set_load_record(record := cut_short(record))
                 self._run.experiments.append(record)
+                self._unwritten.add(record.number)
+                recorder.writer.then(partial(self._unwritten.discard, record.number))
             self._samples_before, self.current, self._ready = self.version + 1, None, None
             self._run.engine.pump_soon()
 

@@ -76,6 +76,7 @@ class Recorder:
         self.operator_acts = 0
         self.version = 0  # grows whenever a job changes
         self.edits = 0  # grows whenever a job's row or stored answer is changed
+        self.is_loading = False  # A load test's figures matter more than its file, so it goes on.
         self.on_file_changed: list[Callable[[], object]] = []
         self.specs = SpecReader(file)
         self._engine, self._file = engine, file
@@ -278,7 +279,8 @@ class Recorder:
         if problem is not None:
             engine.suspend(problem)
             if self.writer.problem is not None:
-                text = f"Nothing starts until this is fixed: {problem}"
+                until = "The load test goes on unrecorded" if self.is_loading else "Nothing starts"
+                text = f"{until} until this is fixed: {problem}"
                 engine.note("system", text, logging.WARNING)
         elif before is not None and engine.core.limiter.hold is None:
             engine.note("system", "The run file can be written again")
@@ -286,7 +288,8 @@ class Recorder:
     def file_changed(self, what_happened: str) -> None:
         engine = self._engine
         engine.core.limiter.hold = what_happened
-        engine.note("system", f"The run is held: {what_happened}", logging.WARNING)
+        effect = "The load test goes on, though" if self.is_loading else "The run is held:"
+        engine.note("system", f"{effect} {what_happened}", logging.WARNING)
         engine.withdraw_unsent()
         engine.faults.tell(self.on_file_changed)
 

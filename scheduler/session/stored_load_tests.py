@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from scheduler.model.load_record import LoadRecord, Verdict
+from scheduler.model.load_record import LoadRecord
 from scheduler.model.load_test import LoadTest
 from scheduler.session.earlier_load_tests import earlier_records
 from scheduler.store import meta
@@ -10,7 +10,7 @@ from scheduler.store.file import RunFile
 from scheduler.store.load_tests import saved_records, saved_set_up
 from scheduler.store.lock import is_owned
 
-_CRASHED = "the program that ran it stopped before its end"
+CRASHED = "the program that ran it stopped before its end"
 
 
 def records_of(file: RunFile) -> list[LoadRecord]:
@@ -34,13 +34,16 @@ def history_of(file: RunFile, number: int) -> bytes:
 
 def cut_short(record: LoadRecord) -> LoadRecord:
     verdict = record.verdict
-    said = "These figures are from its last record."
+    said = ["Its last record has no request, and any that ended after it are missing."]
+    if record.detail.outcomes:
+        lack = "These figures are from its last record, and lack the requests after it."
+        said = [verdict.headline, *verdict.sentences, lack]
     look = "doubtful" if verdict.look == "good" else verdict.look
     return replace(
         record,
         going_on=False,
-        result=replace(record.result, aborted=record.result.aborted or _CRASHED),
-        verdict=Verdict(
-            look, f"It was cut short: {_CRASHED}.", [verdict.headline, *verdict.sentences, said]
+        result=replace(record.result, aborted=record.result.aborted or CRASHED),
+        verdict=replace(
+            verdict, look=look, headline=f"It was cut short: {CRASHED}.", sentences=said
         ),
     )

@@ -4,8 +4,8 @@ import asyncio
 from heapq import heappop, heappush
 
 import numpy as np
-from scheduler.analysis.load.tally import Heading
 
+from scheduler.analysis.load.tally import Heading
 from scheduler.load.experiment import Experiment
 from scheduler.load.targets import Targets
 from scheduler.model.load_profile import profile_from

@@ -80,7 +80,9 @@ def test_a_ramp_from_nothing_is_compared_with_a_sweep_of_rates(server, capsys):
     assert verdict in explained(None)
     asyncio.run(show_status(Path("a.sluice"), as_json=False))
     assert capsys.readouterr().out.split()[-5:] == verdict.split()[-5:]
-    assert ["Sent,", "whole", "test", "30", "18"] in map(str.split, explained("b.sluice").splitlines())
+    assert ["Sent,", "whole", "test", "30", "18"] in map(
+        str.split, explained("b.sluice").splitlines()
+    )
     found = json.loads(explained("b.sluice", as_json=True))
     assert ["Sent, whole test", "30", "18"] in found["differences"]
     assert found["load_tests"][0]["name"] == "Ramp"

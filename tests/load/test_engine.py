@@ -173,6 +173,20 @@ def test_a_senders_crash_ends_the_test_and_is_in_the_verdict():
     assert run.record.verdict.look == "bad" and "sender was killed" in str(run.record.verdict)
 
 
+def test_what_falls_due_after_the_sender_has_given_up_is_not_counted_as_dropped():
+    def give_up(run):
+        async def hand_back():
+            return unused
+
+        sender = run.sender
+        sender.report()
+        unused, sender._due = np.array(sender._due), []
+        sender.problem, sender.withdraw, sender.grant_times = "no token", hand_back, len
+
+    run = Simulated({1.01: give_up}, rate=100, duration=60)
+    assert run.test.has_broken_down and run.record.result.dropped == 0
+
+
 def test_the_record_is_stored_as_the_test_goes_so_that_a_crash_keeps_it():
     *early, last = Simulated(rate=10, duration=12).host.records
     assert [each.result.sent // 10 for each in early] in ([0, 4, 9], [0, 5, 10], [0, 4, 10])

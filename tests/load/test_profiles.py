@@ -11,6 +11,7 @@ from scheduler.cli.app import load
 from scheduler.cli.console import catch_up
 from scheduler.cli.load_plans import load_plan
 from scheduler.config.files import read_load_test, save_load_test
+from scheduler.formats.profile_files import is_profile
 from scheduler.model.errors import InputError
 from scheduler.model.inputs import ModelCall, ReadOptions, Recipe
 from scheduler.model.load_profile import Profile, Stage, parse_fields, profile_from
@@ -95,6 +96,19 @@ def test_thresholds_as_people_write_them():
 def test_a_bad_load(fields, message):
     with pytest.raises(InputError, match=f"^{re.escape(message)}"):
         typed(**fields)
+
+
+@pytest.mark.parametrize(
+    ("text", "is_one"),
+    [
+        ('slots = 5\n[request]\nurl = "/"', True),
+        ('slots = 5\nwarm_up = "1s"', True),
+        ('version = 1\nslots = 5\ntimeout = "1s"', False),
+        ('format = 1\nslots = 5\n[request]\nurl = "/"', False),
+    ],
+)
+def test_a_profile_of_slots_is_told_from_settings_and_recipes(text, is_one):
+    assert is_profile(written(text)) == is_one
 
 
 def test_a_file_of_format_1_opens_as_it_did():

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pytest
 import trustme
-from scheduler.senders.load.processes import SenderProcesses
 
 from scheduler.config.routing import Router
 from scheduler.config.secrets import Secrets
@@ -17,6 +16,7 @@ from scheduler.model.errors import InputError
 from scheduler.model.inputs import ReadOptions
 from scheduler.model.load_profile import profile_from
 from scheduler.model.settings import settings_from, with_default_slots
+from scheduler.senders.load.processes import SenderProcesses
 from tests.load.simulated import Host, heading
 from tests.support.programs import job_file, nginx
 from tests.support.server import Reply

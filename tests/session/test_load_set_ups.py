@@ -96,4 +96,5 @@ async def test_a_test_whose_last_record_cannot_be_made_still_ends(control, serve
     with pytest.raises(ZeroDivisionError):
         await control.query(queries.FinishedLoadTest())
     assert (await control.query(queries.Snapshot())).load_test is None
-    assert "cut short" in (await control.query(queries.LoadTestRecord(1))).verdict.headline
+    verdict = (await control.query(queries.LoadTestRecord(1))).verdict
+    assert "cut short" in verdict.headline and "after it are missing" in str(verdict)

@@ -75,7 +75,8 @@ async def test_a_test_left_going_on_is_kept_to_its_last_record_and_apart_from_th
     await run.recorder.writer.flush()
     assert records_in("r.sluice")[0] == left
     await run.close()
-    assert [row["test"] for row in exported()[0]] == [1] * 100 + [2] * 30
+    rows, said = exported()
+    assert [row["test"] for row in rows] == [1] * 100 + [2] * 30 and "1 was cut short" in said
 
 
 async def test_samples_that_the_disk_cannot_keep_up_with_are_counted_and_owned_up_to(
