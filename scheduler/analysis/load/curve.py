@@ -48,7 +48,7 @@ class Reading(NamedTuple):
     @property
     def named(self) -> Finding | None:
         """The one whose figures a verdict gives."""
-        named = self.within or self.kept
+        named = self.within if self.within and self.broke else self.kept
         return None if named is None or named.has_backlog else named
 
     @property

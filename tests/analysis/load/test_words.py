@@ -192,6 +192,13 @@ def test_a_verdict_gives_a_models_figures_at_the_load_that_it_names():
     assert "At 10 a second, the first token takes 50 ms at p95, and it writes 200 tokens" in words
 
 
+def test_thresholds_that_never_break_leave_the_headline_figures_at_the_knee():
+    steps = samples(100), samples(200), samples(200, took=0.2)
+    record = record_of(*steps, p95_under=1, **SWEEP)
+    assert record.verdict.headline.startswith("It keeps up to 2 slots")
+    assert load_tables.headline_figures(record)[0][0] == "Throughput at 2 slots"
+
+
 def test_differences_are_from_the_first_test():
     first = record_of(samples(100), rate=10, heading={"set_up": [("Load", "10"), ("Host", "a")]})
     slower = samples(200, took=0.45, cause=[Cause.OK] * 9 + [Cause.TIMEOUT])
