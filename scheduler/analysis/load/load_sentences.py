@@ -69,10 +69,10 @@ class LoadSentences:
         elif not beyond:
             yield from self._of_no_limit(kept)
         else:
-            if self.has_failed:
-                yield "good", f"its throughput stops growing after {self._limit(kept)}"
-            elif not (broke and within is kept):
-                yield "good", f"it keeps up to {self._limit(kept)}"
+            if self.has_failed or not (broke and within is kept):
+                keeps_up = self._is_open and not self.has_failed  # Slots cannot be fallen behind.
+                verb = "it keeps up to" if keeps_up else "its throughput stops growing after"
+                yield "good", f"{verb} {self._limit(kept)}"
             yield from self._of_overload(kept, beyond)
         if knee and kept and knee != kept.point.load:
             yield "good", f"throughput levels off at the knee, {load_in_words(knee, self._is_open)}"

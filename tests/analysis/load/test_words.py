@@ -195,7 +195,7 @@ def test_a_verdict_gives_a_models_figures_at_the_load_that_it_names():
 def test_thresholds_that_never_break_leave_the_headline_figures_at_the_knee():
     steps = samples(100), samples(200), samples(200, took=0.2)
     record = record_of(*steps, p95_under=1, **SWEEP)
-    assert record.verdict.headline.startswith("It keeps up to 2 slots")
+    assert record.verdict.headline.startswith("Its throughput stops growing after 2 slots")
     assert load_tables.headline_figures(record)[0][0] == "Throughput at 2 slots"
 
 
