@@ -73,7 +73,7 @@ def against_load(tests: Sequence[Overlaid]) -> list[Drawing]:
             if test.record.detail.curve and test.record.result.profile.is_open == is_open
         ]
         loads = [point.load for test in alike for point in test.record.detail.curve]
-        title = "offered, requests a second" if is_open else "slots"
+        title = "offered, requests a second" if is_open else "slots (requests at once)"
         across = scales.linear(title, loads, least_step=0 if is_open else 1)
         knees = [mark for test in alike for mark in _marks(test)]
         for figure in (_THROUGHPUT, _P95, *_OF_MODELS) if alike else ():

@@ -89,6 +89,8 @@ class Steering(QFrame):
         self.stage.setText(_stage_in_words(test))
         self._meter.show_share(test.fraction_done)
         self.dial.setVisible(not test.profile.sweep)
+        if test.is_stopping and self.dial.isAncestorOf(self.focusWidget() or self):
+            self.stop.setFocus()  # Or the keyboard would be left with nothing.
         self.dial.setEnabled(not test.is_stopping)
         self.dial.show_test(test)
         self.pause.setText("Resume" if test.paused else "Pause")

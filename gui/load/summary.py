@@ -12,6 +12,7 @@ from gui.common.widgets import button, column, label, restyle, row, scaled_font,
 from scheduler.model.load_record import LoadRecord
 
 _ROLES = {"good": "done", "doubtful": "stopped", "bad": "trouble"}
+_APPLY = "Limit batches to this"
 _LONGEST = 700
 _BAD_UNLESS_ZERO = ("Failed", "Dropped")
 _PADDING, _GAP = 10, 22
@@ -23,7 +24,7 @@ class VerdictPanel(QFrame):
     def __init__(self, apply_limit: Callable[[], object]) -> None:
         super().__init__()
         self.headline, self.sentences = label(role="heading", wrap=True), label(wrap=True)
-        self.apply = button("Apply to the lane", apply_limit)
+        self.apply = button(_APPLY, apply_limit)
         self.headline.setAccessibleName("Verdict")
         for words in (self.headline, self.sentences):
             words.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
@@ -48,8 +49,8 @@ class VerdictPanel(QFrame):
         limit = None if record.going_on else result.suggested_limit()
         self.apply.setVisible(bool(limit))
         self.apply.setEnabled(can_apply and not is_applied)
-        self.apply.setText("Applied" if is_applied else "Apply to the lane")
-        self.apply.setToolTip(tip(f"Limit this run's jobs for {result.lane} to that load."))
+        self.apply.setText("Applied" if is_applied else _APPLY)
+        self.apply.setToolTip(tip(f"Hold this run's batches for {result.lane} to that load."))
 
 
 class Figures(QFrame):

@@ -171,6 +171,8 @@ class LoadView(QWidget):
             self._begin(prepare, asks=True)
 
     async def edit_test(self) -> None:
+        if not self.applies("edit_test"):
+            return
         test, title = await self._chosen_set_up(), "Replace the set-up in the form?"
         text, answers = "What you have typed there has not been run.", ["Replace", "Cancel"]
         if self.form.is_edited and await ask(self, title, text, answers) != "Replace":

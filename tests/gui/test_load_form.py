@@ -123,6 +123,8 @@ def test_a_pasted_post_with_a_table_is_edited_and_run_again_with_its_key(in_wind
         await view.edit_test()
         assert KEY not in request.headers.text() and form.name.text() == "Before"
         await until(form.isVisible)
+        help = request.headers.parent().help
+        assert help.isVisible() and "the whole value" in help.text()
         request.url.setText(f"{server.url}/b/{{{{sku}}}}")
         click(view.set_up.start)
         await ended(view, 2)
@@ -289,6 +291,7 @@ def test_what_is_wrong_is_said_at_its_field(in_window, server):
         await refused(load.options.edits["timeout"], "-1", "duration")
         await refused(rules["success.statuses"].widget, "fine", "whole numbers")
         await refused(rules["ca_file"].widget, "absent.pem", "no file")
+        await refused(form.target.editor.form.body, '{"a": 1', "Line 1: not valid JSON")
         click(load.goals.chips["capacity"])
         await refused(load.plan.edits["sweep_slots"], "1", "at least two steps")
         assert (await form.filled())[0].profile.p95_under == 2 and not server.log

@@ -90,7 +90,10 @@ def test_the_dial_steers_a_test_and_each_setting_becomes_a_point_of_its_curve(in
         throughput, latency = await until(
             lambda: len(shown := view.result.against_load.charts.shown) == 2 and shown
         )
-        assert (throughput.x.title, throughput.lines[0].x) == ("slots", [1, 2, 5])
+        assert (throughput.x.title, throughput.lines[0].x) == (
+            "slots (requests at once)",
+            [1, 2, 5],
+        )
         assert [line.name for line in latency.lines] == ["p50", "p95"]
         assert not window.commands["pause"].isEnabled()
 
@@ -129,8 +132,11 @@ def test_typing_outlasts_a_ramp_and_a_second_stop_does_not_wait(in_window, serve
 
         window.close()
         assert "during a load test" in await answer(window, "Keep testing")
-        click(steering.stop)
+        await in_front(window)
+        box.setFocus()
+        QTest.keyClick(box, Qt.Key.Key_Period, CTRL)
         await until(lambda: steering.stop.text() == "Stop now")
+        assert steering.stop.hasFocus()
         click(steering.stop)
         record = await ended(view, 1)
         assert server.open and record.result.succeeded == 0
@@ -191,6 +197,8 @@ def test_a_closed_port_is_red_with_its_cause(in_window):
         assert "connect" in page.verdict.headline.text()
         assert dict(page.figures.figures)["p95"] == "–"  # noqa: RUF001
         assert page.replies.isVisible() and "refused" in page.replies.reply.toPlainText()
+        window.messages.show_answer(words := f"{page.record.verdict} " * 5)
+        assert window.messages.fitted.endswith("…") and words[:20] in window.messages.toolTip()
 
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))
@@ -271,7 +279,7 @@ def test_rates_and_slots_do_not_share_an_axis_and_the_baseline_leads_the_export(
         page = view.comparison
         shown = await until(lambda: len(shown := page.against_load.shown) == 4 and shown)
         lines = {(each.x.title, line.name[:2]) for each in shown for line in each.lines}
-        assert lines == {("offered, requests a second", "#1"), ("slots", "#2")}
+        assert lines == {("offered, requests a second", "#1"), ("slots (requests at once)", "#2")}
         QTest.keyClick(page.baseline, Qt.Key.Key_Down)
         assert page.table.cells.table.headings[1].startswith("2.") and view.numbers == [2, 1]
         QTest.keyClick(window, Qt.Key.Key_S, CTRL)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from PySide6.QtCore import QMimeData, Qt, Signal
-from PySide6.QtWidgets import QApplication, QCheckBox, QLineEdit, QSizePolicy
+from PySide6.QtWidgets import QApplication, QCheckBox, QLineEdit, QPlainTextEdit, QSizePolicy
 
 from gui.batch.forms.base import (
     GAP,
@@ -20,8 +20,9 @@ from gui.batch.forms.base import (
 from gui.batch.forms.blanks import Blanks, TemplateLine, TemplateText
 from gui.batch.forms.pasted_curl import is_curl, recipe_from_curl
 from gui.common.async_dialogs import sentence
-from gui.common.entries import Entry, blamed_on
+from gui.common.entries import Entry, EntryError, blamed_on
 from gui.common.widgets import button, choice, choose, column, label, line, row, text_area, tip
+from scheduler.formats.body_templates import BodyTemplate
 from scheduler.formats.template import content_type_in, split_headers
 from scheduler.model.inputs import Recipe, SavedRecipe
 from scheduler.model.spec import check_header, origin_of
@@ -30,6 +31,10 @@ _METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE", "HEAD")
 _BODY_KINDS = {"body": "Text", "upload": "A file", "form": "A form with files"}
 _JSON = re.compile(r'\s*(?:\[|\{\s*["}])')
 _MOST_NOTES = 4
+_ABOUT_A_KEPT_KEY = (
+    "${…} stands for the whole value that was typed. To change the key, replace it, as in "
+    "Bearer abc123."
+)
 
 
 def fixed_and_templated(text: str) -> tuple[dict[str, str], dict[str, str]]:
@@ -55,6 +60,17 @@ def _base_url(edit: QLineEdit) -> dict[str, str]:
     return {"base_url": url}
 
 
+def _headers_entry(headers: QPlainTextEdit) -> Entry:
+    """It explains the name that has taken a key's place."""
+    entry = Entry(headers)
+
+    def explain() -> None:
+        entry.explain(_ABOUT_A_KEPT_KEY * ("${SLUICEWAY_" in headers.toPlainText()))
+
+    headers.textChanged.connect(explain)
+    return entry
+
+
 class WholeRequests(RecipeForm):
     """For files that hold their own requests."""
 
@@ -67,7 +83,7 @@ class WholeRequests(RecipeForm):
         self.headers.setToolTip(tip(HEADERS_HELP))
         rows = fields(
             ("Base URL", Entry(self.base_url)),
-            ("Headers", Entry(self.headers)),
+            ("Headers", _headers_entry(self.headers)),
         )
         lead = label("Each job is sent as the file has it.", "faint", wrap=True)
         self.lay_out(column(lead, rows, spacing=GAP))
@@ -136,7 +152,7 @@ class RequestForm(RecipeForm):
             fields(
                 ("URL", self._url_entry),
                 ("Method", row(self.method, None, self.paste)),
-                ("Headers", Entry(self.headers)),
+                ("Headers", _headers_entry(self.headers)),
                 ("Body is", row(self.body_kind, None)),
                 ("Body", self._body_entry),
             ),
@@ -182,6 +198,7 @@ class RequestForm(RecipeForm):
         elif body.strip():
             recipe.body = body
             recipe.content_type = content_type_in(templated, fixed) or self._content_type
+        self._check_body(recipe)
         with blamed_on(self.url):
             host = _host_of(url)
         # Once a try has given a lane headers, only that lane's settings can take them away.
@@ -196,6 +213,12 @@ class RequestForm(RecipeForm):
         if host and host == saved.recipe.lane:
             self._lanes_with_headers.add(host)
         return host
+
+    def _check_body(self, recipe: Recipe) -> None:
+        try:
+            BodyTemplate(recipe)
+        except ValueError as error:
+            raise EntryError(self.body, re.sub("^the template[,:] ", "", str(error))) from None
 
     def _show_request(self, recipe: Recipe, fixed: dict[str, str]) -> None:
         if recipe.method and self.method.findData(recipe.method) < 0:

@@ -99,7 +99,7 @@ class LoadSide(QFrame):
         self._goal = goal
         self.goals.show_chosen(goal)
         self._about_goal.setText(
-            self._goals[goal].help if goal else "A goal fills the load in afresh."
+            self._goals[goal].help if goal else "Choose one to replace the load below."
         )
         self._follow()
 

@@ -19,7 +19,7 @@ _WAYS = {
     "slots": ("Stages, in slots (requests at once)", _IN_TURN),
     "sweep_rates": ("A sweep of rates", "A step starts once the last one has drained."),
     "sweep_slots": (
-        "A sweep of slots",
+        "A sweep of slots (requests at once)",
         "A step that is too short to tell runs up to three times as long.",
     ),
     "steps": ("Even steps, in requests a second", _ON_TIME),
