@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from gui.load.view import LoadView
 
 _EXPORTS = ("export", "export_all", "report")
-_OF_JOBS = ("select_all", "find", "undo", "redo", "edit_limits")
+_OF_JOBS = ("select_all", "find", "edit_limits")
 
 
 class LoadSlot(QObject):
@@ -132,6 +132,8 @@ class LoadSlot(QObject):
             return command == "new_test" or command not in OF_LOAD_TESTS
         if command in _OF_JOBS:
             return False
+        if command in ("undo", "redo"):  # In the form, they would be taken for those of typing.
+            return not self.view.set_up.isVisible()
         if command in ON_THE_PLOTS:
             return self.view.result.plots.isVisible()
         if command in _EXPORTS:

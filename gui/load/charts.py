@@ -157,10 +157,14 @@ def _upright(mark: Mark, number: int, drawing: Drawing) -> Any:
     is_to_the_left = share > (0.7 if drawing.has_room_below else 0.3)
     words = {
         "color": theme[mark.colour],
+        "fill": theme["surface"],
         "position": inset if drawing.has_room_below else 1 - inset,
         "anchors": [(int(is_to_the_left), 0.5)] * 2,
     }
-    return pg.InfiniteLine(mark.x, pen=pen(mark.colour, True), label=mark.text, labelOpts=words)
+    line = pg.InfiniteLine(mark.x, pen=pen(mark.colour, True), label=mark.text, labelOpts=words)
+    # Its words lie over the lines that they cross, and under the curves.
+    line.setZValue(-1 + (share if is_to_the_left else -share) / 2)
+    return line
 
 
 class Charts(QWidget):

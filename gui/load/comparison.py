@@ -2,16 +2,17 @@
 
 from collections.abc import Callable
 
-from PySide6.QtCore import Qt
+from PySide6.QtCore import QSignalBlocker, Qt
 from PySide6.QtGui import QIcon, QPainter, QPixmap
 from PySide6.QtWidgets import QSplitter, QWidget
 
 from gui.common.fitting import Scrolling
 from gui.common.theme import theme
-from gui.common.widgets import Elided, button, choice, column, label, row, set_options
+from gui.common.widgets import Elided, button, choice, choose, column, label, row, set_options
 from gui.console.tab_bar import Tabs
 from gui.load import drawings
 from gui.load.charts import Charts, Drawing
+from gui.load.listing import numbered
 from gui.load.sections import NO_CURVE, NO_SPREAD
 from gui.load.tables import TableCard
 from scheduler.model.load_record import LoadRecord
@@ -22,11 +23,12 @@ _LONGEST_CHOICE = 30
 
 
 class ComparisonPage(QWidget):
-    """The others are measured against the one that is chosen in `baseline`."""
+    """The others are measured against the `baseline`: at first, the oldest with a success."""
 
     def __init__(self, parent: QWidget, do: Callable[[str], None]) -> None:
         super().__init__(parent)
         self._records: list[LoadRecord] = []
+        self._picked = 0  # by the user, as the baseline
         self.title, self.baseline = Elided(role="heading"), choice("Baseline", ())
         self.export = button("Export…", lambda: do("export"))
         self.against_load, self.percentiles = Charts(NO_CURVE), Charts(NO_SPREAD)
@@ -50,7 +52,7 @@ class ComparisonPage(QWidget):
         )
         self.setLayout(column(top, (halves, 1), spacing=4))
         self.tabs.changed.connect(self._draw)
-        self.baseline.currentIndexChanged.connect(self._draw)
+        self.baseline.currentIndexChanged.connect(self._pick)
         theme.changed.connect(self._draw)
 
     @property
@@ -63,12 +65,20 @@ class ComparisonPage(QWidget):
         if records == before:
             return
         self.title.setText(f"Comparing {len(records)} tests")
-        names = (" ".join(f"{each.number}. {each.title}".split()) for each in records)
+        names = (numbered(each.number, each.title) for each in records)
         short = (n if len(n) <= _LONGEST_CHOICE else f"{n[:_LONGEST_CHOICE]}…" for n in names)
         set_options(self.baseline, zip((each.number for each in records), short, strict=True))
+        usual = next((each for each in records if each.result.succeeded), records[0]).number
+        is_picked = any(each.number == self._picked for each in records)
+        with QSignalBlocker(self.baseline):
+            choose(self.baseline, self._picked if is_picked else usual)
         if len(before) < 2:
             has_curves = any(len(each.detail.curve) > 1 for each in records)
             self.tabs.show_page(self._pages["Against load" if has_curves else "Over time"])
+        self._draw()
+
+    def _pick(self) -> None:
+        self._picked = self.baseline.currentData()
         self._draw()
 
     def _draw(self) -> None:

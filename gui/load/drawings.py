@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 from gui.load import scales
 from gui.load.charts import Drawing, Line, Mark
+from gui.load.listing import numbered
 from scheduler.model.load_record import LoadRecord
 from scheduler.model.load_thresholds import METRICS, Metric
 from scheduler.model.load_wording import amount, load_in_words, metric_in_words, time_in_words
 from scheduler.model.wording import counted, duration
 
 _COLOURS = 6
-_LONGEST_LEGEND = 30
+_LONGEST_LEGEND = 60
 
 
 class _Figure(NamedTuple):
@@ -48,13 +49,13 @@ class Overlaid(NamedTuple):
     dashed: bool = False
 
     def line(self, x: Sequence[float], y: Sequence[float | None], tips: list[str]) -> Line:
-        whose = f"{self.record.number}. {self.record.title}\n" if self.name else ""
+        whose = f"{numbered(self.record.number, self.record.title)}\n" if self.name else ""
         return Line(self.name, self.colour, x, y, self.dashed, tips=[whose + tip for tip in tips])
 
 
 def overlaid(records: Sequence[LoadRecord]) -> list[Overlaid]:
     """The legend gives their names too, where that takes little room."""
-    names = [" ".join(f"#{record.number} {record.name}".split()) for record in records]
+    names = [numbered(record.number, record.name) for record in records]
     if sum(map(len, names)) > _LONGEST_LEGEND:
         names = [f"#{record.number}" for record in records]
     return [
@@ -64,14 +65,16 @@ def overlaid(records: Sequence[LoadRecord]) -> list[Overlaid]:
 
 
 def against_load(tests: Sequence[Overlaid]) -> list[Drawing]:
-    """Rates and slots get charts of their own."""
-    drawings = []
+    """Rates and slots get charts of their own, unless only the other kind has a success."""
+    drawings, has_successes = [], any(test.record.result.succeeded for test in tests)
     for is_open in (True, False):
         alike = [
             test
             for test in tests
             if test.record.detail.curve and test.record.result.profile.is_open == is_open
         ]
+        if has_successes and not any(test.record.result.succeeded for test in alike):
+            continue
         loads = [point.load for test in alike for point in test.record.detail.curve]
         title = "offered, requests a second" if is_open else "slots (requests at once)"
         across = scales.linear(title, loads, least_step=0 if is_open else 1)

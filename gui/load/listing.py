@@ -31,6 +31,11 @@ _SCHEME = re.compile("^https?://")
 Index = QModelIndex | QPersistentModelIndex
 
 
+def numbered(number: int, title: str) -> str:
+    """On one line. With a full stop after it, the number would run into a title of "4 workers"."""
+    return " ".join(f"#{number} · {title}".split()).removesuffix(" ·")
+
+
 class LoadTestListing(QListWidget):
     """A card for each test, the newest first. Its tick box adds it to those that are chosen."""
 
@@ -63,7 +68,9 @@ class LoadTestListing(QListWidget):
             self.clear()
         for row, test in enumerate(self.tests):
             item = self.item(row) or QListWidgetItem(self)
-            words = f"{test.number}. {test.title}\n{test.verdict.headline}\n{_figures(test)}"
+            words = "\n".join(
+                [numbered(test.number, test.title), test.verdict.headline, _figures(test)]
+            )
             item.setText(words)
             item.setToolTip(tip(words))
             if [test.number] == chosen != self.chosen:
@@ -127,7 +134,7 @@ class _Card(QStyledItemDelegate):
             painter.drawText(place, Qt.AlignmentFlag.AlignTop, fitted)
 
         mark, colour = ("●", "blue") if test.going_on else _MARKS[test.verdict.look]
-        title = " ".join(f"{test.number}. {_SCHEME.sub('', test.title)}".split())
+        title = numbered(test.number, _SCHEME.sub("", test.title))
         write(mark, bold, colour, room)
         write(title, bold, "text", room.adjusted(line, 0, -_TICK - 4, 0))
         ink = colour if colour == "red" else "text"

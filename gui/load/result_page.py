@@ -11,6 +11,7 @@ from gui.common.plots.load_plots import LoadPlots
 from gui.common.widgets import Elided, SingleClickButton, button, column, holding, row, tip
 from gui.console.tab_bar import Tabs
 from gui.load import sections
+from gui.load.listing import numbered
 from gui.load.summary import Figures, VerdictPanel
 from scheduler.api.commands import ChangeSettings
 from scheduler.model.load_record import LoadRecord
@@ -27,7 +28,7 @@ class ResultPage(QWidget):
     def __init__(self, parent: QWidget, do: Callable[[str], None]) -> None:
         super().__init__(parent)
         self._run: OpenRun | None = None
-        self._applied: int | None = None  # the test whose limit was applied last
+        self._applied: tuple[int, str] | None = None  # a test, and what undoes its limit
         self.record: LoadRecord | None = None
         self.title, self.notes = Elided(role="heading"), Elided(role="faint")
         self.verdict, self.figures = VerdictPanel(lambda: spawn(self._apply_limit())), Figures()
@@ -67,18 +68,21 @@ class ResultPage(QWidget):
 
     def show_record(self, record: LoadRecord) -> None:
         before, self.record = self.record, record
-        self.title.setText(" ".join(f"{record.number}. {record.title}".split()))
+        self.title.setText(numbered(record.number, record.title))
         self.title.setToolTip(tip(record.title))
         self.notes.setText(" ".join(record.notes[:400].split()))
         self.notes.setVisible(bool(record.notes))
-        is_there = self._run is not None and not self._run.is_gone
-        self.verdict.show_record(
-            record, can_apply=is_there, is_applied=record.number == self._applied
-        )
+        self.verdict.show_record(record)
+        self.refresh_limit()
         self.figures.show_figures(headline_figures(record))
         if before is None or (before.number, before.going_on) != (record.number, record.going_on):
             self._turn_to_what_matters(record)
         self._show_tab()
+
+    def refresh_limit(self) -> None:
+        if (run := self._run) and self.record:
+            is_applied = self._applied == (self.record.number, run.snapshot.next_undo)
+            self.verdict.show_limit(can_apply=not run.is_gone, is_applied=is_applied)
 
     def refresh_plots(self) -> None:
         if self.record is not None and self.plots.isVisible():
@@ -88,13 +92,12 @@ class ResultPage(QWidget):
         run, record = self._run, self.record
         if run is None or record is None or not (limit := record.result.suggested_limit()):
             return
-        receipt = await run.apply(ChangeSettings(limit, record.result.lane, may_add_lane=True))
         if limit.get("slots", 0) > (run.snapshot.limits.limits.slots or 0):
             await run.apply(ChangeSettings(limit))  # Or the run's own slots would bind first.
-        self._applied = record.number
-        self.said.emit(receipt.text)
-        if self.record is not None:
-            self.show_record(self.record)
+        receipt = await run.apply(ChangeSettings(limit, record.result.lane, may_add_lane=True))
+        self._applied = record.number, run.snapshot.next_undo
+        self.said.emit(f"{receipt.text.rstrip('.')}. It holds this run's batches, not its tests.")
+        self.refresh_limit()
 
     def _turn_to_what_matters(self, record: LoadRecord) -> None:
         """Unless the operator has chosen a tab since the last test began."""

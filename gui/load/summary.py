@@ -35,7 +35,7 @@ class VerdictPanel(QFrame):
         layout.setContentsMargins(_PADDING, 7, _PADDING, 7)
         self.setLayout(layout)
 
-    def show_record(self, record: LoadRecord, *, can_apply: bool, is_applied: bool) -> None:
+    def show_record(self, record: LoadRecord) -> None:
         verdict, result = record.verdict, record.result
         is_too_early = record.going_on and verdict.look != "bad"
         restyle(self, "role", "card" if is_too_early else _ROLES[verdict.look])
@@ -48,9 +48,11 @@ class VerdictPanel(QFrame):
         self.setToolTip(tip(str(verdict)) if record.going_on or len(text) > _LONGEST else "")
         limit = None if record.going_on else result.suggested_limit()
         self.apply.setVisible(bool(limit))
+        self.apply.setToolTip(tip(f"Hold this run's batches for {result.lane} to that load."))
+
+    def show_limit(self, *, can_apply: bool, is_applied: bool) -> None:
         self.apply.setEnabled(can_apply and not is_applied)
         self.apply.setText("Applied" if is_applied else _APPLY)
-        self.apply.setToolTip(tip(f"Hold this run's batches for {result.lane} to that load."))
 
 
 class Figures(QFrame):

@@ -119,6 +119,7 @@ class LoadView(QWidget):
     def refresh(self) -> None:
         self.records.poll()
         self._show_state()
+        self.result.refresh_limit()
         self.result.refresh_plots()
 
     def recipe_in_hand(self) -> SavedRecipe | None:

@@ -281,9 +281,27 @@ def test_rates_and_slots_do_not_share_an_axis_and_the_baseline_leads_the_export(
         lines = {(each.x.title, line.name[:2]) for each in shown for line in each.lines}
         assert lines == {("offered, requests a second", "#1"), ("slots (requests at once)", "#2")}
         QTest.keyClick(page.baseline, Qt.Key.Key_Down)
-        assert page.table.cells.table.headings[1].startswith("2.") and view.numbers == [2, 1]
+        assert page.table.cells.table.headings[1].lstrip("#").startswith("2") and view.numbers == [
+            2,
+            1,
+        ]
         QTest.keyClick(window, Qt.Key.Key_S, CTRL)
         (await dialog(window, LoadExportDialog)).reject()
+
+    in_window(scene)
+
+
+def test_a_test_with_no_success_is_not_the_baseline_and_gets_no_chart_of_its_own(in_window):
+    class Refused(MadeUp):
+        def step(self, stage, count=None):
+            return super().step(stage, 1)  # The first of each ten fails.
+
+    async def scene(window):
+        slots = (MadeUp(number, (1, 20, 40), "slots") for number in (2, 3))
+        view = await reopened(window, Refused(1), *slots)
+        click(view.compare)
+        shown = await until(lambda: view.comparison.against_load.shown)
+        assert view.numbers == [2, 1, 3] and shown[0].x.title.startswith("slots")
 
     in_window(scene)
 
@@ -325,8 +343,8 @@ def test_hostile_text_stays_text_and_a_new_name_is_kept(in_window):
         renaming = await dialog(window, RenameTest)
         renaming.notes.setPlainText("With the cache on")
         enter(renaming.name, "Cached")
-        await until(lambda: page.title.text() == "1. Cached")
-        assert view.listing.item(0).text().startswith("1. Cached")
+        await until(lambda: page.title.text() == "#1 · Cached")
+        assert view.listing.item(0).text().startswith("#1 · Cached")
 
     in_window(scene)
     [record] = records_in("r.sluice")
@@ -357,6 +375,12 @@ def test_the_knee_of_a_sweep_is_marked_and_applied_to_the_lane(in_window, serve)
         click(view.result.verdict.apply)
         await until(lambda: view.result.verdict.apply.text() == "Applied")
         assert session(window.view).engine.settings.lanes[f"127.0.0.1:{server.port}"].slots == knee
+        await in_front(window)
+        await until(window.commands["undo"].isEnabled)
+        QTest.keyClick(window, Qt.Key.Key_Z, CTRL)
+        await until(view.result.verdict.apply.isEnabled)
+        lane = session(window.view).engine.settings.lanes.get(f"127.0.0.1:{server.port}")
+        assert lane is None or lane.slots is None
 
     in_window(scene)
 
