@@ -20,8 +20,8 @@ from scheduler.store.file import RunFile
 from scheduler.store.load_rows import REQUEST
 from scheduler.store.load_tests import (
     Mix,
+    count_load_tests,
     count_samples,
-    has_load_tests,
     numbers_with_set_ups,
     saved_mix,
     saved_samples,
@@ -37,7 +37,7 @@ on_samples: ContextVar[Callable[[int, int], None] | None] = ContextVar("on_sampl
 
 def is_of_load_tests(file: RunFile, export: Export) -> bool:
     """A run that has jobs too exports those, unless load tests are named."""
-    return bool(export.load_tests) or (has_load_tests(file) and not count_jobs(file).total)
+    return bool(export.load_tests or (count_load_tests(file) and not count_jobs(file).total))
 
 
 def files_of_load_tests(file: RunFile) -> list[Path]:

@@ -37,7 +37,7 @@ from scheduler.session.standing import unknown_jobs
 from scheduler.session.studies import study_file
 from scheduler.store import meta
 from scheduler.store.file import RunFile
-from scheduler.store.load_tests import has_load_tests
+from scheduler.store.load_tests import count_load_tests
 from scheduler.store.recent import RecentRun, recent_runs
 from scheduler.store.status import count_jobs, saved_status
 
@@ -94,7 +94,7 @@ def export_run(path: Path, export: Export) -> Ending:
         is_of_tests = is_of_load_tests(file, export)
         if (lacks_log := file.lacks_log()) and total == left and not is_of_tests:
             raise MissingLog(path)
-        leaves_tests_out = has_load_tests(file) and not is_of_tests and export.format != "html"
+        leaves_tests_out = count_load_tests(file) and not is_of_tests and export.format != "html"
         is_printed = export.path == STDOUT
         notes = _print(file, export) if is_printed else []
     notes = notes if is_printed else write_export(path, export)

@@ -31,8 +31,10 @@ class Mix(NamedTuple):
     requests: Records  # of `REQUEST`
 
 
-def has_load_tests(file: RunFile) -> bool:
-    return bool(file.value("SELECT 1 FROM load_tests") or file.meta(meta.EXPERIMENTS))
+def count_load_tests(file: RunFile) -> int:
+    earlier = file.meta(meta.EXPERIMENTS)
+    count: int = file.value("SELECT count(*) FROM load_tests WHERE number > ?", len(earlier))
+    return len(earlier) + count
 
 
 def saved_records(file: RunFile) -> list[SavedRecord]:

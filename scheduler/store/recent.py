@@ -10,6 +10,7 @@ from typing import NamedTuple
 from scheduler.model.errors import InputError
 from scheduler.store import meta
 from scheduler.store.file import RunFile
+from scheduler.store.load_tests import count_load_tests
 from scheduler.system.folders import RUN_SUFFIX, user_folder
 
 
@@ -23,6 +24,7 @@ class RecentRun(NamedTuple):
     total: int
     left: int  # waiting, or unknown
     failed: int
+    load_tests: int = 0
 
 
 def list_as_open(run: Path) -> None:
@@ -56,9 +58,8 @@ def recent_runs(also: list[Path], most: int = 200) -> list[RecentRun]:
         ):
             summary = file.meta(meta.SUMMARY)
             title = file.meta(meta.TITLE) or path.stem
-            found.append(
-                RecentRun(path, title, modified, size, summary.total, summary.left, summary.failed)
-            )
+            counts = (summary.total, summary.left, summary.failed, count_load_tests(file))
+            found.append(RecentRun(path, title, modified, size, *counts))
     return found
 
 

@@ -42,14 +42,15 @@ async def test_seven_tests_give_a_load_report_with_the_figures_of_the_window():
     assert len(requests_in(run)) == sum(step.sent for r in records for step in r.result.steps)
     for unit, numbers in (("requests a second", "12345"), ("slots", "67")):
         drawn = [each for each in figures(compared) if f"in {unit}</p>" in each]
-        assert {"".join(re.findall(r"</i>(\d)\. plain", each)) for each in drawn} == {numbers}
+        assert {"".join(re.findall(r"</i>#(\d) · plain", each)) for each in drawn} == {numbers}
 
 
 async def test_tests_are_chosen_and_a_second_run_is_compared():
     before = await run_with(MadeUp(1, name=""), MadeUp(2, name="Kept"), path="before.sluice")
     after = await run_with(MadeUp(1, name=""), path="after.sluice")
     page = report_of(before, load_tests=[2], compare_with=after)
-    assert re.findall("<h2>(.*?)</h2>", page) == ["2 load tests compared", "2. Kept", "3. after"]
+    headings = ["2 load tests compared", "#2 · Kept", "#3 · after"]
+    assert re.findall("<h2>(.*?)</h2>", page) == headings
     assert re.findall("<h2>(.*?)</h2>", report_of(before, load_tests=[2])) == ["Kept"]
 
 

@@ -55,7 +55,7 @@ async def test_a_load_test_is_started_steered_and_stopped(run, serve):
     assert 0 < (await run.query(queries.Plotted(load_test=0))).curves["active"].max() <= 3
     await run.apply(commands.RenameLoadTest(1, " Three\nslots ", "By hand"))
     [listed] = await run.query(queries.LoadTestList())
-    assert (listed.title, listed.throughput) == ("Three slots", record.result.throughput)
+    assert (listed.title, listed.throughput) == ("Three slots", record.named_point.throughput)
     assert (await run.query(queries.LoadTestSetUp(1))).notes == "By hand"
     with pytest.raises(InputError, match="no load test 2"):
         await run.query(queries.LoadTestRecord(2))

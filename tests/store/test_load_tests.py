@@ -19,6 +19,7 @@ from scheduler.session.stored_load_tests import set_up_of
 from scheduler.store import writer as writing
 from scheduler.store.load_tests import saved_samples
 from scheduler.store.packing import pack, unpack
+from scheduler.store.recent import recent_runs
 from tests.support.programs import lines_of
 from tests.support.stored_tests import MadeUp, records_in, run_with
 
@@ -77,6 +78,7 @@ async def test_a_test_left_going_on_is_kept_to_its_last_record_and_apart_from_th
     await run.close()
     rows, said = exported()
     assert [row["test"] for row in rows] == [1] * 100 + [2] * 30 and "1 was cut short" in said
+    assert [each.load_tests for each in recent_runs([Path("r.sluice")])] == [2]
 
 
 async def test_samples_that_the_disk_cannot_keep_up_with_are_counted_and_owned_up_to(

@@ -31,7 +31,7 @@ def load_tests(records: Sequence[LoadRecord]) -> str:
     records = [without_folders(each) for each in records]
     if len(records) < 2:
         return "".join(_test(each, each.title) for each in records)
-    tests = (_test(each, f"{each.number}. {each.title}") for each in records)
+    tests = (_test(each, f"#{each.number} · {each.title}") for each in records)
     return _comparison(records) + "".join(tests)
 
 
@@ -43,7 +43,7 @@ def _comparison(records: Sequence[LoadRecord]) -> str:
     overlays, items = Overlays(records), []
     for each in records:
         key = f'<i class="key {overlays.colours.get(each.number, "none")}"></i>'
-        link = f'<a href="#test-{each.number}">{each.number}. {text(each.title)}</a>'
+        link = f'<a href="#test-{each.number}">#{each.number} · {text(each.title)}</a>'
         items.append(
             f"<li><span>{key}{link}</span><span class={each.verdict.look}>"
             f"{_badge(each)}{text(each.verdict.headline)}</span></li>"

@@ -47,7 +47,7 @@ class Overlays:
             return ""
         x, x_title = load_axis(records)
         knees = [
-            Mark(f"knee of {each.number}", self.colours[each.number], each.result.knee)
+            Mark(f"knee of #{each.number}", self.colours[each.number], each.result.knee)
             for each in records
             if each.result.knee
         ]
@@ -74,5 +74,5 @@ class Overlays:
 
     def _key(self, record: LoadRecord) -> tuple[str, str]:
         """A title that is not a name is too long for a legend, and the list above has it."""
-        label = f"{record.number}. {record.name}" if record.name else f"Test {record.number}"
+        label = f"#{record.number} · {record.name}" if record.name else f"#{record.number}"
         return label, self.colours[record.number]
