@@ -25,7 +25,7 @@ class RecentRuns(QWidget):
         super().__init__()
         self.runs: list[ListedRun] = []
         self._preferences = preferences
-        self.listing = Listing("Recent runs", ("Run", "Last used", "Jobs", "Size", "State"))
+        self.listing = Listing("Recent runs", ("Run", "Last used", "Holds", "Size", "State"))
         self.listing.setSelectionMode(QAbstractItemView.SelectionMode.ExtendedSelection)
         self.open = button("Open", self._open)
         self._compare = button("Compare two", lambda: spawn(self._show_comparison()))
@@ -67,7 +67,7 @@ class RecentRuns(QWidget):
 
     async def _delete(self) -> None:
         runs = self._selected()
-        text = "Their replies are lost, unless you have exported them."
+        text = "Their results are lost, unless you have exported them."
         if (
             await ask(self, f"Delete {counted(len(runs), 'run')}?", text, ["Delete", "Cancel"])
             == "Delete"
@@ -101,4 +101,6 @@ def _cells(run: ListedRun) -> list[str]:
     if run.is_live:  # Its saved counts are behind.
         state = "Live"
     when = time.strftime("%d %b %H:%M", time.localtime(run.saved.modified))
-    return [run.saved.title, when, f"{run.saved.total:,}", f"{run.saved.size / 1e6:,.1f} MB", state]
+    counts = ((run.saved.total, "job"), (run.saved.load_tests, "load test"))
+    holds = ", ".join(counted(count, noun) for count, noun in counts if count) or "Nothing"
+    return [run.saved.title, when, holds, f"{run.saved.size / 1e6:,.1f} MB", state]

@@ -287,6 +287,9 @@ def test_rates_and_slots_do_not_share_an_axis_and_the_baseline_leads_the_export(
         ]
         QTest.keyClick(window, Qt.Key.Key_S, CTRL)
         (await dialog(window, LoadExportDialog)).reject()
+        await window.workspace.close()
+        listing = window.welcome.recent.listing
+        assert (await until(lambda: listing.topLevelItem(0))).text(2) == "2 load tests"
 
     in_window(scene)
 
