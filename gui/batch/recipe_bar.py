@@ -24,6 +24,7 @@ from scheduler.formats.template import column_key
 from scheduler.model.credentials import is_credential
 from scheduler.model.errors import InputError, describe_os_error
 from scheduler.model.inputs import Input, Recipe, SavedRecipe
+from scheduler.system.replacing import replace_text
 
 _KINDS = "Recipes (*.toml);;All files (*)"
 _MOST_LISTED = 20
@@ -147,7 +148,7 @@ class RecipeBar(QWidget):
             saved = await asyncio.to_thread(with_schemes, saved)
             text = recipe_text(replace(saved, name=self.name or path.stem))
             try:
-                await asyncio.to_thread(path.write_text, text, "utf-8")
+                await asyncio.to_thread(replace_text, path, text)
             except OSError as error:
                 raise InputError(f"{path}: {describe_os_error(error)}") from None
             self.is_edited = False

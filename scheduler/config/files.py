@@ -14,6 +14,7 @@ from scheduler.model.load_test import LoadTest
 from scheduler.model.settings import SettingError, overlay, settings_from
 from scheduler.providers.presets import provider_presets
 from scheduler.store.parts import refuse_if_owned
+from scheduler.system.replacing import replace_text
 
 _PATH_FIELDS = ("ca_file", "client_cert", "client_key", "handler", "save_to")
 
@@ -95,7 +96,7 @@ def save_load_test(path: Path, test: LoadTest, with_target: bool) -> list[str]:
     text, notes = profile_text(saved, path.absolute().parent)
     try:
         refuse_if_owned(path)
-        path.write_bytes(text.encode())
+        replace_text(path, text)
     except OSError as error:
         raise InputError(f"{path}: {describe_os_error(error)}") from None
     return notes

@@ -33,7 +33,6 @@ from scheduler.model.load_thresholds import (
 from scheduler.model.settings import SettingError
 
 PROFILE_VERSION = 2
-SHAPES = ("constant", "ramp", "steps", "spike")
 _MOST_STAGES_NAMED = 4
 _MOST_THRESHOLDS = 20
 _SHORTEST_STAGE = 1e-6
@@ -127,10 +126,6 @@ class Profile(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
     @property
     def peak_load(self) -> float:
         return max(max(leg.first, leg.last) for leg in self.legs())
-
-    @property
-    def peak_rate(self) -> float | None:
-        return self.peak_load if self.is_open else None
 
     def describe(self) -> str:
         """As in `ramp from 0 to 100/s over 30 s`."""

@@ -133,7 +133,8 @@ def _table_of(text: str, number: int) -> dict[str, Any]:
     if "/" in unit:
         return table | {"rate": load + unit}
     if unit:
-        return table | {"slots": int(load) if load.isdecimal() and len(load) < 20 else load}
+        is_whole = re.fullmatch(r"\d{1,12}(,\d{3}){0,2}", load)
+        return table | {"slots": int(load.replace(",", "")) if is_whole else load}
     return table | {"load": 0} if load else table
 
 

@@ -60,7 +60,9 @@ def split_thresholds(typed: Any) -> dict[str, Any]:
     for text in texts:
         for part in filter(None, map(str.strip, re.split(r"[;\n]|,(?!\d)", text))):
             if errors := _OF_ERRORS.fullmatch(part.lower()):
-                fields["errors_under"] = parse_share(errors[1])
+                if re.fullmatch(r"1(\.0*)?", errors[1]):
+                    raise ValueError("'1' could be a count or a share: write it as 1%, or 0%")
+                fields["errors_under"] = min(parse_share(errors[1]), fields.get("errors_under", 1))
             else:
                 fields["thresholds"].append(str(parse_threshold(part)))
     return fields

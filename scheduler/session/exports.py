@@ -2,8 +2,7 @@
 
 import contextlib
 import tempfile
-import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import BinaryIO
 
@@ -34,6 +33,7 @@ from scheduler.store import meta
 from scheduler.store.file import RunFile, is_part_of_a_run
 from scheduler.store.results import Result, count_unfit, every_job, results
 from scheduler.store.status import count_in
+from scheduler.system.replacing import replacing
 
 
 def check_export(export: Export, inputs: Iterable[Path | Recipe]) -> None:
@@ -101,7 +101,8 @@ def write_export(
     with contextlib.closing(RunFile.read(run_path, check=False, even_in_part=True)) as file:
         check_export(export, inputs_of(file))
         try:
-            with _replacing(export) as draft:
+            place = contextlib.nullcontext if export.is_stream else replacing
+            with place(export.path) as draft:
                 return _write(file, export, draft, masker or Masker(), _in_order(file, jobs))
         except OSError as error:
             raise InputError(f"{export.path}: {describe_os_error(error)}") from None
@@ -126,21 +127,6 @@ def _in_order(file: RunFile, jobs: Jobs | None) -> Jobs | None:
     every = every_job(file)
     chosen = every[np.isin(every, jobs)]
     return None if len(chosen) == len(every) else chosen
-
-
-@contextlib.contextmanager
-def _replacing(export: Export) -> Iterator[Path]:
-    """Where to write. An earlier file stays as it was until the new one is whole."""
-    if export.is_stream:
-        yield export.path
-        return
-    target = export.path.resolve()
-    draft = target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}.part")
-    try:
-        yield draft
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def _write(

@@ -1,5 +1,6 @@
 """Load profiles: how they are typed, saved and read, and what in them needs consent."""
 
+import errno
 import os
 import re
 from dataclasses import replace
@@ -40,11 +41,11 @@ def planned(*words):
 @pytest.mark.parametrize(
     ("fields", "words", "seconds", "peak"),
     [
-        ({"slots": 1}, "1 slot for 30 s", 30, None),
+        ({"slots": 1}, "1 slot for 30 s", 30, 1),
         ({"rate": "6/min", "duration": "90s", "warm_up": "5s"}, "6/min for 1 min 30 s", 95, 0.1),
         ({"rate": "0", "peak": "80", "shape": "ramp"}, "ramp from 0 to 80/s over 30 s", 30, 80),
         ({"rate": "80", "peak": "0", "shape": "ramp"}, "ramp from 80/s to 0/s over 30 s", 30, 80),
-        ({"sweep_slots": "2,8", "warm_up": "1s"}, "sweep from 1 to 8 slots", 93, None),
+        ({"sweep_slots": "2,8", "warm_up": "1s"}, "sweep from 1 to 8 slots", 93, 8),
         (
             {"stages": "Ramp to 1,000/s over 30 s, spike 2000/s 10s; hold 1m,ramp 0 5s"},
             "ramp to 1,000/s over 30 s, spike to 2,000/s within 10 s, hold for 1 min, "
@@ -52,12 +53,13 @@ def planned(*words):
             105,
             2000,
         ),
-        ({"stages": "hold 1 slot 1s, " * 5}, "5 stages of up to 1 slot over 5 s", 5, None),
+        ({"stages": "hold 1 slot 1s, " * 5}, "5 stages of up to 1 slot over 5 s", 5, 1),
+        ({"stages": "hold 1,000 slots 1s"}, "1,000 slots for 1 s", 1, 1000),
     ],
 )
 def test_a_load_in_words(fields, words, seconds, peak):
     profile = typed(**fields)
-    assert (profile.describe(), profile.total_duration, profile.peak_rate) == (words, seconds, peak)
+    assert (profile.describe(), profile.total_duration, profile.peak_load) == (words, seconds, peak)
 
 
 def test_a_hold_after_a_spike_keeps_to_the_load_before_it():
@@ -71,6 +73,7 @@ def test_thresholds_as_people_write_them():
     profile = typed(rate="1", thresholds=["p(99.9)<2s, errors < 1%", "First token p95 <= 0.5 s"])
     assert profile.thresholds == ["latency p99.9 < 2s", "first_token p95 < 500ms"]
     assert profile.errors_under == 0.01
+    assert typed(rate="1", thresholds="errors < 1%, errors < 50%").errors_under == 0.01
 
 
 @pytest.mark.parametrize(
@@ -90,6 +93,7 @@ def test_thresholds_as_people_write_them():
         ({"rate": "5", "thresholds": "p101 < 1s"}, "thresholds: 'p101 < 1s': a percentile is"),
         ({"rate": "5", "thresholds": "speed p5 > 1"}, "thresholds: 'speed' is not one of latency"),
         ({"rate": "5", "thresholds": "tokens_per_second p5 > nan"}, "thresholds: 'nan' is not a"),
+        ({"rate": "5", "thresholds": "errors < 1"}, "thresholds: '1' could be a count or a share"),
         ({"sweep_rates": "0,5"}, "sweep-rates: each step must be above zero"),
     ],
 )
@@ -309,3 +313,15 @@ def test_saving_and_repeating_with_a_key_that_is_typed_each_time():
         planned("rows.csv", "--rate", "3", "--save-profile", "rows.csv")
     with pytest.raises(InputError, match=r"rows\.csv"):
         planned(str(written("url", "rows.csv")), "--rate", "3", "--out", "rows.csv")
+
+
+def test_a_full_disk_leaves_the_earlier_profile_whole(monkeypatch):
+    def fill_the_disk(path, data):
+        path.open("wb").close()
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    path = written("slots = 5")
+    monkeypatch.setattr(Path, "write_bytes", fill_the_disk)
+    with pytest.raises(InputError, match=r"space|full"):
+        save_load_test(path, LoadTest("", typed(rate="1")), with_target=False)
+    assert path.read_text() == "slots = 5" and not list(path.parent.glob(".*.part"))

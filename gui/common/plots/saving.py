@@ -18,6 +18,7 @@ from scheduler.api.plots import Series
 from scheduler.formats.result_tables import never_a_formula
 from scheduler.model.arrays import Floats
 from scheduler.model.errors import InputError, describe_os_error
+from scheduler.system.replacing import replace_text
 
 _MARGIN = 8
 _PLOT_HEIGHT = 320
@@ -83,7 +84,7 @@ async def save(parent: QWidget, title: str, content: QPixmap | str) -> None:
         )
         try:
             if isinstance(content, str):
-                path.write_text(content, "utf-8-sig")
+                replace_text(path, content, "utf-8-sig")
             elif not content.save(str(path), "PNG"):
                 raise InputError(f"{path} cannot be written")
         except OSError as error:
