@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from gui.load.view import LoadView
 
 _EXPORTS = ("export", "export_all", "report")
+_METHODS = {"pause": "pause_test", "keys": "change_keys"}
 _OF_JOBS = ("select_all", "find", "edit_limits")
 
 
@@ -89,7 +90,7 @@ class LoadSlot(QObject):
         """Whether the command is for load tests just now, and not for jobs."""
         if command == "pause":
             return self.in_hand is not None
-        if command in _EXPORTS:
+        if command in (*_EXPORTS, "keys"):
             now = self._workspace.run.snapshot if self._workspace.run else None
             has_tests = now is not None and (now.load_results or now.load_test)
             return self.is_shown or bool(now and has_tests and not now.counts.total)
@@ -100,7 +101,8 @@ class LoadSlot(QObject):
         paths = [each.path for each in inputs if each.path]
         if self.view is None or not self.view.form.isVisible() or any(map(is_run_file, paths[:1])):
             tomls = list(filter(is_recipe_file, paths))
-            if not (tomls and await asyncio.to_thread(_has_a_profile, tomls)):
+            has_a_profile = bool(tomls) and await asyncio.to_thread(_has_a_profile, tomls)
+            if not has_a_profile:
                 return False
             self.show().new_test()
         self.show().form.offer(inputs)
@@ -108,16 +110,15 @@ class LoadSlot(QObject):
 
     def do(self, command: str) -> Any:
         """One that it takes. It may give a coroutine."""
-        if command == "pause" and self.view is not None:  # A batch that is being typed stays.
-            return self.view.pause_test()
-        view = self.show()
+        # A batch that is being typed stays in front.
+        view = self.view if self.view and command in ("pause", "keys") else self.show()
         if command in _EXPORTS:
             return view.export_tests()
         if command in ON_THE_PLOTS:
             times = view.result.plots.times
             factor = {"zoom_in": 0.5, "zoom_out": 2}.get(command)
             return times.zoom(factor) if factor else times.go_live()
-        return getattr(view, "pause_test" if command == "pause" else command)()
+        return getattr(view, _METHODS.get(command, command))()
 
     def allows(self, command: str) -> bool:
         """Of the commands that apply to the run."""

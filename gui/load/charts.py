@@ -18,6 +18,7 @@ from gui.load.scales import Scale
 
 _BETWEEN_CHARTS = 0.008  # Each is painted in a turn of its own, and work goes on between.
 _ROOM_FOR_THREE = 900  # pixels
+_MOST_MARKS = 5  # whose words stand above one another
 _NEAR = 40  # pixels from a point, within which its figures are shown
 
 
@@ -153,13 +154,14 @@ def _items_of(line: Line, drawing: Drawing) -> list[Any]:
 
 def _upright(mark: Mark, number: int, drawing: Drawing) -> Any:
     """A curve climbs to the knee and then levels off, or the other way round for a time."""
-    share, inset = mark.x / drawing.x.high, 0.09 + 0.12 * (number % 7)
+    share, lines_in = mark.x / drawing.x.high, number % _MOST_MARKS
     is_to_the_left = share > (0.7 if drawing.has_room_below else 0.3)
+    down = 1 + lines_in if drawing.has_room_below else -lines_in  # in heights of the words
     words = {
         "color": theme[mark.colour],
         "fill": theme["surface"],
-        "position": inset if drawing.has_room_below else 1 - inset,
-        "anchors": [(int(is_to_the_left), 0.5)] * 2,
+        "position": 0.04 if drawing.has_room_below else 0.99,
+        "anchors": [(1.03 if is_to_the_left else -0.03, down)] * 2,
     }
     line = pg.InfiniteLine(mark.x, pen=pen(mark.colour, True), label=mark.text, labelOpts=words)
     # Its words lie over the lines that they cross, and under the curves.

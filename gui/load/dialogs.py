@@ -1,4 +1,4 @@
-"""What is asked about a load test: before it starts, and for its name."""
+"""What is asked about a load test: before it starts, for its keys, and for its name."""
 
 from dataclasses import replace
 
@@ -9,12 +9,15 @@ from gui.common.async_dialogs import FormDialog, ask
 from gui.common.entries import Entry, entries
 from gui.common.open_run import OpenRun
 from gui.common.widgets import line, text_area
+from gui.settings.keys import ask_for_keys
 from scheduler.api import commands, queries
-from scheduler.model.inputs import ReadOptions
+from scheduler.formats.recipe_keys import REFERENCE
+from scheduler.model.inputs import ReadOptions, SavedRecipe
 from scheduler.model.load_profile import Profile
 from scheduler.model.load_record import LoadRecord
 from scheduler.model.load_test import LONGEST_NAME, LoadTest
 from scheduler.model.load_wording import load_in_words
+from scheduler.model.settings import rules_of
 
 _MOST_HOSTS = 5
 
@@ -37,6 +40,31 @@ async def agreed_to(
         f"It is not on this machine, and it will get {_peak(test.profile)}. Test only what you may."
     )
     return test if await ask(parent, title, text, ["Start", "Cancel"]) == "Start" else None
+
+
+async def change_keys(parent: QWidget, run: OpenRun, number: int | None) -> str:
+    """Those of a test, and of the run's lanes. Gives a line for the status bar."""
+    names, recipe = [key.name for key in await run.query(queries.KeysNeeded())], None
+    if number is not None:
+        test = await run.query(queries.LoadTestSetUp(number))
+        names, recipe = [*await _keys_of(run, test), *names], recipe_of(test)
+    if not names:
+        return "No key is sent. To send one, type it in the form of a test."
+    is_changed = await ask_for_keys(parent, run, names, recipe)
+    return "The next test will use these keys." if is_changed else ""
+
+
+def recipe_of(test: LoadTest) -> SavedRecipe:
+    return SavedRecipe(recipe=test.options.recipe, settings=test.settings)
+
+
+async def _keys_of(run: OpenRun, test: LoadTest) -> list[str]:
+    """The names of those that it sends, whether they are its own or the run's."""
+    lane = test.options.recipe.settings_lane
+    settings = (await run.query(queries.CurrentSettings())).changed(test.settings, lane)
+    rules = rules_of(settings, lane)
+    texts = [*(settings.headers | rules.headers).values(), rules.proxy or settings.proxy or ""]
+    return [found[1] for text in texts for found in REFERENCE.finditer(text)]
 
 
 def _peak(profile: Profile) -> str:

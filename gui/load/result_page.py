@@ -31,7 +31,8 @@ class ResultPage(QWidget):
         self._applied: tuple[int, str] | None = None  # a test, and what undoes its limit
         self.record: LoadRecord | None = None
         self.title, self.notes = Elided(role="heading"), Elided(role="faint")
-        self.verdict, self.figures = VerdictPanel(lambda: spawn(self._apply_limit())), Figures()
+        self.verdict = VerdictPanel(lambda: spawn(self._apply_limit()), lambda: do("keys"))
+        self.figures = Figures()
         self.buttons = {
             "rename_test": button("Rename…", lambda: do("rename_test")),
             "edit_test": button("Edit a copy", lambda: do("edit_test")),

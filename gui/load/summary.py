@@ -13,25 +13,27 @@ from scheduler.model.load_record import LoadRecord
 
 _ROLES = {"good": "done", "doubtful": "stopped", "bad": "trouble"}
 _APPLY = "Limit batches to this"
+_REFUSALS = (401, 403)
 _LONGEST = 700
 _BAD_UNLESS_ZERO = ("Failed", "Dropped")
 _PADDING, _GAP = 10, 22
 
 
 class VerdictPanel(QFrame):
-    """The verdict in its colour, with the limit that it suggests."""
+    """The verdict in its colour, with the limit that it suggests or the means to mend a key."""
 
-    def __init__(self, apply_limit: Callable[[], object]) -> None:
+    def __init__(self, apply_limit: Callable[[], object], change_key: Callable[[], object]) -> None:
         super().__init__()
         self.headline, self.sentences = label(role="heading", wrap=True), label(wrap=True)
         self.apply = button(_APPLY, apply_limit)
+        self.key = button("Change the key…", change_key)
         self.headline.setAccessibleName("Verdict")
         for words in (self.headline, self.sentences):
             words.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
             policy = words.sizePolicy()
             policy.setHorizontalPolicy(QSizePolicy.Policy.Ignored)  # A long word must not widen it.
             words.setSizePolicy(policy)
-        layout = row((column(self.headline, self.sentences, spacing=2), 1), self.apply)
+        layout = row((column(self.headline, self.sentences, spacing=2), 1), self.key, self.apply)
         layout.setContentsMargins(_PADDING, 7, _PADDING, 7)
         self.setLayout(layout)
 
@@ -46,11 +48,15 @@ class VerdictPanel(QFrame):
         self.sentences.setText(text if len(text) <= _LONGEST else f"{text[:_LONGEST]}…")
         self.sentences.setVisible(bool(text))
         self.setToolTip(tip(str(verdict)) if record.going_on or len(text) > _LONGEST else "")
+        examples = (each.example for each in record.detail.outcomes if not each.is_success)
+        was_refused = any(each and each.status in _REFUSALS for each in examples)
+        self.key.setVisible(was_refused and not record.going_on)
         limit = None if record.going_on else result.suggested_limit()
         self.apply.setVisible(bool(limit))
         self.apply.setToolTip(tip(f"Hold this run's batches for {result.lane} to that load."))
 
     def show_limit(self, *, can_apply: bool, is_applied: bool) -> None:
+        self.key.setEnabled(can_apply)
         self.apply.setEnabled(can_apply and not is_applied)
         self.apply.setText("Applied" if is_applied else _APPLY)
 

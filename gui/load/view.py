@@ -15,7 +15,7 @@ from gui.common.widgets import button, column, holding, label, row
 from gui.console.notices import notice_of
 from gui.load.charts import Charts
 from gui.load.comparison import ComparisonPage
-from gui.load.dialogs import RenameTest, agreed_to
+from gui.load.dialogs import RenameTest, agreed_to, change_keys, recipe_of
 from gui.load.exporting import export_load_tests
 from gui.load.listing import LoadTestListing
 from gui.load.records import Records
@@ -124,9 +124,7 @@ class LoadView(QWidget):
 
     def recipe_in_hand(self) -> SavedRecipe | None:
         """So that a missing key is asked for by its header and its server."""
-        if (test := self._starting) is None:
-            return None
-        return SavedRecipe(recipe=test.options.recipe, settings=test.settings)
+        return None if self._starting is None else recipe_of(self._starting)
 
     def focus_first(self) -> None:
         if self.set_up.isVisible():
@@ -187,12 +185,20 @@ class LoadView(QWidget):
         if run and records and await shown(RenameTest(self, run, records[0])):
             self.records.forget()
 
+    async def change_keys(self) -> None:
+        """Those of the test that is shown, or else of the latest."""
+        if (run := self.records.run) is not None:
+            numbers = self.records.chosen or [each.number for each in self.records.listed]
+            self._say(await change_keys(self, run, numbers[-1] if numbers else None))
+
     def compare_tests(self) -> None:
-        """All of them, or else back to one."""
+        """All that had a success, if there are two, or else back to one."""
         if len(self.records.chosen) > 1:
             self.records.choose(self.records.chosen[-1:])
         else:
-            self.records.choose([test.number for test in self.records.listed])
+            served = [test for test in self.records.listed if test.p95 is not None]
+            tests = served if len(served) > 1 else self.records.listed
+            self.records.choose([test.number for test in tests])
 
     async def export_tests(self) -> None:
         if (run := self.records.run) is not None:

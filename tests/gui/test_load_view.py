@@ -177,8 +177,8 @@ def test_a_rate_sweep_is_run_again_edited_and_compared(in_window, serve):
         assert page.table.cells.table.headings == ["", "1. Before", "3. After"]
         lines = page.against_load.shown[0].lines
         assert [(line.name, line.x) for line in lines] == [
-            ("#1 Before", [20, 40]),
-            ("#3 After", [20, 40]),
+            ("#1 · Before", [20, 40]),
+            ("#3 · After", [20, 40]),
         ]
         open_tab(page, "Over time")
         assert len((await until(lambda: page.over_time.shown))[0].lines) == 2
@@ -206,8 +206,8 @@ def test_a_closed_port_is_red_with_its_cause(in_window):
         in_window(scene)
 
 
-def test_a_reopened_run_asks_for_the_key_that_its_test_needs(in_window, serve):
-    server = serve()
+def test_a_reopened_run_asks_for_its_tests_key_and_a_refused_one_is_changed(in_window, serve):
+    server = serve(lambda seen: Reply(200 if "Bearer" in seen.headers["authorization"] else 401))
 
     async def scene(window):
         settings = {"headers": {"Authorization": "Bearer first-secret"}}
@@ -222,10 +222,21 @@ def test_a_reopened_run_asks_for_the_key_that_its_test_needs(in_window, serve):
         keys = await dialog(window, Keys)
         [edit] = keys.edits.values()
         assert "Authorization" in edit.accessibleName()
-        enter(edit, "Bearer second-secret")
+        assert not view.result.verdict.key.isVisible()
+        enter(edit, "second-secret")
         await ended(view, 2)
+        click(view.result.verdict.key)
+        [edit] = (await dialog(window, Keys)).edits.values()
+        enter(edit, "Bearer third-secret")
+        await until(lambda: "next test" in window.messages.currentMessage())
+        window.do("repeat_test")
+        await ended(view, 3)
         sent = [request.headers["authorization"] for request in server.log]
-        assert sent == ["Bearer first-secret"] * 2 + ["Bearer second-secret"] * 2
+        assert (
+            sent[::2]
+            == sent[1::2]
+            == ["Bearer first-secret", "second-secret", "Bearer third-secret"]
+        )
 
     in_window(scene)
 
@@ -303,6 +314,9 @@ def test_a_test_with_no_success_is_not_the_baseline_and_gets_no_chart_of_its_own
         slots = (MadeUp(number, (1, 20, 40), "slots") for number in (2, 3))
         view = await reopened(window, Refused(1), *slots)
         click(view.compare)
+        assert view.records.chosen == [2, 3]
+        click_card(view, 1, tick=True)
+        await until(lambda: len(view.comparison.records) == 3)
         shown = await until(lambda: view.comparison.against_load.shown)
         assert view.numbers == [2, 1, 3] and shown[0].x.title.startswith("slots")
 
