@@ -1,11 +1,16 @@
 """The tables of a load test. The window, the terminal and the report all show these words."""
 
 from collections.abc import Callable, Sequence
-from math import inf
-from operator import le
 from typing import NamedTuple
 
-from scheduler.model.load_record import LoadRecord, Part, Point, Verdict
+from scheduler.model.load_comparison import (
+    are_alike,
+    comparison_in_words,
+    like_with_like,
+    most_served,
+    numbered,
+)
+from scheduler.model.load_record import LoadRecord, Part, Verdict
 from scheduler.model.load_result import LoadResult
 from scheduler.model.load_wording import (
     NOT_MEASURED,
@@ -18,6 +23,7 @@ from scheduler.model.load_wording import (
 __all__ = [
     "Table",
     "checks_table",
+    "comparison_in_words",
     "curve_table",
     "differences_table",
     "endpoints_table",
@@ -33,7 +39,6 @@ _FIRST_TOKEN = "First token p95"
 _TOKENS = "Output tokens/s"
 _WITHIN = "Within thresholds"
 _WHOLE = ", whole test"
-_SAME_LOAD = 0.03  # by which the bands of two ramps may differ
 
 InWords = Callable[[float | None], str]
 
@@ -161,44 +166,27 @@ def differences_table(records: Sequence[LoadRecord]) -> Table:
         cells = [
             NOT_MEASURED
             if load is None
-            else load_in_words(load, each.profile.is_open)
-            + (_change(loads[0], load) if n and _are_alike(results[0], each) else "")
-            for n, (load, each) in enumerate(zip(loads, results, strict=True))
+            else load_in_words(load, each.result.profile.is_open)
+            + (_change(loads[0], load) if n and are_alike(records[0], each) else "")
+            for n, (load, each) in enumerate(zip(loads, records, strict=True))
         ]
         rows.append([label, *cells])
-    points = _like_with_like(records) or [record.named_point for record in records]
+    rows.append(_compared("Most succeeded/s", list(map(most_served, records)), amount))
+    is_varied = any(len(record.detail.curve) > 1 for record in records)
+    shared = like_with_like(records) if is_varied else []
+    points = shared or [record.named_point for record in records]
     scopes = [_scope(record, point.load) for record, point in zip(records, points, strict=True)]
-    rows.append(
-        ["Throughput and times", *(s.strip(", ") or "whole test" * any(scopes) for s in scopes)]
-    )
+    scope = scopes[0] if shared or len(set(scopes)) == 1 else ", each at its own load"
+    if not shared and len(set(scopes)) > 1:
+        rows.append(["Its own load", *(each.strip(", ") or "whole test" for each in scopes)])
     for label, name, in_words in _COMPARED:
-        rows.append(_compared(label, [getattr(point, name) for point in points], in_words))
+        rows.append(_compared(label + scope, [getattr(point, name) for point in points], in_words))
     whole = _WHOLE * any(point.load for point in points)
     rows.append(_compared(f"Errors{whole}", list(map(_errors, results)), share_in_words))
     sent = (sum(step.sent for step in each.steps or [each]) for each in results)
     rows.append([f"Sent{whole}", *(f"{count:,}" for count in sent)])
-    headings = ["", *(f"{record.number}. {record.title}" for record in records)]
+    headings = ["", *map(numbered, records)]
     return Table("Differences", headings, [row for row in rows if _says_something(row[1:])])
-
-
-def _like_with_like(records: Sequence[LoadRecord]) -> list[Point]:
-    """Their points at the highest load that all had: of rates, one that all kept up with."""
-    if not any(len(record.detail.curve) > 1 for record in records):
-        return []
-    first, shared = records[0], []
-    for load in (point.load for point in first.detail.curve):
-        near = [_point_near(load, r) for r in records if _are_alike(first.result, r.result)]
-        if len(points := [point for point in near if point]) == len(records):
-            shared.append(points)
-    # Past its limit, a server's latency says only for how long it has been behind.
-    limits = [record.verdict.load or inf for record in records if first.result.profile.is_open]
-    kept = [points for points in shared if all(map(le, (p.load for p in points), limits))]
-    return (kept or shared or [[]])[-1]
-
-
-def _point_near(load: float, record: LoadRecord) -> Point | None:
-    near = (p for p in record.detail.curve if abs(p.load - load) <= _SAME_LOAD * load)
-    return min(near, key=lambda point: abs(point.load - load), default=None)
 
 
 def _compared(label: str, values: Sequence[float | None], in_words: InWords) -> list[str]:
@@ -237,10 +225,6 @@ def _set_ups_that_differ(records: Sequence[LoadRecord]) -> list[list[str]]:
     labels = dict.fromkeys(label for set_up in set_ups for label in set_up)
     rows = [[label, *(set_up.get(label, NOT_MEASURED) for set_up in set_ups)] for label in labels]
     return [row for row in rows if len(set(row[1:])) > 1]
-
-
-def _are_alike(one: LoadResult, other: LoadResult) -> bool:
-    return one.profile.is_open == other.profile.is_open
 
 
 def _change(first: float | None, value: float | None) -> str:

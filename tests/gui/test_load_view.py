@@ -174,7 +174,7 @@ def test_a_rate_sweep_is_run_again_edited_and_compared(in_window, serve):
         click_card(view, 1, tick=True)
         page = view.comparison
         await until(lambda: page.isVisible() and page.against_load.shown)
-        assert page.table.cells.table.headings == ["", "1. Before", "3. After"]
+        assert page.table.cells.table.headings == ["", "#1 · Before", "#3 · After"]
         lines = page.against_load.shown[0].lines
         assert [(line.name, line.x) for line in lines] == [
             ("#1 · Before", [20, 40]),

@@ -214,8 +214,8 @@ def test_curves_are_compared_at_the_highest_load_that_all_kept_up_with():
     fields = {"sweep": "rate", "sweep_values": [10, 20, 40], "duration": 3}
     records = [Simulation(Server(workers, 0.1), **fields).run() for workers in (8, 3)]
     rows = {label: cells for label, *cells in load_tables.differences_table(records).rows}
-    assert rows["Throughput and times"] == ["at 20 a second"] * 2
-    assert rows["p95"] == ["100 ms", "100 ms (same)"] and rows["Sent, whole test"] == ["210"] * 2
+    assert rows["p95 at 20 a second"] == ["100 ms", "100 ms (same)"]
+    assert rows["Sent, whole test"] == ["210"] * 2
 
 
 @pytest.mark.parametrize("stale, look", [(3, "doubtful"), (4, "bad")])
