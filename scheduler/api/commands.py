@@ -272,6 +272,12 @@ class RenameLoadTest(Command, frozen=True):
     notes: str
 
 
+class DeleteLoadTests(Command, frozen=True):
+    """Remove finished load tests for good. No other test gets their numbers."""
+
+    numbers: list[int]
+
+
 class PauseLoadTest(Command, frozen=True):
     """Stop offering load for now, or offer it again."""
 

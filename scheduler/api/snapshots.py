@@ -169,7 +169,7 @@ class RunSnapshot(msgspec.Struct, frozen=True, kw_only=True):
     reading: Reading | None
     exporting: Reading | None = None  # of an export that was asked for
     load_test: LoadProgress | None
-    load_results: int
+    load_results: int  # the highest number among the finished load tests, or 0
     events: list[Event]  # since the watcher's last snapshot
     jobs_version: int
     series_version: int

@@ -150,6 +150,8 @@ class Commands:
                 return await self._load_tests.start(test, keys)
             case commands.RenameLoadTest(number, name, notes):
                 self._load_tests.rename(number, name, notes)
+            case commands.DeleteLoadTests(numbers):
+                return await self._load_tests.delete(numbers)
             case commands.PauseLoadTest(paused):
                 return self._pause_load_test(paused)
             case commands.TurnLoad(load):

@@ -30,7 +30,8 @@ _NO_REPLY = np.array(
 
 def earlier_records(file: RunFile) -> list[LoadRecord]:
     try:
-        results = enumerate(stored_results(file.meta(meta.EXPERIMENTS)), 1)
+        kept = {n: fields for n, fields in enumerate(file.meta(meta.EXPERIMENTS), 1) if fields}
+        results = zip(kept, stored_results([*kept.values()]), strict=True)
         return [_with_plots(file, record_of_result(number, each)) for number, each in results]
     except DamagedRunFile:
         raise

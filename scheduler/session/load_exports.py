@@ -16,6 +16,7 @@ from scheduler.model.load_samples import Cause
 from scheduler.model.wording import counted
 from scheduler.session.earlier_load_tests import count_sent, samples_of_earlier
 from scheduler.session.stored_load_tests import CRASHED, records_of, set_up_of
+from scheduler.store import meta
 from scheduler.store.file import RunFile
 from scheduler.store.load_rows import REQUEST
 from scheduler.store.load_tests import (
@@ -52,6 +53,8 @@ def chosen_tests(records: list[LoadRecord], numbers: Sequence[int]) -> list[Load
     for number in numbers:
         if number not in by_number:
             has = counted(len(records), "load test") if records else "none"
+            if max(by_number, default=0) > len(records):  # Some were deleted.
+                has += f", numbered {', '.join(map(str, sorted(by_number)))}"
             raise InputError(f"the run has no load test {number}: it has {has}")
     return [by_number[number] for number in dict.fromkeys(numbers or by_number)]
 
@@ -79,7 +82,7 @@ def of_two_runs(
 
 
 def write_samples(file: RunFile, export: Export, out: BinaryIO) -> list[str]:
-    """Gives back what the user should be told. Raises InputError before it writes anything."""
+    """Gives back what the user should be told. Raises InputError."""
     rows = SampleRows(_format_of(export))
     records = chosen_tests(records_of(file), export.load_tests)
     counts = [count_samples(file, record.number) for record in records]
@@ -93,6 +96,8 @@ def write_samples(file: RunFile, export: Export, out: BinaryIO) -> list[str]:
             if tell:
                 tell(done, total)
             give_way()
+    if gone := {each.number for each in records} & {*file.meta(meta.DELETED_LOAD_TESTS)}:
+        raise InputError(f"load test {min(gone)} was deleted while it was being exported")
     notes = [] if written else [f"No request {'failed' if done else 'was recorded'}."]
     for record, (_, lost) in zip(records, counts, strict=True):
         test = f"Load test {record.number}"

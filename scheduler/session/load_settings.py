@@ -32,12 +32,14 @@ class ReadyTest(NamedTuple):
     router: Router
 
 
-async def make_ready(run: Session, test: LoadTest, keys: Mapping[str, str]) -> ReadyTest:
-    """Raises InputError."""
+async def make_ready(
+    run: Session, test: LoadTest, keys: Mapping[str, str], number: int
+) -> ReadyTest:
+    """`number` is the one that it would get. Raises InputError."""
     engine, lane = run.engine, test.options.recipe.settings_lane
     changes, keys = dict(test.settings), dict(keys)
     keep_keys_apart(engine.secrets, changes, keys)
-    changes = _without_keys(engine.secrets, changes, len(run.experiments) + 1)
+    changes = _without_keys(engine.secrets, changes, number)
     pins = dict(engine.router.pins)
     settings = engine.settings
     if _goes_elsewhere(settings, test, changes, pins):

@@ -1,7 +1,7 @@
 """The load tests of a run."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Literal
@@ -20,6 +20,7 @@ from scheduler.model.load_record import ListedTest, LoadRecord
 from scheduler.model.load_samples import Example, Samples
 from scheduler.model.load_test import LONGEST_NAME, LONGEST_NOTES, LoadTest
 from scheduler.model.masking import Masker
+from scheduler.model.wording import counted
 from scheduler.senders.load.processes import SenderProcesses
 from scheduler.session.actions import Operator
 from scheduler.session.batch_settings import save_keys
@@ -27,6 +28,7 @@ from scheduler.session.load_masking import to_be_stored
 from scheduler.session.load_settings import ReadyTest, make_ready, pin_the_runs_keys
 from scheduler.session.session import Session
 from scheduler.session.stored_load_tests import cut_short, history_of, set_up_of
+from scheduler.store import meta
 from scheduler.store.schema import storable
 from scheduler.system.awake import KeepAwake
 from scheduler.system.clock import monotonic
@@ -41,6 +43,7 @@ class LoadTests:
         self.current: Experiment | None = None
         self.has_broken_down = False  # of the latest one
         self._run = run
+        self._deleted = set(run.file.meta(meta.DELETED_LOAD_TESTS))
         self._unwritten: set[int] = set()  # those whose last record is not yet in the file
         self._awake = KeepAwake()  # The run's own follows its jobs.
         self._ready: ReadyTest | None = None  # of the current one
@@ -80,9 +83,7 @@ class LoadTests:
     def record(self, number: int) -> LoadRecord:
         if current := self._current_if(number):
             return current.record()
-        if not 1 <= number <= len(self._run.experiments):
-            raise InputError(f"the run has no load test {number}")
-        return self._run.experiments[number - 1]
+        return self._run.experiments[self._place_of(number)]
 
     async def set_up(self, number: int) -> LoadTest:
         record = self.record(number)
@@ -105,25 +106,25 @@ class LoadTests:
 
     async def remote_hosts(self, test: LoadTest, keys: Mapping[str, str]) -> list[str]:
         """If that test is started next, it gets the requests that were read for this answer."""
-        ready = await make_ready(self._run, test, keys)
+        ready = await self._make_ready(test, keys)
         self._last_read = ((test, keys, self._run.engine.router), ready)
         return ready.targets.remote_hosts
 
     async def try_request(self, test: LoadTest, keys: Mapping[str, str]) -> Example:
-        _, _, targets, router = await make_ready(self._run, test, keys)
+        _, _, targets, router = await self._make_ready(test, keys)
         return await send_one(targets, test.profile, router)
 
     async def start(self, test: LoadTest, keys: Mapping[str, str]) -> Receipt:
         run, last, self._last_read = self._run, self._last_read, None
         is_read = last is not None and last[0] == (test, keys, run.engine.router)
-        ready = last[1] if last and is_read else await make_ready(run, test, keys)
+        ready = last[1] if last and is_read else await self._make_ready(test, keys)
         if self.current is not None:
             raise InputError("a load test is already going on")
         _, _, targets, router = ready
         sender = SenderProcesses(targets.requests, targets.template, test.profile, router)
         name, notes = _checked(test.name, test.notes, router.secrets.masker)
         heading = Heading(
-            number=len(run.experiments) + 1,
+            number=self._next_number(),
             name=name,
             notes=notes,
             began=self.wall_time(),
@@ -153,9 +154,34 @@ class LoadTests:
             current.heading = current.heading._replace(name=name, notes=notes)
             return
         record = msgspec.structs.replace(self.record(number), name=name, notes=notes)
-        self._run.experiments[number - 1] = record
+        self._run.experiments[self._place_of(number)] = record
         self._run.recorder.writer.set_load_record(record)
         self._samples_before += 1
+
+    async def delete(self, numbers: Sequence[int]) -> Receipt:
+        """All of them or none. Their keys stay, since a test that was run again shares them."""
+        run, writer, gone = self._run, self._run.recorder.writer, set(numbers)
+        for number in numbers:
+            if self._current_if(number):
+                raise InputError(f"load test {number} is going on: stop it before deleting it")
+            self._place_of(number)
+        if not gone:
+            return Receipt()
+        earlier = enumerate(run.file.meta(meta.EXPERIMENTS), 1)
+        self._deleted |= gone
+        if results := [{} if number in self._deleted else each for number, each in earlier]:
+            writer.set_meta(meta.EXPERIMENTS, results)
+        writer.set_meta(meta.DELETED_LOAD_TESTS, sorted(self._deleted))
+        for number in gone:
+            writer.delete_load_test(number)
+            self._set_ups.pop(number, None)
+        run.experiments = [each for each in run.experiments if each.number not in gone]
+        self._last_plotted = (-1, History())
+        self._samples_before += 1
+        listed = ", ".join(f"#{number}" for number in sorted(gone))
+        self.note("operator", said := f"Deleted {counted(len(gone), 'load test')}: {listed}")
+        problem = await run.record()
+        return Receipt(said, notes=[f"That is not saved yet: {problem}."] if problem else [])
 
     async def finished(self) -> LoadRecord:
         if self._task is None:
@@ -179,7 +205,7 @@ class LoadTests:
         self._awake.set(awake)
 
     def store_samples(self, samples: Samples) -> None:
-        self._run.recorder.writer.add_load_samples(len(self._run.experiments) + 1, samples)
+        self._run.recorder.writer.add_load_samples(self.going_on().heading.number, samples)
 
     def store_record(self, record: LoadRecord) -> None:
         writer, ready = self._run.recorder.writer, self._ready
@@ -203,6 +229,18 @@ class LoadTests:
     def store_so_far(self) -> None:
         if self.current is not None and self._latest is not None:
             self.store_record(self.current.record())
+
+    def _next_number(self) -> int:
+        return max([0, *self._deleted, *(each.number for each in self._run.experiments)]) + 1
+
+    def _place_of(self, number: int) -> int:
+        for place, record in enumerate(self._run.experiments):
+            if record.number == number:
+                return place
+        raise InputError(f"the run has no load test {number}")
+
+    async def _make_ready(self, test: LoadTest, keys: Mapping[str, str]) -> ReadyTest:
+        return await make_ready(self._run, test, keys, self._next_number())
 
     def _current_if(self, number: int) -> Experiment | None:
         return self.current if self.current and self.current.heading.number == number else None

@@ -82,7 +82,7 @@ class Snapshots:
             reading=self._batches.reading,
             exporting=self._output.exporting,
             load_test=test,
-            load_results=len(run.experiments),
+            load_results=run.experiments[-1].number if run.experiments else 0,
             events=[] if events_seen is None else self._events_after(events_seen),
             jobs_version=run.recorder.version,
             series_version=run.recorder.observed.history.version + self._load_tests.version,

@@ -219,7 +219,7 @@ class RunFile:
         """Jobs of an import that never finished do not count."""
         tables = ("sources", "jobs WHERE source = 0", "attempts", "load_tests", "samples")
         any_row = " OR ".join(f"EXISTS (SELECT 1 FROM {table})" for table in tables)
-        return bool(self.value(f"SELECT {any_row}") or self.meta(EXPERIMENTS))
+        return bool(self.value(f"SELECT {any_row}") or any(self.meta(EXPERIMENTS)))
 
     def meta(self, key: Key[T]) -> T:
         stored = self.value("SELECT value FROM meta WHERE key = ?", key.name)

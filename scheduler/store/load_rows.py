@@ -14,6 +14,7 @@ import numpy as np
 
 from scheduler.model.load_profile import Profile, Stage
 from scheduler.model.load_samples import Samples
+from scheduler.store.meta import experiment_history
 from scheduler.store.packing import pack
 
 T = TypeVar("T")
@@ -22,6 +23,12 @@ REQUEST = np.dtype([("endpoint", "<i4"), ("line", "<i4")])
 _CHUNK = 32_768  # samples
 _TICK = 2.0**-22  # Finer parts of a second are noise, which would take a third of the room.
 _TIMES = ("due", "waited", "took", "first_token", "between_tokens")
+_PLACES = {
+    "load_tests": "number",
+    "load_set_ups": "number",
+    "load_samples": "test",
+    "samples": "experiment",
+}
 
 
 def encoded(value: object) -> str:
@@ -63,6 +70,12 @@ def write_set_up(
     requests["endpoint"], requests["line"] = endpoint_of, lines
     row = (number, test, encoded(endpoints), pack(requests))
     db.execute("INSERT OR REPLACE INTO load_set_ups VALUES (?, ?, ?, ?)", row)
+
+
+def delete_test(number: int, db: sqlite3.Connection) -> None:
+    for table, column in _PLACES.items():
+        db.execute(f"DELETE FROM {table} WHERE {column} = ?", (number,))
+    db.execute("DELETE FROM meta WHERE key = ?", (experiment_history(number).name,))
 
 
 class WaitingSamples:

@@ -34,7 +34,7 @@ class Mix(NamedTuple):
 def count_load_tests(file: RunFile) -> int:
     earlier = file.meta(meta.EXPERIMENTS)
     count: int = file.value("SELECT count(*) FROM load_tests WHERE number > ?", len(earlier))
-    return len(earlier) + count
+    return sum(map(bool, earlier)) + count
 
 
 def saved_records(file: RunFile) -> list[SavedRecord]:
@@ -99,7 +99,9 @@ def _blobs(file: RunFile, table: str, column: str, test: int) -> Iterator[bytes]
     """A query for each, since one that stayed open would keep the log from being merged."""
     select = f"SELECT number FROM {table} WHERE {column} = ? AND length(data) ORDER BY number"
     for (number,) in list(file.rows(select, test)):
-        yield file.value(f"SELECT data FROM {table} WHERE number = ?", number)
+        select = f"SELECT data FROM {table} WHERE number = ? AND {column} = ?"
+        if blob := file.value(select, number, test):  # unless the test has just been deleted
+            yield blob
 
 
 @contextlib.contextmanager

@@ -96,8 +96,10 @@ SUMMARY = Key[Summary]("summary", Summary, Summary())
 # What was observed.
 HISTORY = Key[bytes]("history", bytes, b"")
 TALLIES = Key[Tallies]("tallies", Tallies, Tallies())
-# The results of the load tests from before format 4.
+# The results of the load tests from before format 4. One that was deleted leaves an empty table.
 EXPERIMENTS = Key[list[dict[str, Any]]]("experiments", list[dict[str, Any]], [])
+# Their numbers are not given out again, since keys and exported rows go by them.
+DELETED_LOAD_TESTS = Key[list[int]]("deleted_load_tests", list[int], [])
 
 # The write-ahead log. `owner` explains the first.
 NEEDS_LOG = Key[bool]("needs_log", bool, False)

@@ -28,7 +28,7 @@ from scheduler.model.load_test import LoadTest
 from scheduler.model.settings import Settings
 from scheduler.store.changes import Changes
 from scheduler.store.file import RunFile
-from scheduler.store.load_rows import WaitingSamples, encoded, write_set_up
+from scheduler.store.load_rows import WaitingSamples, delete_test, encoded, write_set_up
 from scheduler.store.meta import Key, experiment_history
 from scheduler.store.schema import (
     AnswerRow,
@@ -171,6 +171,12 @@ class Writer:
 
     def set_load_history(self, number: int, history: bytes) -> None:
         self.set_meta(experiment_history(number), history)
+
+    def delete_load_test(self, number: int) -> None:
+        self._batch.rows["load_tests"].pop(number, None)
+        self._batch.rows["meta"].pop(experiment_history(number).name, None)
+        self._batch.steps.append(partial(delete_test, number))
+        self._schedule()
 
     def delete_import(self, first_source: int, jobs: range) -> None:
         """Those of `jobs` that came from `first_source` or a later one."""

@@ -123,3 +123,27 @@ async def test_the_machine_is_kept_awake_for_a_test_whatever_the_jobs_do(run, se
     assert (await run.apply(commands.Pause())).notes == ["The load test goes on."]
     await run.owner.close()
     assert not any(wanted.values())
+
+
+async def test_deleted_tests_leave_the_others_their_numbers_and_keys(run, serve):
+    server = serve()
+    for number in (1, 2, 3):
+        await run_through(run, with_key(server.url, f"{KEY}-{number}"))
+    assert len((await run.query(queries.Plotted(load_test=2))).curves["active"])
+    again = await run.query(queries.LoadTestSetUp(1))
+    with pytest.raises(InputError, match="no load test 9"):
+        await run.apply(commands.DeleteLoadTests([2, 9]))
+    receipt = await run.apply(commands.DeleteLoadTests([3, 1, 3]))
+    assert receipt.text == "Deleted 2 load tests: #1, #3"
+    await run.until(lambda now: now.load_results == 2)
+    assert not len((await run.query(queries.Plotted(load_test=2))).curves["active"])
+    with pytest.raises(InputError, match="no load test 3"):
+        await run.query(queries.LoadTestSetUp(3))
+    await run.apply(commands.RenameLoadTest(2, "Kept", ""))
+    assert (await run_through(run, again)).number == 4
+    assert server.log[-1].headers["authorization"] == f"Bearer {KEY}-1"
+    await run.apply(commands.StartLoadTest(LoadTest(server.url, profile_from({"rate": 5}))))
+    with pytest.raises(InputError, match="5 is going on"):
+        await run.apply(commands.DeleteLoadTests([2, 5]))
+    listed = await run.query(queries.LoadTestList())
+    assert ([each.number for each in listed], listed[0].title) == ([2, 4, 5], "Kept")

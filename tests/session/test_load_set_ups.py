@@ -42,11 +42,11 @@ def sending(settings=None, **recipe):
     ],
 )
 async def test_a_stored_set_up_has_a_mask_for_a_credential_and_is_not_sent_so(control, test):
-    ready = await make_ready(control.session, test, {})
+    ready = await make_ready(control.session, test, {}, 1)
     stored = to_be_stored(ready.test, False, ready.router.secrets.masker)
     assert SECRET not in repr(stored) and repr(stored).count("{{") == repr(test).count("{{")
     with pytest.raises(InputError, match="put the real one back"):
-        await make_ready(control.session, stored, {})
+        await make_ready(control.session, stored, {}, 1)
 
 
 def test_a_key_beside_a_blank_is_not_saved_in_a_profile(tmp_path):
@@ -79,7 +79,7 @@ async def test_a_lanes_key_stays_when_a_test_moves_to_or_from_its_provider(contr
 @pytest.mark.parametrize(("url", "has_the_key"), [(URL, True), ("http://127.0.0.1:8001", False)])
 async def test_clearing_the_base_url_does_not_set_the_runs_key_free(control, url, has_the_key):
     await control.apply(commands.ChangeSettings({"base_url": URL, "headers": {"X-Key": SECRET}}))
-    ready = await make_ready(control.session, sending({"base_url": None}, url=url), {})
+    ready = await make_ready(control.session, sending({"base_url": None}, url=url), {}, 1)
     assert bool(ready.router.settings.headers) == has_the_key
 
 

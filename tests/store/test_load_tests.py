@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import shutil
 import sqlite3
 from pathlib import Path
 
@@ -13,6 +14,8 @@ from scheduler.model.exporting import Export
 from scheduler.model.inputs import ReadOptions, Recipe
 from scheduler.model.load_samples import SAMPLE
 from scheduler.model.settings import settings_from
+from scheduler.session.load_exports import chosen_tests
+from scheduler.session.load_tests import LoadTests
 from scheduler.session.offline import export_run
 from scheduler.session.session import Session
 from scheduler.session.stored_load_tests import set_up_of
@@ -79,6 +82,37 @@ async def test_a_test_left_going_on_is_kept_to_its_last_record_and_apart_from_th
     rows, said = exported()
     assert [row["test"] for row in rows] == [1] * 100 + [2] * 30 and "1 was cut short" in said
     assert [each.load_tests for each in recent_runs([Path("r.sluice")])] == [2]
+
+
+async def test_a_deleted_test_leaves_nothing_but_its_number_which_is_not_used_again():
+    run = await Session.open(await run_with(MadeUp(1), MadeUp(2, loads=(10, 20)), MadeUp(3)))
+    tests = LoadTests(run)
+    tests.rename(3, "Not yet written", "")
+    await tests.delete([1, 3])
+    await run.close()
+    assert [each.number for each in records_in("r.sluice")] == [2]
+    assert [row["test"] for row in exported()[0]] == [2] * 30
+    left = "SELECT test FROM load_samples UNION SELECT number FROM load_set_ups"
+    assert change(left) == [(2,)]
+    assert not change("SELECT key FROM meta WHERE key GLOB 'experiment_history_[13]'")
+    with pytest.raises(InputError, match="no load test 1: it has 1 load test, numbered 2"):
+        chosen_tests(records_in("r.sluice"), [1])
+    run = await Session.open(Path("r.sluice"))
+    assert LoadTests(run)._next_number() == 4
+    await run.close()
+
+
+async def test_a_test_of_an_earlier_format_is_deleted_too():
+    shutil.copy(Path(__file__).parents[1] / "compat/releases/0.1.0/load.sluice", "r.sluice")
+    run = await Session.open(Path("r.sluice"))
+    MadeUp(len(run.experiments) + 1).store(run.recorder.writer)
+    await run.recorder.writer.flush()
+    others = records_in("r.sluice")[1:]
+    await LoadTests(run).delete([1])
+    await run.close()
+    assert records_in("r.sluice") == others
+    assert recent_runs([Path("r.sluice")])[0].load_tests == len(others)
+    assert not change("SELECT 1 FROM samples WHERE experiment = 1")
 
 
 async def test_samples_that_the_disk_cannot_keep_up_with_are_counted_and_owned_up_to(
