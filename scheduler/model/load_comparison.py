@@ -34,7 +34,7 @@ def most_served(record: LoadRecord) -> float | None:
     """The throughput at which it levels off, if the test went past a knee."""
     knee = record.result.knee or inf
     rates = [point.throughput for point in record.detail.curve if point.load >= knee]
-    return max(rates[0], median(rates[1:] or rates)) if rates else None
+    return record.verdict.ceiling or (max(rates[0], median(rates[1:] or rates)) if rates else None)
 
 
 def like_with_like(records: Sequence[LoadRecord]) -> list[Point]:

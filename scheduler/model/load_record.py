@@ -22,6 +22,7 @@ class Verdict(msgspec.Struct, frozen=True):
     headline: str  # as in "It keeps up to 40 a second, at p95 180 ms."
     sentences: list[str] = []
     load: float | None = None  # the point of the curve that it names
+    ceiling: float | None = None  # the throughput that it names, at a knee above that point
 
     def __str__(self) -> str:
         return " ".join([self.headline, *self.sentences])
@@ -174,7 +175,7 @@ class ListedTest(msgspec.Struct, frozen=True, kw_only=True):
             began=record.began,
             going_on=record.going_on,
             verdict=record.verdict,
-            throughput=point.throughput,
+            throughput=record.verdict.ceiling or point.throughput,
             p95=point.p95,
             failed=sum(step.failed for step in result.steps or [result]),
         )

@@ -50,7 +50,7 @@ class LoadResult(LoadStep, frozen=True, kw_only=True):
     """The result of a load test. Its fields are those of `load --json` and of the run file.
 
     A sweep's own figures are those of its step at the capacity, or else at the knee, or else
-    of its last step.
+    of its last step. For a knee between two steps, they are those of the higher.
     """
 
     title: str
@@ -86,7 +86,7 @@ class LoadResult(LoadStep, frozen=True, kw_only=True):
         if not self.profile.is_open:
             return {"slots": int(value)}
         if self.steps and 0 < self.throughput < _KEPT_UP * value:
-            # The knee of a sweep of rates can be a step that the server fell behind.
+            # Thresholds, or an earlier release's knee, can name a step that it fell behind.
             value = int(self.throughput) if self.throughput >= 10 else self.throughput
         rate = f"{int(value)}/s" if value % 1 == 0 else f"{max(int(value * 60), 1)}/min"
         return {"rates": [rate], "burst": max(int(value / 20), 1)}

@@ -1,6 +1,7 @@
 """The tables of a load test. The window, the terminal and the report all show these words."""
 
 from collections.abc import Callable, Sequence
+from math import inf
 from typing import NamedTuple
 
 from scheduler.model.load_comparison import (
@@ -57,14 +58,16 @@ def headline_figures(record: LoadRecord) -> list[tuple[str, str]]:
     steps, scope = result.steps or [result], _scope(record, point.load)
     sent, dropped = sum(step.sent for step in steps), sum(step.dropped for step in steps)
     failed = sum(step.failed for step in steps)
+    ceiling = record.verdict.ceiling  # No times were measured at a knee between two loads.
+    served, timed = (" at the knee", scope) if ceiling else (scope, "")
     figures = [
-        (f"Throughput{scope}", f"{amount(point.throughput)}/s"),
-        ("p50", time_in_words(point.p50)),
-        ("p95", time_in_words(point.p95)),
-        ("p99", time_in_words(point.p99)),
+        (f"Throughput{served}", f"{amount(ceiling or point.throughput)}/s"),
+        (f"p50{timed}", time_in_words(point.p50)),
+        (f"p95{timed}", time_in_words(point.p95)),
+        (f"p99{timed}", time_in_words(point.p99)),
         (_FIRST_TOKEN, time_in_words(point.first_token_p95)),
         ("Between tokens p50", time_in_words(point.between_tokens_p50)),
-        (_TOKENS, amount(point.output_tokens_per_second)),
+        (_TOKENS + timed, amount(point.output_tokens_per_second)),
         (_WITHIN, share_in_words(point.within_thresholds)),
         (f"Sent{_WHOLE * bool(point.load)}", f"{sent:,}"),
         ("Failed", f"{failed:,} ({share_in_words(failed / sent)})" if failed else "0"),
@@ -106,7 +109,8 @@ def endpoints_table(record: LoadRecord) -> Table | None:
 
 
 def curve_table(record: LoadRecord) -> Table | None:
-    result = record.result
+    result, knee = record.result, record.result.knee or inf
+    past = next((point.load for point in record.detail.curve if point.load >= knee), None)
     rows = [
         [
             load_in_words(point.load, result.profile.is_open),
@@ -118,7 +122,7 @@ def curve_table(record: LoadRecord) -> Table | None:
             time_in_words(point.first_token_p95),
             amount(point.output_tokens_per_second),
             ", ".join(
-                ["knee"] * (point.load == result.knee)
+                ["knee" if past == knee else "past the knee"] * (point.load == past)
                 + ["capacity"] * (point.load == result.capacity)
                 + ["unsure"] * (not point.is_sure)
             ),
@@ -166,7 +170,8 @@ def differences_table(records: Sequence[LoadRecord]) -> Table:
         cells = [
             NOT_MEASURED
             if load is None
-            else load_in_words(load, each.result.profile.is_open)
+            else "about " * (load not in (point.load for point in each.detail.curve))
+            + load_in_words(load, each.result.profile.is_open)
             + (_change(loads[0], load) if n and are_alike(records[0], each) else "")
             for n, (load, each) in enumerate(zip(loads, records, strict=True))
         ]

@@ -44,6 +44,7 @@ class Reading(NamedTuple):
     within: Finding | None = None  # at the capacity
     broke: Finding | None = None  # at the first load that broke a threshold
     knee: float | None = None
+    ceiling: float | None = None  # the throughput at a knee that lies between two loads
 
     @property
     def named(self) -> Finding | None:

@@ -12,6 +12,7 @@ from scheduler.model.load_wording import amount, load_in_words, rate_in_words, t
 Said = Iterator[tuple[Look, str]]  # with no capital and no full stop
 
 _FEW_ERRORS = 0.01
+_AT_ONCE = " (requests at once)"
 
 
 @dataclass
@@ -55,7 +56,7 @@ class LoadSentences:
             yield "good", f"offered {load}, it served {_served(only)}"
 
     def _of_curve(self) -> Said:
-        kept, beyond, within, broke, knee = self.reading
+        kept, beyond, within, broke, knee, ceiling = self.reading
         if within and broke:
             only = "only " * bool(self.result.breaches)
             yield "good", f"it keeps within the thresholds {only}up to {self._limit(within)}"
@@ -68,19 +69,34 @@ class LoadSentences:
             )
         elif not beyond:
             yield from self._of_no_limit(kept)
+        elif knee and ceiling:
+            yield from self._of_knee_between(knee, ceiling, kept, beyond[0])
+            if not self._is_open or beyond[-1].point.throughput < 0.8 * ceiling:
+                yield from self._of_overload(kept, beyond)
         else:
             if self.has_failed or not (broke and within is kept):
                 keeps_up = self._is_open and not self.has_failed  # Slots cannot be fallen behind.
                 verb = "it keeps up to" if keeps_up else "its throughput stops growing after"
-                yield "good", f"{verb} {self._limit(kept)}"
+                yield "good", f"{verb} {self._limit(kept, _AT_ONCE)}"
             yield from self._of_overload(kept, beyond)
-        if knee and kept and knee != kept.point.load:
+        if knee and kept and knee != kept.point.load and not ceiling:
             yield "good", f"throughput levels off at the knee, {load_in_words(knee, self._is_open)}"
+
+    def _of_knee_between(self, knee: float, ceiling: float, lower: Finding, upper: Finding) -> Said:
+        about = f"about {load_in_words(knee, self._is_open)}"
+        serving = "" if self._is_open else f"{_AT_ONCE}, serving {rate_in_words(ceiling)}"
+        yield "good", f"its throughput stops growing at {about}{serving}"
+        tried = (f"{self._load(each)}{_at_p95(each)}" for each in (lower, upper))
+        yield "good", f"that knee is an estimate: it lies between {', and '.join(tried)}"
 
     def _of_no_limit(self, top: Finding) -> Said:
         load = self._load(top)
         if not self._is_open:
             yield "good", f"no knee was found up to {load}, where it served {_served(top)}"
+            first = self.findings[0].point
+            in_step = first.throughput * top.point.load / first.load
+            if top.point.is_sure and top.point.throughput < 0.85 * in_step and not self.going_on:
+                yield "good", "requests already slow each other there: try more slots to place it"
         elif not self._surely_kept_up(top):
             yield "good", f"offered {load}, it served {_served(top)}"
         elif any(each.is_behind for each in self.findings):
@@ -132,10 +148,10 @@ class LoadSentences:
     def _load(self, finding: Finding) -> str:
         return load_in_words(finding.point.load, self._is_open)
 
-    def _limit(self, finding: Finding) -> str:
+    def _limit(self, finding: Finding, gloss: str = "") -> str:
         if self._is_open:
             return self._load(finding) + _at_p95(finding)
-        return f"{self._load(finding)}, serving {_served(finding)}"
+        return f"{self._load(finding)}{gloss}, serving {_served(finding)}"
 
 
 def _served(finding: Finding) -> str:

@@ -7,6 +7,7 @@ import numpy as np
 from msgspec.structs import asdict, replace
 from numpy.typing import NDArray
 
+from scheduler.analysis.load.between import with_knee_between
 from scheduler.analysis.load.books import FAILED, SUCCEEDED, Batch, Books
 from scheduler.analysis.load.checks import Thresholds
 from scheduler.analysis.load.curve import Finding, points_of, read_curve
@@ -134,11 +135,13 @@ class Tally:
             findings = self._findings_by_level(meter)
         is_cut = profile.sweep and (heading.going_on or heading.stopped or heading.aborted)
         is_last_unsure = is_cut and len(findings) > 1 and not findings[-1].point.is_sure
-        reading = read_curve(findings[:-1] if is_last_unsure else findings, profile)
+        sure = findings[:-1] if is_last_unsure else findings
+        reading = read_curve(sure, profile)
+        chosen = reading.capacity or reading.knee
+        reading = with_knee_between(reading, sure, profile)
 
         source, row, breaches = whole, 0, together.judged([0])[0][1]
         if profile.sweep and stages.rows:
-            chosen = reading.capacity or reading.knee
             rows = [row for row in stages.rows if self._loads[row] == chosen]
             source, row = stages, (rows or stages.rows)[-1]
             breaches = [] if reading.capacity else list(findings[0].breaches)

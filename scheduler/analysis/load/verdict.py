@@ -75,7 +75,9 @@ def verdict_on(
     texts = ["so far, " * going_on + said[0][1], *(text for _, text in said[1:])]
     headline, *rest = (f"{text[0].upper()}{text[1:].rstrip('.')}." for text in texts)
     named = reading.named.point.load if reading.named else None
-    return Verdict(max((look for look, _ in said), key=_LOOKS.index), headline, rest, named)
+    worst = max((look for look, _ in said), key=_LOOKS.index)
+    ceiling = None if reading.within and reading.broke else reading.ceiling
+    return Verdict(worst, headline, rest, named, ceiling)
 
 
 def _look_of_failures(

@@ -10,8 +10,9 @@ import pytest
 from scheduler.analysis.load.histograms import Histograms
 from scheduler.analysis.load.tally import Heading, Tally
 from scheduler.model.load_profile import profile_from
-from scheduler.model.load_record import LoadRecord
+from scheduler.model.load_record import ListedTest, LoadRecord
 from scheduler.model.load_samples import Cause, Span
+from scheduler.model.load_tables import headline_figures
 from tests.analysis.load.made_up import record_of, samples
 from tests.analysis.load.simulated import Server, Simulation, stages
 from tests.support.programs import sluiceway
@@ -165,6 +166,25 @@ def test_a_backlog_is_not_blamed_on_the_lower_load_after_it(fields, dial, knee):
         assert point.load >= knee or point.p95 < 0.4
 
 
+@pytest.mark.parametrize("workers, think, knee", [(3, 0, 3), (5, 0, 5), (12, 0, 12), (3, 0.2, 6)])
+def test_a_knee_between_two_steps_is_estimated(workers, think, knee):
+    fields = {"sweep": "slots", "sweep_values": [2, 4, 8, 16, 32], "duration": 2}
+    record = Simulation(Server(workers, 0.2), think_time=think, **fields).run()
+    assert record.result.knee == knee and record.result.suggested_limit() == {"slots": knee}
+    assert f"at about {knee} slots" in record.verdict.headline
+    listed = ListedTest.of(record)
+    assert (listed.throughput, listed.p95) == pytest.approx((workers / 0.2, 0.2), rel=0.02)
+    assert headline_figures(record)[0][0] == "Throughput at the knee"
+
+
+def test_a_knee_is_not_estimated_from_a_gradual_bend_or_from_the_last_step():
+    fields = {"sweep": "slots", "sweep_values": [2, 4, 8, 16]}
+    steps = [samples(n, took=10 * 2**i / n) for i, n in enumerate((100, 170, 260, 350, 360))]
+    assert record_of(*steps, **fields).result.knee == 8
+    short = Simulation(Server(12, 0.2), duration=2, **fields).run()
+    assert short.result.knee is None and "try more slots" in str(short.verdict)
+
+
 def test_a_ramp_of_slots_has_its_knee_at_the_workers():
     ramp = {"stages": stages(("ramp", 40, 25)), "stages_in": "slots"}
     assert Simulation(Server(8, 0.1, "narrow"), **ramp).run().result.knee == 8
@@ -174,7 +194,7 @@ def test_a_ramp_of_slots_has_its_knee_at_the_workers():
 def test_capacity_is_the_last_load_within_the_thresholds():
     server, rates = Server(3, 0.1), {"sweep": "rate", "sweep_values": [10, 20, 40, 80]}
     sweep = Simulation(server, duration=3, p95_under=0.3, **rates).run()
-    assert (sweep.result.capacity, sweep.result.knee, sweep.result.setting) == (20, 40, 20)
+    assert (sweep.result.capacity, sweep.result.knee, sweep.result.setting) == (20, 30, 20)
     assert (
         sweep.verdict.headline == "It keeps within the thresholds up to 20 a second, at p95 100 ms."
     )
