@@ -2,6 +2,7 @@
 
 from array import array
 from math import ceil, inf
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +20,15 @@ _POOLED = 10  # latencies, for one mean
 
 # The first two are counted when a request ends, and the others when it fell due.
 SERVED, ENDED, DUE, LATENCY, SQUARES, SCHEDULED = range(6)
+
+
+class LastSuccess(NamedTuple):
+    """When it ended, and how the requests before and after it did."""
+
+    seconds: float
+    succeeded: int
+    failed_before: int
+    failed_since: int
 
 
 class Clock:
@@ -167,6 +177,14 @@ class Flow:
         missed = (offered[ends] - offered[cells]) * replies.sum() / offered[-1]
         seconds = float((ends - cells)[missed >= _MISSED].max(initial=0)) * self._width
         return seconds if seconds >= _SILENT_TURNS * self.usual else 0.0
+
+    def last_success(self) -> LastSuccess | None:
+        served, ended = self._cells[SERVED], self._cells[ENDED]
+        if not len(cells := np.flatnonzero(served)):
+            return None
+        after, succeeded = int(cells[-1]) + 1, int(served.sum())
+        before, since = int(ended[:after].sum()) - succeeded, int(ended[after:].sum())
+        return LastSuccess(after * self._width, succeeded, before, since)
 
     def _reach(self, time: float) -> None:
         self._latest = max(self._latest, time)

@@ -12,6 +12,7 @@ from scheduler.model.load_wording import amount, load_in_words, rate_in_words, t
 Said = Iterator[tuple[Look, str]]  # with no capital and no full stop
 
 _FEW_ERRORS = 0.01
+_NEAR = 0.1  # of a load, within which the curve joins it to another
 _AT_ONCE = " (requests at once)"
 
 
@@ -152,6 +153,23 @@ class LoadSentences:
         if self._is_open:
             return self._load(finding) + _at_p95(finding)
         return f"{self._load(finding)}{gloss}, serving {_served(finding)}"
+
+
+def overloaded_at(
+    load: float | None, findings: Sequence[Finding], beyond: Sequence[Finding]
+) -> Finding | None:
+    """The finding for the present load, if that is more than the server takes."""
+    if not (load and findings):
+        return None
+    near = min(findings, key=lambda each: abs(each.point.load - load))
+    is_over = near.is_behind or (near in beyond and not near.has_backlog and not near.errors)
+    return near if is_over and abs(near.point.load - load) <= _NEAR * load else None
+
+
+def of_present_overload(present: Finding, is_open: bool) -> Said:
+    what = "it is falling behind" if is_open else "requests are queueing"
+    load = load_in_words(present.point.load, is_open)
+    yield "doubtful", f"at {load} {what}: it serves {_served(present)}"
 
 
 def _served(finding: Finding) -> str:

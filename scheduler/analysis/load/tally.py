@@ -66,6 +66,7 @@ class Tally:
         self._stage_windows, self._test_windows = Windows(), Windows()
         self._strain = Strain(profile, rows)
         self._examples: dict[Ending, Example] = {}
+        self._dialled_to: float | None = None
 
     @property
     def sent(self) -> int:
@@ -91,6 +92,8 @@ class Tally:
             self._stage_windows.extend(span.start, span.end, span.stage)
             self._test_windows.extend(span.start, span.end, 0)
             self._strain.offer(span)
+            if span.stage == len(self._loads):
+                self._dialled_to = span.load[1]
 
     def add(self, samples: Samples, examples: Sequence[Example]) -> None:
         for example in examples:
@@ -174,6 +177,8 @@ class Tally:
             bottleneck,
             standstill=self._strain.longest_lag,
             silence=self._flow.longest_silence(),
+            last_success=self._flow.last_success(),
+            dialled_to=self._dialled_to,
         )
         return LoadRecord(
             number=heading.number,

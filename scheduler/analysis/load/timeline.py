@@ -60,7 +60,8 @@ class Moments:
         rows, sums = np.arange(count), self._sums[:, :count]
         seconds = np.minimum(self._latest - rows * self._width, self._width)
         p50, p95 = self._times["latency"].percentiles(rows, (50, 95)).T
-        succeeded, failed, tokens = _rates(sums[_SUCCEEDED:], seconds)
+        pieces = (_rates(sums[_SUCCEEDED:, part], seconds[part]) for part in _unbroken(sums))
+        succeeded, failed, tokens = np.hstack(list(pieces))
         return Timeline(
             seconds=(rows * self._width + seconds / 2).round(3).tolist(),
             offered=known(sums[_LOAD] / np.where(sums[_OFFERING], sums[_OFFERING], np.nan), 3),
@@ -83,6 +84,14 @@ class Moments:
         pairs = [[n, n + 1] if n < _MOST else [] for n in range(0, 2 * _MOST, 2)]
         self._times = {metric: times.merged(pairs) for metric, times in self._times.items()}
         self._sums, self._width = in_pairs(self._sums), self._width * 2
+
+
+def _unbroken(sums: Floats) -> list[slice]:
+    """Smoothing would draw a server's sudden death as a slow fade."""
+    last = int(np.flatnonzero(sums[_SUCCEEDED]).max(initial=0))
+    if sums[_FAILED, last + 1 :].sum() < _SPARSE:
+        return [slice(None)]
+    return [slice(last), slice(last, last + 1), slice(last + 1, None)]
 
 
 def _rates(counts: Floats, seconds: Floats) -> list[Floats]:

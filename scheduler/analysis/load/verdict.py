@@ -4,7 +4,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from scheduler.analysis.load.curve import Finding, Reading
-from scheduler.analysis.load.load_sentences import LoadSentences, Said
+from scheduler.analysis.load.flow import LastSuccess
+from scheduler.analysis.load.load_sentences import (
+    LoadSentences,
+    Said,
+    of_present_overload,
+    overloaded_at,
+)
+from scheduler.analysis.load.outage import outage_in
 from scheduler.analysis.load.outcomes import CUT_OFF, NOT_SENT, STALE, causes_in_words
 from scheduler.model.load_record import Detail, Look, Outcome, Point, Verdict
 from scheduler.model.load_result import LoadResult
@@ -28,6 +35,8 @@ class Circumstances(NamedTuple):
     bottleneck: str | None = None  # the evidence that it was this machine
     standstill: float = 0.0  # the most seconds for which a sender did not run
     silence: float = 0.0  # as `Flow.longest_silence` gives it
+    last_success: LastSuccess | None = None
+    dialled_to: float | None = None  # the latest load that was set by hand
 
 
 def verdict_on(
@@ -46,24 +55,37 @@ def verdict_on(
     # Only a cap on the slots lets a slow server be the reason that a request was not sent.
     ours = (CUT_OFF,) if result.profile.slots and not evidence else (CUT_OFF, NOT_SENT)
     stale = sum(each.count for each in failures if each.title == STALE)
-    by_chance = stale if stale <= max(_FEW_STALE, _RARELY * ended) else 0
+    outage = (
+        outage_in(circumstances.last_success, failures, result, reading) if ended > failed else None
+    )
+    by_chance = stale if stale <= max(_FEW_STALE, _RARELY * ended) and not outage else 0
     theirs = sum(each.count for each in failures if each.title not in ours) - by_chance
     look = _look_of_failures(theirs, ended, result, findings, reading)
     has_failed = bool(failed) and (failed == ended or look == "bad")
     load = LoadSentences(result, findings, reading, going_on, has_failed, bool(evidence))
     topics: dict[str, list[tuple[Look, str]]] = {
-        "load": [*load, *_of_tokens(result, reading)] if ended > failed else [],
+        "load": [*load, *_of_tokens(result, reading)] if ended > failed and not outage else [],
         "failures": [*_of_failures(failures, ended, look), *_of_credentials(result)],
         "chance": [("doubtful", _BY_CHANCE)] if by_chance else [],
         "redirects": [*_of_redirects(detail.outcomes, ended)],
         "thresholds": [*_of_thresholds(result, detail, reading)],
         "cap": [*_of_the_cap(result, findings)] if not evidence else [],
-        "machine": [*_of_this_machine(evidence), *_of_stalls(result, reading, circumstances)],
+        "machine": [
+            *_of_this_machine(evidence),
+            *_of_stalls(result, reading, circumstances, bool(outage)),
+        ],
         "ending": [*_of_ending(result, reading, circumstances, ended)],
     }
     said: list[tuple[Look, str]] = [] if ended else [("doubtful", "nothing was sent")]
     is_explained = has_failed and failures[0].title not in (CUT_OFF, NOT_SENT)
-    if result.aborted and not (is_explained or (reading.kept and reading.beyond)):
+    present = overloaded_at(circumstances.dialled_to, findings, reading.beyond)
+    if not going_on or outage or has_failed or evidence or not topics["load"]:
+        present = None
+    if outage:
+        said += [*outage.sentences(result, reading), *topics.pop("failures")]
+    elif present:
+        said += of_present_overload(present, result.profile.is_open)
+    elif result.aborted and not (is_explained or (reading.kept and reading.beyond)):
         said += topics.pop("ending")
     elif has_failed:
         said += topics.pop("failures")
@@ -72,12 +94,14 @@ def verdict_on(
     elif result.breaches and not reading.within:
         said += topics.pop("thresholds")
     said += [each for topic in topics.values() for each in topic]
-    texts = ["so far, " * going_on + said[0][1], *(text for _, text in said[1:])]
+    texts = [text for _, text in said]
+    if going_on and not outage:
+        texts[bool(present)] = f"so far, {texts[bool(present)]}"
     headline, *rest = (f"{text[0].upper()}{text[1:].rstrip('.')}." for text in texts)
-    named = reading.named.point.load if reading.named else None
+    named = present or reading.named
     worst = max((look for look, _ in said), key=_LOOKS.index)
-    ceiling = None if reading.within and reading.broke else reading.ceiling
-    return Verdict(worst, headline, rest, named, ceiling)
+    ceiling = None if present or (reading.within and reading.broke) else reading.ceiling
+    return Verdict(worst, headline, rest, named.point.load if named else None, ceiling)
 
 
 def _look_of_failures(
@@ -172,7 +196,7 @@ def _of_the_cap(result: LoadResult, findings: Sequence[Finding]) -> Said:
         yield "doubtful", f"requests waited here for the cap of {cap}: with more, it may serve more"
 
 
-def _of_stalls(result: LoadResult, reading: Reading, story: Circumstances) -> Said:
+def _of_stalls(result: LoadResult, reading: Reading, story: Circumstances, is_down: bool) -> Said:
     """Slots send nothing while they wait, so their percentiles hardly show one."""
     steps = result.steps or [result]
     slowest = max(times.max or 0 for s in steps for times in (s.latency, s.failure_latency))
@@ -180,7 +204,7 @@ def _of_stalls(result: LoadResult, reading: Reading, story: Circumstances) -> Sa
     if story.standstill >= _STANDSTILL and not story.bottleneck:
         stood = duration(story.standstill)
         yield "doubtful", f"the sender stood still for {stood}, and the figures include that"
-    elif silence >= 2 * _STANDSTILL and not (reading.beyond or story.bottleneck):
+    elif silence >= 2 * _STANDSTILL and not (reading.beyond or story.bottleneck or is_down):
         yield "doubtful", f"at one point nothing succeeded for {duration(silence)}"
 
 
@@ -193,4 +217,7 @@ def _of_ending(result: LoadResult, reading: Reading, story: Circumstances, ended
     elif story.ended_early:
         yield "good", f"the sweep ended after {steps} steps, because {story.ended_early}"
     elif story.stopped and not story.going_on:
-        yield "doubtful", f"it was stopped{when * bool(ended)}"
+        # A stop is the usual end of a test by hand. Only a shape or a sweep is cut short by one.
+        loads = {load for leg in result.profile.legs() for load in (leg.first, leg.last)}
+        is_whole = story.dialled_to is not None or len(loads) == 1
+        yield "good" if is_whole else "doubtful", f"it was stopped{when * bool(ended)}"

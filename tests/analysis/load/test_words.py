@@ -246,12 +246,62 @@ def test_a_freeze_to_the_end_is_a_silence_and_a_last_slow_reply_is_none():
 
 def test_a_failing_server_is_not_excused_by_this_machine_or_by_its_p95():
     cause = [Cause.OK] * 100 + [Cause.TIMEOUT] * 100
-    made = samples(200, waited=0.2, took=[0.1] * 100 + [9] * 100, cause=cause)
+    made = samples(200, waited=0.2, took=np.linspace(0.1, 18, 200).clip(max=9), cause=cause)
     words = said(record_of(made, rate=20, strain=BUSY))[1]
     assert "did not keep up" in words and "p95" not in words and "bottleneck" not in words
     assert not record_of(
         samples(10, waited=[0.2] + [0] * 9), rate=1, strain=BUSY
     ).result.client_bound
+
+
+@pytest.mark.parametrize(
+    "failure, headline",
+    [
+        ({"cause": Cause.CONNECT, "status": 0}, "It stopped answering after 9.0 s, and all 60 "),
+        ({"cause": Cause.TIMEOUT, "took": 5}, "It stopped answering after 9.0 s, and all 60 "),
+        ({"cause": Cause.STATUS, "status": 502}, "It stopped succeeding after 9.0 s, and all 60 "),
+    ],
+)
+def test_a_server_that_goes_down_is_not_averaged_with_its_outage(failure, headline):
+    made = np.append(samples(180, seconds=9, took=0.04), samples(60, 9, 3, **failure))
+    made["cause"][180] = Cause.STALE
+    record = record_of(made, rate=20, duration=12)
+    look, words = said(record)
+    assert look == "bad" and words.startswith(headline)
+    assert "Before that, it served 20 a second, at p95 40 ms." in words
+    assert "healthy" not in words and "At one point" not in words
+    timeline = record.detail.timeline
+    for seconds, served, failed in zip(
+        timeline.seconds, timeline.throughput, timeline.failures, strict=True
+    ):
+        assert (failed if seconds < 9 else served) == 0
+
+
+def test_a_run_of_failures_that_may_be_chance_is_no_outage():
+    made = samples(200, cause=[Cause.OK] + [Cause.RESET] * 9)
+    assert record_of(made, rate=20).verdict.headline.startswith("180 of 200 requests failed")
+
+
+@pytest.mark.parametrize(
+    "load, dial, over",
+    [
+        ({"rate": 20}, [70, 110, 30], "At 110 a second it is falling behind: it serves 80 a"),
+        ({"slots": 4}, [8, 32, 4], "At 32 slots requests are queueing: it serves 80 a"),
+    ],
+)
+def test_a_live_verdict_leads_with_a_dialled_load_that_is_too_much(load, dial, over):
+    def after(seconds):
+        simulation = Simulation(Server(8, 0.1), duration=30, **load)
+        return simulation, simulation.run(zip((3, 6, 10), dial, strict=True), until=seconds)
+
+    record = after(9)[1]
+    assert said(record)[0] == "doubtful" and record.verdict.headline.startswith(over)
+    assert record.verdict.sentences[0].startswith("So far, it")
+    assert record.named_point.load == dial[1]
+    simulation, eased = after(16)
+    assert eased.verdict.headline.startswith("So far, it")
+    look, words = said(simulation.tally.record(Heading(1, stopped=True)))
+    assert look == "good" and "It was stopped after" in words
 
 
 def test_an_abort_leads_the_verdict_unless_failures_explain_it():
