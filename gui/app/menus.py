@@ -92,6 +92,7 @@ MENUS: dict[str, tuple[tuple[str, str, str] | None, ...]] = {
         ("repeat_test", "Run &again", "F5"),
         ("edit_test", "&Edit a copy", ""),
         ("rename_test", "Name and n&otes…", ""),
+        ("delete_tests", "&Delete…", ""),
         ("compare_tests", "&Compare all, or stop comparing", ""),
     ),
     "&View": (

@@ -15,11 +15,12 @@ from gui.load.charts import Charts, Drawing
 from gui.load.listing import numbered
 from gui.load.sections import NO_CURVE, NO_SPREAD
 from gui.load.tables import TableCard
+from scheduler.model.load_comparison import comparison_in_words
 from scheduler.model.load_record import LoadRecord
 from scheduler.model.load_tables import differences_table
 from scheduler.model.load_thresholds import METRICS
 
-_LONGEST_CHOICE = 30
+_LONGEST_CHOICE, _LONGEST_ANSWER = 30, 700
 
 
 class ComparisonPage(QWidget):
@@ -30,6 +31,10 @@ class ComparisonPage(QWidget):
         self._records: list[LoadRecord] = []
         self._picked = 0  # by the user, as the baseline
         self.title, self.baseline = Elided(role="heading"), choice("Baseline", ())
+        self.answer = label(role="strong", wrap=True)
+        self.answer.setAccessibleName("How they compare")
+        self.answer.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        self.answer.setMinimumWidth(1)  # A long word must not widen the page.
         self.export = button("Export…", lambda: do("export"))
         self.against_load, self.percentiles = Charts(NO_CURVE), Charts(NO_SPREAD)
         self.over_time = Charts("These tests have no figures over time.")
@@ -50,7 +55,7 @@ class ComparisonPage(QWidget):
         top = row(
             (self.title, 1), label("Baseline", "faint"), self.baseline, self.export, spacing=6
         )
-        self.setLayout(column(top, (halves, 1), spacing=4))
+        self.setLayout(column(top, self.answer, (halves, 1), spacing=4))
         self.tabs.changed.connect(self._draw)
         self.baseline.currentIndexChanged.connect(self._pick)
         theme.changed.connect(self._draw)
@@ -91,6 +96,10 @@ class ComparisonPage(QWidget):
             self.over_time.show_drawings(drawings.over_time(tests))
         else:
             self.percentiles.show_drawings(_percentile_curves(tests))
+        # Words that changed each second would move the charts up and down.
+        is_live = any(each.going_on for each in self._records)
+        self.answer.setText("" if is_live else comparison_in_words(self.records)[:_LONGEST_ANSWER])
+        self.answer.setVisible(bool(self.answer.text()))
         self.table.show_table(differences_table(self.records))
         for number, test in enumerate(tests, 1):
             swatch = QPixmap(10, 10)

@@ -1,4 +1,4 @@
-"""What is asked about a load test: before it starts, for its keys, and for its name."""
+"""What is asked about a load test: before it starts or is deleted, and for its keys and name."""
 
 from dataclasses import replace
 
@@ -9,17 +9,19 @@ from gui.common.async_dialogs import FormDialog, ask
 from gui.common.entries import Entry, entries
 from gui.common.open_run import OpenRun
 from gui.common.widgets import line, text_area
+from gui.load.listing import numbered
 from gui.settings.keys import ask_for_keys
 from scheduler.api import commands, queries
 from scheduler.formats.recipe_keys import REFERENCE
 from scheduler.model.inputs import ReadOptions, SavedRecipe
 from scheduler.model.load_profile import Profile
-from scheduler.model.load_record import LoadRecord
+from scheduler.model.load_record import ListedTest, LoadRecord
 from scheduler.model.load_test import LONGEST_NAME, LoadTest
 from scheduler.model.load_wording import load_in_words
 from scheduler.model.settings import rules_of
+from scheduler.model.wording import counted
 
-_MOST_HOSTS = 5
+_MOST_HOSTS, _MOST_NAMED = 5, 8
 
 
 async def agreed_to(
@@ -40,6 +42,18 @@ async def agreed_to(
         f"It is not on this machine, and it will get {_peak(test.profile)}. Test only what you may."
     )
     return test if await ask(parent, title, text, ["Start", "Cancel"]) == "Start" else None
+
+
+async def delete_tests(parent: QWidget, run: OpenRun, tests: list[ListedTest]) -> bool:
+    """False if the user declines."""
+    title = f"Delete {counted(len(tests), 'load test')}?"
+    names = [numbered(each.number, each.title)[:80] for each in tests[:_MOST_NAMED]]
+    names += ["…"] * (len(tests) > _MOST_NAMED)
+    text = "\n".join([*names, "\nThat cannot be undone."])
+    if await ask(parent, title, text, ["Delete", "Cancel"]) != "Delete":
+        return False
+    await run.apply(commands.DeleteLoadTests([each.number for each in tests]))
+    return True
 
 
 async def change_keys(parent: QWidget, run: OpenRun, number: int | None) -> str:

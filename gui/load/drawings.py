@@ -113,7 +113,7 @@ def histogram(record: LoadRecord, metric: Metric) -> Drawing:
     )
     bars = Line("", "blue", spread.edges, spread.counts, is_bars=True, tips=tips)
     up = scales.linear("requests that succeeded", spread.counts, least_step=1)
-    return Drawing("Histogram", across, up, [bars])
+    return Drawing(f"Histogram{_at_its_step(record)}", across, up, [bars])
 
 
 def percentile_curve(tests: Sequence[Overlaid], metric: Metric) -> Drawing:
@@ -123,11 +123,19 @@ def percentile_curve(tests: Sequence[Overlaid], metric: Metric) -> Drawing:
         if spread := test.record.detail.distributions.get(metric):
             points = zip(spread.percentiles, spread.values, strict=True)
             tips = [f"p{percentile:.5g}: {words(value)}" for percentile, value in points]
-            lines.append(test.line(spread.percentiles, spread.values, tips))
+            line = test.line(spread.percentiles, spread.values, tips)
+            lines.append(line._replace(name=line.name and line.name + _at_its_step(test.record)))
     highest = max((each for line in lines for each in line.x if each < 100), default=0)
     unit = "of one request" if metric == "tokens_per_second" else ""
     figure = _Figure(metric, f"{METRICS[metric].capitalize()} by percentile", unit)
-    return Drawing(figure.title, scales.percentiles(highest), figure.scale(lines), lines)
+    title = figure.title + ("" if tests[0].name else _at_its_step(tests[0].record))
+    return Drawing(title, scales.percentiles(highest), figure.scale(lines), lines)
+
+
+def _at_its_step(record: LoadRecord) -> str:
+    """A sweep's distributions are those of one step."""
+    result = record.result
+    return f" at {load_in_words(result.setting, result.profile.is_open)}" if result.setting else ""
 
 
 def _words_for(metric: Metric) -> Callable[[float], str]:

@@ -1,6 +1,8 @@
 """The list of a run's load tests, in which one is chosen to see it, or several to compare them."""
 
 import re
+from collections.abc import Callable
+from functools import partial
 
 from PySide6.QtCore import (
     QModelIndex,
@@ -11,10 +13,20 @@ from PySide6.QtCore import (
     Qt,
     Signal,
 )
-from PySide6.QtGui import QFont, QFontMetrics, QMouseEvent, QPainter, QPen, QTextLayout
+from PySide6.QtGui import (
+    QContextMenuEvent,
+    QFont,
+    QFontMetrics,
+    QKeyEvent,
+    QMouseEvent,
+    QPainter,
+    QPen,
+    QTextLayout,
+)
 from PySide6.QtWidgets import (
     QListWidget,
     QListWidgetItem,
+    QMenu,
     QStyle,
     QStyledItemDelegate,
     QStyleOptionViewItem,
@@ -28,6 +40,13 @@ from scheduler.model.load_wording import amount, time_in_words
 _MARKS = {"good": ("✓", "green"), "doubtful": ("?", "amber"), "bad": ("✕", "red")}
 _PADDING, _GAP, _TICK = 8, 5, 14
 _SCHEME = re.compile("^https?://")
+_COMMANDS = {
+    "repeat_test": "Run again",
+    "edit_test": "Edit a copy",
+    "rename_test": "Rename…",
+    "export": "Export…",
+    "delete_tests": "Delete…",
+}
 Index = QModelIndex | QPersistentModelIndex
 
 
@@ -41,8 +60,10 @@ class LoadTestListing(QListWidget):
 
     chose = Signal()
 
-    def __init__(self) -> None:
+    def __init__(self, do: Callable[[str], None], applies: Callable[[str], bool]) -> None:
+        """Both take a command for the chosen tests."""
         super().__init__()
+        self._do, self._applies = do, applies
         self.tests: list[ListedTest] = []  # by row
         self.setAccessibleName("Load tests")
         self.setProperty("role", "cards")
@@ -81,6 +102,19 @@ class LoadTestListing(QListWidget):
 
     def tick_box(self, card: QRect) -> QRect:
         return QRect(card.right() - _PADDING - _TICK, card.top() + _PADDING, _TICK, _TICK)
+
+    def contextMenuEvent(self, event: QContextMenuEvent) -> None:
+        menu = QMenu(self)
+        menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        for command, text in _COMMANDS.items():
+            menu.addAction(text, partial(self._do, command)).setEnabled(self._applies(command))
+        menu.popup(event.globalPos())
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if event.key() == Qt.Key.Key_Delete:
+            self._do("delete_tests")
+        else:
+            super().keyPressEvent(event)
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         item = self.itemAt(at := event.position().toPoint())

@@ -18,7 +18,8 @@ _BETWEEN_TURNS = 0.004  # A record is worked out in one turn of the loop, and la
 class Records:
     """Lists the tests, and fetches the records of those that are chosen.
 
-    A test that begins becomes the chosen one, and so does the latest of a run that is opened.
+    A test that begins becomes the chosen one, and so does the latest of a run that is opened, or
+    of those that are left when the chosen ones are deleted.
     """
 
     def __init__(self, run: OpenRun | None, changed: Callable[[], None]) -> None:
@@ -60,7 +61,7 @@ class Records:
         self._fetcher.close()
 
     def _state(self) -> object:
-        """It changes when a test begins, ends or is renamed."""
+        """It changes when a test begins, ends or is renamed or deleted."""
         if self.run is None:
             return None
         now, test = self.run.snapshot, self.going_on
@@ -91,9 +92,9 @@ class Records:
     def _take_list(self, listed: list[ListedTest]) -> None:
         known, self.listed = {test.number for test in self.listed}, listed
         numbers = [test.number for test in listed]
-        if numbers and numbers[-1] not in known:
-            self.chosen = numbers[-1:]
-        self.chosen = [number for number in self.chosen if number in numbers]
+        left = [number for number in self.chosen if number in numbers]
+        is_new = bool(numbers) and numbers[-1] not in known
+        self.chosen = numbers[-1:] if is_new or (self.chosen and not left) else left
 
     async def _record(self, run: OpenRun, number: int) -> LoadRecord | None:
         try:

@@ -1,5 +1,7 @@
 """The tabs of one load test's results. Each lays out a part of its record."""
 
+from bisect import bisect_left
+
 from PySide6.QtWidgets import QWidget
 
 from gui.common.colouring import Kind
@@ -39,9 +41,9 @@ class AgainstLoad(Section):
         self.charts.show_drawings(drawings.against_load([drawings.Overlaid(record)]))
         self.table.show_table(load_tables.curve_table(record))
         loads, cells = [point.load for point in record.detail.curve], self.table.cells
-        if not record.going_on and record.result.knee in loads:
-            knee = cells.model().index(loads.index(record.result.knee), 0)
-            cells.scrollTo(knee, cells.ScrollHint.PositionAtCenter)
+        if not record.going_on and (knee := record.result.knee):
+            at_the_knee = cells.model().index(bisect_left(loads, knee), 0)
+            cells.scrollTo(at_the_knee, cells.ScrollHint.PositionAtCenter)
 
 
 class Spread(Section):

@@ -15,7 +15,7 @@ from gui.common.widgets import button, column, holding, label, row
 from gui.console.notices import notice_of
 from gui.load.charts import Charts
 from gui.load.comparison import ComparisonPage
-from gui.load.dialogs import RenameTest, agreed_to, change_keys, recipe_of
+from gui.load.dialogs import RenameTest, agreed_to, change_keys, delete_tests, recipe_of
 from gui.load.exporting import export_load_tests
 from gui.load.listing import LoadTestListing
 from gui.load.records import Records
@@ -64,7 +64,7 @@ class LoadView(QWidget):
         holder.addWidget(self.result)
         self.comparison = ComparisonPage(self.pages, self.asked.emit)
         self.listing, self.steering, self.banner = (
-            LoadTestListing(),
+            LoadTestListing(self.asked.emit, self.applies),
             Steering(self._steer),
             Banner(),
         )
@@ -93,13 +93,15 @@ class LoadView(QWidget):
 
     def applies(self, command: str) -> bool:
         run, records = self.records.run, self.records
-        is_there, is_one = not (run and run.is_gone), len(records.shown) == 1
+        is_there, is_one = not (run and run.is_gone), len(records.chosen) == 1
+        is_live = records.going_on is not None and records.going_on.number in records.chosen
         is_free = is_there and not (records.going_on or self.testing)
         conditions = {
             "start_test": is_free and self.pages.currentWidget() is self.set_up,
             "repeat_test": is_free and is_one,
             "edit_test": is_there and is_one,
             "rename_test": is_there and is_one,
+            "delete_tests": is_there and bool(records.chosen) and not is_live,
             "compare_tests": is_there and len(records.listed) > 1,
             "stop_test": records.going_on is not None,
             "export": is_there and bool(records.listed),
@@ -184,6 +186,14 @@ class LoadView(QWidget):
         run, records = self.records.run, self.records.shown
         if run and records and await shown(RenameTest(self, run, records[0])):
             self.records.forget()
+
+    async def delete_tests(self) -> None:
+        records = self.records
+        if records.run is None or not self.applies("delete_tests"):
+            return
+        chosen = [test for test in records.listed if test.number in records.chosen]
+        if await delete_tests(self, records.run, chosen):
+            records.forget()
 
     async def change_keys(self) -> None:
         """Those of the test that is shown, or else of the latest."""

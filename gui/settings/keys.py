@@ -105,14 +105,13 @@ class Keys(FormDialog):
             edit = self.edits[key.name] = line(title)
             edit.setEchoMode(QLineEdit.EchoMode.Password)
             help = ["Leave it empty to keep the present key." if key.is_set else "It is missing."]
-            if key.was_typed:
-                help += ["Type the whole value, with any “Bearer”.", IN_MEMORY]
-            else:
-                if use and not is_made_up:
-                    help.append(f"It goes in the {use.header} header for {use.place}.")
-                if use and use.scheme.endswith(" "):
-                    help.append(f"Type only what follows “{use.scheme.strip()[:20]}”.")
-                help.append(where_a_key_goes(can_save))
+            if use and not is_made_up:
+                help.append(f"It goes in the {use.header} header for {use.place}.")
+            if use and use.scheme.endswith(" "):
+                help.append(f"Type only what follows “{use.scheme.strip()[:20]}”.")
+            elif key.was_typed:
+                help.append("Type the whole value, with any “Bearer”.")
+            help.append(IN_MEMORY if key.was_typed else where_a_key_goes(can_save))
             entry = Entry(edit, " ".join(help))
             body.addLayout(column(label(title, "strong", wrap=True), entry, spacing=3))
         body.addStretch()

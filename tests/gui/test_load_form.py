@@ -124,7 +124,7 @@ def test_a_pasted_post_with_a_table_is_edited_and_run_again_with_its_key(in_wind
         assert KEY not in request.headers.text() and form.name.text() == "Before"
         await until(form.isVisible)
         help = request.headers.parent().help
-        assert help.isVisible() and "the whole value" in help.text()
+        assert help.isVisible() and "stands for the key" in help.text()
         request.url.setText(f"{server.url}/b/{{{{sku}}}}")
         click(view.set_up.start)
         await ended(view, 2)

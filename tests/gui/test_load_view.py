@@ -7,6 +7,7 @@ from itertools import pairwise
 
 import pytest
 from PySide6.QtCore import QPoint, Qt
+from PySide6.QtGui import QContextMenuEvent
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QLabel
 
@@ -19,6 +20,7 @@ from gui.load.exporting import LoadExportDialog
 from gui.settings.keys import Keys
 from scheduler.api import commands
 from scheduler.api.plan import Plan
+from scheduler.model.load_comparison import comparison_in_words
 from scheduler.model.load_tables import headline_figures
 from scheduler.model.load_wording import amount
 from scheduler.session import load_tests
@@ -33,6 +35,7 @@ from tests.support.window import (
     dialog,
     enter,
     in_front,
+    pick_from_menu,
     press_pause,
     session,
     until,
@@ -207,7 +210,7 @@ def test_a_closed_port_is_red_with_its_cause(in_window):
 
 
 def test_a_reopened_run_asks_for_its_tests_key_and_a_refused_one_is_changed(in_window, serve):
-    server = serve(lambda seen: Reply(200 if "Bearer" in seen.headers["authorization"] else 401))
+    server = serve(lambda seen: Reply(401 if "wrong" in seen.headers["authorization"] else 200))
 
     async def scene(window):
         settings = {"headers": {"Authorization": "Bearer first-secret"}}
@@ -223,7 +226,8 @@ def test_a_reopened_run_asks_for_its_tests_key_and_a_refused_one_is_changed(in_w
         [edit] = keys.edits.values()
         assert "Authorization" in edit.accessibleName()
         assert not view.result.verdict.key.isVisible()
-        enter(edit, "second-secret")
+        assert "only what follows “Bearer”" in edit.accessibleDescription()
+        enter(edit, "wrong-secret")
         await ended(view, 2)
         click(view.result.verdict.key)
         [edit] = (await dialog(window, Keys)).edits.values()
@@ -233,9 +237,7 @@ def test_a_reopened_run_asks_for_its_tests_key_and_a_refused_one_is_changed(in_w
         await ended(view, 3)
         sent = [request.headers["authorization"] for request in server.log]
         assert (
-            sent[::2]
-            == sent[1::2]
-            == ["Bearer first-secret", "second-secret", "Bearer third-secret"]
+            sent[::2] == sent[1::2] == [f"Bearer {n}-secret" for n in ("first", "wrong", "third")]
         )
 
     in_window(scene)
@@ -319,6 +321,32 @@ def test_a_test_with_no_success_is_not_the_baseline_and_gets_no_chart_of_its_own
         await until(lambda: len(view.comparison.records) == 3)
         shown = await until(lambda: view.comparison.against_load.shown)
         assert view.numbers == [2, 1, 3] and shown[0].x.title.startswith("slots")
+        page = view.comparison
+        assert page.answer.isVisible() and page.answer.text() == comparison_in_words(page.records)
+        open_tab(page, "Percentiles")
+        [curves] = await until(lambda: page.percentiles.shown)
+        assert curves.lines[0].name == "#2 · plain at 40 slots"
+
+    in_window(scene)
+
+
+def test_tests_are_deleted_after_a_question_and_the_others_keep_their_numbers(in_window):
+    async def scene(window):
+        view = await reopened(window, *map(MadeUp, (1, 2, 3)))
+        QTest.keyClick(view.listing, Qt.Key.Key_Delete)
+        assert "#3 · plain" in await answer(window, "Cancel")
+        click_card(view, 1, tick=True)
+        at = view.listing.rect().center()
+        event = QContextMenuEvent(QContextMenuEvent.Reason.Mouse, at, view.listing.mapToGlobal(at))
+        QApplication.sendEvent(view.listing.viewport(), event)
+        pick_from_menu("Delete…")
+        assert "Delete 2 load tests?" in await answer(window, "Delete")
+        await ended(view, 2)
+        assert [test.number for test in view.listing.tests] == [2] and view.result.isVisible()
+        window.do("delete_tests")
+        await answer(window, "Delete")
+        await until(view.form.isVisible)
+        assert not view.listing.isVisible() and not window.commands["delete_tests"].isEnabled()
 
     in_window(scene)
 

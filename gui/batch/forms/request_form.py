@@ -31,10 +31,7 @@ _METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE", "HEAD")
 _BODY_KINDS = {"body": "Text", "upload": "A file", "form": "A form with files"}
 _JSON = re.compile(r'\s*(?:\[|\{\s*["}])')
 _MOST_NOTES = 4
-_ABOUT_A_KEPT_KEY = (
-    "${…} stands for the whole value that was typed. To change the key, replace it, as in "
-    "Bearer abc123."
-)
+_KEPT_KEY = re.compile(r"(:?) *\$\{SLUICEWAY_")
 
 
 def fixed_and_templated(text: str) -> tuple[dict[str, str], dict[str, str]]:
@@ -65,7 +62,9 @@ def _headers_entry(headers: QPlainTextEdit) -> Entry:
     entry = Entry(headers)
 
     def explain() -> None:
-        entry.explain(_ABOUT_A_KEPT_KEY * ("${SLUICEWAY_" in headers.toPlainText()))
+        found = _KEPT_KEY.search(headers.toPlainText())
+        what = "the whole value, with any “Bearer”" if found and found[1] else "the key"
+        entry.explain(f"${{…}} stands for {what}. Type over it to change it." if found else "")
 
     headers.textChanged.connect(explain)
     return entry
