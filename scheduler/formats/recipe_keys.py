@@ -25,9 +25,13 @@ def with_references(headers: Mapping[str, str], owner: str) -> dict[str, str]:
     kept = dict(headers)
     for name, value in headers.items():
         if is_typed_key(name, value):
-            scheme = found[0] if (found := _SCHEME.match(value)) else ""
-            kept[name] = scheme + reference_for(owner, name)
+            kept[name] = scheme_of(value) + reference_for(owner, name)
     return kept
+
+
+def scheme_of(value: str) -> str:
+    """What a header has before its key, such as `Bearer `, or nothing."""
+    return found[0] if (found := _SCHEME.match(value)) else ""
 
 
 def reference_for(owner: str, header: str) -> str:

@@ -13,6 +13,7 @@ from scheduler.config.lanes import lane_config
 from scheduler.config.routing import Router
 from scheduler.config.secrets import Secrets
 from scheduler.formats.recipe_files import fixed_origin
+from scheduler.formats.recipe_keys import is_typed_key, scheme_of
 from scheduler.load.targets import Targets, read_targets
 from scheduler.model.credentials import is_credential
 from scheduler.model.load_test import LoadTest
@@ -72,13 +73,24 @@ def _without_keys(secrets: Secrets, changes: dict[str, Any], number: int) -> dic
     """Each test's keys get names of their own, so that running it again cannot send another's."""
     owner = f"load test {number}"
     headers = changes.get("headers") or {}
-    table = {"headers": {name: value for name, value in headers.items() if value is not None}}
+    schemes = {name: _scheme(name, value) for name, value in headers.items() if value is not None}
+    table = {"headers": {name: headers[name].removeprefix(each) for name, each in schemes.items()}}
     if changes.get("proxy"):
         table["proxy"] = changes["proxy"]
     taken = msgspec.to_builtins(secrets.take_from(settings_from({"lanes": {owner: table}})))
     taken = taken["lanes"][owner]
-    hidden = {"headers": headers | taken.get("headers", {}), "proxy": taken.get("proxy")}
+    named = {name: schemes[name] + value for name, value in taken.get("headers", {}).items()}
+    hidden = {"headers": headers | named, "proxy": taken.get("proxy")}
     return changes | {name: value for name, value in hidden.items() if value}
+
+
+def _scheme(name: str, value: str) -> str:
+    """It stays in the header, so that a key can be replaced by pasting only the key.
+
+    Not if the scheme is all that shows it to be a key, which would then be stored as it is.
+    """
+    scheme = scheme_of(value)
+    return scheme if is_typed_key(name, value.removeprefix(scheme)) else ""
 
 
 def _goes_elsewhere(

@@ -147,3 +147,20 @@ async def test_deleted_tests_leave_the_others_their_numbers_and_keys(run, serve)
         await run.apply(commands.DeleteLoadTests([2, 5]))
     listed = await run.query(queries.LoadTestList())
     assert ([each.number for each in listed], listed[0].title) == ([2, 4, 5], "Kept")
+
+
+async def test_a_refused_key_is_replaced_by_the_key_alone(run, serve):
+    server = serve(lambda request: Reply(200 if KEY in request.headers["authorization"] else 401))
+    test = with_key(server.url, "wrong")
+    test.settings["headers"] |= {"X-Who": "Bearer plain", "Accept": "text/plain"}
+    assert not (await run_through(run, test)).result.succeeded
+    again = await run.query(queries.LoadTestSetUp(1))
+    assert again.settings["headers"] == {
+        "Authorization": "Bearer ${SLUICEWAY_LOAD_TEST_1_AUTHORIZATION}",
+        "X-Who": "${SLUICEWAY_LOAD_TEST_1_X_WHO}",
+        "Accept": "text/plain",
+    }
+    await run.apply(commands.SetKeys({"SLUICEWAY_LOAD_TEST_1_AUTHORIZATION": KEY}))
+    assert (await run_through(run, again)).result.succeeded == 6
+    assert keys_seen(server) == {"Bearer wrong", f"Bearer {KEY}"}
+    assert {request.headers["x-who"] for request in server.log} == {"Bearer plain"}

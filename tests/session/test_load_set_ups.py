@@ -72,7 +72,7 @@ async def test_a_lanes_key_stays_when_a_test_moves_to_or_from_its_provider(contr
     lane = {"provider": "openai", "base_url": before, "headers": {"X-Api-Key": SECRET}}
     await control.apply(commands.ChangeSettings(lane, "eu", may_add_lane=True))
     test = sending({"base_url": after}, url="/v1/models", lane="eu")
-    ready = await make_ready(control.session, test, {"OPENAI_API_KEY": "another"})
+    ready = await make_ready(control.session, test, {"OPENAI_API_KEY": "another"}, 1)
     assert "X-Api-Key" not in ready.router.config("eu").options.headers
 
 
