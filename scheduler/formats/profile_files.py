@@ -93,6 +93,9 @@ def _read(fields: dict[str, Any], folder: Path) -> tuple[dict[str, Any], LoadTes
             load |= parse_stages(load["stages"])
         if load.get("stages") and "duration" in load:
             raise ProfileError("duration", "each stage has its own")
+        # Format 1 could be saved with values that were left over.
+        if load.get("sweep_values") and "sweep" not in load and version != 1:
+            raise SettingError("sweep_values", 'it needs sweep = "rate" or sweep = "slots"')
         profile = profile_from(load)
     except ProfileError as error:
         raise SettingError(error.place.replace("-", "_"), error.cause) from None

@@ -12,7 +12,7 @@ from scheduler.cli.app import load
 from scheduler.cli.console import catch_up
 from scheduler.cli.load_plans import load_plan
 from scheduler.config.files import read_load_test, save_load_test
-from scheduler.formats.profile_files import is_profile
+from scheduler.formats.profile_files import is_profile, read_profile_file
 from scheduler.model.errors import InputError
 from scheduler.model.inputs import ModelCall, ReadOptions, Recipe
 from scheduler.model.load_profile import Profile, Stage, parse_fields, profile_from
@@ -325,3 +325,13 @@ def test_a_full_disk_leaves_the_earlier_profile_whole(monkeypatch):
     with pytest.raises(InputError, match=r"space|full"):
         save_load_test(path, LoadTest("", typed(rate="1")), with_target=False)
     assert path.read_text() == "slots = 5" and not list(path.parent.glob(".*.part"))
+
+
+def test_the_values_of_a_sweep_need_the_sweep_except_in_format_1():
+    path, text = Path("p.toml"), "rate = 5\nsweep_values = [10, 20]\n"
+    for version in ("", "version = 2"):
+        path.write_text(text + version)
+        with pytest.raises(InputError, match=r'p.toml:2: sweep_values: it needs sweep = "rate"'):
+            read_profile_file(path)
+    path.write_text(text + "version = 1")
+    assert profile_from(read_profile_file(path)[0]).peak_load == 5
