@@ -123,7 +123,8 @@ class Meter:
             offered = np.maximum(offered, due)
         # The first request leaves at once, so a few in a short time would seem a higher rate.
         meant = _by_row(books, rows, totals.at(SCHEDULED, ends) - totals.at(SCHEDULED, starts))
-        is_rounded_up = (meant > 0) & (meant < _FEW) & (abs(offered - meant - 0.5) < 0.49)
+        is_rounded_up = (abs(offered - meant - 0.5) < 0.49) | ((offered == 1) & (meant < 1))
+        is_rounded_up &= (meant > 0) & (meant < _FEW)
         offered = np.where(is_rounded_up, meant, offered)
         each = _over(_over(offered, seconds), ended)  # those cut off are taken to be like the rest
         is_uneven = is_behind | (is_real & (abs(shortfall) > _NOTABLE))

@@ -314,6 +314,8 @@ def test_an_abort_leads_the_verdict_unless_failures_explain_it():
 def test_a_few_requests_do_not_make_a_rate_seem_higher():
     result = record_of(samples(3, seconds=12), rate=0.25).result
     assert (result.sent, result.rate, result.throughput) == (3, 0.25, 0.25)
+    one = record_of(samples(1, took=0.01), rate=1 / 3600, duration=0.1)
+    assert one.verdict.headline.startswith("Offered 1 an hour, it served 1 an hour")
 
 
 def test_a_result_of_an_earlier_release_gets_a_curve_and_a_verdict():
