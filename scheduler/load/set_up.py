@@ -23,6 +23,7 @@ def set_up_in_words(
     options = router.config(first.lane).options
     headers = masker.pairs({**options.headers, **recipe.headers})
     model, count = recipe.model, len(targets.requests)
+    noun = "row" if targets.is_of_rows else "request"
     rows = {
         "Request": targets.request_line,
         "Model": model and f"{model.name}, at most {counted(model.max_tokens, 'token')}",
@@ -30,7 +31,7 @@ def set_up_in_words(
         "Prompt": model and model.prompt,
         "Headers": "\n".join(f"{name}: {value}" for name, value in headers.items()),
         "Body": not model and recipe.body,
-        "Data": targets.file and f"{PurePath(targets.file).name}, {counted(count, 'request')}",
+        "Data": targets.file and f"{PurePath(targets.file).name}, {counted(count, noun)}",
         "Success": options.success and msgspec.json.encode(options.success).decode(),
         "Load": profile.describe(),
         "Model of load": "Open: requests go out on time, however slow the server is"

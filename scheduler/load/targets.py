@@ -35,6 +35,7 @@ class Targets:
     notes: list[str] = field(default_factory=list)  # on how its file was read
     notice: str | None = None  # names the settings that do not apply, if there are any
     file: str = ""
+    is_of_rows: bool = False  # that fill a recipe in, as against whole requests
     lines: list[int] = field(default_factory=list)  # of each request in that file
     request_line: str = ""  # as the template states it
     endpoints: list[str] = field(default_factory=list)
@@ -65,6 +66,7 @@ def read_targets(url_or_file: str, options: ReadOptions, router: Router) -> Targ
         recipe.url = url_or_file
     if url_or_file and "://" not in url_or_file:
         targets, is_templated = _from_file(Input.of(url_or_file), options, router)
+        targets.is_of_rows = is_templated
     else:
         targets, is_templated = _from_recipe(options, router), True
     router.require_secrets(targets.lanes)

@@ -98,6 +98,11 @@ async def test_a_mix_has_figures_for_each_endpoint(run, serve):
     record = await run_through(run, LoadTest("urls.txt", BRIEF))
     failed = {part.title: part.figures.failed for part in record.detail.endpoints}
     assert failed == {"GET /items/{id}": 0, "GET /orders": server.paths.count("/orders")}
+    assert dict(record.set_up)["Data"] == "urls.txt, 3 requests"
+    Path("ids.csv").write_text("id\n1\n2\n")
+    options = ReadOptions(recipe=Recipe(url=server.url + "/items/{{id}}"))
+    record = await run_through(run, LoadTest("ids.csv", BRIEF, options))
+    assert dict(record.set_up)["Data"] == "ids.csv, 2 rows"
 
 
 async def test_a_key_with_no_address_stays_with_the_first_server_that_is_loaded(run, serve):
