@@ -11,7 +11,7 @@ from scheduler.model.load_record import LoadRecord
 from scheduler.model.load_tables import differences_table
 from scheduler.model.masking import printable
 from scheduler.model.wording import counted, duration
-from scheduler.session.offline import Study, compare, of_two_runs
+from scheduler.session.offline import Study, baseline_first, compare, of_two_runs
 
 
 def explain(path: Path, other: Path | None, as_json: bool) -> None:
@@ -25,13 +25,13 @@ def explain(path: Path, other: Path | None, as_json: bool) -> None:
         own, *others = (each.as_json() | _load_tests(each.experiments) for each in studies)
         own |= {"other": others[0], "speed_up": speed_up} if other else {}
         if len(tests) > 1:
-            table = differences_table(tests)
+            table = differences_table(baseline_first(tests))
             own["differences"] = [table.headings, *table.rows]
         print(json.dumps(own))
         return
     blocks = [record_text(each, with_set_up=True) for each in tests if not other or len(tests) == 1]
     if len(tests) > 1:
-        blocks.append(differences_text(tests))
+        blocks.append(differences_text(baseline_first(tests)))
     if tests and other:
         pairs = zip((path, other), studies, strict=True)
         blocks += [f"{name} has no load test." for name, each in pairs if not each.experiments]

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from scheduler.cli.tables import aligned
 from scheduler.model import load_tables as tables
+from scheduler.model.load_comparison import comparison_in_words
 from scheduler.model.load_profile import Profile
 from scheduler.model.load_progress import LoadProgress
 from scheduler.model.load_record import LoadRecord
@@ -39,7 +40,7 @@ def differences_text(records: Sequence[LoadRecord]) -> str:
     table = tables.differences_table(records)
     room = max(shutil.get_terminal_size().columns, _WIDTH) - 22
     rows = aligned([table.headings, *table.rows], max(room // len(records) - 2, 22))
-    return "\n".join([table.title, *rows])
+    return "\n".join([*_filled(comparison_in_words(records)), "", table.title, *rows])
 
 
 def progress_in_words(now: LoadProgress) -> tuple[str, str]:

@@ -21,6 +21,7 @@ from scheduler.model.exporting import LINE_FORMATS, STDOUT, Export
 from scheduler.model.inputs import Recipe
 from scheduler.model.masking import Masker
 from scheduler.session.load_exports import (
+    baseline_first,
     chosen_tests,
     files_of_load_tests,
     is_of_load_tests,
@@ -162,6 +163,7 @@ def _report(file: RunFile, export: Export) -> str:
 
     studies = [study(file)]
     tests = chosen_tests(studies[0].experiments, export.load_tests)
+    tests = tests if export.load_tests else baseline_first(tests)
     if export.compare_with is not None:
         studies.append(study_file(export.compare_with))
         tests = of_two_runs(tests, studies[1].experiments, (file.path, export.compare_with))

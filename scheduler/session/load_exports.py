@@ -59,6 +59,14 @@ def chosen_tests(records: list[LoadRecord], numbers: Sequence[int]) -> list[Load
     return [by_number[number] for number in dict.fromkeys(numbers or by_number)]
 
 
+def baseline_first(records: list[LoadRecord]) -> list[LoadRecord]:
+    """The earliest with a success leads, since nothing can be compared with one that has none."""
+    for place, record in enumerate(records):
+        if any(step.succeeded for step in record.result.steps or [record.result]):
+            return [record, *records[:place], *records[place + 1 :]]
+    return records
+
+
 def of_two_runs(
     first: list[LoadRecord], second: list[LoadRecord], paths: tuple[Path, Path]
 ) -> list[LoadRecord]:

@@ -6,7 +6,7 @@ from scheduler.session.checking import check
 from scheduler.session.estimates import Estimate, estimate
 from scheduler.session.exports import check_export
 from scheduler.session.first_look import FirstLook, first_look
-from scheduler.session.load_exports import of_two_runs
+from scheduler.session.load_exports import baseline_first, of_two_runs
 from scheduler.session.preview import Preview, needs_an_encoding, preview, request_for
 from scheduler.session.saved_runs import (
     ListedRun,
@@ -29,6 +29,7 @@ __all__ = [
     "Preview",
     "RowTable",
     "Study",
+    "baseline_first",
     "batch_of",
     "check",
     "check_export",

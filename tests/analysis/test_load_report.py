@@ -1,17 +1,24 @@
 """The report of load tests."""
 
+import json
 import re
 from html import unescape
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
+from scheduler.analysis.load_report.folders import without_folders
 from scheduler.analysis.load_report.layout import load_report
 from scheduler.analysis.pages import axes
+from scheduler.cli.explaining import explain
+from scheduler.cli.load_text import differences_text
 from scheduler.model.exporting import Export
+from scheduler.model.load_comparison import comparison_in_words
 from scheduler.model.load_samples import Cause, Example
 from scheduler.model.load_tables import differences_table, headline_figures
 from scheduler.session.offline import export_run
+from scheduler.session.session import Session
 from tests.support.browser import chromium
 from tests.support.stored_tests import MadeUp, records_in, requests_in, run_with
 
@@ -66,7 +73,7 @@ def test_no_secret_and_no_folder_is_shown():
 
 def test_many_tests_and_one_that_has_sent_nothing_yet():
     page = load_report([MadeUp(number).record(going_on=True) for number in range(1, 13)])
-    assert page.count("still going on when") == 12 and "the first test and the last 7" in page
+    assert page.count("still going on when") == 24 and "the first test and the last 7" in page
     assert not re.search(r"\b(nan|inf|None)\b", page.partition("</style>")[2])
 
 
@@ -111,3 +118,54 @@ def test_a_models_name_is_not_taken_for_a_folder():
     title = "Qwen/Qwen2.5: 4 slots for 30 s"
     record = MadeUp(name="", title=title, set_up=[("Model", "Qwen/Qwen2.5")]).record()
     assert f"<h2>{title}</h2>" in load_report([record])
+
+
+def swept(number, knee):
+    request = [("Request", "POST http://shop/orders")]
+    made = MadeUp(number, (1, 4, 8), "slots", title="rows.csv: a sweep", set_up=request)
+    for stage in range(3):
+        made.step(stage, 50)
+    record = made.record()
+    result = replace(record.result, knee=knee, setting=knee, capacity=None)
+    return replace(record, notes=f"With {knee} workers", result=result)
+
+
+def test_a_comparison_opens_with_its_answer_and_with_what_was_tested():
+    records = [swept(2, 4), swept(3, 8)]
+    top = unescape(load_report(records).partition("<h3>")[0])
+    assert f'answer">{comparison_in_words(records)}</p>' in top
+    assert top.count("POST http://shop/orders") == top.count("Jan 2027") == 2
+    assert "With 4 workers" in top and "With 8 workers" in top
+    assert (
+        differences_text(records).split("\n\n")[0].split() == comparison_in_words(records).split()
+    )
+
+
+def test_the_plots_of_sweeps_say_their_loads_and_their_steps_are_listed_once():
+    compared, first, _ = load_report([swept(2, 4), swept(3, 8)]).split("<article class=test")
+    caption, _, drawing = figures(compared)[0].partition("</figcaption>")
+    assert re.findall("knee[^<]*", caption) == ["knee: 4 slots (#2)", "knee: 8 slots (#3)"]
+    assert "knee" not in drawing
+    for words in ("at different loads", "#2 · plain, at 4 slots", "#3 · plain, at 8 slots"):
+        assert words in figures(compared)[-1]
+    assert "Latency by percentile, at 4 slots" in first and "<b>Latency at 4 slots" in first
+    assert "A dip between two steps" in compared and "A dip between two steps" in first
+    assert "<h3>Steps" in first and "each dot" not in first
+
+
+def test_the_figures_are_at_the_load_that_the_verdict_names():
+    record = swept(1, 4)
+    record = replace(record, verdict=replace(record.verdict, load=8, ceiling=50))
+    assert without_folders(record) == record
+    assert "at 8 slots</dt>" in load_report([record])
+
+
+async def test_a_test_with_no_success_is_the_baseline_only_if_it_is_chosen(capsys):
+    run = await run_with(MadeUp(2), MadeUp(3))
+    session = await Session.open(run)
+    session.recorder.writer.set_load_record(MadeUp(1).record())
+    await session.close()
+    for chosen, order in (([], "213"), ([1, 2], "12")):
+        assert "".join(re.findall(r"<h2>#(\d)", report_of(run, load_tests=chosen))) == order
+    explain(run, None, as_json=True)
+    assert json.loads(capsys.readouterr().out)["differences"][0][1] == "#2 · plain"

@@ -37,6 +37,22 @@ def over_percentiles(found: Distribution, label: str, colour: str, style: Style 
     return Line(label, colour, places[places < 100], values[places < 100], style)
 
 
+def spread_scope(record: LoadRecord) -> str:
+    """Which requests its distributions are of."""
+    load, is_open = record.result.setting, record.result.profile.is_open
+    return f"at {load_in_words(load, is_open)}" if load else "over the whole test"
+
+
+def between_steps(records: Sequence[LoadRecord]) -> str:
+    """To go under plots over time, in which a sweep would otherwise look unsteady."""
+    if not any(len(each.result.steps) > 1 for each in records):
+        return ""
+    return (
+        "<p class=faint>A sweep lets the requests of each step end before the next begins. "
+        "A dip between two steps comes from that, and not from the server.</p>"
+    )
+
+
 def time_axis(records: Sequence[LoadRecord]) -> axes.Axis:
     return axes.elapsed(max(max(each.detail.timeline.seconds, default=0) for each in records))
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from scheduler.model.load_record import LoadRecord, Outcome, Verdict
+from scheduler.model.load_record import LoadRecord, Outcome
 
 # Earlier releases titled a test by its file's whole path. A URL's scheme keeps it from matching.
 _FOLDER_OF_A_TITLE = re.compile(r"^(?:[A-Za-z]:)?[^:]*[/\\](?=[^:]*\.\w+:)")
@@ -19,7 +19,9 @@ def without_folders(record: LoadRecord) -> LoadRecord:
     return replace(
         record,
         result=replace(record.result, title=title),
-        verdict=Verdict(verdict.look, _said(verdict.headline), [*map(_said, verdict.sentences)]),
+        verdict=replace(
+            verdict, headline=_said(verdict.headline), sentences=[*map(_said, verdict.sentences)]
+        ),
         detail=replace(detail, outcomes=[*map(_outcome, detail.outcomes)]),
     )
 

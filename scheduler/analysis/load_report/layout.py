@@ -13,6 +13,7 @@ from scheduler.analysis.load_report.one_test import (
 from scheduler.analysis.load_report.overlays import Overlays
 from scheduler.analysis.pages.markup import page, section, table, text
 from scheduler.model import load_tables as tables
+from scheduler.model.load_comparison import comparison_in_words, numbered
 from scheduler.model.load_record import LoadRecord, Outcome
 
 _LOOKS = {"good": ("✓", "Good"), "doubtful": ("!", "In doubt"), "bad": ("✕", "Bad")}
@@ -31,7 +32,7 @@ def load_tests(records: Sequence[LoadRecord]) -> str:
     records = [without_folders(each) for each in records]
     if len(records) < 2:
         return "".join(_test(each, each.title) for each in records)
-    tests = (_test(each, f"#{each.number} · {each.title}") for each in records)
+    tests = (_test(each, numbered(each)) for each in records)
     return _comparison(records) + "".join(tests)
 
 
@@ -43,17 +44,19 @@ def _comparison(records: Sequence[LoadRecord]) -> str:
     overlays, items = Overlays(records), []
     for each in records:
         key = f'<i class="key {overlays.colours.get(each.number, "none")}"></i>'
-        link = f'<a href="#test-{each.number}">#{each.number} · {text(each.title)}</a>'
+        link = f'<a href="#test-{each.number}">{text(numbered(each))}</a>'
         items.append(
             f"<li><span>{key}{link}</span><span class={each.verdict.look}>"
-            f"{_badge(each)}{text(each.verdict.headline)}</span></li>"
+            f"{_badge(each)}{text(each.verdict.headline)}</span><div>{_about(each)}</div></li>"
         )
     left_out = ""
     if len(overlays.records) < len(records):
         latest = len(overlays.records) - 1
         left_out = f"<p class=faint>The plots show the first test and the last {latest}.</p>"
     parts = [
-        f"<h2>{_compared(records)}</h2><ul class=tests>{''.join(items)}</ul>",
+        f"<h2>{_compared(records)}</h2>",
+        f'<p class="headline answer">{text(comparison_in_words(records))}</p>',
+        f"<ul class=tests>{''.join(items)}</ul>",
         _differences(records),
         section("Against the rate", overlays.over_load(is_open=True)),
         section("Against slots", overlays.over_load(is_open=False)),
@@ -84,10 +87,9 @@ def _test(record: LoadRecord, title: str) -> str:
     )
     times = tables.times_table(record)
     parts = [
-        f"<h2>{text(title)}</h2><p class=faint>{text(_about(record))}</p>",
+        f"<h2>{text(title)}</h2>{_about(record)}",
         _verdict(record),
         f"<dl class=figures>{figures}</dl>",
-        section("Notes", record.notes and f"<p class=notes>{text(record.notes)}</p>"),
         section("Set-up", _set_up(record)),
         section("Over time", plots_over_time(record)),
         section("Against load", _against_load(record)),
@@ -104,17 +106,25 @@ def _test(record: LoadRecord, title: str) -> str:
 def _against_load(record: LoadRecord) -> str:
     if not (drawn := plots_over_load(record)):
         return ""
+    only_holds = all(stage.curve == "hold" for stage in record.result.profile.as_stages())
+    if only_holds and len(record.detail.stages) >= len(record.detail.curve):
+        return drawn  # Each dot has a row in the table of stages or steps.
     figures = _table(tables.curve_table(record))
     return f"{drawn}<details><summary>The figures of each dot</summary>{figures}</details>"
 
 
 def _about(record: LoadRecord) -> str:
-    facts = [record.result.title] if record.name else []
+    """What was tested, when, and the user's notes."""
+    title, request = record.result.title, dict(record.set_up).get("Request", "")
+    facts = [title] if record.name else []
+    if request.partition(" ")[2] not in title:  # A file or a model gives it its title.
+        facts.insert(0, request)
     if record.began:
         facts.append(time.strftime("%d %b %Y, %H:%M %Z", time.localtime(record.began)))
     if record.going_on:
         facts.append("still going on when this report was made")
-    return " · ".join(facts)
+    notes = record.notes and f"<p class=notes>{text(record.notes)}</p>"
+    return f"<p class=faint>{text(' · '.join(facts))}</p>{notes}"
 
 
 def _badge(record: LoadRecord) -> str:

@@ -4,11 +4,13 @@ import numpy as np
 
 from scheduler.analysis.load_report.drawing import (
     amounts,
+    between_steps,
     limits_on,
     load_axis,
     over_load,
     over_percentiles,
     over_time,
+    spread_scope,
     time_axis,
     times,
 )
@@ -35,7 +37,7 @@ def plots_over_time(record: LoadRecord) -> str:
     first = over_time(record, "first_token_p95", "p95", "purple")
     between = over_time(record, "between_tokens_p50", "p50", "blue")
     tokens = over_time(record, "output_tokens_per_second", "all requests", "teal", "filled")
-    return plots(
+    drawn = plots(
         amounts("Throughput", "a second", rates, x),
         times("Latency", latency, x, limits_on(record, "latency", 95)),
         amounts("Requests in flight", "", in_flight, x),
@@ -43,6 +45,7 @@ def plots_over_time(record: LoadRecord) -> str:
         times("Time between tokens", [between], x, limits_on(record, "between_tokens", 50)),
         amounts("Output tokens", "a second", [tokens], x),
     )
+    return drawn and drawn + between_steps([record])
 
 
 def plots_over_load(record: LoadRecord) -> str:
@@ -71,7 +74,7 @@ def plots_over_load(record: LoadRecord) -> str:
 
 
 def plots_of_spread(record: LoadRecord) -> str:
-    figures = []
+    figures, scope = [], spread_scope(record)
     for metric in _SPREADS:
         found = record.detail.distributions.get(metric)
         if found is None or not found.counts:
@@ -82,9 +85,10 @@ def plots_of_spread(record: LoadRecord) -> str:
         y = axes.from_zero(counts.max(), whole=True)
         curve = over_percentiles(found, METRICS[metric], "purple", "filled")
         by_percentile = axes.percentiles(highest([curve.xs]))
+        limits = limits_on(record, metric)
         figures += [
-            plot(name, "as a histogram", [bars], x, y),
-            times(f"{name} by percentile", [curve], by_percentile, limits_on(record, metric)),
+            plot(f"{name} {scope}", "as a histogram", [bars], x, y),
+            times(f"{name} by percentile, {scope}", [curve], by_percentile, limits),
         ]
     return plots(*figures)
 

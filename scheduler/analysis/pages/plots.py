@@ -64,14 +64,20 @@ def plot(
         return ""
     drawn = [
         _grid(x, y),
+        *(_upright(mark, x) for mark in uprights),
         *(_drawn(line, x, y) for line in lines),
-        *(_upright(mark, x, row) for row, mark in enumerate(uprights)),
         *(_level(mark, y) for mark in levels),
     ]
     keys = "".join(
         f'<span><i class="key {line.colour} {line.style}"></i>{text(_short(line.label))}</span>'
         for line in lines
     )
+    # Inside the plot, these labels would hide the very points that they are about.
+    marks = "".join(
+        f'<span class={mark.colour}><i class="key upright"></i>{text(mark.label)}</span>'
+        for mark in uprights
+    )
+    keys += marks and f"<p class=marks>{marks}</p>"
     below = f"<p class=along>{text(x_title)}</p>" if x_title else ""
     return (
         f"<figure><figcaption><span><b>{text(title)}</b> {text(unit)}</span>{keys}</figcaption>"
@@ -119,14 +125,9 @@ def _drawn(line: Line, x: Axis, y: Axis) -> str:
     return drawn
 
 
-def _upright(mark: Mark, x: Axis, row: int) -> str:
-    at = float(x.percents(mark.value))
-    # Curves against load rise, which leaves room on the left.
-    side = 'dx="-6" text-anchor=end' if at > 40 else 'dx="6"'
-    return (
-        f'<g class="mark {mark.colour}"><line x1="{at:.2f}%" x2="{at:.2f}%" y2="100%"/>'
-        f'<text x="{at:.2f}%" y="{11 + 14 * row}" {side}>{text(mark.label)}</text></g>'
-    )
+def _upright(mark: Mark, x: Axis) -> str:
+    at = f"{x.percents(mark.value):.2f}%"
+    return f'<g class="mark {mark.colour}"><line x1="{at}" x2="{at}" y2="100%"/></g>'
 
 
 def _level(mark: Mark, y: Axis) -> str:
