@@ -43,7 +43,7 @@ def test_a_report_is_offered_for_opening_and_requests_follow_the_name(in_window,
 
     in_window(scene)
     page = Path(opened[0].toLocalFile()).read_text("utf-8")
-    assert page.index("Try 3") < page.index("Try 1") and "Try 2" not in page
+    assert page.index('id="test-3"') < page.index('id="test-1"') and "Try 2" not in page
     header, *rows = Path("mine.tsv").read_text("utf-8-sig").splitlines()
     assert header.startswith("test\ttime") and len(rows) == 900
 
