@@ -1,23 +1,41 @@
 """The menus of the plots: which to show, over what time, and copying or saving one."""
 
-from __future__ import annotations
-
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import Protocol
 
+from PySide6.QtGui import QPixmap
 from PySide6.QtWidgets import QApplication, QMenu
 
 from gui.common.async_dialogs import spawn
+from gui.common.plots.drawings import Choices
 from gui.common.plots.plot import Plot
 from gui.common.plots.saving import save
+from gui.common.plots.selection import Selection
 from gui.common.plots.time_range import TimeRange
 from gui.common.widgets import add_choice
-
-if TYPE_CHECKING:
-    from gui.common.plots.panel import Plots
+from scheduler.api.plots import Series
 
 SPANS = {30: "30 s", 60: "1 min", 300: "5 min", 1800: "30 min", 10800: "3 h", 0: "Whole run"}
 _PERIODS = {None: "As the limit", 1.0: "A second", 60.0: "A minute", 3600.0: "An hour"}
+
+
+class Plots(Protocol):
+    """What the menus need of the panel."""
+
+    plots: dict[str, Plot]
+    selection: Selection
+    choices: Choices
+    enlarged: Plot | None
+    series: Series | None
+    lane: str | None
+
+    @property
+    def shown(self) -> list[Plot]: ...
+    def toggle(self, title: str) -> None: ...
+    def enlarge(self, plot: Plot) -> None: ...
+    def choose(self, choices: Choices) -> None: ...
+    def picture_of(self, title: str) -> QPixmap: ...
+    def table_of(self, title: str, delimiter: str) -> str: ...
 
 
 def fill_with_spans(times: TimeRange, menu: QMenu) -> None:
@@ -60,8 +78,8 @@ def _add_actions(plots: Plots, plot: Plot, menu: QMenu) -> None:
     menu.addAction("Show every plot" if plots.enlarged else "Enlarge", lambda: plots.enlarge(plot))
     for text, act in {
         "Copy the picture": lambda: clipboard.setPixmap(plots.picture_of(title)),
-        "Save the picture…": lambda: spawn(save(plots, title, plots.picture_of(title))),
+        "Save the picture…": lambda: spawn(save(plot, title, plots.picture_of(title))),
         "Copy the data": lambda: clipboard.setText(plots.table_of(title, "\t")),
-        "Save the data…": lambda: spawn(save(plots, title, plots.table_of(title, ","))),
+        "Save the data…": lambda: spawn(save(plot, title, plots.table_of(title, ","))),
     }.items():
         menu.addAction(text, act).setEnabled(plots.series is not None)
