@@ -69,6 +69,11 @@ class LoadResult(LoadStep, frozen=True, kw_only=True):
             for name in ("steps", "knee", "capacity"):
                 if not fields[name]:
                     del fields[name]
+        elif knee := self.knee:
+            # Scripts look a sweep's knee up among its steps.
+            loads = (step.setting or 0 for step in self.steps)
+            if (above := next((load for load in loads if load >= knee), knee)) != knee:
+                fields |= {"knee": above, "knee_estimate": knee}
         return fields
 
     def exit_status(self) -> int:

@@ -175,6 +175,8 @@ def test_a_knee_between_two_steps_is_estimated(workers, think, knee):
     listed = ListedTest.of(record)
     assert (listed.throughput, listed.p95) == pytest.approx((workers / 0.2, 0.2), rel=0.02)
     assert headline_figures(record)[0][0] == "Throughput at the knee"
+    printed = record.result.as_json()
+    assert printed["knee"] == printed["setting"] > printed["knee_estimate"] == knee
 
 
 def test_a_knee_is_not_estimated_from_a_gradual_bend_or_from_the_last_step():
