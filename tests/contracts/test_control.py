@@ -141,7 +141,8 @@ async def test_a_batchs_pause_is_not_lifted_by_an_earlier_resume(run, slow_comma
 async def test_a_stop_does_not_overtake_the_start_of_a_load_test(run, serve):
     test = LoadTest(serve().url, profile_from({"slots": 1, "duration": 600}))
     await run.in_a_row(commands.StartLoadTest(test), commands.StopLoadTest())
-    assert (await asyncio.wait_for(run.query(queries.FinishedLoadTest()), 30)).sent <= 5
+    record = await asyncio.wait_for(run.query(queries.FinishedLoadTest()), 30)
+    assert record.result.sent <= 5
 
 
 @pytest.mark.parametrize("is_trial", [False, True])
