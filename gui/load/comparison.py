@@ -12,13 +12,13 @@ from gui.common.widgets import Elided, button, choice, choose, column, label, ro
 from gui.console.tab_bar import Tabs
 from gui.load import drawings
 from gui.load.charts import Charts, Drawing
-from gui.load.listing import numbered
 from gui.load.sections import NO_CURVE, NO_SPREAD
 from gui.load.tables import TableCard
 from scheduler.model.load_comparison import comparison_in_words
 from scheduler.model.load_record import LoadRecord
 from scheduler.model.load_tables import differences_table
 from scheduler.model.load_thresholds import METRICS
+from scheduler.model.load_wording import numbered
 
 _LONGEST_CHOICE, _LONGEST_ANSWER = 30, 700
 

@@ -9,7 +9,6 @@ from gui.common.async_dialogs import FormDialog, ask
 from gui.common.entries import Entry, entries
 from gui.common.open_run import OpenRun
 from gui.common.widgets import line, text_area
-from gui.load.listing import numbered
 from gui.settings.keys import ask_for_keys
 from scheduler.api import commands, queries
 from scheduler.formats.recipe_keys import REFERENCE
@@ -17,7 +16,7 @@ from scheduler.model.inputs import ReadOptions, SavedRecipe
 from scheduler.model.load_profile import Profile
 from scheduler.model.load_record import ListedTest, LoadRecord
 from scheduler.model.load_test import LONGEST_NAME, LoadTest
-from scheduler.model.load_wording import load_in_words
+from scheduler.model.load_wording import load_in_words, numbered
 from scheduler.model.settings import rules_of
 from scheduler.model.wording import counted
 

@@ -6,10 +6,15 @@ from typing import NamedTuple
 
 from gui.load import scales
 from gui.load.charts import Drawing, Line, Mark
-from gui.load.listing import numbered
 from scheduler.model.load_record import LoadRecord
 from scheduler.model.load_thresholds import METRICS, Metric
-from scheduler.model.load_wording import amount, load_in_words, metric_in_words, time_in_words
+from scheduler.model.load_wording import (
+    amount,
+    load_in_words,
+    metric_in_words,
+    numbered,
+    time_in_words,
+)
 from scheduler.model.wording import counted, duration
 
 _COLOURS = 6

@@ -35,7 +35,7 @@ from PySide6.QtWidgets import (
 from gui.common.theme import theme
 from gui.common.widgets import scaled_font, tip
 from scheduler.model.load_record import ListedTest
-from scheduler.model.load_wording import amount, time_in_words
+from scheduler.model.load_wording import amount, numbered, time_in_words
 
 _MARKS = {"good": ("✓", "green"), "doubtful": ("?", "amber"), "bad": ("✕", "red")}
 _PADDING, _GAP, _TICK = 8, 5, 14
@@ -48,11 +48,6 @@ _COMMANDS = {
     "delete_tests": "Delete…",
 }
 Index = QModelIndex | QPersistentModelIndex
-
-
-def numbered(number: int, title: str) -> str:
-    """On one line. With a full stop after it, the number would run into a title of "4 workers"."""
-    return " ".join(f"#{number} · {title}".split()).removesuffix(" ·")
 
 
 class LoadTestListing(QListWidget):

@@ -11,11 +11,11 @@ from gui.common.plots.load_plots import LoadPlots
 from gui.common.widgets import Elided, SingleClickButton, button, column, holding, row, tip
 from gui.console.tab_bar import Tabs
 from gui.load import sections
-from gui.load.listing import numbered
 from gui.load.summary import Figures, VerdictPanel
 from scheduler.api.commands import ChangeSettings
 from scheduler.model.load_record import LoadRecord
 from scheduler.model.load_tables import headline_figures
+from scheduler.model.load_wording import numbered
 
 _POINTS_OF_A_CURVE = 3
 

@@ -26,10 +26,6 @@ def comparison_in_words(records: Sequence[LoadRecord]) -> str:
     return " ".join(words for _, words in sorted(found, key=lambda each: -each[0])[:2])
 
 
-def numbered(record: LoadRecord) -> str:
-    return f"#{record.number} · {record.title}"
-
-
 def most_served(record: LoadRecord) -> float | None:
     """The throughput at which it levels off, if the test went past a knee."""
     knee = record.result.knee or inf
@@ -61,7 +57,7 @@ def _point_near(load: float, record: LoadRecord) -> Point | None:
 
 def _against(first: LoadRecord, other: LoadRecord) -> tuple[float, str]:
     """How much they differ, for ranking, and a sentence."""
-    base, name = numbered(first), numbered(other)
+    base, name = first.label, other.label
     for each in (first, other):
         steps = each.result.steps or [each.result]
         if not any(step.succeeded and step.valid for step in steps):

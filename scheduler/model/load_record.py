@@ -11,6 +11,7 @@ import msgspec
 from scheduler.model.load_result import LoadResult, LoadStep
 from scheduler.model.load_samples import Example
 from scheduler.model.load_thresholds import Metric
+from scheduler.model.load_wording import numbered
 
 Look = Literal["good", "doubtful", "bad"]
 
@@ -145,6 +146,10 @@ class LoadRecord(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def title(self) -> str:
         return self.name or self.result.title
+
+    @property
+    def label(self) -> str:
+        return numbered(self.number, self.title)
 
     @property
     def named_point(self) -> Point:

@@ -9,7 +9,6 @@ from scheduler.model.load_comparison import (
     comparison_in_words,
     like_with_like,
     most_served,
-    numbered,
 )
 from scheduler.model.load_record import LoadRecord, Part, Verdict
 from scheduler.model.load_result import LoadResult
@@ -190,7 +189,7 @@ def differences_table(records: Sequence[LoadRecord]) -> Table:
     rows.append(_compared(f"Errors{whole}", list(map(_errors, results)), share_in_words))
     sent = (sum(step.sent for step in each.steps or [each]) for each in results)
     rows.append([f"Sent{whole}", *(f"{count:,}" for count in sent)])
-    headings = ["", *map(numbered, records)]
+    headings = ["", *(record.label for record in records)]
     return Table("Differences", headings, [row for row in rows if _says_something(row[1:])])
 
 

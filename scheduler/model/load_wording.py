@@ -8,6 +8,11 @@ from scheduler.model.wording import duration
 NOT_MEASURED = "–"  # noqa: RUF001
 
 
+def numbered(number: int, title: str) -> str:
+    """On one line. With a full stop after it, the number would run into a title of "4 workers"."""
+    return " ".join(f"#{number} · {title}".split()).removesuffix(" ·")
+
+
 def amount(value: float | None) -> str:
     """To three digits, but with every whole one."""
     if value is None:

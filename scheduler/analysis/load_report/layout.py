@@ -13,7 +13,7 @@ from scheduler.analysis.load_report.one_test import (
 from scheduler.analysis.load_report.overlays import Overlays
 from scheduler.analysis.pages.markup import page, section, table, text
 from scheduler.model import load_tables as tables
-from scheduler.model.load_comparison import comparison_in_words, numbered
+from scheduler.model.load_comparison import comparison_in_words
 from scheduler.model.load_record import LoadRecord, Outcome
 
 _LOOKS = {"good": ("✓", "Good"), "doubtful": ("!", "In doubt"), "bad": ("✕", "Bad")}
@@ -32,7 +32,7 @@ def load_tests(records: Sequence[LoadRecord]) -> str:
     records = [without_folders(each) for each in records]
     if len(records) < 2:
         return "".join(_test(each, each.title) for each in records)
-    tests = (_test(each, numbered(each)) for each in records)
+    tests = (_test(each, each.label) for each in records)
     return _comparison(records) + "".join(tests)
 
 
@@ -44,7 +44,7 @@ def _comparison(records: Sequence[LoadRecord]) -> str:
     overlays, items = Overlays(records), []
     for each in records:
         key = f'<i class="key {overlays.colours.get(each.number, "none")}"></i>'
-        link = f'<a href="#test-{each.number}">{text(numbered(each))}</a>'
+        link = f'<a href="#test-{each.number}">{text(each.label)}</a>'
         items.append(
             f"<li><span>{key}{link}</span><span class={each.verdict.look}>"
             f"{_badge(each)}{text(each.verdict.headline)}</span><div>{_about(each)}</div></li>"

@@ -17,7 +17,7 @@ from scheduler.analysis.load_report.drawing import (
 from scheduler.analysis.pages import axes
 from scheduler.analysis.pages.plots import Line, Mark, highest, plots
 from scheduler.model.load_record import LoadRecord
-from scheduler.model.load_wording import load_in_words
+from scheduler.model.load_wording import load_in_words, numbered
 
 # Red and amber are left out, since they mean trouble.
 _COLOURS = ("blue", "pink", "teal", "purple", "olive", "brown", "grey", "green")
@@ -85,5 +85,5 @@ class Overlays:
 
     def _key(self, record: LoadRecord) -> tuple[str, str]:
         """A title that is not a name is too long for a legend, and the list above has it."""
-        label = f"#{record.number} · {record.name}" if record.name else f"#{record.number}"
+        label = numbered(record.number, record.name)
         return label, self.colours[record.number]
